@@ -3,9 +3,10 @@ find_package(nlohmann_json REQUIRED)
 
 # What needs no link to a host. Unit tests take only this, which shortens the sanitizers' builds.
 platoon_module(launcher_logic
-  SOURCES blame.cpp host_pool.cpp job_machine.cpp job_phases.cpp
-          command.cpp installation.cpp worker_environment.cpp
-          hints.cpp last_words.cpp line_splitter.cpp output_tail.cpp
+  SOURCES installation.cpp start/command.cpp start/worker_environment.cpp
+          machine/blame.cpp machine/host_pool.cpp machine/job_machine.cpp machine/job_phases.cpp
+          report/hints.cpp report/last_words.cpp report/output_tail.cpp
+          front_end/line_splitter.cpp
           connect/slurm_grants.cpp connect/ssh_settings.cpp network/search.cpp
           devices/accelerator_type.cpp devices/choice.cpp devices/masks.cpp devices/placement.cpp
           frameworks/either_mpi.cpp frameworks/framework.cpp frameworks/horovod.cpp
@@ -15,15 +16,17 @@ platoon_module(launcher_logic
   PRIVATE fmt::fmt)
 
 platoon_module(launcher
-  SOURCES attempt.cpp host_link.cpp host_setup.cpp job.cpp rendezvous.cpp user_controller.cpp
-          job_record.cpp report.cpp stall_report.cpp frameworks/error_file.cpp
-          console.cpp front_end.cpp job_process.cpp printer.cpp progress.cpp terminal.cpp
-          folder_sync.cpp log_folder.cpp output_log.cpp worker_output.cpp
+  SOURCES job/attempt.cpp job/job.cpp
+          start/folder_sync.cpp start/rendezvous.cpp start/steps.cpp start/user_controller.cpp
+          report/error_file.cpp report/report.cpp report/stall_report.cpp
+          logs/job_record.cpp logs/log_folder.cpp logs/output_log.cpp logs/worker_output.cpp
+          front_end/front_end.cpp front_end/printer.cpp front_end/terminal.cpp
+          console/console.cpp console/job_process.cpp console/progress.cpp
           commands/common.cpp commands/doctor.cpp commands/run.cpp
           connect/agent_delivery.cpp connect/command_transport.cpp connect/connector.cpp
-          connect/helper_socket.cpp connect/libssh2_session.cpp connect/login_queue.cpp
-          connect/prompts.cpp connect/srun_transport.cpp connect/ssh_advice.cpp
-          connect/ssh_transport.cpp
+          connect/helper_socket.cpp connect/host_link.cpp connect/libssh2_session.cpp
+          connect/login_queue.cpp connect/prompts.cpp connect/srun_transport.cpp
+          connect/ssh_advice.cpp connect/ssh_transport.cpp
           doctor/checkup.cpp doctor/diagnosis.cpp doctor/presentation.cpp
           network/controller_tunnels.cpp network/survey.cpp
   PUBLIC platoon_launcher_logic

@@ -1,8 +1,8 @@
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
-#include "launcher/hints.hpp"
-#include "launcher/last_words.hpp"
-#include "launcher/line_splitter.hpp"
+#include "launcher/front_end/line_splitter.hpp"
+#include "launcher/report/hints.hpp"
+#include "launcher/report/last_words.hpp"
 
 namespace platoon::fuzz {
 namespace {

@@ -24,6 +24,12 @@ MAY_INCLUDE = {
     "bench": {"base", "collectives"},
 }
 
+# The folders of src/launcher. Each may include those before it, and the files beside them.
+LAUNCHER_ORDER = [
+    *("devices", "network", "machine", "report", "front_end", "console", "logs", "connect"),
+    *("frameworks", "start", "doctor", "watch", "job", "commands"),
+]
+
 # The headers of each dependency, and the folders that include them.
 DOORS = {
     r"boost/asio": "base",
@@ -58,6 +64,15 @@ def test_includes_between_folders_point_one_way():
         assert other != "..", f"{path} must name {header} from src/"
         if other in MAY_INCLUDE and other != folder:
             assert other in MAY_INCLUDE[folder], f"{path} includes {header}"
+
+
+def test_includes_within_the_launcher_point_one_way():
+    for path, header in includes(ROOT / "src/launcher"):
+        folder, other = path.parts[0], re.match(r"launcher/(\w+)/", header)
+        if other and folder in LAUNCHER_ORDER:
+            assert LAUNCHER_ORDER.index(other[1]) <= LAUNCHER_ORDER.index(folder), (path, header)
+        elif other:
+            assert other[1] in ("devices", "network"), f"{path} includes {header}"
 
 
 @pytest.mark.parametrize(("headers", "folder"), DOORS.items())

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "launcher/commands/common.hpp"
-#include "launcher/console.hpp"
+#include "launcher/console/console.hpp"
+#include "launcher/console/job_process.hpp"
 #include "launcher/doctor/checkup.hpp"
-#include "launcher/front_end.hpp"
+#include "launcher/front_end/front_end.hpp"
 #include "launcher/installation.hpp"
-#include "launcher/job_process.hpp"
 
 namespace platoon::launcher {
 namespace {

@@ -3,10 +3,10 @@
 #include "config/describe.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/frameworks/registry.hpp"
-#include "launcher/front_end.hpp"
+#include "launcher/front_end/front_end.hpp"
 #include "launcher/installation.hpp"
-#include "launcher/job.hpp"
-#include "launcher/user_controller.hpp"
+#include "launcher/job/job.hpp"
+#include "launcher/start/user_controller.hpp"
 
 namespace platoon::launcher {
 namespace {

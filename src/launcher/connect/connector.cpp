@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "launcher/console.hpp"
+#include "launcher/console/console.hpp"
 #include "launcher/installation.hpp"
 
 namespace platoon::launcher {

@@ -7,7 +7,7 @@
 #include "launcher/connect/login_queue.hpp"
 #include "launcher/connect/prompts.hpp"
 #include "launcher/connect/transport.hpp"
-#include "launcher/progress.hpp"
+#include "launcher/console/progress.hpp"
 
 namespace platoon::launcher {
 

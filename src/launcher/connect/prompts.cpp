@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "config/messages.hpp"
-#include "launcher/console.hpp"
+#include "launcher/console/console.hpp"
 #include "launcher/installation.hpp"
 
 namespace platoon::launcher {

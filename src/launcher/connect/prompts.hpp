@@ -7,7 +7,7 @@
 #include <string>
 
 #include "launcher/connect/helper_socket.hpp"
-#include "launcher/terminal.hpp"
+#include "launcher/front_end/terminal.hpp"
 
 namespace platoon::launcher {
 

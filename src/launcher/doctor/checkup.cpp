@@ -8,11 +8,11 @@
 
 #include "base/text.hpp"
 #include "config/error.hpp"
-#include "launcher/command.hpp"
-#include "launcher/console.hpp"
-#include "launcher/host_link.hpp"
-#include "launcher/host_setup.hpp"
+#include "launcher/connect/host_link.hpp"
+#include "launcher/console/console.hpp"
 #include "launcher/network/survey.hpp"
+#include "launcher/start/command.hpp"
+#include "launcher/start/steps.hpp"
 
 namespace platoon::launcher::doctor {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/job_machine.hpp"
+#include "launcher/machine/job_machine.hpp"
 
 #include <algorithm>
 #include <csignal>

@@ -1,12 +1,12 @@
-#include "launcher/last_words.hpp"
+#include "launcher/report/last_words.hpp"
 
 #include <csignal>
 
 #include <doctest/doctest.h>
 
 #include "base/text.hpp"
-#include "launcher/hints.hpp"
-#include "launcher/output_tail.hpp"
+#include "launcher/report/hints.hpp"
+#include "launcher/report/output_tail.hpp"
 
 namespace platoon::launcher {
 namespace {

@@ -3,10 +3,10 @@
 #include <doctest/doctest.h>
 
 #include "base/text.hpp"
-#include "launcher/command.hpp"
 #include "launcher/connect/ssh_settings.hpp"
-#include "launcher/line_splitter.hpp"
-#include "launcher/worker_environment.hpp"
+#include "launcher/front_end/line_splitter.hpp"
+#include "launcher/start/command.hpp"
+#include "launcher/start/worker_environment.hpp"
 
 namespace platoon::launcher {
 namespace {

@@ -1,0 +1,68 @@
+#include "launcher/console/console.hpp"
+
+#include <csignal>
+
+#include "base/wire.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr std::size_t kCongestedBytes = std::size_t{1} << 20;
+
+}  // namespace
+
+Console::Console(EventLoop& loop, Fd front_end)
+    : loop_(loop),
+      channel_(loop, duplicate(front_end.get()), duplicate(front_end.get()),
+               {.on_frame =
+                    [this](std::string_view frame) {
+                      std::visit([this](const auto& body) { receive(body); },
+                                 wire::decode<ToJob>(frame));
+                    },
+                .on_end =
+                    [this](const std::string&) {
+                      signal(SIGHUP);
+                      caught_up();
+                    },
+                .on_flushed = [this] { caught_up(); }}),
+      flush_timer_(loop) {
+  // The terminal cannot signal this process, but `kill` and a shutdown can.
+  loop.on_signal(SIGTERM, [this] { signal(SIGTERM); });
+}
+
+void Console::say(const std::string& text) { show(Say{"platoon: " + text + "\n"}); }
+
+void Console::show(const ToFrontEnd& message) { channel_.send(wire::encode(message)); }
+
+void Console::ask(const Question& question, std::function<void(const Answer&)> on_answer) {
+  on_answer_ = std::move(on_answer);
+  show(question);
+}
+
+void Console::receive(const Answer& answer) {
+  if (on_answer_) std::exchange(on_answer_, nullptr)(answer);
+}
+
+bool Console::congested() const { return channel_.unsent_bytes() > kCongestedBytes; }
+
+void Console::signal(int signal) {
+  if (!is_for_workers(signal)) {
+    signalled_ = true;
+    if (flushing_) loop_.stop();
+  }
+  if (listeners_.on_signal) listeners_.on_signal(signal);
+}
+
+void Console::caught_up() {
+  if (flushing_) loop_.stop();
+  if (listeners_.on_caught_up) listeners_.on_caught_up();
+}
+
+void Console::flush() {
+  if (channel_.unsent_bytes() == 0) return;
+  flushing_ = true;
+  if (signalled_) flush_timer_.start(std::chrono::seconds(1), [this] { loop_.stop(); });
+  loop_.run();
+}
+
+}  // namespace platoon::launcher

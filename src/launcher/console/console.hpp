@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/event_loop.hpp"
+#include "launcher/front_end/protocol.hpp"
+#include "link/channel.hpp"
+
+namespace platoon::launcher {
+
+// The job process's view of the user's terminal, through the front end. It never blocks.
+class Console {
+ public:
+  struct Listeners {
+    std::function<void(int signal)> on_signal;  // the front end's death counts as SIGHUP
+    Callback on_caught_up;
+  };
+
+  Console(EventLoop& loop, Fd front_end);
+
+  void listen(Listeners listeners) { listeners_ = std::move(listeners); }
+
+  // Platoon's own words: one or more lines, without "platoon: " and the last newline.
+  void say(const std::string& text);
+  void show(const ToFrontEnd& message);
+
+  // One at a time.
+  void ask(const Question& question, std::function<void(const Answer&)> on_answer);
+  void forget_question() { on_answer_ = nullptr; }
+
+  // The reader is slow: hold output back until `on_caught_up`.
+  bool congested() const;
+
+  // Runs the loop until all is delivered; after a signal, for a second at most.
+  void flush();
+
+ private:
+  void signal(int signal);
+  void caught_up();
+  void receive(const Signalled& signalled) { signal(signalled.signal); }
+  void receive(const Answer& answer);
+
+  EventLoop& loop_;
+  link::Channel channel_;
+  Listeners listeners_;
+  std::function<void(const Answer&)> on_answer_;
+  Timer flush_timer_;
+  bool signalled_ = false;
+  bool flushing_ = false;
+};
+
+}  // namespace platoon::launcher

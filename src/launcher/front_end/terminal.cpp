@@ -1,0 +1,70 @@
+#include "launcher/front_end/terminal.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/environment.hpp"
+#include "base/fd.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr const char* kEraseLine = "\r\033[K";
+
+Fd open_terminal() { return Fd(::open("/dev/tty", O_RDWR | O_CLOEXEC)); }
+
+Answer read_line(int terminal, const termios& mode, int job) {
+  constexpr int kModeIntervalMs = 100;
+  pollfd watched[] = {{terminal, POLLIN, 0}, {job, POLLRDHUP, 0}};
+  // After Ctrl-Z and `fg` the shell has turned the echo back on.
+  while (::poll(watched, 2, kModeIntervalMs) <= 0) ::tcsetattr(terminal, TCSANOW, &mode);
+  if (watched[1].revents != 0) return {};
+  char line[4096];  // the most that the kernel lets a line hold
+  const ssize_t count = TEMP_FAILURE_RETRY(::read(terminal, line, sizeof line));
+  if (count <= 0 || line[count - 1] != '\n') return {};
+  return {true, std::string(line, count - 1)};
+}
+
+}  // namespace
+
+bool has_terminal() {
+  // A program that has taken both streams for itself does not expect a question.
+  static const bool is_there =
+      (::isatty(STDIN_FILENO) != 0 || ::isatty(STDERR_FILENO) != 0) && open_terminal();
+  return is_there;
+}
+
+void Terminal::show(const StatusLine& line) {
+  if (line.text.empty() && !shows_status_) return;
+  shows_status_ = false;
+  if (::tcgetpgrp(STDERR_FILENO) != ::getpgrp()) return;
+  if (value_of(current_environment(), "TERM") == "dumb") return;
+  // A line that wraps could not be erased.
+  winsize size{};
+  ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+  write_all(STDERR_FILENO,
+            kEraseLine + line.text.substr(0, size.ws_col > 0 ? size.ws_col - 1 : 79));
+  shows_status_ = !line.text.empty();
+}
+
+Answer Terminal::ask(const Question& question, int job) {
+  clear_status();
+  const Fd terminal = open_terminal();
+  termios before{};
+  if (::tcgetattr(terminal.get(), &before) != 0) return {};
+  termios mode = before;
+  mode.c_lflag |= ICANON;
+  if (question.is_secret) mode.c_lflag &= ~ECHO;
+  // What was typed ahead was not meant as this answer. In the background, this stops the process.
+  ::tcsetattr(terminal.get(), TCSAFLUSH, &mode);
+  write_all(terminal.get(), question.text);
+  Answer answer = read_line(terminal.get(), mode, job);
+  if (question.is_secret || !answer.is_given) write_all(terminal.get(), "\n");
+  ::tcsetattr(terminal.get(), TCSANOW, &before);
+  return answer;
+}
+
+}  // namespace platoon::launcher

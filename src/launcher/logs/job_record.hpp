@@ -1,0 +1,53 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "base/fd.hpp"
+#include "config/plan.hpp"
+#include "launcher/console/console.hpp"
+#include "launcher/outcome.hpp"
+#include "launcher/report/report.hpp"
+#include "launcher/roster.hpp"
+
+namespace platoon::launcher {
+
+// Keeps job.json and events.jsonl, whose format docs/jobs.md gives. Users keep these files, so a
+// field is only ever added. Neither holds an environment value. A failed write warns, once.
+class JobRecord {
+ public:
+  using Field = std::pair<const char*, std::variant<int, std::string>>;
+
+  // Throws if the files cannot be made.
+  JobRecord(Console& console, std::string folder, std::string job_id, const config::Plan& plan);
+  ~JobRecord();
+
+  void log_event(const char* name, std::initializer_list<Field> fields);
+  // Logs worker_`what`, or controller_`what`.
+  void log_process_event(const Roster& roster, int rank, const std::string& what,
+                         const Field& field);
+  // Keeps the end of an attempt that failed.
+  void note_failure(const Roster& roster, const std::vector<Failure>& failures,
+                    const Explanation& explanation);
+  // Replaces job.json in one step. `outcome` is null until the job is over.
+  void save(const Roster& roster, const Outcome* outcome);
+
+ private:
+  struct History;
+
+  void warn_once(const std::string& problem);
+
+  Console& console_;
+  std::string folder_;
+  std::string job_id_;
+  const config::Plan& plan_;
+  std::string started_at_;
+  Fd events_;
+  std::unique_ptr<History> history_;
+  bool warned_ = false;
+};
+
+}  // namespace platoon::launcher
