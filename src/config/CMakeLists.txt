@@ -12,7 +12,8 @@ endif()
 platoon_module(config
   SOURCES assignment.cpp command.cpp command_line.cpp describe_json.cpp describe_table.cpp
           device_list.cpp environment.cpp files.cpp host_list.cpp hostfile.cpp ini.cpp layers.cpp
-          load.cpp messages.cpp options.cpp ranges.cpp rc_files.cpp roster.cpp words.cpp
+          load.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp rc_files.cpp
+          roster.cpp words.cpp
           schedulers/allocation.cpp schedulers/kubeflow.cpp schedulers/lsf.cpp schedulers/pbs.cpp
           schedulers/slurm.cpp
   PUBLIC platoon_base

@@ -9,12 +9,13 @@
 #include "base/text.hpp"
 #include "config/error.hpp"
 #include "config/messages.hpp"
-#include "config/options.hpp"
 
 namespace platoon::config {
 namespace {
 
 namespace po = boost::program_options;
+
+using Known = std::span<const Option>;
 
 constexpr std::string_view kNo = "no-";
 constexpr const char* kSource = "command line";
@@ -26,17 +27,17 @@ constexpr int kStyle = po::command_line_style::unix_style &
 
 std::string_view before_equals(std::string_view token) { return token.substr(0, token.find('=')); }
 
-const Option* option_spelled(std::string_view flag) {
-  if (flag.starts_with("--")) return find_option(flag.substr(2));
-  for (const Option& option : options()) {
+const Option* option_spelled(std::string_view flag, Known known) {
+  if (flag.starts_with("--")) return find_option(flag.substr(2), known);
+  for (const Option& option : known) {
     if (flag.size() == 2 && flag[0] == '-' && flag[1] == option.letter) return &option;
   }
   return nullptr;
 }
 
-po::options_description describe_options() {
+po::options_description describe_options(Known known) {
   po::options_description description;
-  for (const Option& option : options()) {
+  for (const Option& option : known) {
     std::string names(option.name);
     if (option.has_no_form()) description.add_options()((std::string(kNo) + names).c_str(), "");
     if (option.letter != 0) names += {',', option.letter};
@@ -47,17 +48,17 @@ po::options_description describe_options() {
 }
 
 // Whether `flag` is a slip like -name or mpirun's -np, and not a letter with its value attached.
-bool is_one_dash_word(std::string_view flag) {
+bool is_one_dash_word(std::string_view flag, Known known) {
   return flag.size() > 2 && flag.starts_with('-') &&
-         (flag == "-np" || flag[1] == 'h' || find_option(flag.substr(1)) != nullptr);
+         (flag == "-np" || flag[1] == 'h' || find_option(flag.substr(1), known) != nullptr);
 }
 
 // What people type and Boost misreads: -n=4, an empty value after =, a value of -w that looks like
 // an option, and a word after one dash, which is passed on whole as an unknown option.
-std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens) {
+std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens, Known known) {
   const std::string& token = tokens.front();
   const std::string_view flag = before_equals(token);
-  const Option* option = option_spelled(flag);
+  const Option* option = option_spelled(flag, known);
   const bool takes_value = option != nullptr && option->takes != Option::Takes::nothing;
   po::option parsed;
   parsed.original_tokens = {token};
@@ -66,7 +67,7 @@ std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens) {
   } else if (takes_value && option->takes == Option::Takes::arguments && tokens.size() > 1) {
     parsed.value = {tokens[1]};
     parsed.original_tokens.push_back(tokens[1]);
-  } else if (!is_one_dash_word(flag)) {
+  } else if (!is_one_dash_word(flag, known)) {
     return {};
   }
   parsed.string_key = takes_value ? option->name : flag;
@@ -74,13 +75,13 @@ std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens) {
   return {parsed};
 }
 
-std::vector<po::option> tokenise(const std::vector<std::string>& arguments) {
-  const po::options_description description = describe_options();
+std::vector<po::option> tokenise(const std::vector<std::string>& arguments, Known known) {
+  const po::options_description description = describe_options(known);
   try {
     return po::command_line_parser(arguments)
         .options(description)
         .style(kStyle)
-        .extra_style_parser(parse_special_forms)
+        .extra_style_parser([known](auto& tokens) { return parse_special_forms(tokens, known); })
         .allow_unregistered()
         .run()
         .options;
@@ -113,11 +114,11 @@ void check_is_value(const Option& option, const Word& value) {
 }
 
 // Returns the option if the arguments after this one may continue its list.
-const Option* add_option(const po::option& parsed, CommandLine& line) {
+const Option* add_option(const po::option& parsed, Known known, CommandLine& line) {
   const std::string& key = parsed.string_key;
-  const Option* option = find_option(key);
+  const Option* option = find_option(key, known);
   const bool is_negated = option == nullptr;
-  if (is_negated) option = find_option(key.substr(kNo.size()));
+  if (is_negated) option = find_option(key.substr(kNo.size()), known);
 
   Word value{is_negated ? "no" : "yes", kSource, fmt::format("--{}", key)};
   if (option->takes != Option::Takes::nothing) value.text = parsed.value.at(0);
@@ -135,19 +136,19 @@ const std::vector<Word>& CommandLine::values(std::string_view name) const {
   return found == flags.end() ? none : found->second;
 }
 
-CommandLine parse_command_line(const std::vector<std::string>& arguments) {
+CommandLine parse_command_line(const std::vector<std::string>& arguments, Known known) {
   CommandLine line;
   const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
   if (dashes != arguments.end()) line.after_dashes.emplace(dashes + 1, arguments.end());
 
   const Option* open_list = nullptr;
-  for (const po::option& parsed : tokenise({arguments.begin(), dashes})) {
+  for (const po::option& parsed : tokenise({arguments.begin(), dashes}, known)) {
     if (parsed.unregistered) {
       line.unknown_option = before_equals(parsed.original_tokens.at(0));
       break;
     }
     if (!parsed.string_key.empty()) {
-      open_list = add_option(parsed, line);
+      open_list = add_option(parsed, known, line);
     } else if (open_list != nullptr) {
       line.end_of_list = {parsed.value.at(0), kSource, fmt::format("--{}", open_list->name)};
       add_value(*open_list, *line.end_of_list, line);
@@ -158,11 +159,11 @@ CommandLine parse_command_line(const std::vector<std::string>& arguments) {
   return line;
 }
 
-std::string nearest_option(std::string_view typed) {
-  if (typed == "-np") return "-n";
+std::string nearest_option(std::string_view typed, Known known) {
+  if (typed == "-np" && option_spelled("-n", known) != nullptr) return "-n";
   typed.remove_prefix(std::min(typed.find_first_not_of('-'), typed.size()));
   std::vector<std::string> names;
-  for (const Option& option : options()) {
+  for (const Option& option : known) {
     if (to_lower(typed) == to_lower({&option.letter, 1})) return {'-', option.letter};
     names.emplace_back(option.name);
     if (option.has_no_form()) names.push_back(std::string(kNo).append(option.name));

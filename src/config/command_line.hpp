@@ -2,10 +2,12 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "config/options.hpp"
 #include "config/words.hpp"
 
 namespace platoon::config {
@@ -27,9 +29,10 @@ struct CommandLine {
 };
 
 // Throws Error.
-CommandLine parse_command_line(const std::vector<std::string>& arguments);
+CommandLine parse_command_line(const std::vector<std::string>& arguments,
+                               std::span<const Option> known = options());
 
 // The option that `typed`, with its dashes, was probably meant to be; or nothing.
-std::string nearest_option(std::string_view typed);
+std::string nearest_option(std::string_view typed, std::span<const Option> known = options());
 
 }  // namespace platoon::config

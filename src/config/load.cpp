@@ -36,6 +36,11 @@ void store_settings(Plan& plan, Layers& layers, const Context& context) {
     if (const Given given = layers.find(option.name))
       option.field.store(given.last(), context, plan);
   }
+  // A lasting choice of ranks must not undo the --quiet of one run.
+  const Given show = layers.find("show");
+  if (plan.quiet.value && (!show || show.layer < layers.find("quiet").layer)) {
+    plan.show = {RankSet::none(), plan.quiet.source};
+  }
 }
 
 // A dry run needs no program, so one that a list has swallowed would pass for a host.

@@ -41,11 +41,9 @@ Seconds as_timeout(const Word& word, const Context& context) {
   return timeout;
 }
 
-int as_count(const Word& word, const Context&) {
-  const int count = parse_number<int>(word.text).value_or(-1);
-  if (count < 0) reject(word, "is not a count; give a whole number, such as 0 or 3");
-  return count;
-}
+int as_count(const Word& word, const Context&) { return parse_count(word); }
+RankSet as_ranks(const Word& word, const Context&) { return RankSet(word); }
+std::optional<int> as_rank(const Word& word, const Context&) { return parse_rank(word); }
 
 bool as_switch(const Word& word, const Context&) { return parse_switch(word); }
 
@@ -106,6 +104,8 @@ PortRange as_ports(const Word& word, const Context&) {
 Field::Value shown(PortRange range) {
   return range.low == 0 ? "" : fmt::format("{}-{}", range.low, range.high);
 }
+Field::Value shown(const RankSet& ranks) { return ranks.describe(); }
+Field::Value shown(std::optional<int> rank) { return rank ? Field::Value(*rank) : ""; }
 Field::Value shown(bool is_on) { return is_on; }
 Field::Value shown(int count) { return count; }
 Field::Value shown(const std::string& text) { return text; }
@@ -177,6 +177,14 @@ constexpr Option kOptions[] = {
      field<&Plan::name, as_job_name>()},
     {"log-dir", 0, one, lasting, "DIR", "Where logs go (PLATOON_LOGS)",
      field<&Plan::log_dir, local_path>()},
+    {"show", 0, one, lasting, "RANKS", "Print the output of these ranks, as in 0,4-7 (all)",
+     field<&Plan::show, as_ranks>()},
+    {"quiet", 'q', nothing, lasting, "", "Print only warnings, failures and what --show names",
+     field<&Plan::quiet, as_switch>()},
+    {"stdin", 0, one, once, "RANK", "Give standard input to this rank, as for pdb",
+     field<&Plan::input_rank, as_rank>()},
+    {"detach", 0, nothing, once, "", "Return once the workers run; the job outlives logout",
+     field<&Plan::detach, as_switch>()},
     {"dry-run", 0, nothing, once, "", "Print the plan and its sources; start nothing"},
     {"json", 0, nothing, once, "", "With --dry-run, print JSON"},
     {"help", 'h', nothing, once, "", "Print this help"},
@@ -208,8 +216,8 @@ std::string Option::variable_name() const {
 
 std::span<const Option> options() { return kOptions; }
 
-const Option* find_option(std::string_view name) {
-  for (const Option& option : kOptions) {
+const Option* find_option(std::string_view name, std::span<const Option> among) {
+  for (const Option& option : among) {
     if (option.name == name) return &option;
   }
   return nullptr;
@@ -220,6 +228,12 @@ bool parse_switch(const Word& word) {
   if (text == "1" || text == "yes" || text == "true" || text == "on") return true;
   if (text == "0" || text == "no" || text == "false" || text == "off") return false;
   reject(word, "is neither on nor off; write yes, no, true, false, on, off, 1 or 0");
+}
+
+int parse_count(const Word& word) {
+  const int count = parse_number<int>(word.text).value_or(-1);
+  if (count < 0) reject(word, "is not a count; give a whole number, such as 0 or 3");
+  return count;
 }
 
 bool is_job_name(std::string_view name) {

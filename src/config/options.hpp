@@ -42,11 +42,12 @@ struct Option {
   std::string variable_name() const;
 };
 
-// Every option, in the order of --help.
+// Every option of a launch, in the order of --help.
 std::span<const Option> options();
-const Option* find_option(std::string_view name);
+const Option* find_option(std::string_view name, std::span<const Option> among = options());
 
 bool parse_switch(const Word& word);
+int parse_count(const Word& word);
 
 // Whether `name` can be the job's folder in the log folder.
 bool is_job_name(std::string_view name);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "config/device.hpp"
+#include "config/rank_set.hpp"
 
 namespace platoon::config {
 
@@ -89,6 +90,10 @@ struct Plan {
   Setting<int> max_restarts;
   Setting<int> spares;     // the last of `hosts`, and fewer than all
   Setting<int> min_hosts;  // 0: all but the spares
+  Setting<RankSet> show;   // the workers whose output is printed
+  Setting<bool> quiet;
+  Setting<std::optional<int>> input_rank;  // of --stdin
+  Setting<bool> detach;
 };
 
 }  // namespace platoon::config

@@ -1,0 +1,72 @@
+#include "config/query.hpp"
+
+#include <fmt/core.h>
+
+#include "config/command_line.hpp"
+#include "config/error.hpp"
+#include "config/messages.hpp"
+
+namespace platoon::config {
+namespace {
+
+using enum Option::Takes;
+using enum Option::Scope;
+
+constexpr Option kHelp{"help", 'h', nothing, once, "", "Print this help"};
+constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7 (all)"};
+
+constexpr Option kPs[] = {
+    {"watch", 0, nothing, once, "", "Keep it up to date, until Ctrl-C or the job's end"},
+    {"json", 0, nothing, once, "", "Print JSON"},
+    kHelp,
+};
+constexpr Option kLogs[] = {
+    {"follow", 'f', nothing, once, "", "Go on printing until the job ends"},
+    kRank,
+    {"attempt", 0, one, once, "N", "This attempt, counted from 0 (the latest)"},
+    {"tail", 0, one, once, "N", "Only the last N lines of each log (all)"},
+    kHelp,
+};
+constexpr Option kAttach[] = {kRank, kHelp};
+constexpr Option kStop[] = {kHelp};
+
+}  // namespace
+
+std::span<const Option> query_options(std::string_view command) {
+  if (command == "ps") return kPs;
+  if (command == "logs") return kLogs;
+  if (command == "attach") return kAttach;
+  return kStop;
+}
+
+Query read_query(std::string_view command, const std::vector<std::string>& arguments) {
+  const std::span<const Option> known = query_options(command);
+  CommandLine line = parse_command_line(arguments, known);
+  if (line.has("help")) return {.wants_help = true};
+  if (!line.unknown_option.empty()) {
+    const std::string meant = nearest_option(line.unknown_option, known);
+    throw Error(fmt::format("unknown option {}; {}", quote(line.unknown_option),
+                            meant.empty() ? fmt::format("see `platoon {} --help`", command)
+                                          : fmt::format("did you mean {}?", meant)));
+  }
+  std::vector<std::string>& jobs = line.operands;
+  if (line.after_dashes)
+    jobs.insert(jobs.end(), line.after_dashes->begin(), line.after_dashes->end());
+  if (jobs.size() > 1) {
+    throw Error(fmt::format("unexpected {} after the job {}; `platoon {}` takes one job",
+                            quote(jobs[1]), quote(jobs[0]), command));
+  }
+  // A shell variable that was not set must not come to mean the latest job.
+  if (!jobs.empty() && jobs.front().empty()) throw Error("the job's name or id is empty");
+
+  Query query{.job = jobs.empty() ? "" : jobs.front(),
+              .watch = line.has("watch"),
+              .json = line.has("json"),
+              .follow = line.has("follow")};
+  for (const Word& word : line.values("rank")) query.ranks = RankSet(word);
+  for (const Word& word : line.values("attempt")) query.attempt = parse_count(word);
+  for (const Word& word : line.values("tail")) query.tail = parse_count(word);
+  return query;
+}
+
+}  // namespace platoon::config
