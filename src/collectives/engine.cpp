@@ -14,6 +14,7 @@ namespace {
 
 constexpr auto kEagerPolling = std::chrono::milliseconds(1);
 constexpr auto kPollNap = std::chrono::microseconds(50);
+constexpr std::string_view kTransfer = "send or receive";
 
 class Until final : public Condition {
  public:
@@ -26,7 +27,7 @@ class Until final : public Condition {
 };
 
 std::string name_of(const Collective* collective) {
-  if (collective == nullptr) return "send or receive";
+  if (collective == nullptr) return std::string(kTransfer);
   return name_of(collective->signature().kind, collective->signature().form);
 }
 
@@ -236,6 +237,11 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
   lock.unlock();
   std::optional<std::string> cause;
   std::exception_ptr interruption;
+  // A transfer that moves in the background holds nobody up.
+  if (collective != nullptr || on_callers_thread) {
+    context_.job->record_waiting(collective != nullptr ? name_of(collective->signature().kind)
+                                                       : kTransfer);
+  }
   try {
     context_.waiter.check_health();
     work();
@@ -250,6 +256,7 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
     cause = context_.page.has_failure() ? context_.page.failure()
                                         : as_mine(fmt::format("failed: {}", error.what()));
   }
+  context_.job->record_waiting({});
   context_.waiter.set_attendance(nullptr);
   lock.lock();
   driver_ = {};

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/fd.hpp"
@@ -57,6 +58,8 @@ class Job {
 
   // Tells the agent that this worker enters a collective. One store to shared memory.
   virtual void record_entry() {}
+  // Tells the agent which operation this worker is in; empty for none. Two stores.
+  virtual void record_waiting(std::string_view /*operation*/) {}
   // Tells the agent how many operations this worker has finished. One store to shared memory.
   virtual void record_progress(std::uint64_t operations) = 0;
 };

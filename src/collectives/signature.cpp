@@ -38,8 +38,10 @@ std::string_view difference(const Signature& a, const Signature& b) {
 std::string_view name_of(DataType type) { return look_up(kTypeNames, type); }
 std::string_view name_of(Op op) { return look_up(kOpNames, op); }
 
+std::string_view name_of(Kind kind) { return look_up(kKindNames, kind); }
+
 std::string name_of(Kind kind, Form form) {
-  return fmt::format("{}{}", form == Form::grouped ? "grouped_" : "", look_up(kKindNames, kind));
+  return fmt::format("{}{}", form == Form::grouped ? "grouped_" : "", name_of(kind));
 }
 
 std::string describe(const Signature& signature) {

@@ -70,6 +70,7 @@ constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
 
 std::string_view name_of(DataType type);
 std::string_view name_of(Op op);
+std::string_view name_of(Kind kind);
 std::string name_of(Kind kind, Form form);
 // "all_reduce(1000 float32, sum)".
 std::string describe(const Signature& signature);

@@ -14,6 +14,7 @@ struct alignas(64) StatusPage::Header {
 struct alignas(64) StatusPage::Progress {
   std::atomic<std::uint64_t> operations;
   std::atomic<std::uint64_t> collectives;
+  std::atomic<std::uint64_t> operation[2];
 };
 
 std::size_t StatusPage::size_for(int local_size, int world_size) {
@@ -63,6 +64,22 @@ void StatusPage::enter_collective(int local_rank) {
 
 std::uint64_t StatusPage::collectives(int local_rank) const {
   return progress_[local_rank].collectives.load(std::memory_order_relaxed);
+}
+
+void StatusPage::set_operation(int local_rank, std::string_view name) {
+  std::uint64_t words[2] = {};
+  name.copy(reinterpret_cast<char*>(words), sizeof words);
+  for (const int i : {0, 1}) {
+    progress_[local_rank].operation[i].store(words[i], std::memory_order_relaxed);
+  }
+}
+
+std::string StatusPage::operation(int local_rank) const {
+  const auto& stored = progress_[local_rank].operation;
+  const std::uint64_t words[] = {stored[0].load(std::memory_order_relaxed),
+                                 stored[1].load(std::memory_order_relaxed)};
+  const char* name = reinterpret_cast<const char*>(words);
+  return {name, ::strnlen(name, sizeof words)};
 }
 
 }  // namespace platoon::link

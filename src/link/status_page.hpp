@@ -29,6 +29,10 @@ class StatusPage {
   // Counted on entry, so that those who wait in a collective are ahead of those they wait for.
   void enter_collective(int local_rank);
   std::uint64_t collectives(int local_rank) const;
+  // The name of the one that it is in, cut to 16 bytes; empty between them. A reader that races
+  // the worker can get halves of two names.
+  void set_operation(int local_rank, std::string_view name);
+  std::string operation(int local_rank) const;
 
  private:
   struct Header;

@@ -55,6 +55,9 @@ class LaunchedJob final : public Job {
   bool has_ended(int rank) const override { return member_.page.has_ended(rank); }
   std::string abort_reason() const override { return member_.page.abort_reason(); }
   void record_entry() override { member_.page.enter_collective(member_.local_rank); }
+  void record_waiting(std::string_view operation) override {
+    member_.page.set_operation(member_.local_rank, operation);
+  }
   void record_progress(std::uint64_t operations) override {
     collectives_.store(operations, std::memory_order_relaxed);
     publish_progress();
