@@ -10,28 +10,7 @@ import pytest
 
 from support.hosts import run
 
-PROGRAM = """
-#include <cstdio>
-#include <vector>
-
-#include <platoon/worker.hpp>
-
-int main() {
-  platoon::Worker worker;
-  std::vector<float> gradient(1000, worker.global_rank() + 1);
-  worker.all_reduce(std::span(gradient), platoon::Op::sum);
-  worker.barrier();
-  std::printf("%g\\n", gradient.back());
-}
-"""
-
-PROJECT = """
-cmake_minimum_required(VERSION 3.16)
-project(Consumer CXX)
-find_package(Platoon 0.1 REQUIRED)
-add_executable(sum sum.cpp)
-target_link_libraries(sum PRIVATE Platoon::platoon)
-"""
+CONSUMER = Path(__file__).parent.parent / "programs/consumer"
 
 
 @pytest.fixture(scope="module")
@@ -91,10 +70,8 @@ def test_a_prefix_without_the_pmix_server_serves_mpich_alone(launcher, prefix, t
 
 
 def test_a_cmake_project_finds_it(launcher, prefix):
-    launcher.write("sum.cpp", PROGRAM)
-    launcher.write("CMakeLists.txt", PROJECT)
     build = launcher.folder / "build"
-    run("cmake", "-S", launcher.folder, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "-S", CONSUMER, "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)
     assert_sums(launcher, prefix, build / "sum")
 
@@ -106,7 +83,6 @@ def test_pkg_config_finds_it(launcher, prefix):
         env=os.environ | {"PKG_CONFIG_PATH": str(description.parent)},
         text=True,
     )
-    source = launcher.write("sum.cpp", PROGRAM)
-    program = source.with_suffix("")
-    run("c++", "-std=c++20", source, "-o", program, *shlex.split(flags))
+    program = launcher.folder / "sum"
+    run("c++", "-std=c++20", CONSUMER / "sum.cpp", "-o", program, *shlex.split(flags))
     assert_sums(launcher, prefix, program)

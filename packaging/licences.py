@@ -1,0 +1,61 @@
+"""Gathers the licences of others' code in a package, from the Debian packages that it came from."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+
+from staging import run
+
+# One file of each library whose code is compiled or linked into Platoon's own binaries. Boost's
+# licence asks for no notice with binaries.
+BUILT_IN = (
+    "/usr/include/stdio.h",
+    "/usr/lib/*/libstdc++.so.6",
+    "/usr/include/fmt/core.h",
+    "/usr/include/ini.h",
+    "/usr/include/nlohmann/json.hpp",
+    "/usr/include/zmq.hpp",
+)
+
+
+def _sources(libraries: Iterable[Path] = ()) -> dict[str, tuple[str, str]]:
+    """Each source package's name, with its version and one of its binary packages."""
+    # dpkg may know a library under /lib or under /usr/lib.
+    patterns = [*BUILT_IN, *(f"*/{path.parent.name}/{path.name}" for path in libraries)]
+    owners = re.findall(r"^(\S+): /", run("dpkg-query", "--search", *patterns), re.MULTILINE)
+    fields = "${source:Package} ${source:Version} ${Package}\n"
+    rows = (line.split() for line in run("dpkg-query", "-Wf", fields, *owners).splitlines())
+    return {source: (version, package) for source, version, package in sorted(rows)}
+
+
+def built_using() -> str:
+    return ", ".join(f"{source} (= {version})" for source, (version, _) in _sources().items())
+
+
+def write_licences(folder: Path, libraries: Iterable[Path] = ()) -> None:
+    """One file for each source of the built-in code and of `libraries`, and an index."""
+    folder.mkdir(parents=True)
+    index = "This package holds code from these Debian source packages. For the source of one:\n"
+    index += "apt-get source NAME=VERSION\n\n"
+    for source, (version, package) in _sources(libraries).items():
+        index += f"{source}={version}\n"
+        shutil.copyfile(Path("/usr/share/doc", package, "copyright"), folder / source)
+    (folder / "README").write_text(index)
+
+
+def add_common_licences(folder: Path) -> None:
+    """Debian's files only point to the longer licences, which another system may not have."""
+    text = "".join(path.read_text() for path in folder.iterdir())
+    for common in Path("/usr/share/common-licenses").iterdir():
+        if re.search(re.escape(str(common)) + r"(?![-\w]|\.\d)", text):
+            shutil.copyfile(common, folder / common.name)
+
+
+def add_nanobind_licences(folder: Path) -> None:
+    """The Python module holds nanobind, and the hash map that comes with that."""
+    nanobind = metadata.distribution("nanobind")
+    (folder / "nanobind").write_text(str(nanobind.read_text("licenses/LICENSE")))
+    header = Path(str(nanobind.locate_file("nanobind/ext/robin_map/include/tsl/robin_map.h")))
+    (folder / "robin-map").write_text("".join(header.read_text().partition("*/\n")[:2]))
