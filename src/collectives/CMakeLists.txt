@@ -2,20 +2,24 @@
 pkg_check_modules(UCX REQUIRED ucx>=1.10)
 
 platoon_module(collectives
-  SOURCES call.cpp cluster_algorithms.cpp communicator.cpp dispatch.cpp engine.cpp executor.cpp fork.cpp
-          fusion.cpp group.cpp reduction.cpp roll_call.cpp roster.cpp route.cpp signature.cpp
-          transfers.cpp waiter.cpp
-          shm/board.cpp shm/copier.cpp shm/direct.cpp shm/heap.cpp shm/host_algorithms.cpp
-          shm/host_page.cpp
-          ucx/library.cpp ucx/network.cpp ucx/team.cpp
+  SOURCES elements/reduction.cpp
+          common/fork.cpp common/roster.cpp
+          calls/call.cpp calls/dispatch.cpp calls/fusion.cpp calls/signature.cpp
+          shm/heap.cpp shm/host_page.cpp
+          ucx/library.cpp ucx/network.cpp
+          waiting/roll_call.cpp waiting/waiter.cpp
+          in_host/board.cpp in_host/copier.cpp in_host/direct.cpp in_host/host_algorithms.cpp
+          cluster/cluster_algorithms.cpp cluster/team.cpp
+          engine/engine.cpp engine/executor.cpp engine/route.cpp engine/transfers.cpp
+          communicator.cpp group.cpp
   PUBLIC platoon_base
   PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(platoon_collectives SYSTEM PRIVATE ${UCX_INCLUDE_DIRS})
 
 # The kernels rely on the vectoriser, and must round alike on every host of a job.
-set_property(SOURCE reduction.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+set_property(SOURCE elements/reduction.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 if(NOT PLATOON_SANITIZE)
-  set_property(SOURCE reduction.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
+  set_property(SOURCE elements/reduction.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
 endif()
 
 # With generic tuning GCC clears each Call with `rep stos`, a sixth of the cost of a small call.
@@ -28,8 +32,8 @@ if(PLATOON_HAS_CUDA)
   platoon_fatbin(${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
   target_sources(platoon_collectives PRIVATE
     cuda/arena.cpp cuda/block_algorithms.cpp cuda/device.cpp cuda/driver.cpp cuda/ipc_algorithms.cpp
-    cuda/local_work.cpp cuda/queue.cpp cuda/signals.cpp cuda/staging.cpp cuda/user_stream.cpp
-    gpu/backend.cpp gpu/path.cpp gpu/rescue.cpp gpu/two_level.cpp
+    cuda/queue.cpp cuda/signals.cpp cuda/staging.cpp cuda/user_stream.cpp
+    gpu/backend.cpp gpu/local_work.cpp gpu/path.cpp gpu/rescue.cpp gpu/two_level.cpp
     nccl/communicator.cpp nccl/library.cpp nccl/nccl_algorithms.cpp)
   target_include_directories(platoon_collectives SYSTEM PUBLIC ${PLATOON_CUDA_INCLUDE_DIR})
   set_source_files_properties(cuda/queue.cpp PROPERTIES OBJECT_DEPENDS ${fatbin}

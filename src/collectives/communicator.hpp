@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "collectives/call.hpp"
-#include "collectives/engine.hpp"
-#include "collectives/executor.hpp"
+#include "collectives/calls/call.hpp"
+#include "collectives/engine/engine.hpp"
+#include "collectives/engine/executor.hpp"
 
 namespace platoon::collectives {
 

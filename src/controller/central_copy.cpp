@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "collectives/update_loop.hpp"
+#include "collectives/elements/update_loop.hpp"
 
 namespace platoon::controller {
 

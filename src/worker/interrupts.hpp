@@ -6,7 +6,7 @@
 
 #include <platoon/error.hpp>
 
-#include "collectives/waiter.hpp"
+#include "collectives/waiting/waiter.hpp"
 
 namespace platoon::worker {
 

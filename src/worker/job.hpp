@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "collectives/job.hpp"
+#include "collectives/common/job.hpp"
 #include "controller/client.hpp"
 
 namespace platoon::worker {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "collectives/engine.hpp"
+#include "collectives/engine/engine.hpp"
 #include "worker/interrupts.hpp"
 #include "worker/job.hpp"
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "collectives/signature.hpp"
-#include "collectives/update_loop.hpp"
+#include "collectives/calls/signature.hpp"
+#include "collectives/elements/update_loop.hpp"
 
 namespace platoon::worker {
 namespace {

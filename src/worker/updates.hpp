@@ -5,8 +5,8 @@
 
 #include <platoon/buffer.hpp>
 
+#include "collectives/elements/update.hpp"
 #include "collectives/gpu/local_work.hpp"
-#include "collectives/update.hpp"
 
 namespace platoon::worker {
 

@@ -30,6 +30,12 @@ LAUNCHER_ORDER = [
     *("frameworks", "start", "doctor", "watch", "job", "commands"),
 ]
 
+# The same for src/collectives, except that the files beside the folders come last.
+COLLECTIVES_ORDER = [
+    *("elements", "common", "calls", "shm", "ucx", "waiting", "in_host", "cluster", "engine"),
+    *("cuda", "nccl", "gpu", "."),
+]
+
 # The headers of each dependency, and the folders that include them.
 DOORS = {
     r"boost/asio": "base",
@@ -73,6 +79,19 @@ def test_includes_within_the_launcher_point_one_way():
             assert LAUNCHER_ORDER.index(other[1]) <= LAUNCHER_ORDER.index(folder), (path, header)
         elif other:
             assert other[1] in ("devices", "network"), f"{path} includes {header}"
+
+
+def test_includes_within_the_collectives_point_one_way():
+    place = COLLECTIVES_ORDER.index
+    for path, header in includes(ROOT / "src/collectives"):
+        if header.startswith("collectives/"):
+            other = Path(header).relative_to("collectives").parent
+            assert place(str(other)) <= place(str(path.parent)), f"{path} includes {header}"
+
+
+def test_the_controller_takes_only_arithmetic_from_the_collectives():
+    for path, header in includes(ROOT / "src/controller"):
+        assert not re.match("collectives/(?!elements/)", header), f"{path} includes {header}"
 
 
 @pytest.mark.parametrize(("headers", "folder"), DOORS.items())

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "collectives/context.hpp"
 #include "collectives/cuda/signals.hpp"
+#include "collectives/waiting/context.hpp"
 
 namespace platoon::collectives::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collectives/tuning.hpp"
+#include "collectives/common/tuning.hpp"
 
 namespace platoon::collectives::cuda {
 

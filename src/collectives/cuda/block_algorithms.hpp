@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "collectives/algorithms.hpp"
+#include "collectives/calls/algorithms.hpp"
 #include "collectives/cuda/queue.hpp"
 
 namespace platoon::collectives::cuda {

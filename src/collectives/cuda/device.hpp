@@ -7,8 +7,8 @@
 
 #include <platoon/buffer.hpp>
 
+#include "collectives/common/fork.hpp"
 #include "collectives/cuda/driver.hpp"
-#include "collectives/fork.hpp"
 
 namespace platoon::collectives::cuda {
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "collectives/arithmetic.hpp"
 #include "collectives/cuda/kernel_arguments.hpp"
+#include "collectives/elements/arithmetic.hpp"
 
 // What one thread of each kernel does. nvcc compiles this for the GPU, and the tests' simulated
 // driver for the host. A Thread supplies all that differs between them:

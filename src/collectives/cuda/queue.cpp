@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "collectives/signature.hpp"
-#include "collectives/tuning.hpp"
+#include "collectives/calls/signature.hpp"
+#include "collectives/common/tuning.hpp"
 
 asm(".pushsection .rodata\n"
     ".balign 16\n"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "collectives/algorithms.hpp"
+#include "collectives/calls/algorithms.hpp"
 #include "collectives/cuda/device.hpp"
 #include "collectives/cuda/kernel_arguments.hpp"
 

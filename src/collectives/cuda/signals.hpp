@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/fd.hpp"
-#include "collectives/context.hpp"
 #include "collectives/cuda/queue.hpp"
+#include "collectives/waiting/context.hpp"
 
 namespace platoon::collectives::cuda {
 

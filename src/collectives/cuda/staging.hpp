@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "collectives/cuda/device.hpp"
-#include "collectives/task.hpp"
+#include "collectives/engine/task.hpp"
 
 namespace platoon::collectives::cuda {
 

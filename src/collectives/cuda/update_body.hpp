@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collectives/cuda/kernel_bodies.hpp"
-#include "collectives/update.hpp"
+#include "collectives/elements/update.hpp"
 
 // The kernel of the training rules, written as those of kernel_bodies.hpp are.
 

@@ -1,5 +1,3 @@
-#include "collectives/gpu/backend.hpp"
-
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -11,7 +9,8 @@
 #include <platoon/error.hpp>
 
 #include "collectives/cuda/staging.hpp"
-#include "collectives/engine.hpp"
+#include "collectives/engine/engine.hpp"
+#include "collectives/engine/gpu_backend.hpp"
 #include "collectives/gpu/path.hpp"
 #include "collectives/gpu/rescue.hpp"
 #include "collectives/gpu/steps.hpp"

@@ -6,7 +6,7 @@
 
 #include <platoon/buffer.hpp>
 
-#include "collectives/update.hpp"
+#include "collectives/elements/update.hpp"
 
 namespace platoon::collectives {
 class Engine;

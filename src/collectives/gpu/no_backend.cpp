@@ -1,7 +1,7 @@
 // For builds without the CUDA toolkit.
 
-#include "collectives/engine.hpp"
-#include "collectives/gpu/backend.hpp"
+#include "collectives/engine/engine.hpp"
+#include "collectives/engine/gpu_backend.hpp"
 
 namespace platoon::collectives::gpu {
 namespace {

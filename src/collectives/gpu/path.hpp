@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "collectives/cuda/block_algorithms.hpp"
-#include "collectives/executor.hpp"
+#include "collectives/engine/executor.hpp"
 #include "collectives/gpu/equipment.hpp"
 
 namespace platoon::collectives::gpu {

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "collectives/blocked_signals.hpp"
+#include "collectives/common/blocked_signals.hpp"
 
 namespace platoon::collectives::gpu {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "collectives/executor.hpp"
-#include "collectives/task.hpp"
+#include "collectives/engine/executor.hpp"
+#include "collectives/engine/task.hpp"
 
 namespace platoon::collectives::gpu {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "collectives/common/seating.hpp"
 #include "collectives/cuda/block_algorithms.hpp"
-#include "collectives/seating.hpp"
 
 namespace platoon::collectives::gpu {
 

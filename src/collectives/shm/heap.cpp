@@ -9,8 +9,8 @@
 #include <cerrno>
 #include <string>
 
-#include "collectives/fork.hpp"
-#include "collectives/tuning.hpp"
+#include "collectives/common/fork.hpp"
+#include "collectives/common/tuning.hpp"
 
 namespace platoon::collectives::shm {
 namespace {

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "base/fd.hpp"
-#include "collectives/job.hpp"
-#include "collectives/roster.hpp"
+#include "collectives/common/job.hpp"
+#include "collectives/common/roster.hpp"
 
 namespace platoon::collectives::shm {
 

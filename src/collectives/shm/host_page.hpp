@@ -7,9 +7,9 @@
 #include <string_view>
 
 #include "base/fd.hpp"
-#include "collectives/job.hpp"
-#include "collectives/roster.hpp"
-#include "collectives/tuning.hpp"
+#include "collectives/common/job.hpp"
+#include "collectives/common/roster.hpp"
+#include "collectives/common/tuning.hpp"
 
 namespace platoon::collectives::shm {
 

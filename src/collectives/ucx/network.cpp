@@ -10,7 +10,7 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "collectives/blocked_signals.hpp"
+#include "collectives/common/blocked_signals.hpp"
 #include "collectives/ucx/library.hpp"
 
 namespace platoon::collectives::ucx {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "collectives/job.hpp"
+#include "collectives/common/job.hpp"
 
 namespace platoon::collectives::ucx {
 

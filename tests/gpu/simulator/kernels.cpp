@@ -9,7 +9,7 @@
 
 #include "collectives/cuda/kernel_bodies.hpp"
 #include "collectives/cuda/update_body.hpp"
-#include "collectives/half.hpp"
+#include "collectives/elements/half.hpp"
 #include "gpu/simulator/memory.hpp"
 #include "gpu/simulator/settings.hpp"
 

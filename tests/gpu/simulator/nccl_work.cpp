@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "collectives/half.hpp"
+#include "collectives/elements/half.hpp"
 #include "gpu/simulator/memory.hpp"
 #include "gpu/simulator/settings.hpp"
 

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "collectives/blocked_signals.hpp"
+#include "collectives/common/blocked_signals.hpp"
 #include "gpu/simulator/settings.hpp"
 
 namespace simulator {

@@ -5,9 +5,9 @@
 
 #include <doctest/doctest.h>
 
-#include "collectives/half.hpp"
-#include "collectives/reduction.hpp"
-#include "collectives/shm/copier.hpp"
+#include "collectives/elements/half.hpp"
+#include "collectives/elements/reduction.hpp"
+#include "collectives/in_host/copier.hpp"
 #include "unit/collectives/reference.hpp"
 #include "unit/collectives/sweep.hpp"
 #include "unit/collectives/thread_job.hpp"
@@ -132,14 +132,14 @@ TEST_CASE("a NaN on either side wins a min and a max") {
 }
 
 TEST_CASE("every way to copy moves just its bytes, at any alignment") {
-  constexpr std::size_t kLarge = collectives::shm::Copier::kFewestStreamed;
+  constexpr std::size_t kLarge = collectives::Copier::kFewestStreamed;
   const Bytes source = random_elements(DataType::uint8, 2 * kLarge, 1);
-  collectives::shm::Copier copier;
+  collectives::Copier copier;
   for (const std::size_t bytes : std::vector<std::size_t>{0, 1, 63, 64, 200, kLarge, kLarge + 65}) {
     for (std::size_t offset = 0; offset <= 64; ++offset) {
       Bytes expected(bytes + 128), streamed(expected), copied(expected);
       std::copy_n(&source[3 * offset], bytes, &expected[offset]);
-      collectives::shm::stream_bytes(&streamed[offset], &source[3 * offset], bytes);
+      collectives::stream_bytes(&streamed[offset], &source[3 * offset], bytes);
       copier(&copied[offset], &source[3 * offset], bytes);
       CHECK_MESSAGE((streamed == expected && copied == expected), bytes, " bytes at ", offset);
     }

@@ -8,7 +8,7 @@
 
 #include <platoon/group.hpp>
 
-#include "collectives/tuning.hpp"
+#include "collectives/common/tuning.hpp"
 
 namespace platoon::testing {
 

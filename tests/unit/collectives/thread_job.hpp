@@ -11,9 +11,9 @@
 
 #include <platoon/group.hpp>
 
-#include "collectives/engine.hpp"
-#include "collectives/job.hpp"
-#include "collectives/tuning.hpp"
+#include "collectives/common/job.hpp"
+#include "collectives/common/tuning.hpp"
+#include "collectives/engine/engine.hpp"
 
 namespace platoon::testing {
 

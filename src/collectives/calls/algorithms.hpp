@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+#include "collectives/elements/reduction.hpp"
+
+namespace platoon::collectives {
+
+// A run of bytes within a buffer.
+struct Block {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+
+  // At most `limit` bytes of this block, from `start` bytes into it. Empty past its end.
+  Block piece(std::size_t start, std::size_t limit) const {
+    const std::size_t skipped = std::min(start, bytes);
+    return {offset + skipped, std::min(limit, bytes - skipped)};
+  }
+};
+
+// One block for each member of a group.
+using Blocks = std::span<const Block>;
+
+inline std::size_t largest_of(Blocks blocks) {
+  std::size_t largest = 0;
+  for (const Block& block : blocks) largest = std::max(largest, block.bytes);
+  return largest;
+}
+
+struct Copy {
+  std::byte* to;
+  const std::byte* from;
+  std::size_t bytes;
+};
+
+// Where the last of the blocks ends.
+inline std::size_t extent_of(Blocks blocks) {
+  std::size_t extent = 0;
+  for (const Block& block : blocks) extent = std::max(extent, block.offset + block.bytes);
+  return extent;
+}
+
+// memcpy, for buffers that may be empty or one and the same.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (bytes > 0 && to != from) std::memcpy(to, from, bytes);
+}
+
+// The collectives of one group, with arguments already checked. On host memory each compares the
+// members' signatures before it trusts their data, and starts with messages that do not depend on
+// its arguments, so members that disagree find out instead of waiting for each other.
+class Algorithms {
+ public:
+  virtual ~Algorithms() = default;
+
+  virtual void barrier() = 0;
+  virtual void broadcast(std::byte* data, std::size_t bytes, int root) = 0;
+  virtual void all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
+                          const Reduction& reduction) = 0;
+  virtual void reduce(const std::byte* in, std::byte* out, std::size_t bytes,
+                      const Reduction& reduction, int root) = 0;
+  virtual void reduce_scatter(const std::byte* in, Blocks blocks, std::byte* out,
+                              const Reduction& reduction) = 0;
+  virtual void all_gather(const std::byte* in, std::byte* out, Blocks blocks) = 0;
+  virtual void gather(const std::byte* in, std::byte* out, Blocks blocks, int root) = 0;
+  virtual void scatter(const std::byte* in, Blocks blocks, std::byte* out, int root) = 0;
+  // `largest` is the largest block of any member.
+  virtual void all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out, Blocks out_blocks,
+                          std::size_t largest) = 0;
+
+  // Within this member's memory.
+  virtual void copy(std::span<const Copy> copies) {
+    for (const Copy& one : copies) copy_bytes(one.to, one.from, one.bytes);
+  }
+};
+
+}  // namespace platoon::collectives

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <new>
+
+#include "collectives/common/tuning.hpp"
+
+namespace platoon::collectives {
+
+// Working memory of a fixed size, aligned to a cache line. It costs nothing until it is written.
+class Scratch {
+ public:
+  explicit Scratch(std::size_t bytes)
+      : data_(static_cast<std::byte*>(::operator new(bytes, kAlignment))) {}
+
+  std::byte* data() const { return data_.get(); }
+
+ private:
+  static constexpr std::align_val_t kAlignment{kCacheLine};
+  struct Delete {
+    void operator()(std::byte* data) const { ::operator delete(data, kAlignment); }
+  };
+
+  std::unique_ptr<std::byte, Delete> data_;
+};
+
+}  // namespace platoon::collectives

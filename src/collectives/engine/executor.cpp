@@ -1,0 +1,93 @@
+#include "collectives/engine/executor.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include <fmt/core.h>
+#include <platoon/error.hpp>
+
+#include "collectives/cluster/cluster_algorithms.hpp"
+
+namespace platoon::collectives {
+namespace {
+
+std::vector<int> local_members(const Roster& roster, const std::vector<int>& members) {
+  std::vector<int> here;
+  std::copy_if(members.begin(), members.end(), std::back_inserter(here),
+               [&](int rank) { return roster.is_local(rank); });
+  return here;
+}
+
+}  // namespace
+
+Executor::Executor(Context& context, std::uint32_t group, std::vector<int> members)
+    : context_(context),
+      attendance_{
+          .group = group,
+          .members = std::move(members),
+          .absent_here = [this] { return local_.board().absent(); },
+          .claim_report = [this](Clock::duration gap) { return local_.board().claim_report(gap); }},
+      rank_(index_of(context.roster.rank(), attendance_.members)),
+      local_(context, attendance_, local_members(context.roster, attendance_.members)),
+      cluster_(local_.board().size() == size()
+                   ? nullptr
+                   : std::make_unique<ClusterAlgorithms>(context, attendance_, local_)),
+      algorithms_(cluster_ ? *cluster_ : local_),
+      fusion_room_(context.tuning.fusion_bytes),
+      dispatch_(algorithms_, {fusion_room_.data(), context.tuning.fusion_bytes}, rank_, size()) {}
+
+void Executor::begin(const Signature& signature) {
+  ++attendance_.operation;
+  attendance_.signature = signature;
+  local_.board().mark_arrival();
+  context_.waiter.set_attendance(&attendance_);
+}
+
+void Executor::run(const Call& call, const Signature& signature) {
+  begin(signature);
+  dispatch_.run(call, is_uneven_all_to_all(signature) ? agree_on_uneven_counts(call) : 0);
+}
+
+// The members of an uneven all-to-all must learn the largest count anyway, to take the same number
+// of rounds. With it goes a balance, to which each adds what it sends and from which it subtracts
+// what it expects, so the balances cancel out just when every pair agrees.
+std::size_t Executor::agree_on_uneven_counts(const Call& call) {
+  struct Summary {
+    std::uint64_t largest = 0;
+    std::uint64_t balance = 0;
+  };
+  Summary mine;
+  for (int peer = 0; peer < size(); ++peer) {
+    mine.largest = std::max<std::uint64_t>(mine.largest, call.in_counts[peer]);
+    mine.balance += mix(mix(mix(0, rank_), peer), call.in_counts[peer]) -
+                    mix(mix(mix(0, peer), rank_), call.out_counts[peer]);
+  }
+  Summary total;
+  for (const Summary& theirs : all_gather(mine)) {
+    total = {std::max(total.largest, theirs.largest), total.balance + theirs.balance};
+  }
+  if (total.balance != 0) throw_uneven_mismatch(call);
+  return total.largest;
+}
+
+void Executor::throw_uneven_mismatch(const Call& call) {
+  std::vector<std::size_t> sent = call.in_counts;
+  dispatch_.run({.kind = Kind::all_to_all, .in = sent, .out = sent});
+  struct Finding {
+    std::int64_t sender;
+    std::uint64_t sent;
+    std::uint64_t expected;
+  };
+  const auto [theirs, mine] = std::mismatch(sent.begin(), sent.end(), call.out_counts.begin());
+  const std::vector<Finding> findings =
+      all_gather(theirs == sent.end() ? Finding{} : Finding{theirs - sent.begin(), *theirs, *mine});
+  const auto found = std::find_if(findings.begin(), findings.end(),
+                                  [](const Finding& one) { return one.sent != one.expected; });
+  throw Error(fmt::format(
+      "ranks disagree on the counts per rank: {} sends {} elements to {}, which expects {}. Make "
+      "their calls match",
+      context_.roster.describe(attendance_.members[found->sender]), found->sent,
+      context_.roster.describe(attendance_.members[found - findings.begin()]), found->expected));
+}
+
+}  // namespace platoon::collectives

@@ -1,0 +1,87 @@
+#include "collectives/gpu/local_work.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "collectives/cuda/queue.hpp"
+#include "collectives/cuda/update_body.hpp"
+#include "collectives/engine/engine.hpp"
+
+namespace platoon::collectives::gpu {
+namespace {
+
+using namespace cuda;
+
+constexpr int kBlocksPerProcessor = 4;
+constexpr auto kPollNap = std::chrono::microseconds(50);
+
+class CudaLocalWork final : public LocalWork {
+ public:
+  explicit CudaLocalWork(Engine& engine)
+      : engine_(engine), device_(engine.context().job->cuda_device()) {}
+
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
+    const Device::Visit visit(device_);
+    return device_.allocate(bytes);
+  }
+
+  void copy(const ConstBuffer& from, const Buffer& to,
+            const std::function<void()>& check_caller) override {
+    if (from.bytes() == 0) return;
+    const Device::Visit visit(device_);
+    const ConstBuffer& on_gpu = from.is_on_gpu() ? from : to;
+    device_.check_buffer(on_gpu);
+    Device::check_stream(on_gpu.stream());
+    // The stream may be waiting for other workers, and the two calls below cannot be cancelled.
+    for (auto inspected = Clock::now(); !is_ready(driver().StreamQuery(on_gpu.stream()));) {
+      std::this_thread::sleep_for(kPollNap);
+      if (Clock::now() - inspected < kInspectionInterval) continue;
+      inspected = Clock::now();
+      check_caller();
+    }
+    // A stream that a failure has released leaves garbage, which must not become central.
+    engine_.check_usable();
+    check(driver().MemcpyAsync(address_of(to.data()), address_of(from.data()), from.bytes(),
+                               on_gpu.stream()),
+          "copy between the GPU and the host");
+    check(driver().StreamSynchronize(on_gpu.stream()), "copy between the GPU and the host");
+  }
+
+  void update(Step step, const Update& update, CudaStream stream) override {
+    if (update.count == 0) return;
+    const Device::Visit visit(device_);
+    Device::check_stream(stream);
+    for (const std::byte* array : update.arrays) {
+      if (array != nullptr) device_.check_buffer({array, update.count, update.type, stream});
+    }
+    if (kernel_ == nullptr) {
+      module_ = load_kernels(device_);
+      check(driver().ModuleGetFunction(&kernel_, module_.get(), UpdateArguments::kKernel),
+            "load a kernel");
+      most_blocks_ =
+          kBlocksPerProcessor * device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    }
+    UpdateArguments arguments{step, update};
+    void* parameters = &arguments;
+    const auto blocks =
+        std::min<std::size_t>(divide_up(update.count, kThreadsPerBlock), most_blocks_);
+    check(driver().LaunchKernel(kernel_, blocks, 1, 1, kThreadsPerBlock, 1, 1, 0, stream,
+                                &parameters, nullptr),
+          "launch a kernel");
+  }
+
+ private:
+  Engine& engine_;
+  const Device device_;
+  Owned<CUmodule> module_;
+  CUfunction kernel_ = nullptr;
+  int most_blocks_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<LocalWork> make_local_work(Engine& engine) {
+  return std::make_unique<CudaLocalWork>(engine);
+}
+
+}  // namespace platoon::collectives::gpu

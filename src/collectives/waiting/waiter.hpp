@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "collectives/common/job.hpp"
+#include "collectives/common/roster.hpp"
+#include "collectives/common/tuning.hpp"
+#include "collectives/shm/host_page.hpp"
+#include "collectives/ucx/network.hpp"
+#include "collectives/waiting/roll_call.hpp"
+
+namespace platoon::collectives {
+
+// Something that other ranks will bring about.
+class Condition {
+ public:
+  virtual bool met() = 0;
+  // The global ranks that it still needs.
+  virtual std::vector<int> missing() = 0;
+  virtual bool needs_network() const { return false; }
+  // Whether it depends on the GPU, which can wake no sleeper.
+  virtual bool needs_polling() const { return false; }
+
+ protected:
+  ~Condition() = default;
+};
+
+// Work that every wait keeps moving.
+class Background {
+ public:
+  // Whether anything moved.
+  virtual bool advance() = 0;
+  virtual std::vector<int> missing() = 0;
+  virtual bool needs_network() const = 0;
+  virtual bool needs_polling() const = 0;
+
+ protected:
+  ~Background() = default;
+};
+
+// Carries what the user's interrupt check threw.
+struct Interruption {
+  std::exception_ptr thrown;
+};
+
+// The one place where a rank waits for others. It spins, then yields, then sleeps, and throws when
+// the job is aborted, a peer has failed, or a rank that it needs has gone.
+class Waiter {
+ public:
+  // `network` is null where the job has one host.
+  Waiter(Job& job, const Roster& roster, shm::HostPage& page, ucx::Network* network,
+         const Tuning& tuning);
+
+  void wait(Condition& condition) {
+    if (!condition.met()) wait_slowly(condition);
+  }
+  // Throws if there is news of a failure in this host's shared memory.
+  void check_health() const;
+
+  void set_background(Background* background) { background_ = background; }
+  void set_attendance(const Attendance* attendance) { attendance_ = attendance; }
+  // Null on the library's own thread.
+  void set_interrupt_check(const std::function<void()>* check) { interrupt_check_ = check; }
+  // Spinning only delays a peer that needs this core.
+  void stop_spinning();
+
+  // Other threads may call these two. After `cancel`, every wait throws.
+  void wake();
+  void cancel();
+
+ private:
+  void wait_slowly(Condition& condition);
+  void yield();
+  void adapt_yield_time(Clock::duration waited);
+  bool advance(bool network_too);
+  std::vector<int> missing(Condition& condition);
+  void inspect(Condition& condition, Clock::time_point last_movement);
+  void read_notes();
+  void check_presence(int rank, Condition& condition, Clock::time_point last_movement);
+  void sleep(Condition& condition);
+
+  Job& job_;
+  const Roster& roster_;
+  shm::HostPage& page_;
+  ucx::Network* network_;
+  const Clock::duration stall_warning_;
+  RollCall roll_call_;
+  Background* background_ = nullptr;
+  const Attendance* attendance_ = nullptr;
+  const std::function<void()>* interrupt_check_ = nullptr;
+  bool spins_ = true;
+  std::atomic<bool> cancelled_ = false;
+  Clock::duration yield_time_;
+  Clock::duration yield_pause_{};
+  Clock::time_point yield_again_at_;
+  Clock::time_point next_inspection_;
+  Clock::time_point next_warning_;
+  Clock::time_point stalled_since_;
+  // When each rank of another host was first seen to have gone.
+  std::map<int, Clock::time_point> gone_since_;
+};
+
+// How often a wait looks for what cannot wake it: an abort, an exit, an interrupt.
+inline constexpr auto kInspectionInterval = std::chrono::milliseconds(25);
+
+}  // namespace platoon::collectives
