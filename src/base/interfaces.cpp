@@ -79,4 +79,8 @@ std::optional<Interface> parse_subnet(const std::string& text) {
   return subnet;
 }
 
+std::string endpoint_of(const std::string& address, const std::string& port) {
+  return (Interface{.address = address}.is_ipv6() ? "[" + address + "]" : address) + ":" + port;
+}
+
 }  // namespace platoon

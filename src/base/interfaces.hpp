@@ -29,4 +29,7 @@ std::vector<Interface> list_interfaces();
 // Reads "10.0.0.0/24" or "fd00::/64" into an interface with no name.
 std::optional<Interface> parse_subnet(const std::string& text);
 
+// "10.0.0.1:80" or "[fd00::1]:80".
+std::string endpoint_of(const std::string& address, const std::string& port);
+
 }  // namespace platoon

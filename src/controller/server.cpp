@@ -15,6 +15,7 @@
 
 #include "base/environment.hpp"
 #include "base/fd.hpp"
+#include "base/interfaces.hpp"
 #include "base/wire.hpp"
 #include "controller/frames.hpp"
 #include "controller/registry.hpp"
@@ -94,10 +95,7 @@ class Server::State {
   }
 
   Ticket ticket_for(int host, const std::string& address) const {
-    const bool is_ipv6 = address.find(':') != std::string::npos;
-    return {.endpoint = address.empty() ? local_endpoint_
-                        : is_ipv6       ? fmt::format("tcp://[{}]:{}", address, port_)
-                                        : fmt::format("tcp://{}:{}", address, port_),
+    return {.endpoint = address.empty() ? local_endpoint_ : "tcp://" + endpoint_of(address, port_),
             .server_key = server_keys_.public_key,
             .worker_key = worker_keys_.public_key,
             .worker_secret = worker_keys_.secret_key,

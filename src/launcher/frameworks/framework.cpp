@@ -15,9 +15,4 @@ void WorkerSetup::set_default(const std::string& name, std::string value) {
   if (!host().environment.contains(name)) set(name, std::move(value));
 }
 
-std::string endpoint(const std::string& address, const std::string& port) {
-  const bool is_ipv6 = address.find(':') != std::string::npos;
-  return (is_ipv6 ? "[" + address + "]" : address) + ":" + port;
-}
-
 }  // namespace platoon::launcher

@@ -13,11 +13,13 @@ namespace platoon::launcher {
 // One worker, as a framework sets it up.
 class WorkerSetup {
  public:
-  WorkerSetup(const std::vector<HostSetup>& hosts, const Roster& roster, const link::Start& start,
+  WorkerSetup(const std::vector<HostSetup>& hosts, const Roster& roster,
+              const std::vector<std::string>& endpoints, const link::Start& start,
               link::WorkerSpec& worker)
-      : hosts_(hosts), roster_(roster), start_(start), worker_(worker) {}
+      : hosts_(hosts), roster_(roster), endpoints_(endpoints), start_(start), worker_(worker) {}
 
-  const std::vector<HostSetup>& hosts() const { return hosts_; }
+  // Every worker's address and port, by rank, if the framework needs ports.
+  const std::vector<std::string>& endpoints() const { return endpoints_; }
   const HostSetup& host() const { return hosts_[roster_.workers[rank()].host]; }
   int rank() const { return worker_.rank; }
 
@@ -30,6 +32,7 @@ class WorkerSetup {
  private:
   const std::vector<HostSetup>& hosts_;
   const Roster& roster_;
+  const std::vector<std::string>& endpoints_;
   const link::Start& start_;
   link::WorkerSpec& worker_;
 };
@@ -39,7 +42,7 @@ struct Framework {
   void (*set_variables)(WorkerSetup& worker) = nullptr;
   bool needs_pmi = false;
   bool needs_pmix = false;
-  bool needs_worker_ports = false;  // HostSetup::worker_ports
+  bool needs_worker_ports = false;  // WorkerSetup::endpoints
   bool takes_every_gpu = false;     // so each worker must see only its own
 
   bool is_mpi() const { return needs_pmi || needs_pmix; }
@@ -48,8 +51,5 @@ struct Framework {
 namespace frameworks {
 extern const Framework kJax, kTensorFlow, kMpich, kOpenMpi, kEitherMpi, kHorovod;
 }
-
-// "10.0.0.1:80" or "[fd00::1]:80".
-std::string endpoint(const std::string& address, const std::string& port);
 
 }  // namespace platoon::launcher

@@ -1,10 +1,11 @@
+#include "base/interfaces.hpp"
 #include "launcher/frameworks/framework.hpp"
 
 namespace platoon::launcher::frameworks {
 namespace {
 
 void set_variables(WorkerSetup& worker) {
-  const std::string coordinator = endpoint(worker.get("MASTER_ADDR"), worker.get("MASTER_PORT"));
+  const std::string coordinator = endpoint_of(worker.get("MASTER_ADDR"), worker.get("MASTER_PORT"));
   worker.set_default("JAX_COORDINATOR_ADDRESS", coordinator);
   worker.set_default("JAX_LOCAL_DEVICE_IDS", worker.get("PLATOON_DEVICE_INDEX"));
   // JAX has no variables of its own for rank and size. It reads Open MPI's if this one exists.

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "base/fd.hpp"
+#include "base/interfaces.hpp"
 #include "launcher/installation.hpp"
 
 namespace platoon::launcher {
@@ -32,6 +33,16 @@ link::MpiLayout layout_of(const std::vector<HostSetup>& hosts) {
     layout.hosts.push_back({name, static_cast<int>(host.placement.workers.size())});
   }
   return layout;
+}
+
+std::vector<std::string> endpoints_of(const std::vector<HostSetup>& hosts) {
+  std::vector<std::string> endpoints;
+  for (const HostSetup& host : hosts) {
+    for (const int port : host.worker_ports) {
+      endpoints.push_back(endpoint_of(host.meeting.interface.address, std::to_string(port)));
+    }
+  }
+  return endpoints;
 }
 
 }  // namespace
@@ -65,7 +76,10 @@ std::string option_for(const link::MpiUse& use) {
 
 FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts,
                                const Roster& roster)
-    : hosts_(hosts), roster_(roster), framework_(&framework_named(plan.framework.value)) {
+    : hosts_(hosts),
+      roster_(roster),
+      endpoints_(endpoints_of(hosts)),
+      framework_(&framework_named(plan.framework.value)) {
   // One worker is a job of one in any case.
   const bool has_peers = roster.workers.size() > 1;
   const link::MpiUse& use = hosts.front().mpi_use;
@@ -99,7 +113,7 @@ void FrameworkSetup::add_to(link::Start& start, int host) const {
   start.mpi.watches &= host == 0;
   if (framework_->set_variables == nullptr) return;
   for (link::WorkerSpec& spec : start.workers) {
-    WorkerSetup worker(hosts_, roster_, start, spec);
+    WorkerSetup worker(hosts_, roster_, endpoints_, start, spec);
     framework_->set_variables(worker);
   }
 }

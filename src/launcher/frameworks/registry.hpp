@@ -37,6 +37,7 @@ class FrameworkSetup {
 
   const std::vector<HostSetup>& hosts_;
   const Roster& roster_;
+  const std::vector<std::string> endpoints_;
   const Framework* framework_;
   std::string notice_;
   link::MpiSetup mpi_;

@@ -7,16 +7,10 @@ namespace platoon::launcher::frameworks {
 namespace {
 
 void set_variables(WorkerSetup& worker) {
-  std::vector<std::string> peers;
-  for (const HostSetup& host : worker.hosts()) {
-    for (const int port : host.worker_ports) {
-      peers.push_back(endpoint(host.meeting.interface.address, std::to_string(port)));
-    }
-  }
   worker.set(
       "TF_CONFIG",
       fmt::format(R"({{"cluster":{{"worker":["{}"]}},"task":{{"type":"worker","index":{}}}}})",
-                  join(peers, R"(",")"), worker.rank()));
+                  join(worker.endpoints(), R"(",")"), worker.rank()));
 }
 
 }  // namespace
