@@ -15,9 +15,6 @@ namespace platoon {
 // The same type as cudaStream_t and CUstream. Null is the legacy default stream.
 using CudaStream = CUstream_st*;
 
-template <class Array>
-using ElementOf = std::remove_pointer_t<decltype(std::data(std::declval<Array&>()))>;
-
 // Elements that an operation reads. A view: it owns nothing. In host memory it needs no alignment.
 class ConstBuffer {
  public:
@@ -30,8 +27,9 @@ class ConstBuffer {
 
   // From a span, vector, array or anything else with data() and size().
   template <class Array>
-  requires Element<ElementOf<const Array>> ConstBuffer(const Array& array)
-      : ConstBuffer(std::data(array), std::size(array), data_type_of<ElementOf<const Array>>()) {}
+  requires Element<detail::ElementOf<const Array>> ConstBuffer(const Array& array)
+      : ConstBuffer(std::data(array), std::size(array),
+                    data_type_of<detail::ElementOf<const Array>>()) {}
 
   const void* data() const { return data_; }
   std::size_t count() const { return count_; }
@@ -58,7 +56,8 @@ class Buffer : public ConstBuffer {
 
   template <class Array>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload)
-  requires(Element<ElementOf<Array>> && !std::is_const_v<ElementOf<Array>>) Buffer(Array&& array)
+  requires(Element<detail::ElementOf<Array>> && !std::is_const_v<detail::ElementOf<Array>>)
+      Buffer(Array&& array)
       : ConstBuffer(array) {}
 
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)

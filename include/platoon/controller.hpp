@@ -47,7 +47,7 @@ class PLATOON_API Controller {
   void set_interrupt_check(std::function<void()> check);
 
  private:
-  struct State;
+  struct PLATOON_INTERNAL State;
   std::unique_ptr<State> state_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#define PLATOON_API [[gnu::visibility("default")]]
+#include <platoon/detail.hpp>
 
 namespace platoon {
 

@@ -27,7 +27,7 @@ class PLATOON_API GlobalDynamics {
                 std::span<const Buffer> global, Op op);
 
  private:
-  class State;
+  class PLATOON_INTERNAL State;
   std::unique_ptr<State> state_;
 };
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <type_traits>
 
 #include <platoon/buffer.hpp>
 #include <platoon/error.hpp>
@@ -10,9 +11,7 @@
 
 namespace platoon {
 
-namespace collectives {
-class Communicator;
-}
+class Group;
 
 // How many elements belong to each rank, whose blocks lie end to end. Empty means equal blocks.
 using Counts = std::span<const std::size_t>;
@@ -28,21 +27,23 @@ using Counts = std::span<const std::size_t>;
 // returns at once and makes that stream wait, so its Error comes from a later call.
 template <class Result>
 class PLATOON_API Operations {
- public:
-  explicit Operations(std::shared_ptr<collectives::Communicator> communicator);
+  // A ConstBuffer and a Buffer. The asynchronous forms take no temporary array for one.
+  using In = std::conditional_t<std::is_void_v<Result>, ConstBuffer, detail::Lasting<ConstBuffer>>;
+  using Out = std::conditional_t<std::is_void_v<Result>, Buffer, detail::Lasting<Buffer>>;
 
+ public:
   Result barrier();
-  Result broadcast(Buffer buffer, int root);
-  Result all_reduce(Buffer buffer, Op op);
-  Result all_reduce(ConstBuffer in, Buffer out, Op op);
-  Result all_gather(ConstBuffer in, Buffer out, Counts counts = {});
-  Result reduce_scatter(ConstBuffer in, Buffer out, Op op, Counts counts = {});
-  Result all_to_all(ConstBuffer in, Buffer out, Counts in_counts = {}, Counts out_counts = {});
+  Result broadcast(Out buffer, int root);
+  Result all_reduce(Out buffer, Op op);
+  Result all_reduce(In in, Out out, Op op);
+  Result all_gather(In in, Out out, Counts counts = {});
+  Result reduce_scatter(In in, Out out, Op op, Counts counts = {});
+  Result all_to_all(In in, Out out, Counts in_counts = {}, Counts out_counts = {});
 
   // Ranks other than the root may leave `out` empty; for scatter, `in`.
-  Result reduce(ConstBuffer in, Buffer out, Op op, int root);
-  Result gather(ConstBuffer in, Buffer out, int root, Counts counts = {});
-  Result scatter(ConstBuffer in, Buffer out, int root, Counts counts = {});
+  Result reduce(In in, Out out, Op op, int root);
+  Result gather(In in, Out out, int root, Counts counts = {});
+  Result scatter(In in, Out out, int root, Counts counts = {});
 
   // One operation on many buffers, of any sizes and types. Small ones travel together.
   Result grouped_broadcast(std::span<const Buffer> buffers, int root);
@@ -54,10 +55,14 @@ class PLATOON_API Operations {
 
   // Messages from one rank to another arrive in order, and must match in count and type.
   // A send may wait for its receive, so two ranks that swap data start one side asynchronously.
-  Result send(ConstBuffer buffer, int destination);
-  Result receive(Buffer buffer, int source);
+  Result send(In buffer, int destination);
+  Result receive(Out buffer, int source);
 
- protected:
+ private:
+  friend Group;
+  friend detail::Access;
+  PLATOON_INTERNAL explicit Operations(std::shared_ptr<collectives::Communicator> communicator);
+
   std::shared_ptr<collectives::Communicator> communicator_;
 };
 
@@ -67,8 +72,6 @@ extern template class Operations<Handle>;
 // Workers that run collectives together. Copies refer to the same group. Any thread may call.
 class PLATOON_API Group : public Operations<void> {
  public:
-  using Operations::Operations;
-
   int rank() const;
   int size() const;
 
@@ -77,6 +80,10 @@ class PLATOON_API Group : public Operations<void> {
 
   // A collective. Ranks that give the same color form a group, ordered by key and then by rank.
   Group split(int color, int key = 0);
+
+ private:
+  friend detail::Access;
+  PLATOON_INTERNAL explicit Group(std::shared_ptr<collectives::Communicator> communicator);
 };
 
 }  // namespace platoon

@@ -11,11 +11,8 @@ namespace platoon {
 // until a wait has returned true or thrown.
 class PLATOON_API [[nodiscard]] Handle {
  public:
-  struct State;
-
   // A handle with no operation counts as finished.
   Handle() noexcept;
-  explicit Handle(std::unique_ptr<State> state) noexcept;
   Handle(Handle&& other) noexcept;
   Handle& operator=(Handle&& other) noexcept;
   // Leaves an unfinished operation running. While an exception unwinds, its buffers are about to go
@@ -27,6 +24,10 @@ class PLATOON_API [[nodiscard]] Handle {
   bool wait_for(std::chrono::nanoseconds timeout);
 
  private:
+  friend detail::Access;
+  struct PLATOON_INTERNAL State;
+  PLATOON_INTERNAL explicit Handle(std::unique_ptr<State> state) noexcept;
+
   std::unique_ptr<State> state_;
 };
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include <platoon/buffer.hpp>
 #include <platoon/error.hpp>
+
+namespace platoon {
+class Worker;
+}
 
 // Asynchronous training: each worker syncs with one central copy of the parameters when it likes.
 namespace platoon::param_sync {
@@ -34,12 +36,16 @@ class PLATOON_API Easgd : public Rule {
 // central += local - (local after the last sync); local = central
 class PLATOON_API Asgd : public Rule {
  public:
+  Asgd();
+  Asgd(const Asgd&) = delete;
+  ~Asgd() override;
+
   void update(std::span<const Buffer> local, std::span<const Buffer> central) override;
   void rebase(std::span<const Buffer> local) override;
 
  private:
-  std::vector<std::vector<std::byte>> memory_;
-  std::vector<Buffer> last_;
+  struct PLATOON_INTERNAL State;
+  std::unique_ptr<State> state_;
 };
 
 enum class Locking : bool { lock_free, locked };
@@ -49,9 +55,7 @@ enum class Locking : bool { lock_free, locked };
 // every call and on every worker.
 class PLATOON_API CentralParameters {
  public:
-  struct State;
-  explicit CentralParameters(std::unique_ptr<State> state);
-  ~CentralParameters();
+  CentralParameters(const CentralParameters&) = delete;
 
   // Not a collective. The first caller's values become the central ones.
   void init(std::span<const Buffer> local, std::shared_ptr<Rule> rule);
@@ -71,6 +75,11 @@ class PLATOON_API CentralParameters {
   void unlock();
 
  private:
+  friend Worker;
+  struct PLATOON_INTERNAL State;
+  PLATOON_INTERNAL explicit CentralParameters(std::unique_ptr<State> state);
+  PLATOON_INTERNAL ~CentralParameters();
+
   std::unique_ptr<State> state_;
 };
 

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <platoon/detail.hpp>
+
 namespace platoon {
 
 // On bool, sum and max are "or", product and min are "and". Integers wrap around, and their average
@@ -45,25 +47,22 @@ constexpr std::size_t size_of(DataType type) {
   return index < sizeof sizes ? sizes[index] : 0;
 }
 
-template <class T, class... Candidates>
-concept OneOf = (std::is_same_v<std::remove_cv_t<T>, Candidates> || ...);
-
 template <class T>
 concept Element = (std::is_integral_v<T> && sizeof(T) <= 8) ||
-                  OneOf<T, std::byte, Float16, BFloat16, float, double, std::complex<float>,
-                        std::complex<double>>;
+                  detail::OneOf<T, std::byte, Float16, BFloat16, float, double, std::complex<float>,
+                                std::complex<double>>;
 
 template <Element T>
 constexpr DataType data_type_of() {
-  if (OneOf<T, bool>) return DataType::boolean;
+  if (detail::OneOf<T, bool>) return DataType::boolean;
   // Whether char is signed depends on the host, and a job's hosts must agree.
-  if (OneOf<T, char, std::byte>) return DataType::uint8;
-  if (OneOf<T, Float16>) return DataType::float16;
-  if (OneOf<T, BFloat16>) return DataType::bfloat16;
-  if (OneOf<T, float>) return DataType::float32;
-  if (OneOf<T, double>) return DataType::float64;
-  if (OneOf<T, std::complex<float>>) return DataType::complex64;
-  if (OneOf<T, std::complex<double>>) return DataType::complex128;
+  if (detail::OneOf<T, char, std::byte>) return DataType::uint8;
+  if (detail::OneOf<T, Float16>) return DataType::float16;
+  if (detail::OneOf<T, BFloat16>) return DataType::bfloat16;
+  if (detail::OneOf<T, float>) return DataType::float32;
+  if (detail::OneOf<T, double>) return DataType::float64;
+  if (detail::OneOf<T, std::complex<float>>) return DataType::complex64;
+  if (detail::OneOf<T, std::complex<double>>) return DataType::complex128;
   const DataType narrowest = std::is_signed_v<T> ? DataType::int8 : DataType::uint8;
   return static_cast<DataType>(static_cast<int>(narrowest) + std::countr_zero(sizeof(T)));
 }

@@ -23,7 +23,8 @@ class PLATOON_API Worker : public Group {
   // Joins the launcher's job, and waits for the other workers to.
   // Started by hand, the process is a job of one.
   Worker();
-  // With `set_interrupt_check` in force from the start.
+  // A thread that waits in the library then calls `interrupt_check` many times a second. If that
+  // throws, the exception reaches the caller, and a collective that was cut short fails the worker.
   explicit Worker(std::function<void()> interrupt_check);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
@@ -63,13 +64,8 @@ class PLATOON_API Worker : public Group {
 
   param_sync::CentralParameters& central_parameters();
 
-  // A thread that waits in the library calls `check` many times a second. If that throws, the
-  // exception reaches the caller, and a collective that was cut short fails the worker. Set it
-  // before starting any operation.
-  void set_interrupt_check(std::function<void()> check);
-
  private:
-  struct State;
+  struct PLATOON_INTERNAL State;
   std::unique_ptr<State> state_;
 };
 

@@ -6,7 +6,7 @@
 #include <platoon/group.hpp>
 #include <platoon/handle.hpp>
 
-#include "collectives/communicator.hpp"
+#include "collectives/access.hpp"
 
 namespace platoon {
 
@@ -36,9 +36,12 @@ void Handle::wait() {
 }
 
 bool Handle::wait_for(std::chrono::nanoseconds timeout) {
-  const auto now = collectives::Clock::now();
-  const auto longest = collectives::Clock::time_point::max() - now;
-  return !state_ || state_->engine->wait(*state_->task, now + std::min(timeout, longest));
+  return !state_ || state_->engine->wait(*state_->task, collectives::deadline_after(timeout));
+}
+
+Handle detail::Access::start(collectives::Communicator& communicator, Call&& call) {
+  return Handle(std::make_unique<Handle::State>(
+      Handle::State{communicator.engine(), communicator.start(std::move(call))}));
 }
 
 namespace {
@@ -48,8 +51,7 @@ Result submit(collectives::Communicator& communicator, Call&& call) {
   if constexpr (std::is_void_v<Result>) {
     communicator.run(call);
   } else {
-    return Handle(std::make_unique<Handle::State>(
-        Handle::State{communicator.engine(), communicator.start(std::move(call))}));
+    return detail::Access::start(communicator, std::move(call));
   }
 }
 
@@ -78,37 +80,36 @@ Result Operations<Result>::barrier() {
 }
 
 template <class Result>
-Result Operations<Result>::broadcast(Buffer buffer, int root) {
+Result Operations<Result>::broadcast(Out buffer, int root) {
   return submit<Result>(*communicator_,
                         {.kind = Kind::broadcast, .in = buffer, .out = buffer, .root = root});
 }
 
 template <class Result>
-Result Operations<Result>::all_reduce(Buffer buffer, Op op) {
+Result Operations<Result>::all_reduce(Out buffer, Op op) {
   return all_reduce(buffer, buffer, op);
 }
 
 template <class Result>
-Result Operations<Result>::all_reduce(ConstBuffer in, Buffer out, Op op) {
+Result Operations<Result>::all_reduce(In in, Out out, Op op) {
   return submit<Result>(*communicator_, {.kind = Kind::all_reduce, .in = in, .out = out, .op = op});
 }
 
 template <class Result>
-Result Operations<Result>::all_gather(ConstBuffer in, Buffer out, Counts counts) {
+Result Operations<Result>::all_gather(In in, Out out, Counts counts) {
   return submit<Result>(
       *communicator_, {.kind = Kind::all_gather, .in = in, .out = out, .out_counts = copy(counts)});
 }
 
 template <class Result>
-Result Operations<Result>::reduce_scatter(ConstBuffer in, Buffer out, Op op, Counts counts) {
+Result Operations<Result>::reduce_scatter(In in, Out out, Op op, Counts counts) {
   return submit<Result>(
       *communicator_,
       {.kind = Kind::reduce_scatter, .in = in, .out = out, .op = op, .in_counts = copy(counts)});
 }
 
 template <class Result>
-Result Operations<Result>::all_to_all(ConstBuffer in, Buffer out, Counts in_counts,
-                                      Counts out_counts) {
+Result Operations<Result>::all_to_all(In in, Out out, Counts in_counts, Counts out_counts) {
   return submit<Result>(*communicator_, {.kind = Kind::all_to_all,
                                          .in = in,
                                          .out = out,
@@ -117,20 +118,20 @@ Result Operations<Result>::all_to_all(ConstBuffer in, Buffer out, Counts in_coun
 }
 
 template <class Result>
-Result Operations<Result>::reduce(ConstBuffer in, Buffer out, Op op, int root) {
+Result Operations<Result>::reduce(In in, Out out, Op op, int root) {
   return submit<Result>(*communicator_,
                         {.kind = Kind::reduce, .in = in, .out = out, .op = op, .root = root});
 }
 
 template <class Result>
-Result Operations<Result>::gather(ConstBuffer in, Buffer out, int root, Counts counts) {
+Result Operations<Result>::gather(In in, Out out, int root, Counts counts) {
   return submit<Result>(
       *communicator_,
       {.kind = Kind::gather, .in = in, .out = out, .root = root, .out_counts = copy(counts)});
 }
 
 template <class Result>
-Result Operations<Result>::scatter(ConstBuffer in, Buffer out, int root, Counts counts) {
+Result Operations<Result>::scatter(In in, Out out, int root, Counts counts) {
   return submit<Result>(
       *communicator_,
       {.kind = Kind::scatter, .in = in, .out = out, .root = root, .in_counts = copy(counts)});
@@ -165,17 +166,20 @@ Result Operations<Result>::grouped_reduce_scatter(std::span<const ConstBuffer> i
 }
 
 template <class Result>
-Result Operations<Result>::send(ConstBuffer buffer, int destination) {
+Result Operations<Result>::send(In buffer, int destination) {
   return submit<Result>(*communicator_, {.kind = Kind::send, .in = buffer, .root = destination});
 }
 
 template <class Result>
-Result Operations<Result>::receive(Buffer buffer, int source) {
+Result Operations<Result>::receive(Out buffer, int source) {
   return submit<Result>(*communicator_, {.kind = Kind::receive, .in = buffer, .root = source});
 }
 
 template class Operations<void>;
 template class Operations<Handle>;
+
+Group::Group(std::shared_ptr<collectives::Communicator> communicator)
+    : Operations(std::move(communicator)) {}
 
 int Group::rank() const { return communicator_->rank(); }
 int Group::size() const { return communicator_->size(); }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include <platoon/types.hpp>
+#include <platoon/detail.hpp>
 
 #include "base/wire.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 template <class Body>
 constexpr bool kIsFromUserController =
-    OneOf<Body, NextAsk, Respond, GiveUp, OpenBatches, SendBatch, CloseBatches>;
+    detail::OneOf<Body, NextAsk, Respond, GiveUp, OpenBatches, SendBatch, CloseBatches>;
 
 }  // namespace
 
@@ -53,7 +53,8 @@ Answers Registry::handle(const std::string& peer, std::string_view request, Payl
       std::move(payload)};
   return std::visit(
       [&]<class Body>(const Body& body) {
-        if (!OneOf<Body, Join, Withdraw> && kIsFromUserController<Body> != is_user_controller) {
+        if (!detail::OneOf<Body, Join, Withdraw> &&
+            kIsFromUserController<Body> != is_user_controller) {
           return refuse(peer, is_user_controller ? "only a worker may ask for this"
                                                  : "only the job's controller may ask for this");
         }

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 #include <platoon/global_dynamics.hpp>
 
-#include "collectives/communicator.hpp"
+#include "collectives/access.hpp"
 #include "worker/packing.hpp"
 #include "worker/updates.hpp"
 
@@ -49,7 +49,7 @@ class GlobalDynamics::State : public Group {
   static bool is_on_gpu(std::span<const Buffer> buffers) {
     return !buffers.empty() && buffers[0].is_on_gpu();
   }
-  collectives::Engine& engine() { return *communicator_->engine(); }
+  collectives::Engine& engine() { return *detail::Access::engine_of(*this); }
   collectives::gpu::LocalWork& gpu() {
     if (!gpu_) gpu_ = collectives::gpu::make_local_work(engine());
     return *gpu_;

@@ -1,5 +1,8 @@
 // The rules that come with the library.
 
+#include <cstddef>
+#include <vector>
+
 #include <platoon/param_sync.hpp>
 
 #include "worker/updates.hpp"
@@ -10,20 +13,30 @@ void Easgd::update(std::span<const Buffer> local, std::span<const Buffer> centra
   worker::update(worker::Step::elastic, {local, central}, alpha);
 }
 
+// The local parameters after the last sync.
+struct Asgd::State {
+  std::vector<std::vector<std::byte>> memory;
+  std::vector<Buffer> last;
+};
+
+Asgd::Asgd() : state_(std::make_unique<State>()) {}
+Asgd::~Asgd() = default;
+
 void Asgd::update(std::span<const Buffer> local, std::span<const Buffer> central) {
-  if (last_.empty()) rebase(central);
-  worker::update(worker::Step::catch_up, {local, central, last_});
+  if (state_->last.empty()) rebase(central);
+  worker::update(worker::Step::catch_up, {local, central, state_->last});
 }
 
 void Asgd::rebase(std::span<const Buffer> local) {
-  memory_.resize(local.size());
-  last_.clear();
+  auto& [memory, last] = *state_;
+  memory.resize(local.size());
+  last.clear();
   for (const Buffer& buffer : local) {
     if (buffer.is_on_gpu()) throw Error("a Rule's buffers must be in host memory");
     const auto* const bytes = static_cast<const std::byte*>(buffer.data());
-    std::vector<std::byte>& copy = memory_[last_.size()];
+    std::vector<std::byte>& copy = memory[last.size()];
     copy.assign(bytes, bytes + buffer.bytes());
-    last_.emplace_back(copy.data(), buffer.count(), buffer.type());
+    last.emplace_back(copy.data(), buffer.count(), buffer.type());
   }
 }
 

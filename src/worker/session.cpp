@@ -1,19 +1,8 @@
 #include "worker/session.hpp"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 namespace platoon::worker {
-
-Clock::time_point deadline_after(std::chrono::nanoseconds timeout) {
-  const Clock::time_point now = Clock::now();
-  return now + std::min(timeout, Clock::time_point::max() - now);
-}
-
-void Session::set_interrupt_check(std::function<void()> check) {
-  interrupt_check_ = marking_interrupts(std::move(check));
-}
 
 controller::Response Session::call(controller::RequestBody body, const controller::Payload& payload,
                                    Clock::time_point deadline,

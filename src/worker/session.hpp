@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -12,19 +11,19 @@
 namespace platoon::worker {
 
 using collectives::Clock;
-
-Clock::time_point deadline_after(std::chrono::nanoseconds timeout);
+using collectives::deadline_after;
 
 // What a Worker's calls share, other than the collectives: the job, and how they wait and fail.
 // Their failures, unlike a collective's, leave the worker usable.
 class Session {
  public:
-  explicit Session(std::shared_ptr<collectives::Engine> engine) : engine_(std::move(engine)) {}
+  Session(std::shared_ptr<collectives::Engine> engine, std::function<void()> interrupt_check)
+      : engine_(std::move(engine)),
+        interrupt_check_(marking_interrupts(std::move(interrupt_check))) {}
 
   const std::shared_ptr<collectives::Engine>& engine() const { return engine_; }
   const collectives::Roster& roster() const { return engine_->context().roster; }
   Job& job() const { return static_cast<Job&>(*engine_->context().job); }
-  void set_interrupt_check(std::function<void()> check);
 
   // Turns any failure into an Error that names `deed`, the rank and its host.
   auto attempt(std::string_view deed, const auto& work) const {
@@ -41,7 +40,7 @@ class Session {
   std::string failed(std::string_view deed) const;
 
   std::shared_ptr<collectives::Engine> engine_;
-  std::function<void()> interrupt_check_ = [] {};
+  const std::function<void()> interrupt_check_;
 };
 
 }  // namespace platoon::worker

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <platoon/worker.hpp>
 
-#include "collectives/communicator.hpp"
+#include "collectives/access.hpp"
 #include "worker/batch_layout.hpp"
 #include "worker/central_parameters.hpp"
 #include "worker/launched_job.hpp"
@@ -35,7 +35,8 @@ std::string too_late(std::string_view awaited, std::chrono::duration<double> tim
 }  // namespace
 
 struct Worker::State {
-  explicit State(const std::shared_ptr<collectives::Engine>& engine) : session(engine) {}
+  State(const Group& world, const std::function<void()>& interrupt_check)
+      : session(detail::Access::engine_of(world), interrupt_check) {}
 
   controller::Response take_batch(collectives::Clock::time_point deadline) {
     const bool is_child = session.engine()->in_forked_child();
@@ -66,28 +67,28 @@ struct Worker::State {
 Worker::Worker() : Worker(nullptr) {}
 
 Worker::Worker(std::function<void()> interrupt_check)
-    : Group(join_job(interrupt_check)), state_(std::make_unique<State>(communicator_->engine())) {
-  set_interrupt_check(std::move(interrupt_check));
+    : Group(detail::Access::group_of(join_job(interrupt_check))),
+      state_(std::make_unique<State>(*this, interrupt_check)) {
+  // From here on nothing stands between the engine and the caller, so the check goes unmarked.
+  state_->session.engine()->set_interrupt_check(std::move(interrupt_check));
 }
 
 Worker::~Worker() { close(); }
 
-void Worker::close() { communicator_->engine()->close(); }
+void Worker::close() { state_->session.engine()->close(); }
 
 int Worker::global_rank() const { return rank(); }
 
 int Worker::global_size() const { return size(); }
 
-int Worker::local_rank() const {
-  return communicator_->engine()->context().roster.local_rank(rank());
-}
+int Worker::local_rank() const { return state_->session.roster().local_rank(rank()); }
 
-int Worker::local_size() const { return communicator_->engine()->context().roster.local_size(); }
+int Worker::local_size() const { return state_->session.roster().local_size(); }
 
 int Worker::device_index() const { return worker::device_index(); }
 
 std::shared_ptr<void> Worker::allocate(std::size_t count, DataType type) {
-  collectives::Engine& engine = *communicator_->engine();
+  collectives::Engine& engine = *state_->session.engine();
   engine.check_process();
   try {
     const std::size_t element = size_of(type);
@@ -102,7 +103,7 @@ std::shared_ptr<void> Worker::allocate(std::size_t count, DataType type) {
 }
 
 Group Worker::group(std::span<const int> ranks) {
-  return Group(state_->subgroups.form({ranks.begin(), ranks.end()}));
+  return detail::Access::group_of(state_->subgroups.form({ranks.begin(), ranks.end()}));
 }
 
 std::string Worker::request(std::string_view name, std::string_view info,
@@ -128,10 +129,5 @@ std::optional<Minibatch> Worker::receive_minibatch(std::chrono::nanoseconds time
 }
 
 param_sync::CentralParameters& Worker::central_parameters() { return state_->central; }
-
-void Worker::set_interrupt_check(std::function<void()> check) {
-  state_->session.set_interrupt_check(check);
-  communicator_->engine()->set_interrupt_check(std::move(check));
-}
 
 }  // namespace platoon

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "collectives/communicator.hpp"
+#include "collectives/access.hpp"
 #include "collectives/cuda/user_stream.hpp"
 #include "unit/collectives/sweep.hpp"
 #include "worker/launched_job.hpp"
@@ -30,9 +30,11 @@ using Value = std::uint32_t;
 class TunedWorker : public Group {
  public:
   explicit TunedWorker(const Tuning& sizes)
-      : Group(collectives::Communicator::join(worker::join_launched_job(), sizes)), tuning(sizes) {}
+      : Group(detail::Access::group_of(
+            collectives::Communicator::join(worker::join_launched_job(), sizes))),
+        tuning(sizes) {}
   TunedWorker(const TunedWorker&) = delete;
-  ~TunedWorker() { communicator_->engine()->close(); }
+  ~TunedWorker() { detail::Access::engine_of(*this)->close(); }
 
   // It outlives the scenario, whose operations may still be running.
   Buffer make_buffer(std::size_t count) {

@@ -128,6 +128,11 @@ def test_the_library_exports_only_its_own_names(build_dir):
     assert [name for name in names if not own.match(name)] == []
 
 
+def test_the_library_exports_nothing_private(build_dir):
+    names = run("nm", "--dynamic", "--defined-only", "--demangle", build_dir / "lib/libplatoon.so")
+    assert re.findall(r".*(?:::State|::Access|::collectives::|::worker::).*", names) == []
+
+
 @pytest.mark.parametrize("binary", ["lib/libplatoon.so", "bin/platoon-launcher"])
 def test_ucx_cuda_and_nccl_are_not_linked(build_dir, binary):
     libraries = [line.split()[0] for line in run("ldd", build_dir / binary).splitlines()]

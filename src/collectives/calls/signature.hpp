@@ -53,7 +53,9 @@ constexpr bool has_root(Kind kind) {
   return kind == Kind::broadcast || kind == Kind::reduce || kind == Kind::gather ||
          kind == Kind::scatter;
 }
-constexpr bool is_complex(DataType type) { return type >= DataType::complex64; }
+constexpr bool is_complex(DataType type) {
+  return type == DataType::complex64 || type == DataType::complex128;
+}
 constexpr bool is_transfer(Kind kind) { return kind == Kind::send || kind == Kind::receive; }
 
 constexpr bool is_uneven_all_to_all(const Signature& signature) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -13,6 +14,12 @@
 namespace platoon::collectives {
 
 using Clock = std::chrono::steady_clock;
+
+// The longest timeout never passes.
+inline Clock::time_point deadline_after(std::chrono::nanoseconds timeout) {
+  const Clock::time_point now = Clock::now();
+  return now + std::min(timeout, Clock::time_point::max() - now);
+}
 
 // What the collectives need from the job around them: set-up and news of failure, never data.
 // Any thread may call any method. Failures throw a std::exception with a complete message.

@@ -61,7 +61,7 @@ PLATOON_KERNEL_CODE void copy_body(Thread& thread, const CopyArguments& argument
 }
 
 template <class T>
-inline constexpr bool kIsHalf = OneOf<T, Float16, BFloat16>;
+inline constexpr bool kIsHalf = detail::OneOf<T, Float16, BFloat16>;
 
 template <class T, class Thread>
 PLATOON_KERNEL_CODE auto value_of(Thread& thread, T element) {

@@ -12,7 +12,7 @@ template <class T>
 auto load_element(const std::byte* array, std::size_t index) {
   T element;
   std::memcpy(&element, array + index * sizeof(T), sizeof(T));
-  if constexpr (OneOf<T, Float16, BFloat16>) {
+  if constexpr (detail::OneOf<T, Float16, BFloat16>) {
     return to_float(element);
   } else {
     return element;
@@ -22,9 +22,9 @@ auto load_element(const std::byte* array, std::size_t index) {
 template <class T>
 void store_element(std::byte* array, std::size_t index, auto value) {
   T element;
-  if constexpr (OneOf<T, Float16>) {
+  if constexpr (detail::OneOf<T, Float16>) {
     element = to_float16(value);
-  } else if constexpr (OneOf<T, BFloat16>) {
+  } else if constexpr (detail::OneOf<T, BFloat16>) {
     element = to_bfloat16(value);
   } else {
     element = value;

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "collectives/communicator.hpp"
+#include "collectives/access.hpp"
 
 namespace platoon::testing {
 
@@ -81,7 +81,7 @@ std::vector<std::string> ThreadJob::run(const Body& body,
           collectives::Communicator::join(std::make_unique<View>(*this, rank), tuning_);
       joined.arrive_and_wait();
       try {
-        Group group(world);
+        Group group = detail::Access::group_of(world);
         body(group, *world->engine());
       } catch (const std::exception& error) {
         errors[rank] = error.what();
