@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import channel, param_sync, training, util
+    from . import channel, collectives, param_sync, training, util
     from .channel import Controller, Worker
 
-__all__ = ["Controller", "Worker", "channel", "param_sync", "training", "util"]
+__all__ = ["Controller", "Worker", "channel", "collectives", "param_sync", "training", "util"]
 
 
 # Loaded on first use, so that the commands start without NumPy.

@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 from . import _native
 from ._arrays import Loan
-from .collectives import Handle, conclude
+from .collectives import Handle, _conclude
 from .util import PlatoonError
 
 # Each pending future has a thread, because its callbacks may wait for a later one.
@@ -100,7 +100,7 @@ class _StreamWork(Work):
 
 def on_host(started: _native.Handle | None, loan: Loan, outputs: list[Any]) -> Work:
     """For an operation that the CPU waits for. With `started` None, it has ended."""
-    return Work(outputs, conclude(started, loan, None)).keep_until_claimed()
+    return Work(outputs, _conclude(started, loan, None)).keep_until_claimed()
 
 
 @functools.cache

@@ -81,7 +81,7 @@ class Handle:
                     cls._started.rotate(-1)
 
 
-def conclude(started: _native.Handle | None, loan: Loan, result: Array) -> Any:
+def _conclude(started: _native.Handle | None, loan: Loan, result: Array) -> Any:
     """The result of an operation that has ended, or else its Handle."""
     if started is None:
         loan.end()
@@ -103,7 +103,7 @@ class Operations(Generic[Result]):
         self._operations = operations
 
     def _done(self, started: _native.Handle | None, loan: Loan, result: Array = None) -> Result:
-        outcome: Result = conclude(started, loan, result)
+        outcome: Result = _conclude(started, loan, result)
         return outcome
 
     def _joined(self, src: Array, counts: Counts) -> Array:

@@ -1,5 +1,7 @@
 """Platoon's exceptions."""
 
+__all__ = ["EndOfData", "PlatoonError"]
+
 
 class PlatoonError(Exception):
     """A failure of the job, of the controller, or of an operation between workers."""
