@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from support.hosts import Cluster
+from support.launcher import peak_megabytes_in
 
 ROOT = Path(__file__).parent.parent
 
@@ -24,7 +25,7 @@ FLOOD = f"yes {'x' * 79} | head -c 1000000000"
 # The worker's ancestors are the agent, the keeper, the job process and the front end.
 NOTE_PEAKS = """
 parent() { cut -d' ' -f4 /proc/$1/stat; }; job=$(parent $(parent $PPID))
-awk '/VmHWM/ { print $2 }' /proc/$job/status /proc/$(parent $job)/status > peaks
+cat /proc/$job/status /proc/$(parent $job)/status > statuses
 """
 
 
@@ -61,7 +62,7 @@ def megabytes_per_second(command: list[str], folder: str) -> float:
 
 def peak_megabytes(command: list[str], folder: str) -> float:
     run(command, FLOOD + NOTE_PEAKS, folder)
-    return sum(map(int, Path(folder, "peaks").read_text().split())) * 1024 / 10**6
+    return peak_megabytes_in(Path(folder, "statuses").read_text())
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.hosts import Cluster, run
+from support.launcher import peak_megabytes_in, status_of
 from support.networks import fix_neighbours
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -133,18 +134,13 @@ def many_hosts(bench: Bench) -> None:
     )
 
 
-def peak_megabytes(pid: str) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
 def scale(bench: Bench) -> None:
     hosts = bench.hosts(200)
     print(f"Hosts x {PER_HOST} workers")
     bench.race({f"{count} hosts": Contender(bench.platoon(hosts[:count])) for count in (20, 200)})
     with bench.idle_job(hosts) as front_end:
-        processes = [str(front_end), *run("pgrep", "-P", front_end).split()]
-        print(f"  the launcher's peak with 200: {sum(map(peak_megabytes, processes)):.0f} MB")
+        statuses = status_of(front_end, *run("pgrep", "-P", front_end).split())
+        print(f"  the launcher's peak with 200: {peak_megabytes_in(statuses):.0f} MB")
 
 
 def idle(bench: Bench) -> None:

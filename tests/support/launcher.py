@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import subprocess
 import sys
@@ -111,6 +112,11 @@ class Launcher:
             process.wait()
 
 
+def python(script):
+    """The end of a command line whose workers run `script`."""
+    return ["--", "python3", "-c", script]
+
+
 def wait_until_gone(pids):
     """Waits for processes that are not this one's children."""
     deadline = time.monotonic() + PATIENCE
@@ -126,6 +132,17 @@ def wait_until_gone(pids):
 
 def still_running(pids):
     return [pid for pid in pids if Path(f"/proc/{pid}/exe").exists()]
+
+
+def status_of(*pids):
+    return "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+
+
+def peak_megabytes_in(statuses):
+    """The sum of the peaks of resident memory, from the text of /proc/PID/status files."""
+    peaks = re.findall(r"VmHWM:\s*(\d+)", statuses)
+    assert peaks, statuses
+    return sum(map(int, peaks)) * 1024 / 1e6
 
 
 def parent_of(pid):

@@ -6,11 +6,7 @@ import signal
 
 import pytest
 
-from support.launcher import parent_of
-
-
-def python(script):
-    return ["--", "python3", "-c", script]
+from support.launcher import parent_of, python
 
 
 def report_of(result):

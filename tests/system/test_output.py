@@ -5,22 +5,16 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from support.launcher import parent_of, wait_until_gone
-
-
-def python(script):
-    return ["--", "python3", "-c", script]
+from support.launcher import parent_of, peak_megabytes_in, python, status_of, wait_until_gone
 
 
 def peak_megabytes(worker):
     """Of the launcher: its job process and its front end."""
     job_process = parent_of(parent_of(parent_of(worker)))
-    statuses = (Path(f"/proc/{pid}/status") for pid in (job_process, parent_of(job_process)))
-    return sum(int(re.search(r"VmHWM:\s*(\d+)", path.read_text())[1]) for path in statuses) / 1000
+    return peak_megabytes_in(status_of(job_process, parent_of(job_process)))
 
 
 def test_each_stream_keeps_to_its_own_and_platoon_speaks_on_standard_error(launcher):
