@@ -1,21 +1,15 @@
 #include "worker/solo_job.hpp"
 
-#include <sys/utsname.h>
-
 #include <map>
 #include <mutex>
+
+#include "base/environment.hpp"
 
 namespace platoon::worker {
 namespace {
 
 class SoloJob final : public Job {
  public:
-  SoloJob() {
-    utsname system{};
-    ::uname(&system);
-    hosts_.push_back({system.nodename, 1});
-  }
-
   int rank() const override { return 0; }
   const std::vector<Host>& hosts() const override { return hosts_; }
   std::string network_interface() const override { return {}; }
@@ -49,7 +43,7 @@ class SoloJob final : public Job {
   void record_activity() override {}
 
  private:
-  std::vector<Host> hosts_;
+  const std::vector<Host> hosts_{{this_host_name(), 1}};
   std::mutex mutex_;
   std::map<std::string, std::string> store_;
   std::map<std::string, Fd> half_claimed_;
