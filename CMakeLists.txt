@@ -25,6 +25,7 @@ if(NOT SKBUILD)
   add_subdirectory(examples)
 endif()
 
+add_subdirectory(share)
 include(cmake/Install.cmake)
 
 if(PLATOON_BUILD_TESTS)

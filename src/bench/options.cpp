@@ -13,27 +13,9 @@
 namespace platoon::bench {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: platoon bench [run's options] [-- options]
-
-Times collectives on the job's workers, and checks their results.
-
-  -o, --operation NAME,...  all_reduce (the default), broadcast, all_gather, reduce_scatter,
-                            all_to_all, reduce, gather or scatter
-  -b, --min-bytes SIZE      the first size, such as 8 (the default), 4K, 16M or 1G
-  -e, --max-bytes SIZE      the last size (64M)
-  -f, --factor N            from one size to the next (2)
-  -d, --type NAME           float32 (the default), float16, bfloat16, float64, int8 to int64,
-                            or uint8 to uint64
-  -t, --milliseconds N      about how long to time each size (100)
-      --allocate            use buffers from Worker::allocate
-      --gpu                 use buffers on each worker's GPU
-      --in-place            all_reduce with one buffer as input and output
-      --grouped N           make grouped calls, on N buffers of each size
-      --json                print one JSON object for each size
-  -h, --help
-
-A size is that of the larger of a rank's two buffers. `platoon run --help` lists run's options.
-)";
+// `platoon bench` explains the options, from the table in config/help/bench_options.cpp.
+constexpr std::string_view kUsage =
+    "Times collectives as a worker of a job. `platoon bench --help` lists the options.\n";
 
 // In the order of their enumerations.
 constexpr std::array kOperations = {"all_reduce", "broadcast", "all_gather", "reduce_scatter",

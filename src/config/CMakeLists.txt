@@ -14,6 +14,7 @@ platoon_module(config
           device_list.cpp environment.cpp files.cpp host_list.cpp hostfile.cpp ini.cpp layers.cpp
           load.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp rc_files.cpp
           roster.cpp words.cpp
+          help/bench_options.cpp help/pages.cpp help/screens.cpp help/suggestions.cpp
           schedulers/allocation.cpp schedulers/kubeflow.cpp schedulers/lsf.cpp schedulers/pbs.cpp
           schedulers/slurm.cpp
   PUBLIC platoon_base

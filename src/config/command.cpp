@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "config/device_list.hpp"
 #include "config/error.hpp"
+#include "config/help/suggestions.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
 
@@ -57,22 +58,13 @@ void check_experiment(const std::string& name) {
                               quote(base_name(name.substr(0, name.size() - suffix.size())))));
     }
   }
-  const bool is_python = name.ends_with(".py");
-  if (is_python || name.ends_with(".sh") || is_interpreter(name) || base_name(name) != name) {
+  if (is_named_like_a_program(name)) {
     throw Error(fmt::format(
         "{} is not the name of an experiment in this folder; to run a program, put -- before it: "
         "platoon-launcher [options] -- {}{} ...",
-        quote(name), is_python ? "python " : "", printable(name)));
+        quote(name), name.ends_with(".py") ? "python " : "", printable(name)));
   }
   if (!is_job_name(name)) throw Error(fmt::format("{} cannot name an experiment", quote(name)));
-}
-
-[[noreturn]] void reject_unknown_option(const std::string& option) {
-  const std::string meant = nearest_option(option);
-  throw Error(fmt::format("unknown option {}; {}", quote(option),
-                          meant.empty() ? "see --help, and give the workers' own options with -w "
-                                          "or after -- PROGRAM"
-                                        : fmt::format("did you mean {}?", meant)));
 }
 
 [[noreturn]] void reject_extra_operands(const std::vector<std::string>& operands) {
@@ -103,7 +95,10 @@ Command read_command(const CommandLine& line, bool may_be_empty) {
   // A forgotten -- comes first, since it explains the other mistakes.
   if (!line.operands.empty() && !line.after_dashes) check_experiment(line.operands.front());
   for (const std::string& operand : line.operands) check_not_assignment(operand);
-  if (!line.unknown_option.empty()) reject_unknown_option(line.unknown_option);
+  if (!line.unknown_option.empty()) {
+    reject_option(line.unknown_option, options(),
+                  "see --help, and give the workers' own options with -w or after -- PROGRAM");
+  }
 
   Command command;
   if (line.after_dashes) {
@@ -131,6 +126,11 @@ Command read_command(const CommandLine& line, bool may_be_empty) {
       command.controller_arguments.push_back(std::move(word));
   }
   return command;
+}
+
+bool is_named_like_a_program(const std::string& word) {
+  return word.ends_with(".py") || word.ends_with(".sh") || is_interpreter(word) ||
+         base_name(word) != word;
 }
 
 std::string default_name(const Command& command) {

@@ -10,6 +10,9 @@ namespace platoon::config {
 // What the workers run. Throws Error, with the likely fix, for an argument that has no place.
 Command read_command(const CommandLine& line, bool may_be_empty);
 
+// Whether `word` is a script, an interpreter or a path, and so cannot be an experiment.
+bool is_named_like_a_program(const std::string& word);
+
 // The job's name without --name.
 std::string default_name(const Command& command);
 

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "config/error.hpp"
+#include "config/help/suggestions.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
@@ -27,14 +28,6 @@ constexpr int kStyle = po::command_line_style::unix_style &
 
 std::string_view before_equals(std::string_view token) { return token.substr(0, token.find('=')); }
 
-const Option* option_spelled(std::string_view flag, Known known) {
-  if (flag.starts_with("--")) return find_option(flag.substr(2), known);
-  for (const Option& option : known) {
-    if (flag.size() == 2 && flag[0] == '-' && flag[1] == option.letter) return &option;
-  }
-  return nullptr;
-}
-
 po::options_description describe_options(Known known) {
   po::options_description description;
   for (const Option& option : known) {
@@ -49,8 +42,10 @@ po::options_description describe_options(Known known) {
 
 // Whether `flag` is a slip like -name or mpirun's -np, and not a letter with its value attached.
 bool is_one_dash_word(std::string_view flag, Known known) {
-  return flag.size() > 2 && flag.starts_with('-') &&
-         (flag == "-np" || flag[1] == 'h' || find_option(flag.substr(1), known) != nullptr);
+  if (flag.size() <= 2 || !flag.starts_with('-')) return false;
+  const Option* letter = option_spelled(flag.substr(0, 2), known);
+  return (letter != nullptr && letter->takes == Option::Takes::nothing) ||
+         find_option(flag.substr(1), known) != nullptr || is_foreign_option(flag, known);
 }
 
 // What people type and Boost misreads: -n=4, an empty value after =, a value of -w that looks like
@@ -157,19 +152,6 @@ CommandLine parse_command_line(const std::vector<std::string>& arguments, Known 
     }
   }
   return line;
-}
-
-std::string nearest_option(std::string_view typed, Known known) {
-  if (typed == "-np" && option_spelled("-n", known) != nullptr) return "-n";
-  typed.remove_prefix(std::min(typed.find_first_not_of('-'), typed.size()));
-  std::vector<std::string> names;
-  for (const Option& option : known) {
-    if (to_lower(typed) == to_lower({&option.letter, 1})) return {'-', option.letter};
-    names.emplace_back(option.name);
-    if (option.has_no_form()) names.push_back(std::string(kNo).append(option.name));
-  }
-  const std::string name = nearest(typed, names);
-  return name.empty() ? "" : "--" + name;
 }
 
 }  // namespace platoon::config

@@ -32,7 +32,4 @@ struct CommandLine {
 CommandLine parse_command_line(const std::vector<std::string>& arguments,
                                std::span<const Option> known = options());
 
-// The option that `typed`, with its dashes, was probably meant to be; or nothing.
-std::string nearest_option(std::string_view typed, std::span<const Option> known = options());
-
 }  // namespace platoon::config

@@ -34,6 +34,4 @@ Request load(const Context& context, const Warn& warn);
 // Throws Error.
 Host with_login_devices(Host host, const std::string& value);
 
-std::string usage();
-
 }  // namespace platoon::config

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/interfaces.hpp"
 #include "base/text.hpp"
@@ -47,22 +47,18 @@ std::optional<int> as_rank(const Word& word, const Context&) { return parse_rank
 
 bool as_switch(const Word& word, const Context&) { return parse_switch(word); }
 
-std::string one_of(const Word& word, const std::vector<std::string>& choices) {
+constexpr std::string_view kBindings[] = {"auto", "none"};
+constexpr std::string_view kGpuPaths[] = {"auto", "ipc", "ipc-cpu", "nccl"};
+constexpr std::string_view kFrameworks[] = {"auto",    "none",  "jax",    "tensorflow",
+                                            "horovod", "mpich", "openmpi"};
+
+template <const auto& choices>
+std::string as_one_of(const Word& word, const Context&) {
   std::string choice = to_lower(word.text);
-  if (std::find(choices.begin(), choices.end(), choice) == choices.end()) {
-    reject(word, fmt::format("is not one of {}", join(choices, ", ")));
+  if (std::ranges::count(choices, choice) == 0) {
+    reject(word, fmt::format("is not one of {}", fmt::join(choices, ", ")));
   }
   return choice;
-}
-
-std::string as_binding(const Word& word, const Context&) { return one_of(word, {"auto", "none"}); }
-
-std::string as_gpu_path(const Word& word, const Context&) {
-  return one_of(word, {"auto", "ipc", "ipc-cpu", "nccl"});
-}
-
-std::string as_framework(const Word& word, const Context&) {
-  return one_of(word, {"auto", "none", "jax", "tensorflow", "horovod", "mpich", "openmpi"});
 }
 
 std::string as_accelerator(const Word& word, const Context&) {
@@ -124,10 +120,10 @@ constexpr Field field() {
 using enum Option::Takes;
 using enum Option::Scope;
 
-// A row with a field is all that an option needs to be read from every layer, listed by --help
-// and shown by a dry run.
+// A row with a field is all that an option needs to be read from every layer, shown by a dry
+// run, completed by the shells, and listed by --help and the manual.
 constexpr Option kOptions[] = {
-    {"hosts", 'H', list, lasting, "HOST...", "[user@]name[:workers], n[01-16], ssh://name:port"},
+    {"hosts", 'H', list, lasting, "HOST...", "As in a,b or user@a:4 or n[01-16] (this host)"},
     {"hostfile", 0, one, lasting, "FILE", "Hosts from an MPI, Horovod or PBS hostfile"},
     {"exclude", 0, list, lasting, "HOST...", "Leave these hosts out"},
     {"devices", 'D', list, once, "DEVICE...", "One worker each: cuda0, cuda[0-3] (every GPU)"},
@@ -140,9 +136,9 @@ constexpr Option kOptions[] = {
     {"isolate-devices", 0, nothing, lasting, "", "Each worker sees its own GPU alone",
      field<&Plan::isolate_devices, as_switch>()},
     {"bind", 0, one, lasting, "auto|none", "Bind workers to the cores near their GPU (auto)",
-     field<&Plan::bind, as_binding>()},
+     field<&Plan::bind, as_one_of<kBindings>>(), kBindings},
     {"gpu-path", 0, one, lasting, "WAY", "GPU collectives in a host: ipc, ipc-cpu or nccl (auto)",
-     field<&Plan::gpu_path, as_gpu_path>()},
+     field<&Plan::gpu_path, as_one_of<kGpuPaths>>(), kGpuPaths},
     {"worker-args", 'w', arguments, once, "ARGS", "The workers' arguments, as one string"},
     {"controller", 0, one, once, "PROGRAM", "Your controller (EXPERIMENT_controller)"},
     {"controller-args", 'c', arguments, once, "ARGS", "The controller's arguments, as one string"},
@@ -150,7 +146,7 @@ constexpr Option kOptions[] = {
     {"python", 0, one, lasting, "PROGRAM", "What runs EXPERIMENT_worker.py (python3)",
      field<&Plan::python, as_text>()},
     {"framework", 0, one, lasting, "NAME", "jax, tensorflow, horovod, mpich, openmpi, none (auto)",
-     field<&Plan::framework, as_framework>()},
+     field<&Plan::framework, as_one_of<kFrameworks>>(), kFrameworks},
     {"workdir", 0, one, lasting, "DIR", "The workers' folder on each host (this one)",
      field<&Plan::workdir, as_path_on_each_host>()},
     {"sync", 0, nothing, lasting, "", "Copy this folder to each host's workdir",
@@ -183,28 +179,13 @@ constexpr Option kOptions[] = {
      field<&Plan::quiet, as_switch>()},
     {"stdin", 0, one, once, "RANK", "Give standard input to this rank, as for pdb",
      field<&Plan::input_rank, as_rank>()},
-    {"detach", 0, nothing, once, "", "Return once the workers run; the job outlives logout",
+    {"detach", 0, nothing, once, "", "Return once running; the job outlives logout",
      field<&Plan::detach, as_switch>()},
     {"dry-run", 0, nothing, once, "", "Print the plan and its sources; start nothing"},
     {"json", 0, nothing, once, "", "With --dry-run, print JSON"},
-    {"help", 'h', nothing, once, "", "Print this help"},
+    {"help", 'h', nothing, once, "", "Print a short help"},
     {"version", 0, nothing, once, "", "Print the version"},
 };
-
-constexpr std::string_view kExamples = R"(Examples:
-  platoon-launcher -- python train.py              one worker on each GPU here
-  platoon-launcher -H a,b -n 4 -- python train.py  four on each of two hosts
-  platoon-launcher lstm -D cuda0 cuda1             lstm_worker.py on two GPUs
-
-Usage: platoon-launcher [options] -- PROGRAM [ARG...]
-       platoon-launcher EXPERIMENT [options]
-
-)";
-
-constexpr std::string_view kLastingNote = R"(
-* Also read from PLATOON_<OPTION>, then from [platoon] in the files of
-  PLATOONRC, ./.platoonrc and ~/.platoonrc. Defaults are in parentheses.
-)";
 
 }  // namespace
 
@@ -219,6 +200,14 @@ std::span<const Option> options() { return kOptions; }
 const Option* find_option(std::string_view name, std::span<const Option> among) {
   for (const Option& option : among) {
     if (option.name == name) return &option;
+  }
+  return nullptr;
+}
+
+const Option* option_spelled(std::string_view flag, std::span<const Option> among) {
+  if (flag.starts_with("--")) return find_option(flag.substr(2), among);
+  for (const Option& option : among) {
+    if (flag.size() == 2 && flag[0] == '-' && flag[1] == option.letter) return &option;
   }
   return nullptr;
 }
@@ -239,17 +228,6 @@ int parse_count(const Word& word) {
 bool is_job_name(std::string_view name) {
   return !name.empty() && name != "." && name != ".." && name.size() <= kMaxNameBytes &&
          name.find('/') == std::string_view::npos && printable(name) == name;
-}
-
-std::string usage() {
-  std::string text(kExamples);
-  for (const Option& option : kOptions) {
-    const std::string flags =
-        fmt::format("{:4}--{}{} {}", option.letter != 0 ? fmt::format("-{},", option.letter) : "",
-                    option.has_no_form() ? "[no-]" : "", option.name, option.placeholder);
-    text += fmt::format("  {:27}{} {}\n", flags, option.is_lasting() ? '*' : ' ', option.help);
-  }
-  return text.append(kLastingNote);
 }
 
 }  // namespace platoon::config

@@ -36,15 +36,18 @@ struct Option {
   std::string_view placeholder;
   std::string_view help;
   Field field;  // empty where the option shapes the hosts, the command or the action
+  std::span<const std::string_view> choices;  // empty unless the values are a fixed few
 
   bool is_lasting() const { return scope == Scope::lasting; }
   bool has_no_form() const { return is_lasting() && takes == Takes::nothing; }
   std::string variable_name() const;
 };
 
-// Every option of a launch, in the order of --help.
+// Every option of a launch, in the order of the manual.
 std::span<const Option> options();
 const Option* find_option(std::string_view name, std::span<const Option> among = options());
+// By `flag` as it is typed: -n or --per-host.
+const Option* option_spelled(std::string_view flag, std::span<const Option> among);
 
 bool parse_switch(const Word& word);
 int parse_count(const Word& word);

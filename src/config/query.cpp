@@ -4,6 +4,7 @@
 
 #include "config/command_line.hpp"
 #include "config/error.hpp"
+#include "config/help/suggestions.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
@@ -12,7 +13,7 @@ namespace {
 using enum Option::Takes;
 using enum Option::Scope;
 
-constexpr Option kHelp{"help", 'h', nothing, once, "", "Print this help"};
+constexpr Option kHelp{"help", 'h', nothing, once, "", "Print a short help"};
 constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7 (all)"};
 
 constexpr Option kPs[] = {
@@ -44,10 +45,7 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
   CommandLine line = parse_command_line(arguments, known);
   if (line.has("help")) return {.wants_help = true};
   if (!line.unknown_option.empty()) {
-    const std::string meant = nearest_option(line.unknown_option, known);
-    throw Error(fmt::format("unknown option {}; {}", quote(line.unknown_option),
-                            meant.empty() ? fmt::format("see `platoon {} --help`", command)
-                                          : fmt::format("did you mean {}?", meant)));
+    reject_option(line.unknown_option, known, fmt::format("see `platoon {} --help`", command));
   }
   std::vector<std::string>& jobs = line.operands;
   if (line.after_dashes)

@@ -23,6 +23,8 @@ platoon_module(launcher
           front_end/front_end.cpp front_end/printer.cpp front_end/terminal.cpp
           console/console.cpp console/job_process.cpp console/progress.cpp
           commands/common.cpp commands/doctor.cpp commands/run.cpp
+          commands/bench.cpp commands/help.cpp commands/completion/completion.cpp
+          commands/completion/names.cpp
           connect/agent_delivery.cpp connect/command_transport.cpp connect/connector.cpp
           connect/helper_socket.cpp connect/host_link.cpp connect/libssh2_session.cpp
           connect/login_queue.cpp connect/prompts.cpp connect/srun_transport.cpp

@@ -72,10 +72,10 @@ def test_variants(bench, options, buffers):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ("--fast", "--fast is not an option"),
-        ("-x", "-x is not an option"),
-        ("8M", "8M is not an option"),
-        ("-e", "-e needs a value"),
+        ("--fast", "unknown option '--fast'"),
+        ("-x", "unknown option '-x'"),
+        ("8M", "'8M' follows no option"),
+        ("-e", "'--max-bytes' is missing"),
         ("-o allreduce", "--operation takes one of all_reduce, broadcast"),
         ("-d float", "not 'float'"),
         ("-b 0", "--min-bytes takes a size"),
@@ -96,7 +96,7 @@ def test_a_bad_option_is_explained(bench, options, complaint):
 def test_help_needs_no_devices_and_starts_no_job(launcher, build_dir):
     for arguments in (["--help"], ["-h"], ["--cpu", "--", "--help"]):
         result = launcher.succeed("bench", *arguments, program=build_dir / "bin" / "platoon")
-        assert result.out.startswith("Usage: platoon bench")
+        assert "Usage: platoon bench" in result.out
         assert "--max-bytes" in result.out
     assert not list(launcher.folder.iterdir())
 

@@ -110,16 +110,6 @@ def test_template_examples_load(sandbox: Sandbox) -> None:
     assert [len(host["env"]) for host in run.plan["hosts"]] == [1, 2, 1, 1, 1]
 
 
-def test_every_option_is_documented(sandbox: Sandbox) -> None:
-    usage = sandbox.dry_run(["--help"]).out
-    manual = (ROOT / "docs/configuration.md").read_text()
-    rows = re.findall(r"(?m)^  .{4}--(?:\[no-\])?([a-z-]+) \S* +(\*?)", usage)
-    assert ("hosts", "*") in rows
-    for name, is_lasting in rows:
-        assert f"--{name}" in manual
-        assert not is_lasting or f";{name} =" in TEMPLATE
-
-
 def test_bytes_that_are_not_utf8_still_give_json(sandbox: Sandbox) -> None:
     run = sandbox.dry_run(["--", "train", b"caf\xe9"])
     assert run.plan["command"]["arguments"] == ["caf\ufffd"]

@@ -36,11 +36,17 @@ int print(const std::string& text) {
 
 int with_request(std::vector<std::string> arguments,
                  const std::function<int(const config::Request&)>& command) {
-  try {
+  return reporting_errors([&] {
     const Environment environment = current_environment();
     return command(config::load({std::move(arguments), environment, working_folder(environment),
                                  this_host_name(), ::getpid()},
                                 [](const std::string& warning) { say("warning: " + warning); }));
+  });
+}
+
+int reporting_errors(const std::function<int()>& command) {
+  try {
+    return command();
   } catch (const config::Error& error) {
     say(error.what());
     return kBadInput;

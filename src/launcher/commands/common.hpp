@@ -8,8 +8,10 @@
 
 namespace platoon::launcher {
 
-// Reads `arguments` and every other layer, and returns the exit code of `command`. An exception
-// from either becomes a message and its exit code.
+// Returns the exit code of `command`. An exception becomes a message and its exit code.
+int reporting_errors(const std::function<int()>& command);
+
+// The same, for a command that needs `arguments` and every other layer read.
 int with_request(std::vector<std::string> arguments,
                  const std::function<int(const config::Request&)>& command);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/help/screens.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/console/console.hpp"
 #include "launcher/console/job_process.hpp"
@@ -13,17 +14,6 @@
 
 namespace platoon::launcher {
 namespace {
-
-constexpr const char* kUsage = R"(Examples:
-  platoon doctor                               check the configured hosts
-  platoon doctor -H a,b -- python train.py     check two hosts for this program
-  platoon doctor --json                        the same for a script
-
-Usage: platoon doctor [--json] [run's options] [EXPERIMENT | -- PROGRAM]
-
-Checks logins, folders, Python, GPUs, versions, limits, clocks and the network,
-and starts nothing. Exits with 3 if it finds a problem.
-)";
 
 ExitCode examine(EventLoop& loop, Children& children, Console& console, const config::Plan& plan,
                  bool wants_json) {
@@ -44,7 +34,7 @@ int doctor_command(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), "--dry-run");
   return with_request(std::move(arguments), [](const config::Request& request) {
     using enum config::Request::Action;
-    if (request.action == help) return print(kUsage);
+    if (request.action == help) return print(config::short_help("doctor"));
     if (request.action == version) return print("platoon " + launcher::version() + "\n");
     return run_behind_front_end([&](Fd front_end) {
       return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {

@@ -1,8 +1,10 @@
+#include "launcher/commands/completion/completion.hpp"
 #include "launcher/commands/run.hpp"
 #include "launcher/connect/helper_socket.hpp"
 
 int main(int argc, char** argv) {
   using namespace platoon::launcher;
   if (const auto code = run_as_helper({argv + 1, argv + argc})) return *code;
+  if (argc > 1 && argv[1] == kCompletionRequest) return complete("run", {argv + 2, argv + argc});
   return run_command({argv + 1, argv + argc});
 }

@@ -1,6 +1,7 @@
 #include "launcher/commands/run.hpp"
 
 #include "config/describe.hpp"
+#include "config/help/screens.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/frameworks/registry.hpp"
 #include "launcher/front_end/front_end.hpp"
@@ -15,7 +16,7 @@ int run(config::Request request) {
   adapt_to_framework(request.plan);
   switch (request.action) {
     case config::Request::Action::help:
-      return print(config::usage());
+      return print(config::short_help("run"));
     case config::Request::Action::version:
       return print("platoon " + version() + "\n");
     case config::Request::Action::dry_run:

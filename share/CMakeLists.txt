@@ -1,0 +1,25 @@
+# The manual pages are written from the text and the option tables that `platoon help` prints.
+add_executable(platoon-write-manual man/write_manual.cpp)
+target_link_libraries(platoon-write-manual PRIVATE platoon_config fmt::fmt)
+set_target_properties(platoon-write-manual PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+string(TIMESTAMP date "%Y-%m-%d" UTC)  # SOURCE_DATE_EPOCH, where that is set
+set(manual ${CMAKE_CURRENT_BINARY_DIR}/man)
+add_custom_command(OUTPUT ${manual}/man1/platoon.1
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${manual}
+  COMMAND platoon-write-manual ${manual} ${PROJECT_VERSION} ${date}
+  DEPENDS platoon-write-manual
+  COMMENT "Writing the manual pages"
+  VERBATIM)
+add_custom_target(manual ALL DEPENDS ${manual}/man1/platoon.1)
+add_dependencies(platoon-command manual)  # so that a build of the programs alone can be installed
+install(DIRECTORY ${manual}/ TYPE MAN)
+
+# bash-completion loads the file that has the command's name.
+foreach(command platoon platoon-launcher)
+  install(FILES completion/platoon.bash RENAME ${command}
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endforeach()
+install(FILES completion/platoon.zsh RENAME _platoon
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)

@@ -1,0 +1,285 @@
+#include "config/help/pages.hpp"
+
+#include <fmt/core.h>
+
+#include "config/help/bench_options.hpp"
+#include "config/query.hpp"
+
+namespace platoon::config {
+namespace {
+
+constexpr const char* kJobNote =
+    R"(JOB is a name (its latest job), an id or its first 4 or more digits, `latest`,
+or the path of a log folder.)";
+
+constexpr const char* kExitStatus = R"(  0  Success
+  1  A worker or the controller failed
+  2  Bad arguments or configuration
+  3  A host, SSH or the system failed
+  4  Anything else
+)";
+
+Page run_page() {
+  return {
+      .name = "run",
+      .summary = "start a job, with one worker for each GPU of each host",
+      .examples = R"(  platoon-launcher -- python train.py              on each GPU here
+  platoon-launcher -H a,b -n 4 -- python train.py  on 4 GPUs of each host
+  platoon-launcher lstm -D cuda0 cuda1             lstm_worker.py on 2 GPUs
+)",
+      .usage =
+          "platoon-launcher [options] -- PROGRAM [ARG...]\n"
+          "platoon-launcher EXPERIMENT [options]",
+      .options = options(),
+      .common_options = {"hosts", "devices", "per-host", "cpu", "env", "max-restarts", "detach",
+                         "dry-run"},
+      .sections = {
+          {"Description",
+           R"(Starts the workers, here or over SSH, and prints their output. If one fails,
+it stops the others and reports the cause. `platoon run` is the same command.
+
+All that follows -- reaches PROGRAM unchanged. EXPERIMENT names files in the
+working folder: the worker is the executable EXPERIMENT_worker, or else
+EXPERIMENT_worker.py, and the controller, if there is one, is
+EXPERIMENT_controller or EXPERIMENT_controller.py. A list such as that of -H
+takes every word up to the next option, so put the experiment first.
+)"},
+          {"Hosts", R"(Separate hosts by commas or spaces. Ranks follow their order.
+
+  node1, 10.0.0.7, [2001:db8::7]  A name, an SSH alias or an address
+  ada@node1                       As this user
+  node1:4                         With 4 workers, whatever -n says
+  ssh://ada@node1:2222            Through this port
+  n[01-16,20]                     A range; quote it in a shell
+
+Inside a scheduler's allocation, the hosts default to those allocated.
+)"},
+          {"Devices", R"(Each device is one worker, so a device named twice is shared by two.
+
+  cuda2, cuda:2, gpu2     An NVIDIA GPU, numbered as by nvidia-smi
+  GPU-<uuid>, MIG-<uuid>  A GPU or MIG instance
+  rocm0, xpu0, opencl0:1  AMD, Intel and OpenCL devices
+  cpu, cpu0               No GPU
+  cuda[0-3]               A range
+)"},
+          {"Environment",
+           R"(An option marked * can also be set by a variable, such as PLATOON_PER_HOST for
+--per-host, or by a key in an rc file: see `platoon help platoonrc`.
+PLATOON_DEVICES gives the devices of the host on which it is set.
+
+Workers get the launcher's working folder and environment, less what belongs
+to one machine or login. They also get torchrun's variables, such as RANK,
+LOCAL_RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, and PLATOON_JOB_ID,
+PLATOON_DEVICE and PLATOON_DEVICE_INDEX.
+)"},
+          {"Files", R"(Each job's logs go to PLATOON_LOGS/NAME/DATE_TIME/ on the launcher's host,
+with a link named latest beside it.
+
+  worker_DEVICE.out, .err  An exact copy of each worker's output
+  job.json                 The plan and the outcome
+  events.jsonl             What happened, and when
+)"},
+          {"Exit status", kExitStatus}}};
+}
+
+Page doctor_page() {
+  return {.name = "doctor",
+          .summary = "check the hosts, and say how to mend each problem",
+          .examples = R"(  platoon doctor                            check the configured hosts
+  platoon doctor -H a,b -- python train.py  check two hosts for this job
+  platoon doctor --json                     print the findings as JSON
+)",
+          .usage = "platoon doctor [--json] [run's options] [EXPERIMENT | -- PROGRAM]",
+          .note = R"(Checks logins, folders, Python, GPUs, versions, limits, clocks and the network,
+and starts no worker. Exits with 3 if it finds a problem.
+
+It reads the same options and files as a job: see `platoon help run`.
+)"};
+}
+
+Page bench_page() {
+  return {.name = "bench",
+          .summary = "time the collectives, and check their results",
+          .examples = R"(  platoon bench --cpu -n 4                all_reduce among 4 workers here
+  platoon bench -H a,b -- --gpu -e 1G     on two hosts' GPUs, up to 1 GiB
+  platoon bench -- -o broadcast -d uint8  another collective and type
+)",
+          .usage = "platoon bench [run's options] [-- options]",
+          .options = bench_options(),
+          .options_follow_dashes = true,
+          .sections = {
+              {"Description",
+               R"(Runs a job whose workers time collectives on a series of sizes. A size is that
+of the larger of a rank's two buffers. The exit code is 1 if a result was
+wrong. `platoon help run` explains the options before --.
+)"}}};
+}
+
+// The commands for a job that was started before.
+Page job_page(std::string_view name, std::string_view summary, std::string_view examples,
+              std::string_view usage, std::string_view note) {
+  return {.name = name,
+          .summary = summary,
+          .examples = examples,
+          .usage = usage,
+          .note = fmt::format("{}\n\n{}{}\n", note, kJobNote,
+                              name == "ps" ? "" : " The default is the latest job."),
+          .options = query_options(name)};
+}
+
+Page ps_page() {
+  return job_page("ps", "list your jobs, or the workers of one",
+                  R"(  platoon ps                 your running and recent jobs
+  platoon ps train           each worker of the latest job named train
+  platoon ps latest --watch  the latest job's workers, kept up to date
+)",
+                  "platoon ps [JOB] [options]",
+                  R"(Lists the jobs that you started from this host, in any folder. With JOB, shows
+each worker: its host, device and state, what it uses, and what it waits for.)");
+}
+
+Page logs_page() {
+  return job_page("logs", "print a job's output",
+                  R"(  platoon logs                         the output of the latest job
+  platoon logs train -f --tail 20      the last lines, and all that follow
+  platoon logs train --rank 0,4-7      only that of some ranks
+)",
+                  "platoon logs [JOB] [options]",
+                  "Prints the saved output of a job, whether it is running or has ended.");
+}
+
+Page attach_page() {
+  return job_page("attach", "follow a job to its end, and return its exit code",
+                  R"(  platoon attach                 follow the latest job
+  platoon attach train --rank 0  follow one rank of the job named train
+)",
+                  "platoon attach [JOB] [options]",
+                  R"(Prints a job's output as it comes, and exits with the job's exit code.
+Ctrl-C leaves the job running.)");
+}
+
+Page stop_page() {
+  return job_page("stop", "stop a job, and wait until it has ended",
+                  R"(  platoon stop        stop the latest job
+  platoon stop train  stop the latest job named train
+  platoon stop 3fa9   stop the job whose id starts with 3fa9
+)",
+                  "platoon stop [JOB]",
+                  R"(The workers get SIGTERM, and SIGKILL once the job's --grace has passed.
+Returns when the job has ended.)");
+}
+
+Page help_page() {
+  return {.name = "help",
+          .summary = "explain a command in full, or the rc files",
+          .examples = R"(  platoon help run        every option of a launch
+  platoon help platoonrc  the format of the rc files
+)",
+          .usage = "platoon help [COMMAND | platoonrc]",
+          .note = "Prints the text of a manual page, with no need for man.\n"};
+}
+
+std::string list_of_keys() {
+  std::string text;
+  for (const Option& option : options()) {
+    if (option.is_lasting()) text += fmt::format("  {:17}{}\n", option.name, option.help);
+  }
+  return text;
+}
+
+Page rc_page() {
+  return {
+      .name = "platoonrc",
+      .is_command = false,
+      .summary = "lasting settings for Platoon's jobs",
+      .examples = R"(  [platoon]
+  hosts = login1, n[01-04]
+  max-restarts = 3
+
+  [devices]
+  n[01-04] = cuda[0-3]
+
+  [env]
+  NCCL_IB_HCA = mlx5_0,mlx5_1
+)",
+      .sections = {
+          {"Description", R"(Each setting comes from the first of these that has it:
+
+  1. The command line
+  2. Its PLATOON_<OPTION> variable, unless that is empty
+  3. For the hosts, a scheduler's allocation
+  4. The files in PLATOONRC, a list with colons, from right to left
+  5. ./.platoonrc
+  6. ~/.platoonrc
+
+`platoon run --dry-run` shows each setting and where it came from.
+)"},
+          {"Sections", R"(  [platoon]      The keys below
+  [devices]      A host, range or list of hosts, and its devices
+  [env]          Variables for all workers
+  [env HOST...]  Variables for some hosts; these beat [env]
+  [DEFAULT]      Names for %(name)s
+)"},
+          {"Keys", "Each is the option of the same name. Defaults are in parentheses.\n\n" +
+                       list_of_keys() + R"(
+A switch takes yes, true, on or 1, or their opposites. An empty value restores
+the default. An unknown key gets a warning.
+)"},
+          {"Syntax", R"(A setting is KEY = VALUE or KEY : VALUE. A value goes on over the lines that
+are indented further than its key. Lists are split at commas and white space,
+and take quotes. A comment is a line that starts with # or ;, or all from a ;
+that follows white space.
+
+%(name)s stands for another key of the section or of [DEFAULT], or for USER,
+LSCRATCH, TMPDIR, TEMP, TMP or PID as the launcher has them. %% stands for %.
+Relative paths start at the launcher's working folder.
+)"}}};
+}
+
+Page overview(std::span<const Page> commands) {
+  std::string list;
+  for (const Page& page : commands) list += fmt::format("  {:8}{}\n", page.name, page.summary);
+  return {
+      .name = "platoon",
+      .is_command = false,
+      .summary = "run and watch jobs on the GPUs of several hosts",
+      .examples = R"(  platoon run -- python train.py                  on each GPU here
+  platoon run -H a,b --detach -- python train.py  on two hosts, past logout
+  platoon ps                                      how the jobs are doing
+  platoon logs -f                                 the latest job's output
+)",
+      .usage = "platoon COMMAND [options]\nplatoon --help | --version",
+      .note = list + "\nEach command takes --help. platoon-launcher is `platoon run`.\n",
+      .sections = {{"Completion",
+                    R"(Bash and zsh find Platoon's completion under /usr and /usr/local. Elsewhere,
+add one line to ~/.bashrc, or to ~/.zshrc before compinit. PREFIX is the
+folder that holds Platoon's bin and share.
+
+  source PREFIX/share/bash-completion/completions/platoon
+  fpath+=(PREFIX/share/zsh/site-functions)
+)"},
+                   {"Exit status", kExitStatus}}};
+}
+
+}  // namespace
+
+std::span<const Page> pages() {
+  // Made at the first call, so that a launch does not pay for it.
+  static const std::vector<Page> all = [] {
+    std::vector<Page> made{run_page(),  ps_page(),     logs_page(),  attach_page(),
+                           stop_page(), doctor_page(), bench_page(), help_page()};
+    made.push_back(overview(made));
+    made.push_back(rc_page());
+    return made;
+  }();
+  return all;
+}
+
+const Page* find_page(std::string_view name) {
+  for (const Page& page : pages()) {
+    if (page.name == name) return &page;
+  }
+  return nullptr;
+}
+
+}  // namespace platoon::config

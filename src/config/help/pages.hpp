@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/options.hpp"
+
+namespace platoon::config {
+
+// Text in a page is plain, and wrapped within 78 columns. Blank lines part its paragraphs. One that
+// is indented is a table or an example, and keeps its lines.
+struct Section {
+  std::string title;
+  std::string text;
+};
+
+// What is said of one command or file, by --help, `platoon help` and the manual pages alike.
+struct Page {
+  std::string_view name;  // as `platoon help` takes it
+  bool is_command = true;
+  std::string_view summary;
+  std::string_view examples;
+  std::string_view usage;  // one form a line
+  std::string note;        // the few lines of description that --help has room for
+
+  std::span<const Option> options;
+  bool options_follow_dashes = false;  // and those of a launch stand before them
+  // The options that --help explains; it only names the rest. Empty: it explains them all.
+  std::vector<std::string_view> common_options;
+
+  std::vector<Section> sections;
+};
+
+std::span<const Page> pages();
+const Page* find_page(std::string_view name);
+
+}  // namespace platoon::config

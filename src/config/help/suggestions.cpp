@@ -1,0 +1,167 @@
+#include "config/help/suggestions.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "config/command.hpp"
+#include "config/error.hpp"
+#include "config/help/pages.hpp"
+#include "config/messages.hpp"
+
+namespace platoon::config {
+namespace {
+
+using Known = std::span<const Option>;
+
+// Options of torchrun, mpirun, srun, DeepSpeed, Accelerate and Horovod, and of ps, tail and kill.
+struct Habit {
+  std::string_view names;   // without dashes before them, and with - for _
+  std::string_view option;  // the advice holds for the commands that have this one
+  std::string_view advice;
+};
+
+constexpr Habit kHabits[] = {
+    {"nproc-per-node nproc num-gpus num-accelerators npernode ppn ntasks-per-node gpus-per-node",
+     "per-host", "did you mean -n?"},
+    {"np num-proc num-processes ntasks world-size", "per-host",
+     "did you mean -n? It counts the workers on each host, not in all"},
+    {"gpus gpu-ids", "devices", "did you mean -D or -n? Without them, each GPU gets a worker"},
+    {"nnodes num-nodes num-machines nodes", "hosts",
+     "name the hosts instead, as in -H a,b; inside an allocation, leave it out"},
+    {"nodelist include", "hosts", "did you mean --hosts?"},
+    {"machinefile", "hostfile", "did you mean --hostfile?"},
+    {"node-rank machine-rank", "hosts",
+     "leave it out: one launcher starts the workers on all the hosts of -H"},
+    {"master-addr master-port main-process-ip main-process-port rdzv-backend rdzv-endpoint rdzv-id "
+     "rdzv-conf standalone local-addr",
+     "hosts", "leave it out: Platoon picks the address and port where the workers meet"},
+    {"oversubscribe allow-run-as-root tag-output label use-env no-python no-local-rank multi-gpu",
+     "hosts", "leave it out: Platoon needs no such option"},
+    {"x export genv", "env",
+     "did you mean -e NAME=VALUE? The workers already get the launcher's environment"},
+    {"mca", "env", "give Open MPI's parameters as -e OMPI_MCA_name=value"},
+    {"m module", "hosts", "to run a module, end with -- python -m MODULE"},
+    {"ssh-port", "hosts", "give the port with the host, as in -H ssh://name:2222"},
+    {"wdir wd chdir", "workdir", "did you mean --workdir?"},
+    {"bind-to cpu-bind map-by numa-binding bind-cores-to-rank", "bind", "did you mean --bind?"},
+    {"network-interface iface", "network", "did you mean --network?"},
+    {"job-name", "name", "did you mean --name?"},
+    {"output output-filename", "log-dir", "did you mean --log-dir?"},
+    {"local-ranks-filter tee", "show", "did you mean --show?"},
+    {"background daemon", "detach", "did you mean --detach?"},
+    {"v V", "version", "did you mean --version?"},
+    {"f follow w", "watch", "did you mean --watch?"},
+    {"a all", "watch", "leave it out: recent jobs are listed with the running ones"},
+    {"watch", "follow", "did you mean --follow?"},
+    {"n lines", "tail", "did you mean --tail?"},
+    {"r show", "rank", "did you mean --rank?"},
+    {"dtype datatype", "type", "did you mean --type?"},
+};
+
+constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
+    {"launch start submit exec", "run"},
+    {"check diagnose", "doctor"},
+    {"benchmark perf", "bench"},
+    {"status list ls jobs top info show queue watch", "ps"},
+    {"log tail cat output", "logs"},
+    {"follow wait fg", "attach"},
+    {"kill cancel abort terminate down rm", "stop"},
+    {"man usage", "help"},
+    {"version", "--version"},
+};
+
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::count(split(words, ' '), word) > 0;
+}
+
+std::string bare_name(std::string_view flag) {
+  std::string name(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+std::string_view advice_on_habit(std::string_view typed, Known known) {
+  for (const Habit& habit : kHabits) {
+    if (find_option(habit.option, known) != nullptr && is_among(bare_name(typed), habit.names)) {
+      return habit.advice;
+    }
+  }
+  return "";
+}
+
+std::string nearest_option(std::string_view typed, Known known) {
+  const std::string bare = bare_name(typed);
+  std::vector<std::string> names;
+  for (const Option& option : known) {
+    if (to_lower(bare) == to_lower({&option.letter, 1})) return {'-', option.letter};
+    names.emplace_back(option.name);
+    if (option.has_no_form()) names.push_back(fmt::format("no-{}", option.name));
+  }
+  const std::string name = nearest(bare, names);
+  return name.empty() ? "" : "--" + name;
+}
+
+// The arguments of `platoon` that were meant by an option in the place of a command. Its value and
+// what follows are left out, since they may be secret.
+std::string command_with_option(const std::string& typed) {
+  const std::string flag = typed.substr(0, typed.find('='));
+  if (flag == "-v" || flag == "-V") return "--version";
+  const std::string own = nearest(bare_name(flag), {"help", "version"});
+  if (!own.empty()) return "--" + own;
+  for (const Page& page : pages()) {
+    if (page.is_command && option_spelled(flag, page.options) != nullptr) {
+      return fmt::format("{} {} ...", page.name, flag);
+    }
+  }
+  return fmt::format("run {} ...", printable(flag));
+}
+
+std::string command_meant(const std::string& typed, const std::vector<std::string>& commands) {
+  for (const auto& [synonyms, command] : kSynonyms) {
+    if (is_among(to_lower(typed), synonyms)) return std::string(command);
+  }
+  const std::string shown = printable(typed);
+  for (const std::string suffix : {"_worker.py", "_worker"}) {
+    if (typed.ends_with(suffix)) return "run " + shown.substr(0, shown.size() - suffix.size());
+    if (::access((typed + suffix).c_str(), F_OK) == 0) return fmt::format("run {} ...", shown);
+  }
+  if (typed.ends_with(".py")) return fmt::format("run -- python {} ...", shown);
+  if (is_named_like_a_program(typed)) return fmt::format("run -- {} ...", shown);
+  return nearest(typed, commands);
+}
+
+}  // namespace
+
+bool is_foreign_option(std::string_view typed, Known known) {
+  return !advice_on_habit(typed, known).empty();
+}
+
+void reject_option(std::string_view typed, Known known, std::string_view advice) {
+  std::string help(advice_on_habit(typed, known));
+  if (help.empty()) {
+    const std::string meant = nearest_option(typed, known);
+    help = meant.empty() ? std::string(advice) : fmt::format("did you mean {}?", meant);
+  }
+  throw Error(fmt::format("unknown option {}; {}", quote(typed), help));
+}
+
+void reject_command(const std::string& typed) {
+  if (typed.starts_with('-')) {
+    throw Error(fmt::format("{} is not a command; did you mean `platoon {}`?",
+                            quote(typed.substr(0, typed.find('='))), command_with_option(typed)));
+  }
+  std::vector<std::string> commands;
+  for (const Page& page : pages()) {
+    if (page.is_command) commands.emplace_back(page.name);
+  }
+  const std::string meant = command_meant(typed, commands);
+  throw Error(fmt::format("{} is not a command; {}", quote(typed),
+                          meant.empty() ? "the commands are " + join(commands, ", ")
+                                        : fmt::format("did you mean `platoon {}`?", meant)));
+}
+
+}  // namespace platoon::config
