@@ -11,7 +11,7 @@ _platoon_split() {
   for ((i = 0; i < ${#1}; i++)); do
     c=${1:i:1}
     if [[ $c == \\ && $quote != \' ]]; then
-      word+=${1:++i:1} started=1
+      word+=${1:i+1:1} started=1 i=$((i + 1))
     elif [[ $c == "$quote" ]]; then
       quote=''
     elif [[ -z $quote && $c == [\"\'] ]]; then

@@ -9,16 +9,18 @@ import pytest
 from support.hosts import run
 from support.terminal import TerminalJob
 
+SHOW_WORDS = r"""
+PS1='ready> '
+show_words() { printf 'word<%s>\n' "$@"; echo words shown; }
+"""
 # Ctrl-T shows the line as it stands, and empties it. Keys are taken in order, so that waits for
 # whatever a tab before it has started.
 BASH = r"""
-PS1='ready> '
 unset HISTFILE
 show_line() { printf 'line<%s>end\n' "$READLINE_LINE"; READLINE_LINE=; }
 bind -x '"\C-t": show_line'
 """
 ZSH = r"""
-PS1='ready> '
 fpath+=($PREFIX_DIR/share/zsh/site-functions)
 autoload -U compinit && compinit -u -D
 show_line() { print -r -- "line<$BUFFER>end"; BUFFER= }
@@ -50,7 +52,7 @@ class Shell:
             "LC_ALL": "C.UTF-8",
         }
         with open(f"{home}/.{kind.partition('-')[0]}rc", "w") as start_up:
-            start_up.write(START_UP[kind])
+            start_up.write(SHOW_WORDS + START_UP[kind])
         self.kind = kind
         self.terminal = TerminalJob(launcher, "-i", program=kind.partition("-")[0], env=env)
         self.terminal.wait_for("ready> ")
@@ -62,6 +64,14 @@ class Shell:
         self.terminal.wait_for(">end")
         self.shown = self.terminal.screen[start:]
         return re.search("line<(.*)>end", self.shown)[1]
+
+    def words_after(self, keys):
+        """The words of the line after `keys`, as this shell reads them."""
+        start = len(self.terminal.screen)
+        os.write(self.terminal.keyboard, f"{keys}\x01show_words \r".encode())
+        self.terminal.wait_for("words shown")
+        self.terminal.wait_for("ready> ")
+        return re.findall("word<(.*)>\r", self.terminal.screen[start:])
 
     def check(self, cases):
         """Each case is a line, and the last word that a tab should make of it."""
@@ -164,3 +174,31 @@ def test_hosts_are_the_aliases_of_ssh(shell, tmp_path):
     shell.type("platoon run -H \t\t")
     assert "gpu-beta" in shell.shown
     assert not any(word in shell.shown for word in ("lab", "login", "remark", "hidden"))
+
+
+# Each starts with a letter of its own, so that one tab completes it.
+AWKWARD_NAMES = [
+    "a $(touch evaluated)",
+    "b`touch evaluated`",
+    "c; touch evaluated",
+    "d'\"\\ !! * [x] {a,b}",
+    "e:f=g@h",
+    "f ends with '",
+    'g ends with "',
+    "h caf\u00e9",
+]
+
+
+def test_awkward_names_are_quoted_and_never_evaluated(shell, launcher):
+    for name in AWKWARD_NAMES:
+        launcher.write(f"{name}_worker", "")
+    launcher.write("i\nsecond line_worker", "")
+    for name in AWKWARD_NAMES:
+        for start in name[0], f"'{name[0]}", f'"{name[0]}':
+            assert shell.words_after(f"platoon run {start}\t") == ["platoon", "run", name], start
+    for start, number in ("a\\ \\$", 0), ("c\\;\\ t", 2), ("\"d'", 3), ("e:f=", 4), ("e:f=g@", 4):
+        assert shell.words_after(f"platoon run {start}\t")[2:] == [AWKWARD_NAMES[number]], start
+    assert shell.words_after("platoon run i\t")[2] == "i"
+    shell.type("platoon run \t\t")
+    shell.type('platoon run --name "$(touch evaluated)" `touch evaluated` -H \t')
+    assert not (launcher.folder / "evaluated").exists()
