@@ -4,7 +4,8 @@ platoon_module(agent_gpus
 
 platoon_module(agent
   SOURCES agent.cpp attempt.cpp host_gauges.cpp keeper.cpp preflight.cpp
-          process_tree.cpp scratch_folder.cpp seat.cpp worker_service.cpp
+          process_tree.cpp scratch_folder.cpp seat.cpp usage_meter.cpp worker_input.cpp
+          worker_service.cpp
           examination.cpp prober.cpp services.cpp
           error_files.cpp mpi/detection.cpp mpi/elf.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp
           mpi/pmix_child.cpp

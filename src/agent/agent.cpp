@@ -116,6 +116,14 @@ void Agent::handle(const link::Fenced& fenced) {
   if (attempt_) attempt_->receive(fenced);
 }
 
+void Agent::handle(const link::Input& input) {
+  if (attempt_) attempt_->receive(input);
+}
+
+void Agent::handle(const link::Measure& measure) {
+  if (attempt_) attempt_->receive(measure);
+}
+
 void Agent::report(const link::ToLauncher& message) {
   const bool is_cleared = std::holds_alternative<link::Cleared>(message);
   const bool follows_output = is_cleared || std::holds_alternative<link::StreamData>(message) ||

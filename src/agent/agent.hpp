@@ -32,6 +32,8 @@ class Agent {
   void handle(const link::Signal& signal);
   void handle(const link::Inspect&);
   void handle(const link::Fenced& fenced);
+  void handle(const link::Input& input);
+  void handle(const link::Measure& measure);
 
   void check_host();
   void report(const link::ToLauncher& message);

@@ -32,7 +32,8 @@ Attempt::Attempt(EventLoop& loop, Children& children, const link::Prepare& job,
       // libpmix surveys the host's devices as it starts, which is as slow as listing its GPUs.
       mpi_(loop, children, running_workers_, std::chrono::milliseconds(3 * job.host_timeout_ms),
            {[this](const link::MpiReport& news) { report_of_mpi(news); },
-            [this](const std::string& why) { fail(why); }}) {
+            [this](const std::string& why) { fail(why); }}),
+      meter_(loop, children, job, start, page_, running_workers_) {
   children_.when_none_left([this] { processes_gone({}); });
 }
 
@@ -56,6 +57,8 @@ void Attempt::spawn_workers(const SpawnRequest& common, const link::Start& start
     const Fd pmi_socket = mpi_.introduce(worker.rank, local_rank, request.environment);
     const Fd output = open_stream(worker.output, start.stream_window);
     const Fd error = open_stream(worker.error, start.stream_window);
+    const Fd input = worker.takes_input ? open_input() : Fd();
+    request.input = input.get();
     request.output = output.get();
     request.error = error.get();
     const pid_t pid = children_.start(
@@ -96,6 +99,26 @@ Fd Attempt::open_stream(link::StreamId stream, std::size_t window) {
   ++open_streams_;
   grant(stream, window);
   return std::move(pipe.write);
+}
+
+// Returns the end for the worker to read from.
+Fd Attempt::open_input() {
+  Pipe pipe = make_pipe();
+  input_.emplace(loop_, std::move(pipe.write), [this] {
+    if (phase_ != Phase::cleared) report_(link::InputTaken{});
+  });
+  return std::move(pipe.read);
+}
+
+void Attempt::receive(const link::Input& input) {
+  if (input_) input_->give(input.bytes);
+}
+
+void Attempt::receive(const link::Measure& measure) {
+  if (phase_ >= Phase::draining) return;
+  meter_.measure(std::chrono::milliseconds(measure.window_ms), [this](link::Measured measured) {
+    if (phase_ != Phase::cleared) report_(std::move(measured));
+  });
 }
 
 void Attempt::grant(link::StreamId stream, std::size_t bytes) {

@@ -3,12 +3,15 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "agent/error_files.hpp"
 #include "agent/host_gauges.hpp"
 #include "agent/mpi/mpi_service.hpp"
+#include "agent/usage_meter.hpp"
+#include "agent/worker_input.hpp"
 #include "agent/worker_service.hpp"
 #include "base/children.hpp"
 #include "link/messages.hpp"
@@ -32,6 +35,8 @@ class Attempt {
   void grant(link::StreamId stream, std::size_t bytes);
   void mark_ended(int rank) { page_.mark_ended(rank); }
   void receive(const link::Fenced& fenced) { mpi_.receive(fenced); }
+  void receive(const link::Input& input);
+  void receive(const link::Measure& measure);
   void signal_workers(int signal) const;
   void report_progress();
   void report_inspection();
@@ -47,6 +52,7 @@ class Attempt {
   void report_of_mpi(const link::MpiReport& report);
   void fail(const std::string& why);
   Fd open_stream(link::StreamId stream, std::size_t window);
+  Fd open_input();
   void worker_ended(int rank, ExitStatus status);
   void terminate_descendants();
   void kill_until(Clock::time_point deadline);
@@ -69,6 +75,8 @@ class Attempt {
   std::vector<std::pair<int, std::uint64_t>> reported_progress_;  // with the rank, by local rank
   ErrorFiles error_files_;
   MpiService mpi_;
+  std::optional<WorkerInput> input_;
+  UsageMeter meter_;
   // A worker that could not be killed may end during a later attempt.
   const std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   int signal_sent_ = 0;

@@ -20,12 +20,14 @@ struct Process {
   char state = '?';
   std::string name;
   unsigned flags = 0;
+  long cpu_ticks = 0;  // its own, and those of the children that it has reaped
+  long resident_pages = 0;
 };
 using ByParent = std::multimap<pid_t, Process>;
 
 // Empty if the process has just ended.
 std::string read_about(pid_t pid, const char* file) {
-  return read_file_or_empty("/proc/" + std::to_string(pid) + "/" + file, 256);
+  return read_file_or_empty("/proc/" + std::to_string(pid) + "/" + file, 512);
 }
 
 std::optional<Process> look_up(pid_t pid) {
@@ -35,11 +37,16 @@ std::optional<Process> look_up(pid_t pid) {
   const std::size_t close = stat.rfind(')');
   if (close == std::string::npos) return std::nullopt;
   Process process{.pid = pid, .name = stat.substr(open + 1, close - open - 1)};
+  // After four counts of faults come four times; the resident pages are the seventh field after.
+  long ticks[4] = {};
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's numbers fit.
-  if (std::sscanf(stat.c_str() + close + 1, " %c %d %*d %*d %*d %*d %u", &process.state,
-                  &process.parent, &process.flags) != 3) {
+  if (std::sscanf(stat.c_str() + close + 1,
+                  " %c %d %*d %*d %*d %*d %u %*s %*s %*s %*s %ld %ld %ld %ld %*s %*s %*s %*s %*s %*s %ld",
+                  &process.state, &process.parent, &process.flags, &ticks[0], &ticks[1], &ticks[2],
+                  &ticks[3], &process.resident_pages) != 8) {
     return std::nullopt;
   }
+  process.cpu_ticks = ticks[0] + ticks[1] + ticks[2] + ticks[3];
   return process;
 }
 
@@ -61,6 +68,16 @@ std::vector<Process> take_tree(ByParent& processes, Process root) {
     while (auto child = processes.extract(tree[i].pid)) tree.push_back(std::move(child.mapped()));
   }
   return tree;
+}
+
+// By rank, for the workers that are still there.
+std::map<int, std::vector<Process>> trees_of(const std::map<int, pid_t>& workers) {
+  ByParent processes = list_processes();
+  std::map<int, std::vector<Process>> trees;
+  for (const auto& [rank, pid] : workers) {
+    if (const auto worker = look_up(pid)) trees[rank] = take_tree(processes, *worker);
+  }
+  return trees;
 }
 
 }  // namespace
@@ -91,12 +108,8 @@ bool is_exiting(pid_t pid) {
 
 std::vector<link::ProcessState> inspect_workers(const std::map<int, pid_t>& workers) {
   constexpr std::size_t kMostPerWorker = 64;
-  ByParent processes = list_processes();
   std::vector<link::ProcessState> states;
-  for (const auto& [rank, pid] : workers) {
-    const std::optional<Process> worker = look_up(pid);
-    if (!worker) continue;
-    std::vector<Process> tree = take_tree(processes, *worker);
+  for (auto& [rank, tree] : trees_of(workers)) {
     tree.resize(std::min(tree.size(), kMostPerWorker));
     for (const Process& process : tree) {
       const std::string waits_in = read_about(process.pid, "wchan");
@@ -105,6 +118,20 @@ std::vector<link::ProcessState> inspect_workers(const std::map<int, pid_t>& work
     }
   }
   return states;
+}
+
+std::map<int, TreeTotals> total_workers(const std::map<int, pid_t>& workers) {
+  const std::chrono::milliseconds tick(1000 / ::sysconf(_SC_CLK_TCK));
+  std::map<int, TreeTotals> totals;
+  for (const auto& [rank, tree] : trees_of(workers)) {
+    TreeTotals& total = totals[rank];
+    total.state = tree.front().state;
+    for (const Process& process : tree) {
+      total.cpu_time += process.cpu_ticks * tick;
+      total.resident_bytes += process.resident_pages * ::sysconf(_SC_PAGESIZE);
+    }
+  }
+  return totals;
 }
 
 }  // namespace platoon::agent

@@ -31,4 +31,12 @@ bool is_exiting(pid_t pid);
 // How each worker and its descendants stand. `workers` is by rank.
 std::vector<link::ProcessState> inspect_workers(const std::map<int, pid_t>& workers);
 
+// Sums over a worker and its descendants.
+struct TreeTotals {
+  char state = '?';  // of the worker itself
+  std::chrono::milliseconds cpu_time{};
+  std::uint64_t resident_bytes = 0;
+};
+std::map<int, TreeTotals> total_workers(const std::map<int, pid_t>& workers);
+
 }  // namespace platoon::agent

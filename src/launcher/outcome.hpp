@@ -20,7 +20,7 @@ struct Failure {
   enum class Kind {
     process,   // `rank`, a worker or the user's controller, ended with `status`, or did `message`
     stall,     // nothing happened for the stall timeout
-    lacking,   // `host` lacks the folder, the program or a device
+    lacking,   // `host` lacks the folder, the program or a device; or the job lacks a rank
     host,      // `host` cannot be reached or used
     pause,     // the launcher did not run for so long that its agents gave up
     launcher,  // the launcher itself cannot go on

@@ -53,6 +53,10 @@ struct Roster {
   const Worker& process(int rank) const {
     return controller && is_controller(rank) ? *controller : workers[rank];
   }
+  // Whether an agent may speak of `rank`. `host` is an id.
+  bool runs_on(int rank, int host) const {
+    return rank >= 0 && rank < processes() && host_of(rank).id == host;
+  }
   const Host& host_of(int rank) const {
     return is_controller(rank) ? controller_host : hosts[workers[rank].host];
   }

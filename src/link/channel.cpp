@@ -34,7 +34,7 @@ void Channel::enqueue(std::deque<std::string>& queue, std::string_view payload) 
   unsent_bytes_ += queue.back().size();
 }
 
-void Channel::write() {
+void Channel::write_some() {
   if (written_ == writing_.size()) {
     writing_.clear();
     written_ = 0;
@@ -53,6 +53,10 @@ void Channel::write() {
     // The peer's last frames may still wait to be read; the reading side reports the end.
     close_output();
   }
+}
+
+void Channel::write() {
+  write_some();
   if (unsent_bytes_ > 0) {
     output_->when_writable([this] { write(); });
   } else if (handlers_.on_flushed) {
@@ -79,6 +83,13 @@ void Channel::read() {
 void Channel::end(const std::string& fault) {
   close();
   handlers_.on_end(fault);
+}
+
+void Channel::close_after_writing() {
+  for (std::size_t before = 0; unsent_bytes_ > 0 && unsent_bytes_ != before; write_some()) {
+    before = unsent_bytes_;
+  }
+  close();
 }
 
 void Channel::close_output() {

@@ -33,6 +33,8 @@ class Channel {
   void send_bulk(std::string_view payload);
   std::size_t unsent_bytes() const { return unsent_bytes_; }
 
+  // Writes what the descriptor takes at once, then closes as `close` does.
+  void close_after_writing();
   // Drops what is unsent and shows the peer the end of its input. Reading goes on.
   void close_output();
   // Closes both directions. No handler runs afterwards.
@@ -42,6 +44,7 @@ class Channel {
   void enqueue(std::deque<std::string>& queue, std::string_view payload);
   void read();
   void write();
+  void write_some();
   void end(const std::string& fault);
 
   std::optional<AsyncFd> input_;

@@ -22,7 +22,7 @@ namespace platoon::link {
 
 // The agent's first line is kGreeting followed by kVersion. Any change to this file raises it.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "2";
+inline constexpr std::string_view kVersion = "3";
 
 using StreamId = std::uint32_t;
 
@@ -83,8 +83,9 @@ struct WorkerSpec {
   StreamId output = 0;
   StreamId error = 0;
   std::vector<int> cpus;  // none: unbound
+  bool takes_input = false;
   static auto fields(auto& self) {
-    return std::tie(self.rank, self.variables, self.output, self.error, self.cpus);
+    return std::tie(self.rank, self.variables, self.output, self.error, self.cpus, self.takes_input);
   }
 };
 
@@ -125,8 +126,20 @@ struct Signal {
 
 struct Inspect {};
 
+// For the worker that takes input, once the last has been taken. No bytes end its input.
+struct Input {
+  std::string bytes;
+  static auto fields(auto& self) { return std::tie(self.bytes); }
+};
+
+// Asks for the workers to be watched for a while.
+struct Measure {
+  std::int64_t window_ms = 0;
+  static auto fields(auto& self) { return std::tie(self.window_ms); }
+};
+
 using ToAgent = std::variant<Heartbeat, StreamCredit, Prepare, Start, RanksEnded, Stop, Kill,
-                             ServiceRequest, Signal, Inspect, Fenced>;
+                             ServiceRequest, Signal, Inspect, Fenced, Input, Measure>;
 
 // --- From the agent
 
@@ -178,6 +191,16 @@ struct Inspection {
   static auto fields(auto& self) { return std::tie(self.processes); }
 };
 
+// Not sent once the worker has closed its input.
+struct InputTaken {};
+
+// Answers Measure, for the workers that still run.
+struct Measured {
+  std::map<int, WorkerUse> workers;    // by rank
+  std::map<std::string, GpuUse> gpus;  // by bus
+  static auto fields(auto& self) { return std::tie(self.workers, self.gpus); }
+};
+
 // The attempt is over on this host: its output is sent, and its processes are gone except these.
 struct Cleared {
   std::vector<int> unkillable_pids;
@@ -192,7 +215,7 @@ struct Fault {
 
 using ToLauncher =
     std::variant<Heartbeat, StreamData, StreamEnd, Hello, Prepared, WorkerStarted, WorkerEnded,
-                 Cleared, Fault, ServiceReply, Progress, Inspection, MpiReport>;
+                 Cleared, Fault, ServiceReply, Progress, Inspection, MpiReport, InputTaken, Measured>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

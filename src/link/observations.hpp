@@ -4,7 +4,7 @@
 #include <string>
 #include <tuple>
 
-// What an agent sees of its host and its processes, for the launcher to explain a failure with.
+// What an agent sees of its host and its processes, for failure reports and `platoon ps`.
 namespace platoon::link {
 
 // How things stood when a worker ended.
@@ -35,6 +35,27 @@ struct ProcessState {
   static auto fields(auto& self) {
     return std::tie(self.rank, self.pid, self.name, self.state, self.waits_in);
   }
+};
+
+// What a worker and its descendants did while they were watched.
+struct WorkerUse {
+  char state = '?';     // the kernel's letter for the worker itself
+  int cpu_percent = 0;  // of one core
+  std::uint64_t resident_bytes = 0;
+  std::uint64_t collectives = 0;  // entered so far
+  std::string operation;          // the collective that it was in most; empty if in none
+  int operation_percent = 0;      // of the time, in any collective
+  static auto fields(auto& self) {
+    return std::tie(self.state, self.cpu_percent, self.resident_bytes, self.collectives,
+                    self.operation, self.operation_percent);
+  }
+};
+
+// Of a whole GPU, whoever uses it. -1: the driver does not tell.
+struct GpuUse {
+  int busy_percent = -1;
+  std::int64_t used_mib = -1;
+  static auto fields(auto& self) { return std::tie(self.busy_percent, self.used_mib); }
 };
 
 }  // namespace platoon::link

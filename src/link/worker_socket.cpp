@@ -13,26 +13,26 @@ namespace {
 constexpr std::size_t kMaxPacketBytes = 16384;
 
 // Makes a socket and applies bind or connect to it.
-Fd open_socket(const std::string& name, int (*attach)(int, const sockaddr*, socklen_t)) {
+Fd open_socket(const std::string& name, int type, int (*attach)(int, const sockaddr*, socklen_t)) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  Fd socket(::socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
   if (!socket || TEMP_FAILURE_RETRY(attach(socket.get(), reinterpret_cast<sockaddr*>(&address),
                                            offsetof(sockaddr_un, sun_path) + 1 + length)) != 0) {
-    throw_errno("cannot open the agent's socket @" + name);
+    throw_errno("cannot open the socket @" + name);
   }
   return socket;
 }
 
 }  // namespace
 
-Fd listen(const std::string& name) {
-  Fd socket = open_socket(name, ::bind);
+Fd listen(const std::string& name, int type) {
+  Fd socket = open_socket(name, type, ::bind);
   if (::listen(socket.get(), SOMAXCONN) != 0) throw_errno("cannot listen on @" + name);
   return socket;
 }
 
-Fd connect(const std::string& name) { return open_socket(name, ::connect); }
+Fd connect(const std::string& name, int type) { return open_socket(name, type, ::connect); }
 
 bool peer_is_this_user(int socket) {
   ucred peer{};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -59,8 +61,8 @@ struct Packet {
 };
 
 // These throw std::system_error.
-Fd listen(const std::string& name);
-Fd connect(const std::string& name);
+Fd listen(const std::string& name, int type = SOCK_SEQPACKET);
+Fd connect(const std::string& name, int type = SOCK_SEQPACKET);
 
 bool peer_is_this_user(int socket);
 // `descriptor` may be -1. False if the peer has gone.

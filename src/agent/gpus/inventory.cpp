@@ -75,4 +75,12 @@ void list_gpus(EventLoop& loop, Children& children, GpuQuery query,
   list_amd_gpus(survey->machine, into(&link::Inventory::amd, Card::amd));
 }
 
+void measure_gpus(EventLoop& loop, Children& children, GpuQuery query, const OnMeasured& on_done) {
+  const Machine machine(loop, children, std::move(query));
+  measure_nvidia_gpus(machine, [machine, on_done](GpuUses uses) {
+    uses.by_bus.merge(measure_amd_gpus(machine));
+    on_done(std::move(uses));
+  });
+}
+
 }  // namespace platoon::agent

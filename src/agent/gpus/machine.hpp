@@ -84,4 +84,7 @@ void list_nvidia_gpus(const Machine& machine, const OnListed& on_done);
 void list_amd_gpus(const Machine& machine, const OnListed& on_done);
 void list_intel_gpus(const Machine& machine, const OnListed& on_done);
 
+void measure_nvidia_gpus(const Machine& machine, const OnMeasured& on_done);
+std::map<std::string, link::GpuUse> measure_amd_gpus(const Machine& machine);
+
 }  // namespace platoon::agent

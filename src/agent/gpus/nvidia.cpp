@@ -201,4 +201,20 @@ void list_nvidia_gpus(const Machine& machine, const OnListed& on_done) {
       on_answers);
 }
 
+void measure_nvidia_gpus(const Machine& machine, const OnMeasured& on_done) {
+  const std::optional<std::string> tool = machine.find_tool("nvidia-smi");
+  if (!tool) return on_done({});
+  const auto on_answers = [on_done](const Machine::Answers& answers) {
+    GpuUses uses{.tool_hangs = answers[0].is_hung};
+    for (const std::string& line : lines_of(answers[0].output)) {
+      const std::vector<std::string> row = columns_of(line, 3);
+      if (row.size() != 3) continue;
+      uses.by_bus[as_in_sysfs(row[0])] = {parse_number<int>(row[1]).value_or(-1),
+                                          parse_number<std::int64_t>(row[2]).value_or(-1)};
+    }
+    on_done(std::move(uses));
+  };
+  machine.run(*tool, {{"--query-gpu=pci.bus_id,utilization.gpu,memory.used", kCsv}}, on_answers);
+}
+
 }  // namespace platoon::agent

@@ -7,14 +7,13 @@
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 #include "config/error.hpp"
+#include "launcher/front_end/protocol.hpp"
 #include "launcher/outcome.hpp"
 
 namespace platoon::launcher {
 namespace {
 
 namespace fs = std::filesystem;
-
-void say(const std::string& text) { write_all(STDERR_FILENO, "platoon: " + text + "\n"); }
 
 // The path as the user's shell has it. Hosts often share that path, through a link to a mount whose
 // own path differs from one to the next.
@@ -33,6 +32,8 @@ int print(const std::string& text) {
   if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
   return kSuccess;
 }
+
+void say(const std::string& text) { write_all(STDERR_FILENO, own_words(text).text); }
 
 int with_request(std::vector<std::string> arguments,
                  const std::function<int(const config::Request&)>& command) {

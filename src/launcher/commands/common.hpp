@@ -18,4 +18,7 @@ int with_request(std::vector<std::string> arguments,
 // To standard output. Returns the exit code for success, or throws.
 int print(const std::string& text);
 
+// Platoon's own words, to standard error.
+void say(const std::string& text);
+
 }  // namespace platoon::launcher

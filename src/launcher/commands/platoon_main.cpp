@@ -8,6 +8,7 @@
 #include "launcher/commands/completion/completion.hpp"
 #include "launcher/commands/doctor.hpp"
 #include "launcher/commands/help.hpp"
+#include "launcher/commands/jobs.hpp"
 #include "launcher/commands/run.hpp"
 #include "launcher/connect/helper_socket.hpp"
 #include "launcher/outcome.hpp"
@@ -28,7 +29,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (page == nullptr || !page->is_command) config::reject_command(command);
   if (asks_for_help(arguments)) return print(config::short_help(command));
   if (command == "help") return help_command(arguments);
-  throw std::logic_error(command + " is not connected");
+  return job_command(command, arguments);
 }
 
 }  // namespace

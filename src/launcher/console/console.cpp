@@ -20,27 +20,50 @@ Console::Console(EventLoop& loop, Fd front_end)
                                  wire::decode<ToJob>(frame));
                     },
                 .on_end =
-                    [this](const std::string&) {
-                      signal(SIGHUP);
-                      caught_up();
-                    },
+[this](const std::string&) { lose_front_end(); },
                 .on_flushed = [this] { caught_up(); }}),
       flush_timer_(loop) {
   // The terminal cannot signal this process, but `kill` and a shutdown can.
   loop.on_signal(SIGTERM, [this] { signal(SIGTERM); });
 }
 
-void Console::say(const std::string& text) { show(Say{"platoon: " + text + "\n"}); }
+void Console::say(const std::string& text) {
+  const Say words = own_words(text);
+  if (keeper_) keeper_(words.text);
+  show(words);
+}
 
-void Console::show(const ToFrontEnd& message) { channel_.send(wire::encode(message)); }
+void Console::inform(const std::string& text) {
+  if (!is_quiet_) show(own_words(text));
+}
+
+void Console::show(const ToFrontEnd& message) {
+  if (is_quiet_ && std::holds_alternative<StatusLine>(message)) return;
+  channel_.send(wire::encode(message));
+}
+
+void Console::detach(const std::string& job_id) {
+  is_detached_ = true;
+  show(Detached{job_id});
+}
+
+void Console::lose_front_end() {
+  is_detached_ ? receive(Answer{}) : signal(SIGHUP);
+  caught_up();
+}
 
 void Console::ask(const Question& question, std::function<void(const Answer&)> on_answer) {
   on_answer_ = std::move(on_answer);
-  show(question);
+  if (!is_detached_) return show(question);
+  loop_.post([this] { receive(Answer{}); });
 }
 
 void Console::receive(const Answer& answer) {
   if (on_answer_) std::exchange(on_answer_, nullptr)(answer);
+}
+
+void Console::receive(const link::Input& input) {
+  if (listeners_.on_input) listeners_.on_input(input.bytes);
 }
 
 bool Console::congested() const { return channel_.unsent_bytes() > kCongestedBytes; }

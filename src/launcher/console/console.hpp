@@ -13,8 +13,9 @@ namespace platoon::launcher {
 class Console {
  public:
   struct Listeners {
-    std::function<void(int signal)> on_signal;  // the front end's death counts as SIGHUP
+    std::function<void(int signal)> on_signal;  // the front end's death can count as SIGHUP
     Callback on_caught_up;
+    std::function<void(std::string bytes)> on_input;
   };
 
   Console(EventLoop& loop, Fd front_end);
@@ -23,7 +24,16 @@ class Console {
 
   // Platoon's own words: one or more lines, without "platoon: " and the last newline.
   void say(const std::string& text);
+  // Words of which nothing is amiss.
+  void inform(const std::string& text);
   void show(const ToFrontEnd& message);
+
+  // Drops what `inform` is given, and status lines.
+  void be_quiet() { is_quiet_ = true; }
+  // From now on `keeper` too gets all that is said, as it is printed.
+  void keep_words(std::function<void(const std::string&)> keeper) { keeper_ = std::move(keeper); }
+  // Lets the front end go, without that stopping the job. Questions then go unanswered.
+  void detach(const std::string& job_id);
 
   // One at a time.
   void ask(const Question& question, std::function<void(const Answer&)> on_answer);
@@ -40,12 +50,17 @@ class Console {
   void caught_up();
   void receive(const Signalled& signalled) { signal(signalled.signal); }
   void receive(const Answer& answer);
+  void receive(const link::Input& input);
+  void lose_front_end();
 
   EventLoop& loop_;
   link::Channel channel_;
   Listeners listeners_;
   std::function<void(const Answer&)> on_answer_;
   Timer flush_timer_;
+  std::function<void(const std::string&)> keeper_;
+  bool is_quiet_ = false;
+  bool is_detached_ = false;
   bool signalled_ = false;
   bool flushing_ = false;
 };

@@ -8,10 +8,12 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <mutex>
 #include <thread>
 
 #include "base/process.hpp"
 #include "base/wire.hpp"
+#include "launcher/front_end/input_reader.hpp"
 #include "launcher/front_end/printer.hpp"
 #include "launcher/front_end/protocol.hpp"
 #include "launcher/outcome.hpp"
@@ -52,7 +54,7 @@ class FrontEnd {
       : socket_(std::move(socket)),
         job_(job),
         signals_(signals),
-        printer_(socket_.get(), /*raises_sigpipe=*/sigismember(&signals, SIGPIPE) == 1) {}
+        printer_(/*raises_sigpipe=*/sigismember(&signals, SIGPIPE) == 1) {}
 
   int run() {
     std::thread signal_thread([this] { relay_signals(); });
@@ -61,6 +63,7 @@ class FrontEnd {
     ::pthread_kill(signal_thread.native_handle(), SIGCHLD);
     signal_thread.join();
     if (stop_signal_ != 0) die_of(stop_signal_);
+    if (jobs_stop_signal_ != 0) die_of(jobs_stop_signal_);
     if (status_->signal == 0) return status_->code;
     write_all(STDERR_FILENO, "platoon: the job process " + status_->describe() +
                                  "; the agents are stopping the workers\n");
@@ -71,11 +74,44 @@ class FrontEnd {
   void print_until_job_ends() {
     link::FrameReader frames;
     char buffer[65536];
-    ssize_t count = 0;
-    while ((count = TEMP_FAILURE_RETRY(::read(socket_.get(), buffer, sizeof buffer))) > 0) {
+    for (;; printer_.draw_footer()) {
+      const auto [socket_is_readable, input] = input_.wait(socket_.get(), -1);
+      if (input) {
+        printer_.note_input(*input);
+        send(link::Input{*input});
+      }
+      if (!socket_is_readable) continue;
+      const ssize_t count = TEMP_FAILURE_RETRY(::read(socket_.get(), buffer, sizeof buffer));
+      if (count <= 0) return printer_.erase_footer();
       frames.append({buffer, static_cast<std::size_t>(count)});
-      while (const auto frame = frames.next()) printer_.show(wire::decode<ToFrontEnd>(*frame));
+      while (const auto frame = frames.next()) {
+        std::visit([this](const auto& body) { this->on(body); }, wire::decode<ToFrontEnd>(*frame));
+      }
     }
+  }
+
+  void on(const auto& printable) { printer_.show(printable); }
+  void on(const WantInput&) { input_.want(); }
+  void on(const StoppedBy& stopped) { jobs_stop_signal_ = stopped.signal; }
+
+  void on(const Question& question) {
+    printer_.erase_footer();
+    send(ask_on_terminal(question, socket_.get()));
+  }
+
+  void on(const Detached& detached) {
+    // The user has asked for a stop meanwhile, and will want to see it through.
+    if (stop_signal_ != 0) return;
+    printer_.erase_footer();
+    write_all(STDOUT_FILENO, detached.job_id + "\n");
+    ::_exit(kSuccess);
+  }
+
+  // Never waits: the socket holds more than the few pieces of input that are ever asked for.
+  void send(const ToJob& message) {
+    const std::string frame = link::frame(wire::encode(message));
+    const std::lock_guard lock(sending_);
+    ::send(socket_.get(), frame.data(), frame.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
 
   void relay_signals() {
@@ -91,8 +127,7 @@ class FrontEnd {
         if (::waitpid(job_, &status, WNOHANG) > 0) status_ = ExitStatus::from_wait_status(status);
       } else {
         if (stop_signal_ == 0 && !is_for_workers(signal)) stop_signal_ = signal;
-        const std::string frame = link::frame(wire::encode(ToJob{Signalled{signal}}));
-        ::send(socket_.get(), frame.data(), frame.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+        send(Signalled{signal});
         // A job process that someone has stopped could not act on it.
         if (!status_) ::kill(job_, SIGCONT);
       }
@@ -103,10 +138,12 @@ class FrontEnd {
   pid_t job_;
   sigset_t signals_;
   Printer printer_;
+  InputReader input_;
+  std::mutex sending_;
+  int jobs_stop_signal_ = 0;
   std::atomic<bool> printed_all_ = false;
-  // These two belong to the signal thread until it is joined.
-  int stop_signal_ = 0;
-  std::optional<ExitStatus> status_;
+  std::atomic<int> stop_signal_ = 0;
+  std::optional<ExitStatus> status_;  // the signal thread's until it is joined
 };
 
 // The job process keeps no hold on the terminal or on a pipeline's pipes.

@@ -51,6 +51,11 @@ std::string LineSplitter::preview() {
   return prefix_ + partial_ + '\r';
 }
 
+std::string LineSplitter::take_unfinished() {
+  if (is_redraw_ || partial_.empty() || ends_within_a_character(partial_)) return "";
+  return prefix_ + std::exchange(partial_, "");
+}
+
 std::string LineSplitter::finish() {
   std::string lines;
   if (!partial_.empty() || after_return_) emit(lines, '\n');

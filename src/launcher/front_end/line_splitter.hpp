@@ -19,8 +19,11 @@ class LineSplitter {
   // Most progress bars write "\r" before their text and not after it. This gives out such a line
   // while it is unfinished, ended by '\r', and `feed` does not repeat it unless it grows.
   std::string preview();
+  // Gives out the line under way as it is, unless it is a bar. The rest comes as a new line.
+  std::string take_unfinished();
   // Ends a last line that lacks its newline.
   std::string finish();
+  const std::string& prefix() const { return prefix_; }
   std::size_t held_bytes() const { return partial_.size(); }
   // Breaks the line that is under way, to free its memory.
   std::string break_line();

@@ -2,47 +2,62 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
+#include "launcher/front_end/bar_rows.hpp"
+#include "launcher/front_end/footer.hpp"
 #include "launcher/front_end/line_splitter.hpp"
 #include "launcher/front_end/protocol.hpp"
 
 namespace platoon::launcher {
 
-// Writes to the user's standard output and error, in the front end. It blocks while they do.
+// Writes a job's output to the user's standard output and error. It blocks while they do.
 class Printer {
  public:
-  // Answers go to the socket `job`.
-  Printer(int job, bool raises_sigpipe) : job_(job), raises_sigpipe_(raises_sigpipe) {}
+  explicit Printer(bool raises_sigpipe) : raises_sigpipe_(raises_sigpipe) {}
 
-  void show(const ToFrontEnd& message);
+  void show(const Say& say);
+  void show(const OpenStream& open);
+  void show(const Output& output);
+  void show(const ShowUnfinished& unfinished);
+  void show(const EndLine& end);
+  void show(const StatusLine& line);
+
+  // Puts the progress bars and the status line on a terminal. Printing takes them off, so call it
+  // before each wait.
+  void draw_footer();
+  void erase_footer() { footer_.erase(); }
+  // A terminal has echoed this, and may thus have ended a prompt's line.
+  void note_input(std::string_view input);
+  bool has_lost_output() const { return !broken_.empty(); }
 
  private:
   struct Stream {
     int fd;
     LineSplitter lines;
+    std::optional<BarRows> rows;  // on a terminal
   };
 
-  void on(const Say& say);
-  void on(const OpenStream& open);
-  void on(const Output& output);
-  void on(const EndLine& end);
-  void on(const StatusLine& line) { terminal_.show(line); }
-  void on(const Question& question);
+  void print_lines(Stream& stream, std::uint32_t id, std::string_view bytes);
   void print(int fd, std::string_view lines, std::int64_t writer);
+  void end_open_line();
   void write(int fd, std::string_view bytes);
 
-  int job_;
   bool raises_sigpipe_;
-  Terminal terminal_;
+  Footer footer_;
+  std::string status_;
+  std::map<std::string, std::size_t> colours_;  // by host
   std::map<std::uint32_t, Stream> streams_;
+  std::set<std::uint32_t> streams_with_bars_;
   std::size_t held_bytes_ = 0;  // in the unfinished lines of all streams
   std::set<int> broken_;
-  // A line that ended in '\r' is its writer's to redraw, and is ended before anyone else's output.
+  // A bar in a pipe, or a prompt. Its writer may go on with it, and anyone else first ends it.
   struct {
     int fd = -1;
     std::int64_t writer = 0;
+    bool is_prompt = false;
   } open_line_;
 };
 

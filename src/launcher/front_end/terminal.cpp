@@ -12,8 +12,6 @@
 namespace platoon::launcher {
 namespace {
 
-constexpr const char* kEraseLine = "\r\033[K";
-
 Fd open_terminal() { return Fd(::open("/dev/tty", O_RDWR | O_CLOEXEC)); }
 
 Answer read_line(int terminal, const termios& mode, int job) {
@@ -37,21 +35,7 @@ bool has_terminal() {
   return is_there;
 }
 
-void Terminal::show(const StatusLine& line) {
-  if (line.text.empty() && !shows_status_) return;
-  shows_status_ = false;
-  if (::tcgetpgrp(STDERR_FILENO) != ::getpgrp()) return;
-  if (value_of(current_environment(), "TERM") == "dumb") return;
-  // A line that wraps could not be erased.
-  winsize size{};
-  ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-  write_all(STDERR_FILENO,
-            kEraseLine + line.text.substr(0, size.ws_col > 0 ? size.ws_col - 1 : 79));
-  shows_status_ = !line.text.empty();
-}
-
-Answer Terminal::ask(const Question& question, int job) {
-  clear_status();
+Answer ask_on_terminal(const Question& question, int job) {
   const Fd terminal = open_terminal();
   termios before{};
   if (::tcgetattr(terminal.get(), &before) != 0) return {};
@@ -66,5 +50,32 @@ Answer Terminal::ask(const Question& question, int job) {
   ::tcsetattr(terminal.get(), TCSANOW, &before);
   return answer;
 }
+
+bool is_screen(int fd) {
+  static const bool is_dumb = value_of(current_environment(), "TERM") == "dumb";
+  return !is_dumb && ::isatty(fd) != 0;
+}
+
+bool takes_colour(int fd) {
+  static const bool is_refused = !value_of(current_environment(), "NO_COLOR").empty();
+  return !is_refused && is_screen(fd);
+}
+
+bool is_in_foreground(int fd) {
+  const pid_t group = ::tcgetpgrp(fd);
+  return group < 0 || group == ::getpgrp();
+}
+
+int height_of(int fd) {
+  winsize size{};
+  ::ioctl(fd, TIOCGWINSZ, &size);
+  return size.ws_row > 0 ? size.ws_row : 24;
+}
+
+std::string coloured(const std::string& text, const char* colour) {
+  return std::string("\033[") + colour + "m" + text + kPlain;
+}
+
+std::string unwrapped(const std::string& lines) { return "\033[?7l" + lines + "\033[?7h"; }
 
 }  // namespace platoon::launcher

@@ -5,12 +5,6 @@
 
 namespace platoon::launcher {
 
-// One line at the foot of the terminal, which the next replaces. Empty text clears it.
-struct StatusLine {
-  std::string text;
-  static auto fields(auto& self) { return std::tie(self.text); }
-};
-
 struct Question {
   std::string text;
   bool is_secret = false;
@@ -27,18 +21,20 @@ struct Answer {
 // leaves the terminal, knows if that call comes before the fork.
 bool has_terminal();
 
-// The front end's dealings with the terminal itself.
-class Terminal {
- public:
-  // Does nothing unless standard error is a terminal with this process in its foreground.
-  void show(const StatusLine& line);
-  void clear_status() { show({}); }
+// Blocks until a line is typed, or the peer of the socket `job` has gone.
+Answer ask_on_terminal(const Question& question, int job);
 
-  // Blocks until a line is typed, or the peer of the socket `job` has gone.
-  Answer ask(const Question& question, int job);
+// Whether `fd` is a terminal whose cursor can be moved.
+bool is_screen(int fd);
+bool takes_colour(int fd);
+// True unless `fd` is this process's terminal, and another job of the shell has it.
+bool is_in_foreground(int fd);
+int height_of(int fd);
 
- private:
-  bool shows_status_ = false;
-};
+inline constexpr const char* kPlain = "\033[0m";
+// `colour` is an SGR code, such as "36".
+std::string coloured(const std::string& text, const char* colour);
+// The terminal itself cuts such lines at its edge, as it alone knows how wide characters are.
+std::string unwrapped(const std::string& lines);
 
 }  // namespace platoon::launcher

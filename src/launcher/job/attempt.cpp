@@ -22,7 +22,7 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
     : context_(context),
       members_(std::move(members)),
       roster_(filled(roster, members_)),
-      output_(context.console, roster_, context.log_folder, context.send),
+      output_(context.loop, context.console, context.plan, roster_, context.log_folder, context.send),
       controller_(controller_options()),
       announce_timer_(context.loop) {
   for (const std::string& warning : device_warnings(members_)) {
@@ -32,7 +32,11 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
   if (roster_.attempt == 0 && !framework.notice().empty()) context_.console.say(framework.notice());
   if (framework.is_mpi()) mpi_.expect_every_rank();
   const std::size_t hosts = roster_.hosts.size();
-  context_.console.say(fmt::format(
+  if (roster_.attempt == 0 && context_.plan.show.value.misses(static_cast<int>(roster_.workers.size()))) {
+    context_.console.say(fmt::format("warning: {}: --show {} names none of the job's ranks", context_.plan.show.source,
+                                     context_.plan.show.value.describe()));
+  }
+  context_.console.inform(fmt::format(
       "starting {} on {}; logs in {}{}", count_of(roster_.workers.size(), "worker"),
       hosts == 1 ? roster_.hosts.front().name : count_of(hosts, "host"), context_.log_folder,
       roster_.attempt == 0 ? "" : fmt::format("/attempt_{}", roster_.attempt)));
@@ -111,8 +115,9 @@ void Attempt::start_user_controller() {
 
 void Attempt::receive(int host, const link::WorkerStarted& started) {
   process_of(host, started.rank).pid = started.pid;
-  context_.record.log_process_event(roster_, started.rank, "started", {"pid", started.pid});
-  if (++started_ == roster_.processes()) context_.record.save(roster_, nullptr);
+  context_.record.log_start(roster_, started.rank);
+  ++started_;
+  if (has_started()) context_.record.save(roster_, nullptr);
 }
 
 void Attempt::receive(int host, const link::WorkerEnded& ended) {
@@ -121,10 +126,7 @@ void Attempt::receive(int host, const link::WorkerEnded& ended) {
   process.status = ended.status;
   process.ended_in = ended.circumstances;
   recorded_errors_.add(ended.rank, ended.recorded, Clock::now());
-  context_.record.log_process_event(
-      roster_, ended.rank, "ended",
-      ended.status.signal != 0 ? JobRecord::Field{"signal", signal_name(ended.status.signal)}
-                               : JobRecord::Field{"exit_code", ended.status.code});
+  context_.record.log_end(roster_, ended.rank, ended.status);
   if (roster_.is_controller(ended.rank)) {
     user_controller_ended(ended.status, ended.circumstances.signal_sent);
     return controller_.user_controller_ended();
@@ -181,7 +183,7 @@ Explanation Attempt::explain(const std::vector<Failure>& failures) const {
 }
 
 Roster::Worker& Attempt::process_of(int host, int rank) {
-  if (rank < 0 || rank >= roster_.processes() || roster_.host_of(rank).id != host) {
+  if (!roster_.runs_on(rank, host)) {
     throw wire::Malformed("its agent spoke of a worker that is not its own");
   }
   return roster_.process(rank);

@@ -50,6 +50,7 @@ class Attempt {
   void receive(int host, const link::MpiReport& report) { mpi_.receive(host, report); }
   void receive(int host, const link::ServiceReply& reply) { tunnels_.receive(host, reply); }
 
+  bool has_started() const { return started_ == roster_.processes(); }
   void tell_all(const link::ToAgent& message) const;
   WorkerOutput& output() { return output_; }
   std::optional<Symptom> symptom_of(int rank) const;

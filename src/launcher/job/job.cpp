@@ -1,6 +1,8 @@
 #include "launcher/job/job.hpp"
 
+#include <csignal>
 #include <deque>
+#include <filesystem>
 
 #include <fmt/core.h>
 
@@ -10,6 +12,7 @@
 #include "launcher/connect/host_link.hpp"
 #include "launcher/console/job_process.hpp"
 #include "launcher/job/attempt.hpp"
+#include "launcher/job/audience.hpp"
 #include "launcher/logs/log_folder.hpp"
 #include "launcher/machine/job_machine.hpp"
 #include "launcher/machine/pause_watch.hpp"
@@ -51,11 +54,13 @@ class Job {
     }
     draw_up_roster();
     record_.save(roster_, nullptr);
+    audience_.announce();
     console_.listen({.on_signal = [this](int signal) { interrupt(signal); },
                      .on_caught_up =
                          [this] {
                            if (attempt_) attempt_->output().console_caught_up();
-                         }});
+                         },
+                     .on_input = [this](std::string bytes) { audience_.take_front_end_input(std::move(bytes)); }});
     tick();
   }
 
@@ -67,10 +72,14 @@ class Job {
     const Outcome& outcome = machine_.outcome();
     if (outcome.attempt < 0) draw_up_roster();
     end_attempt();
-    record_.log_event("job_ended", {});
-    record_.save(roster_, &outcome);
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_);
     if (!report.empty()) console_.say(report);
+    if (outcome.signal != 0) console_.show(StoppedBy{outcome.signal});
+    // Whoever follows the logs stops reading once the record has an outcome.
+    record_.log_event("job_ended", {});
+    record_.save(roster_, &outcome);
+    has_ended_ = true;
+    audience_.close();
     return outcome.exit_code;
   }
 
@@ -148,13 +157,25 @@ class Job {
                       "user's, or stuck in the kernel",
                       pid, hosts_[host].name));
     }
+    audience_.host_cleared(host);
     decide(event::HostCleared{host});
   }
 
-  // Every other message is about the attempt's processes.
-  void on(int host, const auto& message) {
+  void on(int host, const link::Measured& measured) { audience_.receive(host, measured); }
+  void on(int, const link::InputTaken&) { audience_.input_taken(); }
+
+  void on(int host, const link::WorkerStarted& started) {
+    attempt().receive(host, started);
+    if (!roster_.is_controller(started.rank)) audience_.process_started(host, started.rank);
+    if (attempt().has_started() && machine_.is_running()) audience_.job_is_up();
+  }
+
+  // Every other message is for the attempt alone.
+  void on(int host, const auto& message) { attempt().receive(host, message); }
+
+  Attempt& attempt() {
     if (!attempt_) throw wire::Malformed("its agent spoke of workers while none ran");
-    attempt_->receive(host, message);
+    return *attempt_;
   }
 
   bool is_controllers(int host) const { return host == std::ssize(plan_.hosts); }
@@ -169,6 +190,14 @@ class Job {
     }
     decide(event::Interrupted{signal});
     if (attempt_) attempt_->output().stop_waiting_for_console();
+  }
+
+  watch::Snapshot snapshot() const {
+    watch::Snapshot snapshot{.folder = full_log_folder_,
+                             .record = record_.text(roster_, has_ended_ ? &machine_.outcome() : nullptr)};
+    if (machine_.is_restarting()) snapshot.activity = "restarting";
+    if (machine_.is_stopping() && !has_ended_) snapshot.activity = "stopping";
+    return snapshot;
   }
 
   void tick() {
@@ -204,7 +233,7 @@ class Job {
     const int host = action.host;
     switch (action.kind) {
       case Action::Kind::arrange:
-        return rendezvous_.arrange(machine_.members());
+        return arrange();
       case Action::Kind::cancel_arranging:
         return rendezvous_.cancel();
       case Action::Kind::start_workers:
@@ -242,6 +271,20 @@ class Job {
     }
   }
 
+  void arrange() {
+    int workers = 0;
+    for (const int host : machine_.members()) {
+      workers += static_cast<int>(setups_[host].placement.workers.size());
+    }
+    // A job that has lost hosts goes on without its input.
+    if (machine_.outcome().attempt >= 0 || plan_.input_rank.value < workers) {
+      return rendezvous_.arrange(machine_.members());
+    }
+    fail(Failure::Kind::lacking, -1,
+         fmt::format("--stdin {} names no worker; the job's last rank is {}",
+                     plan_.input_rank.value.value_or(0), workers - 1));
+  }
+
   void draw_up_roster() {
     roster_ = {.attempt = std::max(0, machine_.outcome().attempt), .names = roster_.names};
     for (const int host : machine_.members()) {
@@ -271,6 +314,7 @@ class Job {
   // The attempt stays until the next starts, since this may run inside one of its methods.
   void end_attempt() {
     if (!std::exchange(attempt_is_open_, false)) return;
+    audience_.attempt_ended();
     const std::vector<Failure>& failures = machine_.outcome().failures;
     if (attempt_) attempt_->output().finish();
     if (failures.empty()) return;
@@ -296,6 +340,7 @@ class Job {
   const Environment environment_ = current_environment();
   const std::string id_ = random_id(12);
   const std::string log_folder_ = create_log_folder(plan_.log_dir.value, plan_.name.value);
+  const std::string full_log_folder_ = std::filesystem::absolute(log_folder_);
   const std::optional<ControllerCommand> controller_command_ =
       user_controller_command(plan_, environment_, log_folder_);
   const JobMachine::Policy policy_ = policy_of(plan_, controller_command_.has_value());
@@ -336,12 +381,17 @@ class Job {
   std::optional<Attempt> attempt_;
   bool attempt_is_open_ = false;
   Explanation explanation_;
+
+  bool has_ended_ = false;
+  Audience audience_{loop_, console_, plan_, roster_, {id_, full_log_folder_},
+                     {[this] { return snapshot(); }, [this] { interrupt(SIGTERM); }, context_.send}};
 };
 
 }  // namespace
 
 int run_job(const config::Plan& plan, Fd front_end) {
   return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
+    if (plan.quiet.value) console.be_quiet();
     return Job(loop, children, console, plan).run();
   });
 }

@@ -12,6 +12,7 @@
 
 #include "launcher/installation.hpp"
 #include "launcher/logs/log_folder.hpp"
+#include "launcher/logs/output_log.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -147,14 +148,20 @@ JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
       job_id_(std::move(job_id)),
       plan_(plan),
       started_at_(utc_now()),
-      events_(create_log_file(folder_ + "/events.jsonl")),
+      events_(create_log_file(folder_ + "/" + kEventsFile)),
       history_(std::make_unique<History>()) {
   log_event("job_started", {{"id", job_id_}});
+  // It outlasts this record, to keep the reason if the job process gives up.
+  console.keep_words([path = folder_ + "/" + kWordsFile,
+                      log = std::shared_ptr<OutputLog>()](const std::string& words) mutable {
+    if (!log) log = std::make_shared<OutputLog>(path);
+    log->write(words);
+  });
 }
 
 JobRecord::~JobRecord() = default;
 
-void JobRecord::log_event(const char* name, std::initializer_list<Field> fields) {
+void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
   Json json;
   json["format_version"] = kFormatVersion;
   json["time"] = utc_now();
@@ -163,17 +170,28 @@ void JobRecord::log_event(const char* name, std::initializer_list<Field> fields)
     std::visit([&](const auto& value) { json[field.first] = value; }, field.second);
   }
   if (!write_all(events_.get(), to_text(json, -1))) {
-    warn_once(fmt::format("cannot write to {}/events.jsonl: {}", folder_, std::strerror(errno)));
+    warn_once(fmt::format("cannot write to {}/{}: {}", folder_, kEventsFile, std::strerror(errno)));
   }
 }
 
+void JobRecord::log_start(const Roster& roster, int rank) {
+  const Roster::Worker& process = roster.process(rank);
+  log_process_event(roster, rank, "started",
+                    {{"pid", process.pid}, {"stdout", process.log + ".out"}, {"stderr", process.log + ".err"}});
+}
+
+void JobRecord::log_end(const Roster& roster, int rank, ExitStatus status) {
+  log_process_event(roster, rank, "ended",
+                    {status.signal != 0 ? Field{"signal", signal_name(status.signal)}
+                                        : Field{"exit_code", status.code}});
+}
+
 void JobRecord::log_process_event(const Roster& roster, int rank, const std::string& what,
-                                  const Field& field) {
-  const Field attempt{"attempt", roster.attempt};
-  if (roster.is_controller(rank))
-    return log_event(("controller_" + what).c_str(), {attempt, field});
-  log_event(("worker_" + what).c_str(),
-            {attempt, {"host", roster.host_of(rank).name}, {"rank", rank}, field});
+                                  std::vector<Field> fields) {
+  const bool is_worker = !roster.is_controller(rank);
+  if (is_worker) fields.insert(fields.begin(), {{"host", roster.host_of(rank).name}, {"rank", rank}});
+  fields.insert(fields.begin(), {"attempt", roster.attempt});
+  log_event(((is_worker ? "worker_" : "controller_") + what).c_str(), fields);
 }
 
 void JobRecord::note_failure(const Roster& roster, const std::vector<Failure>& failures,
@@ -194,7 +212,7 @@ void JobRecord::note_failure(const Roster& roster, const std::vector<Failure>& f
   log_event("failure", {{"attempt", roster.attempt}, {"message", explanation.cause}});
 }
 
-void JobRecord::save(const Roster& roster, const Outcome* outcome) {
+std::string JobRecord::text(const Roster& roster, const Outcome* outcome) const {
   Json json;
   json["format_version"] = kFormatVersion;
   json["platoon_version"] = version();
@@ -203,10 +221,12 @@ void JobRecord::save(const Roster& roster, const Outcome* outcome) {
   json["state"] = state_of(roster, outcome);
   json["started_at"] = started_at_;
   json["launcher_host"] = this_host_name();
+  json["launcher_pid"] = ::getpid();
   json["experiment"] = text_or_null(plan_.command.experiment);
   json["program"] = text_or_null(plan_.command.program);
   json["arguments"] = plan_.command.arguments;
   json["workdir"] = plan_.workdir.value;
+  json["stdin_rank"] = plan_.input_rank.value ? Json(*plan_.input_rank.value) : Json();
   json["attempt"] = roster.attempt;
   Json& hosts = json["hosts"] = Json::array();
   for (const Roster::Host& host : roster.hosts) hosts.push_back(describe_host(roster, host));
@@ -215,12 +235,15 @@ void JobRecord::save(const Roster& roster, const Outcome* outcome) {
   json["failed_attempts"] = history_->failed_attempts;
   json["outcome"] =
       outcome != nullptr ? describe_outcome(roster, *outcome, history_->failed_attempts) : Json();
+  return to_text(json, 2);
+}
 
-  const std::string path = folder_ + "/job.json";
+void JobRecord::save(const Roster& roster, const Outcome* outcome) {
+  const std::string path = folder_ + "/" + kRecordFile;
   const std::string fresh = path + ".new";
   try {
     const Fd file = create_log_file(fresh);
-    if (!write_all(file.get(), to_text(json, 2)) || std::rename(fresh.c_str(), path.c_str()) != 0) {
+    if (!write_all(file.get(), text(roster, outcome)) || std::rename(fresh.c_str(), path.c_str()) != 0) {
       throw_errno("cannot write " + path);
     }
   } catch (const std::system_error& error) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "base/fd.hpp"
 #include "config/plan.hpp"
@@ -17,6 +17,7 @@ namespace platoon::launcher {
 
 // Keeps job.json and events.jsonl, whose format docs/jobs.md gives. Users keep these files, so a
 // field is only ever added. Neither holds an environment value. A failed write warns, once.
+// What the console says goes to launcher.log.
 class JobRecord {
  public:
   using Field = std::pair<const char*, std::variant<int, std::string>>;
@@ -25,19 +26,23 @@ class JobRecord {
   JobRecord(Console& console, std::string folder, std::string job_id, const config::Plan& plan);
   ~JobRecord();
 
-  void log_event(const char* name, std::initializer_list<Field> fields);
-  // Logs worker_`what`, or controller_`what`.
-  void log_process_event(const Roster& roster, int rank, const std::string& what,
-                         const Field& field);
+  void log_event(const char* name, const std::vector<Field>& fields);
+  void log_start(const Roster& roster, int rank);
+  void log_end(const Roster& roster, int rank, ExitStatus status);
   // Keeps the end of an attempt that failed.
   void note_failure(const Roster& roster, const std::vector<Failure>& failures,
                     const Explanation& explanation);
   // Replaces job.json in one step. `outcome` is null until the job is over.
   void save(const Roster& roster, const Outcome* outcome);
+  // What `save` would write.
+  std::string text(const Roster& roster, const Outcome* outcome) const;
 
  private:
   struct History;
 
+  // Logs worker_`what`, or controller_`what`.
+  void log_process_event(const Roster& roster, int rank, const std::string& what,
+                         std::vector<Field> fields);
   void warn_once(const std::string& problem);
 
   Console& console_;

@@ -70,6 +70,10 @@ void name_logs(Roster& roster) {
   }
 }
 
+std::string label_of(const std::string& host, std::optional<int> rank) {
+  return rank ? fmt::format("[{}:{}]", host, *rank) : "[controller]";
+}
+
 Fd create_log_file(const std::string& path) {
   std::error_code reported_by_open;
   fs::create_directories(fs::path(path).parent_path(), reported_by_open);

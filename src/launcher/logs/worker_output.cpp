@@ -9,12 +9,21 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
+#include "launcher/logs/log_folder.hpp"
 
 namespace platoon::launcher {
 namespace {
 
 // Holds a long traceback. In a job of thousands of workers the window is smaller, and counts.
 constexpr std::uint32_t kTailBytes = 16 << 10;
+
+// A line that its writer leaves unfinished for this long is taken for a prompt.
+constexpr std::chrono::milliseconds kPromptDelay{50};
+
+bool is_shown(const config::Plan& plan, std::optional<int> rank) {
+  if (plan.detach.value) return false;
+  return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value : !plan.quiet.value;
+}
 
 // All streams together may have about 16 MiB under way.
 std::uint32_t window_for(std::size_t processes) {
@@ -23,23 +32,24 @@ std::uint32_t window_for(std::size_t processes) {
 
 }  // namespace
 
-WorkerOutput::WorkerOutput(Console& console, const Roster& roster, const std::string& log_folder,
+WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster, const std::string& log_folder,
                            Grant grant)
     : console_(console),
       roster_(roster),
       grant_(std::move(grant)),
-      window_(window_for(roster.processes())) {
+      window_(window_for(roster.processes())),
+      input_rank_(plan.input_rank.value),
+      prompt_timer_(loop) {
   for (int rank = 0; rank < roster.processes(); ++rank) {
     const Roster::Host& host = roster.host_of(rank);
-    const std::string prefix =
-        roster.is_controller(rank) ? "[controller] " : fmt::format("[{}:{}] ", host.name, rank);
+    const auto worker = roster.is_controller(rank) ? std::nullopt : std::optional(rank);
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
       OutputLog log(fmt::format("{}/{}.{}", log_folder, roster.process(rank).log,
                                 fd == STDOUT_FILENO ? "out" : "err"));
       if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
       warn_of(log);
-      console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd, prefix});
-      streams_.push_back({host.id, std::move(log), OutputTail(std::min(window_, kTailBytes))});
+      console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd, label_of(host.name, worker), worker ? host.name : ""});
+      streams_.push_back({host.id, std::move(log), OutputTail(std::min(window_, kTailBytes)), is_shown(plan, worker)});
     }
   }
 }
@@ -59,11 +69,12 @@ void WorkerOutput::receive(int host, const link::StreamData& data) {
   stream.log.write(data.bytes);
   warn_of(stream.log);
   stream.tail.append(data.bytes, Clock::now());
-  show(data);
+  if (stream.is_shown) show(data);
+  if (static_cast<int>(data.stream / 2) == input_rank_) show_prompt_soon();
 
   stream.owed_credit += data.bytes.size();
   if (stream.owed_credit < window_ / 2) return;
-  if (waits_for_console_ && console_.congested()) {
+  if (stream.is_shown && waits_for_console_ && console_.congested()) {
     held_back_.insert(data.stream);
   } else {
     grant_owed(data.stream);
@@ -81,6 +92,15 @@ void WorkerOutput::show(const link::StreamData& data) {
   // What is shown after the gap must not pass for the rest of the line before it.
   if (!skipped) console_.show(EndLine{data.stream});
   skipped_bytes_ += data.bytes.size();
+}
+
+void WorkerOutput::show_prompt_soon() {
+  prompt_timer_.start(kPromptDelay, [this, rank = input_rank_.value_or(0)] {
+    // A slow reader, not the worker, may be why the rest has not come.
+    for (const link::StreamId id : {error_of(rank), output_of(rank)}) {
+      if (!held_back_.contains(id)) console_.show(ShowUnfinished{id});
+    }
+  });
 }
 
 void WorkerOutput::warn_of(const OutputLog& log) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/plan.hpp"
 #include "launcher/console/console.hpp"
 #include "launcher/logs/output_log.hpp"
 #include "launcher/report/output_tail.hpp"
@@ -23,7 +24,7 @@ class WorkerOutput {
   static link::StreamId error_of(int rank) { return 2 * rank + 1; }
 
   // Throws if the first attempt's logs cannot be made. A job that is under way goes on without.
-  WorkerOutput(Console& console, const Roster& roster, const std::string& log_folder, Grant grant);
+  WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster, const std::string& log_folder, Grant grant);
 
   std::uint32_t window() const { return window_; }
 
@@ -49,6 +50,7 @@ class WorkerOutput {
     int host;
     OutputLog log;
     OutputTail tail;
+    bool is_shown;
     std::uint32_t owed_credit = 0;
     bool ended = false;
     bool skipping = false;
@@ -56,6 +58,7 @@ class WorkerOutput {
 
   Stream& stream_of(int host, link::StreamId id);
   void show(const link::StreamData& data);
+  void show_prompt_soon();
   void grant_owed(link::StreamId id);
   void warn_of(const OutputLog& log);
 
@@ -63,6 +66,8 @@ class WorkerOutput {
   const Roster& roster_;
   Grant grant_;
   std::uint32_t window_;
+  std::optional<int> input_rank_;
+  Timer prompt_timer_;
   std::vector<Stream> streams_;
   std::set<link::StreamId> held_back_;
   bool waits_for_console_ = true;

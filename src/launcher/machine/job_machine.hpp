@@ -32,6 +32,9 @@ class JobMachine {
   const Outcome& outcome() const { return outcome_; }
   const std::vector<int>& members() const { return hosts_.members(); }
   Failure problem_of(int host) const { return hosts_[host].problem.value_or(Failure{}); }
+  bool is_running() const { return phase_ == Phase::running; }
+  bool is_restarting() const { return phase_ < Phase::running && outcome_.attempt >= 0; }
+  bool is_stopping() const { return phase_ > Phase::running; }
   // The least time between the end of the latest attempt and the start of the next.
   Clock::duration backoff() const;
 

@@ -121,7 +121,7 @@ ExitCode JobMachine::exit_code() const {
   int lacking = 0;
   for (const Failure& obstacle : outcome_.obstacles) {
     if (obstacle.kind != Failure::Kind::lacking) continue;
-    if (obstacle.host == policy_.sizes.hosts) return kBadInput;
+    if (obstacle.host < 0 || obstacle.host == policy_.sizes.hosts) return kBadInput;
     ++lacking;
   }
   return lacking == policy_.sizes.hosts ? kBadInput : kSystemFailed;

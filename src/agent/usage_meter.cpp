@@ -1,0 +1,85 @@
+#include "agent/usage_meter.hpp"
+
+#include <algorithm>
+
+namespace platoon::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A prime, so that it keeps step with no loop of the workers' that sleeps a round time.
+constexpr Clock::duration kSampleInterval = 7ms;
+// Beyond the window. The GPUs' figures are left out if they come later.
+constexpr Clock::duration kGpuPatience = 1s;
+constexpr Clock::duration kToolPatience = 60s;
+
+}  // namespace
+
+UsageMeter::UsageMeter(EventLoop& loop, Children& children, const link::Prepare& job,
+                       const link::Start& start, const link::StatusPage& page,
+                       const std::map<int, pid_t>& workers)
+    : loop_(loop),
+      children_(children),
+      page_(page),
+      workers_(workers),
+      first_rank_(start.workers.empty() ? 0 : start.workers.front().rank),
+      timer_(loop) {
+  if (job.list_gpus) gpu_query_ = {job.environment, kToolPatience};
+}
+
+void UsageMeter::measure(Clock::duration window, OnDone on_done) {
+  on_done_ = std::move(on_done);
+  window_ = window;
+  samples_ = 0;
+  sightings_.clear();
+  gpus_.clear();
+  ask_for_gpus();
+  totals_before_ = total_workers(workers_);
+  began_ = Clock::now();
+  sample();
+}
+
+// One run at a time: those that a stuck driver holds cannot be killed, and would pile up.
+void UsageMeter::ask_for_gpus() {
+  if (!gpu_query_ || std::exchange(awaits_gpus_, true)) return;
+  measure_gpus(loop_, children_, *gpu_query_, [this, alive = std::weak_ptr(alive_)](GpuUses uses) {
+    if (alive.expired()) return;
+    awaits_gpus_ = false;
+    if (uses.tool_hangs) gpu_query_.reset();
+    gpus_ = std::move(uses.by_bus);
+  });
+}
+
+void UsageMeter::sample() {
+  ++samples_;
+  for (const auto& [rank, pid] : workers_) {
+    const std::string operation = page_.operation(rank - first_rank_);
+    if (!operation.empty()) ++sightings_[rank][operation];
+  }
+  if (Clock::now() >= began_ + window_ + (awaits_gpus_ ? kGpuPatience : 0s)) {
+    return on_done_(result());
+  }
+  timer_.start(kSampleInterval, [this] { sample(); });
+}
+
+link::Measured UsageMeter::result() {
+  const Clock::duration elapsed = std::max(Clock::now() - began_, kSampleInterval);
+  link::Measured measured{.gpus = gpus_};
+  for (const auto& [rank, totals] : total_workers(workers_)) {
+    // A descendant that is orphaned takes its time out of the sum.
+    const auto used = std::max(0ms, totals.cpu_time - totals_before_[rank].cpu_time);
+    link::WorkerUse use{totals.state, static_cast<int>(100 * used / elapsed), totals.resident_bytes,
+                        page_.collectives(rank - first_rank_)};
+    int most = 0;
+    int all = 0;
+    for (const auto& [operation, count] : sightings_[rank]) {
+      if (count > most) std::tie(use.operation, most) = std::tie(operation, count);
+      all += count;
+    }
+    use.operation_percent = 100 * all / samples_;
+    measured.workers[rank] = std::move(use);
+  }
+  return measured;
+}
+
+}  // namespace platoon::agent

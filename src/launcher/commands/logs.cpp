@@ -1,0 +1,126 @@
+// `platoon logs`, and `platoon attach`, which follows the logs too.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "config/error.hpp"
+#include "launcher/commands/common.hpp"
+#include "launcher/commands/jobs.hpp"
+#include "launcher/front_end/input_reader.hpp"
+#include "launcher/outcome.hpp"
+#include "launcher/watch/known_job.hpp"
+#include "launcher/watch/log_reader.hpp"
+#include "launcher/watch/presentation.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr int kLinesOnAttaching = 10;
+
+void check_choice(const watch::JobView& job, const config::Query& query) {
+  if (query.attempt > job.attempt) {
+    throw config::Error(fmt::format("{} has no attempt {}; its latest is {}", watch::title_of(job),
+                                    query.attempt.value_or(0), job.attempt));
+  }
+  // An earlier attempt may have had more workers.
+  const int size = query.attempt.value_or(job.attempt) == job.attempt ? job.world_size() : 0;
+  if (size > 0 && query.ranks.misses(size)) {
+    throw config::Error(fmt::format("{} has no rank {}; its last is {}", watch::title_of(job),
+                                    query.ranks.describe(), size - 1));
+  }
+}
+
+bool has_logs(const watch::JobView& job) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(job.folder, ignored);
+}
+
+// Printing may block, so only a handler is sure to run.
+void erase_footer_on_leaving() {
+  static const int screen = Footer::screen();
+  struct sigaction action {};
+  action.sa_flags = SA_RESETHAND;
+  action.sa_handler = [](int signal) {
+    if (screen >= 0) write_all(screen, Footer::kErase);
+    std::raise(signal);
+  };
+  struct sigaction inherited {};
+  ::sigaction(SIGINT, nullptr, &inherited);
+  if (inherited.sa_handler != SIG_IGN) ::sigaction(SIGINT, &action, nullptr);
+}
+
+// Returns when the job, or the chosen attempt, is over.
+void follow(watch::KnownJob& job, watch::LogReader& reader, Printer& printer, bool gives_input) {
+  erase_footer_on_leaving();
+  InputReader input;
+  if (gives_input) input.want();
+  while (!reader.has_seen_end() && !job.view().is_over() && !printer.has_lost_output()) {
+    printer.draw_footer();
+    const auto typed = input.wait(job.socket(), static_cast<int>(reader.interval().count())).input;
+    if (typed && !typed->empty()) {
+      printer.note_input(*typed);
+      job.give_input(*typed);
+    }
+    // The end of this input is not the end of the worker's, which someone may attach to again.
+    const bool is_ctrl_d = typed && typed->empty() && is_screen(STDIN_FILENO);
+    if (job.catch_up() || is_ctrl_d) input.want();
+    reader.print_news();
+  }
+}
+
+// Returns false if output could not be written.
+bool print_logs(watch::KnownJob& job, const config::Query& query, bool gives_input) {
+  Printer printer(/*raises_sigpipe=*/false);
+  watch::LogReader reader(job.view(), query, printer);
+  reader.print_news();
+  if (query.follow) follow(job, reader, printer, gives_input);
+  reader.finish();
+  printer.erase_footer();
+  job.catch_up();
+  if (job.view().state == "failed" || job.view().state == "stopped") reader.print_report();
+  return !printer.has_lost_output();
+}
+
+int exit_code_of(const watch::Ending& ending) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (signal_name(signal) == ending.signal) return 128 + signal;
+  }
+  return ending.exit_code.value_or(kOtherFailure);
+}
+
+}  // namespace
+
+int logs_command(const config::Query& query) {
+  watch::KnownJob job = watch::find_job(query.job);
+  check_choice(job.view(), query);
+  if (!has_logs(job.view())) {
+    say(fmt::format("the logs of {} have been removed", watch::title_of(job.view())));
+    return kSystemFailed;
+  }
+  const bool has_printed = print_logs(job, query, /*gives_input=*/false);
+  if (job.view().state == "lost") say(watch::describe_job(job.view()));
+  return has_printed ? kSuccess : kSystemFailed;
+}
+
+int attach_command(config::Query query) {
+  watch::KnownJob job = watch::find_job(query.job);
+  const watch::JobView& view = job.view();
+  check_choice(view, query);
+  query.follow = true;
+  query.tail = kLinesOnAttaching;
+  if (!view.is_over()) {
+    say(fmt::format("following {}; {}Ctrl-C leaves it running", watch::title_of(view),
+                    job.takes_input() ? fmt::format("input goes to rank {}, and ", view.input_rank.value_or(0)) : ""));
+  }
+  if (!has_logs(view)) say("warning: its logs have been removed, so no output can be shown");
+  if (!print_logs(job, query, job.takes_input())) return kSystemFailed;
+  if (view.state != "failed" && view.state != "stopped") say(watch::describe_job(view));
+  return exit_code_of(view.ending);
+}
+
+}  // namespace platoon::launcher

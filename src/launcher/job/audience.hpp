@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "config/plan.hpp"
+#include "launcher/console/console.hpp"
+#include "launcher/job/input_relay.hpp"
+#include "launcher/job/measurement.hpp"
+#include "launcher/watch/job_index.hpp"
+#include "launcher/watch/reception.hpp"
+
+namespace platoon::launcher {
+
+// Serves the user while a job runs: lets the front end go, passes input on, and answers visitors.
+// A `host` is an id.
+class Audience {
+ public:
+  struct Handlers {
+    std::function<watch::Snapshot()> snapshot;
+    Callback stop;
+    std::function<void(int host, const link::ToAgent&)> send;
+  };
+
+  // `plan` and `roster` must outlive it.
+  Audience(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster,
+           watch::IndexEntry job, Handlers handlers);
+
+  // Enters the job among the user's recent ones. Its record must have been saved.
+  void announce();
+  void process_started(int host, int rank);
+  // All processes of an attempt run, and none has failed.
+  void job_is_up();
+  void attempt_ended() { input_.close(); }
+  void host_cleared(int host) { measurement_.excuse(host); }
+  void close() { reception_.close(); }
+
+  void receive(int host, const link::Measured& measured) { measurement_.receive(host, measured); }
+  void input_taken() { input_.taken(); }
+  void take_front_end_input(std::string bytes);
+
+ private:
+  using Reply = watch::Reception::Reply;
+
+  void serve(const watch::AskStop&, const Reply&);
+  void serve(const link::Measure& measure, const Reply& reply);
+  void serve(const link::Input& input, const Reply& reply);
+
+  Console& console_;
+  const config::Plan& plan_;
+  watch::IndexEntry job_;
+  Handlers handlers_;
+  InputRelay input_;
+  Measurement measurement_;
+  watch::Reception reception_;
+  bool has_detached_ = false;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,86 @@
+// The half of presentation.hpp that is for scripts. They rely on it, so fields are only added.
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include "launcher/watch/presentation.hpp"
+
+namespace platoon::launcher::watch {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json or_null(std::optional<int> number) { return number ? Json(*number) : Json(); }
+Json unless_negative(std::int64_t number) { return number < 0 ? Json() : Json(number); }
+
+std::string dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json summary_of(const JobView& job) {
+  Json json;
+  json["id"] = job.id;
+  json["name"] = job.name;
+  json["state"] = job.state;
+  json["launcher_host"] = or_null(job.launcher_host);
+  json["launcher_pid"] = or_null(job.launcher_pid);
+  json["started_at"] = or_null(job.started_at);
+  json["ended_at"] = or_null(job.ended_at);
+  json["exit_code"] = or_null(job.ending.exit_code);
+  json["signal"] = or_null(job.ending.signal);
+  json["cause"] = or_null(job.cause);
+  json["attempt"] = job.attempt;
+  json["hosts"] = job.hosts;
+  json["world_size"] = job.world_size();
+  json["logs"] = or_null(job.folder);
+  return json;
+}
+
+Json describe(const WorkerView& worker) {
+  const auto [use, gpu] = worker.reading.value_or(Reading{});
+  const auto if_read = [&](const Json& value) { return worker.reading ? value : Json(); };
+  Json json;
+  json["rank"] = or_null(worker.rank);
+  json["host"] = worker.host;
+  json["device"] = worker.device;
+  json["pid"] = or_null(worker.pid);
+  json["state"] = worker.state;
+  json["exit_code"] = or_null(worker.ending.exit_code);
+  json["signal"] = or_null(worker.ending.signal);
+  json["cpu_percent"] = if_read(use.cpu_percent);
+  json["memory_mib"] = if_read(use.resident_bytes >> 20);
+  json["gpu_percent"] = unless_negative(gpu.busy_percent);
+  json["gpu_memory_mib"] = unless_negative(gpu.used_mib);
+  json["silent_seconds"] = worker.silence ? Json(std::round(worker.silence->count() * 10) / 10) : Json();
+  json["collectives"] = if_read(use.collectives);
+  json["waits_in"] = or_null(use.operation);
+  json["wait_percent"] = if_read(use.operation_percent);
+  json["straggler"] = or_null(worker.straggles);
+  return json;
+}
+
+}  // namespace
+
+std::string as_json(const std::vector<JobView>& jobs, int indent) {
+  Json json = Json::array();
+  for (const JobView& job : jobs) json.push_back(summary_of(job));
+  return dump(json, indent);
+}
+
+std::string as_json(const JobView& job, int indent) {
+  Json json = summary_of(job);
+  json["workers"] = Json::array();
+  json["controller"] = Json();
+  for (const WorkerView& worker : job.workers) {
+    if (worker.rank) {
+      json["workers"].push_back(describe(worker));
+    } else {
+      json["controller"] = describe(worker);
+    }
+  }
+  return dump(json, indent);
+}
+
+}  // namespace platoon::launcher::watch

@@ -1,0 +1,148 @@
+#include "launcher/watch/known_job.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "base/environment.hpp"
+#include "config/error.hpp"
+#include "config/messages.hpp"
+#include "launcher/logs/log_folder.hpp"
+
+namespace platoon::launcher::watch {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Clock::duration kGreetingPatience = 2s;
+// Beyond the window, and longer than the job process itself waits for its hosts.
+constexpr Clock::duration kReadingsPatience = 5s;
+constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
+constexpr std::size_t kShortestId = 4;
+
+std::optional<JobView> recorded_in(const std::string& folder) {
+  if (folder.empty()) return std::nullopt;
+  return view_of(read_file_or_empty(folder + "/" + kRecordFile, kMaxRecordBytes), folder);
+}
+
+KnownJob job_in_folder(const std::string& path) {
+  std::error_code missing;
+  const std::optional<JobView> view = recorded_in(std::filesystem::canonical(path, missing));
+  if (!view) {
+    throw config::Error(fmt::format(
+        "{} has no job.json that can be read; name a job's log folder, such as "
+        "PLATOON_LOGS/NAME/latest",
+        config::quote(path)));
+  }
+  KnownJob job({view->id, view->folder});
+  job.await_greeting(Clock::now() + kGreetingPatience);
+  return job;
+}
+
+[[noreturn]] void reject_unknown_job(const std::vector<KnownJob>& jobs, const std::string& wanted) {
+  if (wanted.empty()) throw config::Error("you have no running or recent job");
+  std::vector<std::string> names;
+  names.reserve(jobs.size());
+  for (const KnownJob& job : jobs) names.push_back(job.view().name);
+  const std::string meant = config::nearest(wanted, names);
+  throw config::Error(fmt::format(
+      "no job goes by {}; {}", config::quote(wanted),
+      meant.empty() ? "`platoon ps` lists them" : fmt::format("did you mean {}?", config::quote(meant))));
+}
+
+}  // namespace
+
+KnownJob::KnownJob(const IndexEntry& entry)
+    : visit_(entry.id), view_{.id = entry.id, .folder = entry.folder} {}
+
+void KnownJob::await_greeting(Clock::time_point deadline) {
+  if (listen(deadline) || !is_here()) return;
+  read_record();
+  view_.state = "unresponsive";
+  if (view_.name.empty()) view_.name = "?";
+}
+
+bool KnownJob::catch_up() {
+  bool wants_input = false;
+  while (const std::optional<News> news = listen(Clock::now())) {
+    wants_input |= std::holds_alternative<WantInput>(*news);
+  }
+  return wants_input;
+}
+
+void KnownJob::read_record() {
+  // Another job may have taken the place of a folder that was removed.
+  if (auto view = recorded_in(view_.folder); view && view->id == view_.id) view_ = std::move(*view);
+  if (view_.ending.is_known() || is_here()) return;
+  view_.is_elsewhere = !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
+  if (!view_.is_elsewhere) view_.state = "lost";
+}
+
+std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
+  if (!is_here() || !is_this_version_) return std::nullopt;
+  visit_.send(link::Measure{window.count()});
+  const Clock::time_point deadline = Clock::now() + window + kReadingsPatience;
+  while (const std::optional<News> news = listen(deadline)) {
+    if (const auto* readings = std::get_if<Readings>(&*news)) return *readings;
+  }
+  if (is_here()) view_.state = "unresponsive";
+  return std::nullopt;
+}
+
+std::optional<News> KnownJob::listen(Clock::time_point deadline) {
+  std::optional<News> news = visit_.next(deadline);
+  if (const Snapshot* snapshot = news ? std::get_if<Snapshot>(&*news) : nullptr) {
+    was_here_ = true;
+    is_this_version_ = snapshot->version == kVersion;
+    view_ = view_of(snapshot->record, snapshot->folder).value_or(view_);
+    if (!snapshot->activity.empty()) view_.state = snapshot->activity;
+  }
+  // A job process saves its record before it goes, unless it is killed.
+  if (!is_here() && !view_.ending.is_known()) read_record();
+  return news;
+}
+
+std::vector<KnownJob> list_jobs() {
+  std::map<std::string, std::string> folders;
+  for (const std::string& id : listening_jobs()) folders[id];
+  for (const IndexEntry& entry : read_index()) folders[entry.id] = entry.folder;
+  std::vector<KnownJob> jobs;
+  jobs.reserve(folders.size());
+  for (const auto& [id, folder] : folders) jobs.emplace_back(IndexEntry{id, folder});
+  const Clock::time_point deadline = Clock::now() + kGreetingPatience;
+  for (KnownJob& job : jobs) job.await_greeting(deadline);
+  std::erase_if(jobs, [](const KnownJob& job) { return job.view().name.empty(); });
+  std::ranges::sort(jobs, [](const KnownJob& one, const KnownJob& other) {
+    return one.view().started_at > other.view().started_at;
+  });
+  return jobs;
+}
+
+KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
+  if (wanted.find('/') != std::string::npos || wanted == ".") return job_in_folder(wanted);
+  const auto is_named = [&](const KnownJob& job) { return job.view().name == wanted; };
+  const auto has_id = [&](const KnownJob& job) {
+    return wanted.size() >= kShortestId && job.view().id.starts_with(wanted);
+  };
+  auto found = std::ranges::find_if(jobs, is_named);
+  if (found == jobs.end() && (wanted.empty() || wanted == "latest")) found = jobs.begin();
+  if (found == jobs.end()) {
+    if (std::ranges::count_if(jobs, has_id) > 1) {
+      throw config::Error(fmt::format("several ids start with {}; give more digits", wanted));
+    }
+    found = std::ranges::find_if(jobs, has_id);
+  }
+  if (found == jobs.end()) reject_unknown_job(jobs, wanted);
+  KnownJob job = std::move(*found);
+  jobs.erase(found);
+  return job;
+}
+
+KnownJob find_job(const std::string& wanted) {
+  std::vector<KnownJob> jobs = list_jobs();
+  return take_job(jobs, wanted);
+}
+
+}  // namespace platoon::launcher::watch

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/watch/job_index.hpp"
+#include "launcher/watch/job_view.hpp"
+#include "launcher/watch/visit.hpp"
+
+namespace platoon::launcher::watch {
+
+// A job as its job process tells of it, or else as its log folder does.
+class KnownJob {
+ public:
+  // Knocks at the job process. `view` is empty until `await_greeting`.
+  explicit KnownJob(const IndexEntry& entry);
+  void await_greeting(Clock::time_point deadline);
+
+  // Its name is empty if nothing is left of the job.
+  const JobView& view() const { return view_; }
+  // Whether its job process runs on this host, as last heard.
+  bool is_here() const { return !visit_.has_ended(); }
+  int socket() const { return is_here() ? visit_.socket() : -1; }
+  // Brings `view` up to date without waiting. Returns whether the job has asked for input.
+  bool catch_up();
+
+  void ask_to_stop() { visit_.send(AskStop{}); }
+  bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
+  void give_input(const std::string& bytes) { visit_.send(link::Input{bytes}); }
+  // Blocks for the window. Nothing if the job process cannot tell.
+  std::optional<Readings> measure(std::chrono::milliseconds window);
+  // Keeps `view` up to date. Nothing if the deadline passes, or the job process has gone.
+  std::optional<News> listen(Clock::time_point deadline);
+
+ private:
+  void read_record();
+
+  Visit visit_;
+  JobView view_;
+  bool was_here_ = false;
+  bool is_this_version_ = false;
+};
+
+// This user's running and recent jobs, the latest first.
+std::vector<KnownJob> list_jobs();
+
+// Takes the one that `wanted` stands for out of `jobs`: a name, an id or the start of one, a log
+// folder, or "latest" or nothing. Throws config::Error.
+KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted);
+KnownJob find_job(const std::string& wanted);
+
+}  // namespace platoon::launcher::watch

@@ -1,0 +1,101 @@
+#include "launcher/watch/log_reader.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/text.hpp"
+#include "launcher/logs/log_folder.hpp"
+
+namespace platoon::launcher::watch {
+
+LogReader::LogReader(const JobView& job, const config::Query& query, Printer& printer)
+    : folder_(job.folder + "/"),
+      query_(query),
+      input_rank_(job.input_rank),
+      printer_(printer),
+      events_(folder_ + kEventsFile),
+      words_(folder_ + kWordsFile),
+      attempt_(query.attempt.value_or(job.attempt)) {
+  open(read_starts());
+  if (!query.tail) return;
+  for (Stream& stream : streams_) stream.file.keep_last(*query.tail);
+  words_.keep_last(0);
+}
+
+// Of the chosen attempt, or of the one being read and those after it.
+std::vector<StartEvent> LogReader::read_starts() {
+  std::vector<std::string> lines = split(unfinished_event_ + events_.read(), '\n');
+  unfinished_event_ = lines.back();
+  lines.pop_back();
+  std::vector<StartEvent> starts;
+  for (const std::string& line : lines) {
+    const std::optional<StartEvent> event = start_event_of(line);
+    if (!event) continue;
+    if (query_.attempt && event->attempt > attempt_) {
+      has_seen_end_ = true;
+    } else if (event->attempt >= attempt_) {
+      starts.push_back(*event);
+    }
+  }
+  return starts;
+}
+
+void LogReader::open(std::vector<StartEvent> starts) {
+  std::ranges::sort(starts, {}, [](const StartEvent& start) {
+    return std::pair(start.attempt, start.rank.value_or(std::numeric_limits<int>::max()));
+  });
+  for (const StartEvent& start : starts) {
+    if (start.attempt > attempt_) {
+      print_streams();
+      finish();
+      attempt_ = start.attempt;
+    }
+    if (start.rank ? !query_.ranks.contains(*start.rank) : !query_.ranks.is_all()) continue;
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+      const auto id = static_cast<std::uint32_t>(streams_.size());
+      printer_.show(OpenStream{id, fd, label_of(start.host, start.rank), start.host});
+      streams_.push_back({id, GrowingFile(folder_ + (fd == STDOUT_FILENO ? start.output : start.error)),
+                          start.rank && start.rank == input_rank_});
+    }
+  }
+}
+
+void LogReader::print_news() {
+  std::vector<StartEvent> starts = read_starts();
+  // Read before the output and printed after it, so that a report follows what it speaks of.
+  const std::string words = query_.attempt ? "" : words_.read();
+  const auto is_of_restart = [this](const StartEvent& start) { return start.attempt > attempt_; };
+  const auto restart = std::ranges::stable_partition(starts, std::not_fn(is_of_restart)).begin();
+  open({starts.begin(), restart});
+  print_streams();
+  printer_.show(Say{words});
+  has_printed_words_ |= !words.empty();
+  if (restart == starts.end()) return;
+  open({restart, starts.end()});
+  print_streams();
+}
+
+void LogReader::print_streams() {
+  for (Stream& stream : streams_) {
+    const bool has_news = stream.file.read(
+        [&](std::string_view bytes) { printer_.show(Output{stream.id, std::string(bytes)}); });
+    if (!has_news && stream.may_prompt) printer_.show(ShowUnfinished{stream.id});
+  }
+}
+
+void LogReader::finish() {
+  for (const Stream& stream : std::exchange(streams_, {})) printer_.show(EndLine{stream.id});
+}
+
+void LogReader::print_report() {
+  if (has_printed_words_ || query_.attempt) return;
+  const std::string words = "\n" + GrowingFile(folder_ + kWordsFile).read();
+  const std::size_t last = words.rfind("\n" + std::string(kOwnWordsPrefix));
+  if (last != std::string::npos) printer_.show(Say{words.substr(last + 1)});
+}
+
+std::chrono::milliseconds LogReader::interval() const {
+  return std::chrono::milliseconds(std::clamp<std::size_t>(2 * streams_.size(), 50, 2000));
+}
+
+}  // namespace platoon::launcher::watch

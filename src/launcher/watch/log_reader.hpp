@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/query.hpp"
+#include "launcher/front_end/printer.hpp"
+#include "launcher/watch/growing_file.hpp"
+#include "launcher/watch/job_view.hpp"
+
+namespace platoon::launcher::watch {
+
+// Prints a job's logs as the launcher printed them, and then what is added. It reads files alone,
+// so it works from any host that has the folder, and the job never waits for it.
+class LogReader {
+ public:
+  // Takes the ranks, the attempt and the tail from `query`. Throws std::system_error, as all do.
+  LogReader(const JobView& job, const config::Query& query, Printer& printer);
+
+  void print_news();
+  // Ends unfinished lines.
+  void finish();
+  // Prints the last that the launcher said, unless that has been printed.
+  void print_report();
+
+  // Whether a chosen attempt had been followed by another when `print_news` began.
+  bool has_seen_end() const { return has_seen_end_; }
+  // How long to wait before the next look.
+  std::chrono::milliseconds interval() const;
+
+ private:
+  struct Stream {
+    std::uint32_t id;
+    GrowingFile file;
+    bool may_prompt;
+  };
+
+  std::vector<StartEvent> read_starts();
+  void open(std::vector<StartEvent> starts);
+  void print_streams();
+
+  std::string folder_;
+  config::Query query_;
+  std::optional<int> input_rank_;
+  Printer& printer_;
+  GrowingFile events_;
+  std::string unfinished_event_;
+  GrowingFile words_;
+  bool has_printed_words_ = false;
+  int attempt_;
+  std::vector<Stream> streams_;  // of that attempt
+  bool has_seen_end_ = false;
+};
+
+}  // namespace platoon::launcher::watch

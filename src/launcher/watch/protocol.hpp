@@ -1,0 +1,59 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <variant>
+
+#include "launcher/front_end/protocol.hpp"
+#include "link/messages.hpp"
+
+// The frames between a job process and its visitors: `platoon ps`, `logs`, `attach` and `stop`.
+// A job can outlast an upgrade, so Snapshot and AskStop keep their form and place for ever. Any
+// other change raises kVersion.
+namespace platoon::launcher::watch {
+
+inline constexpr std::uint32_t kVersion = 1;
+
+// With the job's id, the name of its abstract socket. That needs no folder, which logout or a
+// clean-up could remove, and lasts just as long as the job process.
+inline std::string socket_prefix() { return "platoon-job-" + std::to_string(::geteuid()) + "-"; }
+
+// --- To a visitor
+
+// Comes first, before each Readings, and last.
+struct Snapshot {
+  std::uint32_t version = kVersion;
+  std::string folder;    // of the logs
+  std::string record;    // what job.json would hold now
+  std::string activity;  // "stopping" or "restarting" where that says more than the record
+  static auto fields(auto& self) {
+    return std::tie(self.version, self.folder, self.record, self.activity);
+  }
+};
+
+struct Reading {
+  link::WorkerUse use;
+  link::GpuUse gpu;
+  static auto fields(auto& self) { return std::tie(self.use, self.gpu); }
+};
+
+// Of the processes whose agents answered. The controller goes by the rank after the last.
+struct Readings {
+  std::map<int, Reading> by_rank;
+  static auto fields(auto& self) { return std::tie(self.by_rank); }
+};
+
+using News = std::variant<Snapshot, Readings, WantInput>;
+
+// --- To the job
+
+struct AskStop {};
+
+// Each link::Input is answered by WantInput once the job has room for another.
+using Request = std::variant<AskStop, link::Measure, link::Input>;
+
+}  // namespace platoon::launcher::watch

@@ -1,0 +1,165 @@
+// The half of presentation.hpp that is for people. json.cpp has the other.
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "config/describe.hpp"
+#include "config/messages.hpp"
+#include "launcher/front_end/terminal.hpp"
+#include "launcher/watch/presentation.hpp"
+
+namespace platoon::launcher::watch {
+namespace {
+
+using Row = std::vector<std::string>;
+using Seconds = std::chrono::duration<double>;
+
+constexpr std::size_t kEndedJobsShown = 10;
+constexpr const char* kNone = "-";
+constexpr const char* kYellow = "33";
+
+std::string span(Seconds time) {
+  const auto s = static_cast<std::int64_t>(std::max(0.0, time.count()));
+  if (s < 60) return fmt::format("{}s", s);
+  if (s < 3600) return fmt::format("{}m {}s", s / 60, s % 60);
+  if (s < 86400) return fmt::format("{}h {}m", s / 3600, s / 60 % 60);
+  return fmt::format("{}d {}h", s / 86400, s / 3600 % 24);
+}
+
+std::string since(const std::string& recorded) {
+  return recorded.empty() ? "?" : span(std::chrono::system_clock::now() - time_of(recorded));
+}
+
+std::string duration_of(const JobView& job) {
+  if (!job.is_over()) return since(job.started_at);
+  return job.ended_at.empty() ? kNone : span(time_of(job.ended_at) - time_of(job.started_at));
+}
+
+std::string size(std::uint64_t mib) {
+  return mib < 1000 ? fmt::format("{}M", mib) : fmt::format("{:.1f}G", static_cast<double>(mib) / 1024);
+}
+
+std::string gpu_cell(const link::GpuUse& gpu) {
+  Row parts;
+  if (gpu.busy_percent >= 0) parts.push_back(fmt::format("{}%", gpu.busy_percent));
+  if (gpu.used_mib >= 0) parts.push_back(size(gpu.used_mib));
+  return parts.empty() ? kNone : join(parts, " ");
+}
+
+Row row_of(const JobView& job) {
+  Row hosts = job.hosts;
+  if (hosts.size() > 3) hosts = {hosts[0], hosts[1], fmt::format("+{}", hosts.size() - 2)};
+  return {job.id,
+          job.name,
+          job.is_elsewhere ? job.state + " on " + job.launcher_host : job.state,
+          since(job.started_at) + " ago",
+          duration_of(job),
+          std::to_string(job.world_size()),
+          join(hosts, ",")};
+}
+
+Row row_of(const WorkerView& worker) {
+  Row row{worker.rank ? std::to_string(*worker.rank) : "controller", worker.host, worker.device,
+          worker.state, kNone, kNone, kNone, kNone, kNone};
+  if (worker.ending.exit_code) row[3] += fmt::format(" {}", *worker.ending.exit_code);
+  if (!worker.ending.signal.empty()) row[3] = worker.ending.signal;
+  if (worker.silence) row[7] = span(*worker.silence) + " ago";
+  if (!worker.reading) return row;
+  const auto& [use, gpu] = *worker.reading;
+  row[4] = fmt::format("{}%", use.cpu_percent);
+  row[5] = size(use.resident_bytes >> 20);
+  row[6] = gpu_cell(gpu);
+  if (!use.operation.empty()) row[8] = fmt::format("{} {}%", use.operation, use.operation_percent);
+  return row;
+}
+
+std::string describe_state(const JobView& job) {
+  if (job.state == "lost") return "is lost: its launcher was killed, or its machine went down";
+  if (job.is_over()) {
+    return fmt::format("{}{} {} ago, after {}", job.state == "stopped" ? "was " : "", job.state,
+                       since(job.ended_at), duration_of(job));
+  }
+  return fmt::format("is {}{}; it started {} ago", job.state,
+                     job.is_elsewhere ? " on " + job.launcher_host + ", by its logs" : "",
+                     since(job.started_at));
+}
+
+std::string heading_of(const JobView& job) {
+  std::string text = describe_job(job);
+  if (job.attempt > 0) text += fmt::format(", with {}", count_of(job.attempt, "restart"));
+  if (!job.cause.empty()) text += "\ncause: " + config::printable(split(job.cause, '\n').front());
+  return text + fmt::format("\nlogs: {}\n", config::printable(job.folder));
+}
+
+// A line for each reason.
+std::string list_stragglers(const JobView& job) {
+  std::map<std::string, std::vector<int>> ranks_by_reason;
+  for (const WorkerView& worker : job.workers) {
+    if (worker.rank && !worker.straggles.empty()) {
+      ranks_by_reason[worker.straggles].push_back(*worker.rank);
+    }
+  }
+  std::string text;
+  for (const auto& [reason, ranks] : ranks_by_reason) {
+    text += fmt::format("* straggler: {}: {}\n", describe_ranks(ranks), reason);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string title_of(const JobView& job) {
+  return config::printable(fmt::format("{} ({})", job.name, job.id));
+}
+
+std::string describe_job(const JobView& job) {
+  return title_of(job) + " " + config::printable(describe_state(job));
+}
+
+std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
+  std::vector<Row> rows{{"ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"}};
+  const auto unfinished = static_cast<std::size_t>(std::ranges::count(jobs, false, &JobView::is_over));
+  std::size_t room = std::min(kEndedJobsShown, canvas.lines - std::min(canvas.lines, unfinished + 1));
+  for (const JobView& job : jobs) {
+    if (job.is_over() && room == 0) continue;
+    if (job.is_over()) --room;
+    if (rows.size() < canvas.lines) rows.push_back(row_of(job));
+  }
+  return config::align(rows);
+}
+
+std::string as_table(const JobView& job, const Canvas& canvas) {
+  const std::string heading = heading_of(job);
+  if (job.workers.empty()) return heading;
+  const std::string stragglers = list_stragglers(job);
+  const std::size_t used = std::ranges::count(heading + stragglers, '\n') + 2;
+  const std::size_t room = std::max(canvas.lines, used + 2) - used;
+
+  std::vector<const WorkerView*> shown;
+  shown.reserve(job.workers.size());
+  for (const WorkerView& worker : job.workers) shown.push_back(&worker);
+  if (shown.size() > room) {
+    std::ranges::stable_partition(shown, [](const auto* one) { return !one->straggles.empty(); });
+    shown.resize(room - 1);
+    std::ranges::sort(shown);
+  }
+
+  std::vector<Row> rows{
+      {"RANK", "HOST", "DEVICE", "STATE", "CPU", "MEMORY", "GPU", "OUTPUT", "WAITS IN"}};
+  for (const WorkerView* worker : shown) {
+    rows.push_back(row_of(*worker));
+    if (!worker->straggles.empty()) rows.back().front() += '*';
+  }
+  Row lines = split(config::align(rows), '\n');
+  for (std::size_t i = 0; i < shown.size() && canvas.has_colour; ++i) {
+    if (!shown[i]->straggles.empty()) lines[i + 1] = coloured(lines[i + 1], kYellow);
+  }
+  if (shown.size() < job.workers.size()) {
+    lines.back() = fmt::format("... and {} more\n", job.workers.size() - shown.size());
+  }
+  return heading + "\n" + join(lines, "\n") + stragglers;
+}
+
+}  // namespace platoon::launcher::watch
