@@ -40,10 +40,11 @@ std::optional<Process> look_up(pid_t pid) {
   // After four counts of faults come four times; the resident pages are the seventh field after.
   long ticks[4] = {};
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's numbers fit.
-  if (std::sscanf(stat.c_str() + close + 1,
-                  " %c %d %*d %*d %*d %*d %u %*s %*s %*s %*s %ld %ld %ld %ld %*s %*s %*s %*s %*s %*s %ld",
-                  &process.state, &process.parent, &process.flags, &ticks[0], &ticks[1], &ticks[2],
-                  &ticks[3], &process.resident_pages) != 8) {
+  if (std::sscanf(
+          stat.c_str() + close + 1,
+          " %c %d %*d %*d %*d %*d %u %*s %*s %*s %*s %ld %ld %ld %ld %*s %*s %*s %*s %*s %*s %ld",
+          &process.state, &process.parent, &process.flags, &ticks[0], &ticks[1], &ticks[2],
+          &ticks[3], &process.resident_pages) != 8) {
     return std::nullopt;
   }
   process.cpu_ticks = ticks[0] + ticks[1] + ticks[2] + ticks[3];

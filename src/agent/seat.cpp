@@ -4,6 +4,7 @@
 
 #include <system_error>
 
+#include "link/local_socket.hpp"
 #include "link/worker_socket.hpp"
 
 namespace platoon::agent {
@@ -27,7 +28,7 @@ Seat::Seat(EventLoop& loop, const std::string& job_id, int host, Clock::duration
 
 void Seat::try_to_take() {
   try {
-    listener_.emplace(loop_, protocol::listen(name_));
+    listener_.emplace(loop_, link::local_socket::listen(name_));
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::address_in_use) throw;
   }
@@ -38,7 +39,7 @@ void Seat::try_to_take() {
   if (Clock::now() >= deadline_) return handlers_.on_timeout();
   timer_.start(kRetryInterval, [this] { try_to_take(); });
   try {
-    if (!std::exchange(has_knocked_, true)) protocol::connect(name_);
+    if (!std::exchange(has_knocked_, true)) link::local_socket::connect(name_);
   } catch (const std::system_error&) {
     // It has just left.
   }
@@ -49,7 +50,7 @@ void Seat::watch_for_successor() {
   listener_->when_readable([this, listener = listener_->get()] {
     watch_for_successor();
     const Fd caller(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-    if (caller && protocol::peer_is_this_user(caller.get())) handlers_.on_successor();
+    if (caller && link::local_socket::peer_is_this_user(caller.get())) handlers_.on_successor();
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/environment.hpp"
 #include "base/wire.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::agent {
 
@@ -16,7 +17,7 @@ WorkerService::WorkerService(EventLoop& loop, std::string job_id,
       introduction_(std::move(introduction)),
       status_page_(std::move(status_page)),
       socket_name_("platoon-agent-" + random_id(16)),
-      listener_(loop, protocol::listen(socket_name_)) {
+      listener_(loop, link::local_socket::listen(socket_name_)) {
   accept();
 }
 
@@ -24,10 +25,10 @@ void WorkerService::accept() {
   listener_.when_readable([this] {
     accept();
     Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket || !protocol::peer_is_this_user(socket.get())) return;
+    if (!socket || !link::local_socket::peer_is_this_user(socket.get())) return;
     const auto connection = connections_.emplace(connections_.end(), loop_, std::move(socket));
     connection->when_readable([this, connection] {
-      if (const auto packet = protocol::receive(connection->get())) {
+      if (const auto packet = link::local_socket::receive(connection->get())) {
         answer(connection->get(), packet->bytes);
       }
       connections_.erase(connection);
@@ -37,7 +38,7 @@ void WorkerService::accept() {
 
 void WorkerService::answer(int connection, std::string_view request) {
   const auto reply = [connection](const protocol::Reply& message, int descriptor) {
-    protocol::send(connection, wire::encode(message), descriptor);
+    link::local_socket::send(connection, wire::encode(message), descriptor);
   };
   try {
     if (wire::Reader(request).next<std::uint32_t>() != protocol::kVersion) {

@@ -43,7 +43,6 @@ std::span<const Option> query_options(std::string_view command) {
 Query read_query(std::string_view command, const std::vector<std::string>& arguments) {
   const std::span<const Option> known = query_options(command);
   CommandLine line = parse_command_line(arguments, known);
-  if (line.has("help")) return {.wants_help = true};
   if (!line.unknown_option.empty()) {
     reject_option(line.unknown_option, known, fmt::format("see `platoon {} --help`", command));
   }

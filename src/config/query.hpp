@@ -13,7 +13,6 @@ namespace platoon::config {
 
 // The arguments of a command that deals with a job already started: ps, logs, attach or stop.
 struct Query {
-  bool wants_help = false;
   std::string job;  // empty: not given
   bool watch = false;
   bool json = false;

@@ -1,4 +1,4 @@
 platoon_module(link
-  SOURCES beacon.cpp tcp.cpp tunnels.cpp
-          channel.cpp frames.cpp messages.cpp status_page.cpp stream_sender.cpp worker_socket.cpp
+  SOURCES beacon.cpp channel.cpp frames.cpp local_socket.cpp messages.cpp status_page.cpp
+          stream_sender.cpp tcp.cpp tunnels.cpp
   PUBLIC platoon_base)

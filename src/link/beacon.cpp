@@ -7,8 +7,8 @@
 #include <system_error>
 
 #include "base/environment.hpp"
+#include "link/local_socket.hpp"
 #include "link/tcp.hpp"
-#include "link/worker_socket.hpp"
 
 namespace platoon::link {
 namespace {
@@ -32,7 +32,7 @@ ClaimedPort claim_port(int low, int high, int previous) {
   for (int tried = 0; tried < count; ++tried) {
     const int port = low + (start + tried) % count;
     try {
-      return {port, worker_socket::listen("platoon-port-" + std::to_string(port)),
+      return {port, local_socket::listen("platoon-port-" + std::to_string(port)),
               tcp::listen_everywhere(port)};
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::address_in_use &&

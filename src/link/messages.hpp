@@ -85,7 +85,8 @@ struct WorkerSpec {
   std::vector<int> cpus;  // none: unbound
   bool takes_input = false;
   static auto fields(auto& self) {
-    return std::tie(self.rank, self.variables, self.output, self.error, self.cpus, self.takes_input);
+    return std::tie(self.rank, self.variables, self.output, self.error, self.cpus,
+                    self.takes_input);
   }
 };
 
@@ -213,9 +214,9 @@ struct Fault {
   static auto fields(auto& self) { return std::tie(self.message); }
 };
 
-using ToLauncher =
-    std::variant<Heartbeat, StreamData, StreamEnd, Hello, Prepared, WorkerStarted, WorkerEnded,
-                 Cleared, Fault, ServiceReply, Progress, Inspection, MpiReport, InputTaken, Measured>;
+using ToLauncher = std::variant<Heartbeat, StreamData, StreamEnd, Hello, Prepared, WorkerStarted,
+                                WorkerEnded, Cleared, Fault, ServiceReply, Progress, Inspection,
+                                MpiReport, InputTaken, Measured>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

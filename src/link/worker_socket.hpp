@@ -1,19 +1,12 @@
 #pragma once
 
-#include <sys/socket.h>
-
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <variant>
 
-#include "base/fd.hpp"
-
-// What a worker asks of its agent: one request and one reply a connection, on an abstract Unix
-// socket, which leaves no file. Such a socket has no permissions, so each end checks the other's
-// user. The job's keys travel here and never through the environment, which programs often log.
+// What a worker asks of its agent: one request and one reply a connection, on a local socket. The
+// job's keys travel here and never through the environment, which programs often log.
 namespace platoon::link::worker_socket {
 
 inline constexpr std::uint32_t kVersion = 1;
@@ -54,20 +47,5 @@ struct Introduction {
 struct Memory {};
 
 using Reply = std::variant<Refusal, Introduction, Memory>;
-
-struct Packet {
-  std::string bytes;
-  Fd descriptor;
-};
-
-// These throw std::system_error.
-Fd listen(const std::string& name, int type = SOCK_SEQPACKET);
-Fd connect(const std::string& name, int type = SOCK_SEQPACKET);
-
-bool peer_is_this_user(int socket);
-// `descriptor` may be -1. False if the peer has gone.
-bool send(int socket, std::string_view bytes, int descriptor);
-// Nothing if the peer has gone.
-std::optional<Packet> receive(int socket);
 
 }  // namespace platoon::link::worker_socket

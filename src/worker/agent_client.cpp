@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "base/wire.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::worker {
 namespace {
@@ -15,13 +16,13 @@ struct Answer {
 };
 
 Answer ask(const std::string& socket_name, const protocol::Request& request) {
-  const Fd socket = protocol::connect(socket_name);
-  if (!protocol::peer_is_this_user(socket.get())) {
+  const Fd socket = link::local_socket::connect(socket_name);
+  if (!link::local_socket::peer_is_this_user(socket.get())) {
     throw std::runtime_error("the agent runs as another user; start the worker as that user");
   }
-  std::optional<protocol::Packet> packet;
-  if (protocol::send(socket.get(), wire::encode(request), -1)) {
-    packet = protocol::receive(socket.get());
+  std::optional<link::local_socket::Packet> packet;
+  if (link::local_socket::send(socket.get(), wire::encode(request), -1)) {
+    packet = link::local_socket::receive(socket.get());
   }
   if (!packet) throw std::runtime_error("the agent has gone");
   auto reply = wire::decode<protocol::Reply>(packet->bytes);

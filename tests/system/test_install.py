@@ -10,7 +10,7 @@ import pytest
 
 from support.hosts import run
 
-CONSUMER = Path(__file__).parent.parent / "programs/consumer"
+CONSUMER = Path(__file__).parent.parent / "consumer"
 
 
 @pytest.fixture(scope="module")

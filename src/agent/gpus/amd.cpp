@@ -131,8 +131,9 @@ std::map<std::string, link::GpuUse> measure_amd_gpus(const Machine& machine) {
   std::map<std::string, link::GpuUse> uses;
   for (const Card& card : machine.cards(Card::amd)) {
     const auto bytes = parse_number<std::int64_t>(machine.read(card.folder + "mem_info_vram_used"));
-    uses[card.bus] = {parse_number<int>(machine.read(card.folder + "gpu_busy_percent")).value_or(-1),
-                      bytes ? *bytes >> 20 : -1};
+    uses[card.bus] = {
+        parse_number<int>(machine.read(card.folder + "gpu_busy_percent")).value_or(-1),
+        bytes ? *bytes >> 20 : -1};
   }
   return uses;
 }

@@ -115,7 +115,9 @@ int attach_command(config::Query query) {
   query.tail = kLinesOnAttaching;
   if (!view.is_over()) {
     say(fmt::format("following {}; {}Ctrl-C leaves it running", watch::title_of(view),
-                    job.takes_input() ? fmt::format("input goes to rank {}, and ", view.input_rank.value_or(0)) : ""));
+                    job.takes_input()
+                        ? fmt::format("input goes to rank {}, and ", view.input_rank.value_or(0))
+                        : ""));
   }
   if (!has_logs(view)) say("warning: its logs have been removed, so no output can be shown");
   if (!print_logs(job, query, job.takes_input())) return kSystemFailed;

@@ -6,12 +6,12 @@
 #include <system_error>
 
 #include "base/wire.hpp"
-#include "link/worker_socket.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::launcher {
 namespace {
 
-namespace sockets = link::worker_socket;
+namespace sockets = link::local_socket;
 
 constexpr const char* kSocketVariable = "PLATOON_HELPER_SOCKET";
 

@@ -19,8 +19,7 @@ Console::Console(EventLoop& loop, Fd front_end)
                       std::visit([this](const auto& body) { receive(body); },
                                  wire::decode<ToJob>(frame));
                     },
-                .on_end =
-[this](const std::string&) { lose_front_end(); },
+                .on_end = [this](const std::string&) { lose_front_end(); },
                 .on_flushed = [this] { caught_up(); }}),
       flush_timer_(loop) {
   // The terminal cannot signal this process, but `kill` and a shutdown can.

@@ -94,7 +94,7 @@ void MpiWorld::fail(int rank, int code, std::string deed) {
 }
 
 int MpiWorld::checked(int host, int rank) const {
-  if (rank < 0 || rank >= std::ssize(stages_) || roster_.host_of(rank).id != host) {
+  if (!roster_.runs_on(rank, host) || roster_.is_controller(rank)) {
     throw wire::Malformed("its agent spoke of a worker that is not its own");
   }
   return rank;

@@ -12,7 +12,9 @@ constexpr std::size_t kMostRows = 16;
 constexpr std::size_t kMaxRowBytes = 4096;
 constexpr std::size_t kMaxSequenceBytes = 64;
 
-bool is_control(char byte) { return byte == '\n' || byte == '\r' || byte == '\b' || byte == '\033'; }
+bool is_control(char byte) {
+  return byte == '\n' || byte == '\r' || byte == '\b' || byte == '\033';
+}
 bool is_blank(std::string_view text) { return trim(text).empty(); }
 
 }  // namespace

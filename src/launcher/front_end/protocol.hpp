@@ -27,7 +27,7 @@ inline Say own_words(const std::string& text) { return {kOwnWordsPrefix + text +
 // times larger, and this way they never wait in a queue.
 struct OpenStream {
   std::uint32_t stream = 0;
-  int fd = 0;  // standard output or error
+  int fd = 0;         // standard output or error
   std::string label;  // before each line, unless empty
   std::string host;   // which gives the label its colour
   static auto fields(auto& self) { return std::tie(self.stream, self.fd, self.label, self.host); }

@@ -22,18 +22,22 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
     : context_(context),
       members_(std::move(members)),
       roster_(filled(roster, members_)),
-      output_(context.loop, context.console, context.plan, roster_, context.log_folder, context.send),
+      output_(context.loop, context.console, context.plan, roster_, context.log_folder,
+              context.send),
       controller_(controller_options()),
       announce_timer_(context.loop) {
   for (const std::string& warning : device_warnings(members_)) {
     if (roster_.attempt == 0) context_.console.say("warning: " + warning);
   }
   const FrameworkSetup framework(context_.plan, members_, roster_);
-  if (roster_.attempt == 0 && !framework.notice().empty()) context_.console.say(framework.notice());
+  if (roster_.attempt == 0 && !framework.notice().empty())
+    context_.console.inform(framework.notice());
   if (framework.is_mpi()) mpi_.expect_every_rank();
   const std::size_t hosts = roster_.hosts.size();
-  if (roster_.attempt == 0 && context_.plan.show.value.misses(static_cast<int>(roster_.workers.size()))) {
-    context_.console.say(fmt::format("warning: {}: --show {} names none of the job's ranks", context_.plan.show.source,
+  if (roster_.attempt == 0 &&
+      context_.plan.show.value.misses(static_cast<int>(roster_.workers.size()))) {
+    context_.console.say(fmt::format("warning: {}: --show {} names none of the job's ranks",
+                                     context_.plan.show.source,
                                      context_.plan.show.value.describe()));
   }
   context_.console.inform(fmt::format(

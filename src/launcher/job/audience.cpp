@@ -20,7 +20,8 @@ void Audience::announce() {
   const std::string problem = watch::add_to_index(job_);
   // Containers often have no home to write to, and whoever watches a job sees how it ends.
   if (problem.empty() || !plan_.detach.value) return;
-  console_.say(fmt::format("warning: {}; `platoon ps` will list this job only while it runs", problem));
+  console_.say(
+      fmt::format("warning: {}; `platoon ps` will list this job only while it runs", problem));
 }
 
 void Audience::process_started(int host, int rank) {

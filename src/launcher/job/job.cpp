@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <deque>
-#include <filesystem>
 
 #include <fmt/core.h>
 
@@ -55,12 +54,14 @@ class Job {
     draw_up_roster();
     record_.save(roster_, nullptr);
     audience_.announce();
-    console_.listen({.on_signal = [this](int signal) { interrupt(signal); },
-                     .on_caught_up =
-                         [this] {
-                           if (attempt_) attempt_->output().console_caught_up();
-                         },
-                     .on_input = [this](std::string bytes) { audience_.take_front_end_input(std::move(bytes)); }});
+    console_.listen(
+        {.on_signal = [this](int signal) { interrupt(signal); },
+         .on_caught_up =
+             [this] {
+               if (attempt_) attempt_->output().console_caught_up();
+             },
+         .on_input =
+             [this](std::string bytes) { audience_.take_front_end_input(std::move(bytes)); }});
     tick();
   }
 
@@ -193,8 +194,9 @@ class Job {
   }
 
   watch::Snapshot snapshot() const {
-    watch::Snapshot snapshot{.folder = full_log_folder_,
-                             .record = record_.text(roster_, has_ended_ ? &machine_.outcome() : nullptr)};
+    watch::Snapshot snapshot{
+        .folder = log_folder_,
+        .record = record_.text(roster_, has_ended_ ? &machine_.outcome() : nullptr)};
     if (machine_.is_restarting()) snapshot.activity = "restarting";
     if (machine_.is_stopping() && !has_ended_) snapshot.activity = "stopping";
     return snapshot;
@@ -340,7 +342,6 @@ class Job {
   const Environment environment_ = current_environment();
   const std::string id_ = random_id(12);
   const std::string log_folder_ = create_log_folder(plan_.log_dir.value, plan_.name.value);
-  const std::string full_log_folder_ = std::filesystem::absolute(log_folder_);
   const std::optional<ControllerCommand> controller_command_ =
       user_controller_command(plan_, environment_, log_folder_);
   const JobMachine::Policy policy_ = policy_of(plan_, controller_command_.has_value());
@@ -383,8 +384,13 @@ class Job {
   Explanation explanation_;
 
   bool has_ended_ = false;
-  Audience audience_{loop_, console_, plan_, roster_, {id_, full_log_folder_},
-                     {[this] { return snapshot(); }, [this] { interrupt(SIGTERM); }, context_.send}};
+  Audience audience_{
+      loop_,
+      console_,
+      plan_,
+      roster_,
+      {id_, log_folder_},
+      {[this] { return snapshot(); }, [this] { interrupt(SIGTERM); }, context_.send}};
 };
 
 }  // namespace

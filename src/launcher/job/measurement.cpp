@@ -21,7 +21,8 @@ void Measurement::ask(const link::Measure& measure, OnDone on_done) {
   }
   if (awaited_hosts_.empty()) return finish();
   for (const int host : awaited_hosts_) send_(host, measure);
-  patience_.start(std::chrono::milliseconds(measure.window_ms) + kHostPatience, [this] { finish(); });
+  patience_.start(std::chrono::milliseconds(measure.window_ms) + kHostPatience,
+                  [this] { finish(); });
 }
 
 void Measurement::receive(int host, const link::Measured& measured) {

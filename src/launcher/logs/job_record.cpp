@@ -176,8 +176,9 @@ void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
 
 void JobRecord::log_start(const Roster& roster, int rank) {
   const Roster::Worker& process = roster.process(rank);
-  log_process_event(roster, rank, "started",
-                    {{"pid", process.pid}, {"stdout", process.log + ".out"}, {"stderr", process.log + ".err"}});
+  log_process_event(
+      roster, rank, "started",
+      {{"pid", process.pid}, {"stdout", process.log + ".out"}, {"stderr", process.log + ".err"}});
 }
 
 void JobRecord::log_end(const Roster& roster, int rank, ExitStatus status) {
@@ -189,7 +190,8 @@ void JobRecord::log_end(const Roster& roster, int rank, ExitStatus status) {
 void JobRecord::log_process_event(const Roster& roster, int rank, const std::string& what,
                                   std::vector<Field> fields) {
   const bool is_worker = !roster.is_controller(rank);
-  if (is_worker) fields.insert(fields.begin(), {{"host", roster.host_of(rank).name}, {"rank", rank}});
+  if (is_worker)
+    fields.insert(fields.begin(), {{"host", roster.host_of(rank).name}, {"rank", rank}});
   fields.insert(fields.begin(), {"attempt", roster.attempt});
   log_event(((is_worker ? "worker_" : "controller_") + what).c_str(), fields);
 }
@@ -243,7 +245,8 @@ void JobRecord::save(const Roster& roster, const Outcome* outcome) {
   const std::string fresh = path + ".new";
   try {
     const Fd file = create_log_file(fresh);
-    if (!write_all(file.get(), text(roster, outcome)) || std::rename(fresh.c_str(), path.c_str()) != 0) {
+    if (!write_all(file.get(), text(roster, outcome)) ||
+        std::rename(fresh.c_str(), path.c_str()) != 0) {
       throw_errno("cannot write " + path);
     }
   } catch (const std::system_error& error) {

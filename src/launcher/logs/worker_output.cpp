@@ -22,7 +22,8 @@ constexpr std::chrono::milliseconds kPromptDelay{50};
 
 bool is_shown(const config::Plan& plan, std::optional<int> rank) {
   if (plan.detach.value) return false;
-  return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value : !plan.quiet.value;
+  return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value
+              : !plan.quiet.value;
 }
 
 // All streams together may have about 16 MiB under way.
@@ -32,8 +33,8 @@ std::uint32_t window_for(std::size_t processes) {
 
 }  // namespace
 
-WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster, const std::string& log_folder,
-                           Grant grant)
+WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan,
+                           const Roster& roster, const std::string& log_folder, Grant grant)
     : console_(console),
       roster_(roster),
       grant_(std::move(grant)),
@@ -48,8 +49,10 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
                                 fd == STDOUT_FILENO ? "out" : "err"));
       if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
       warn_of(log);
-      console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd, label_of(host.name, worker), worker ? host.name : ""});
-      streams_.push_back({host.id, std::move(log), OutputTail(std::min(window_, kTailBytes)), is_shown(plan, worker)});
+      console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
+                               label_of(host.name, worker), worker ? host.name : ""});
+      streams_.push_back({host.id, std::move(log), OutputTail(std::min(window_, kTailBytes)),
+                          is_shown(plan, worker)});
     }
   }
 }

@@ -24,7 +24,8 @@ class WorkerOutput {
   static link::StreamId error_of(int rank) { return 2 * rank + 1; }
 
   // Throws if the first attempt's logs cannot be made. A job that is under way goes on without.
-  WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster, const std::string& log_folder, Grant grant);
+  WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster,
+               const std::string& log_folder, Grant grant);
 
   std::uint32_t window() const { return window_; }
 

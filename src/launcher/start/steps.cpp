@@ -124,7 +124,8 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int host, const c
     Environment variables = worker_variables(facts, rank, setup.environment);
     variables.insert(placed.variables.begin(), placed.variables.end());
     start.workers.push_back({rank, std::move(variables), WorkerOutput::output_of(rank),
-                             WorkerOutput::error_of(rank), placed.cpus, rank == plan.input_rank.value});
+                             WorkerOutput::error_of(rank), placed.cpus,
+                             rank == plan.input_rank.value});
   }
   return start;
 }

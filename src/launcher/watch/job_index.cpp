@@ -48,7 +48,8 @@ std::string add_to_index(const IndexEntry& job) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   std::error_code error;
   fs::create_directories(folder, error);
-  if (!error) fs::create_symlink(job.folder, folder / fmt::format("{:020}-{}", now.count(), job.id), error);
+  if (!error)
+    fs::create_symlink(job.folder, folder / fmt::format("{:020}-{}", now.count(), job.id), error);
   if (error) return fmt::format("cannot write to {}: {}", folder.string(), error.message());
 
   const std::vector<fs::path> links = links_oldest_first(folder);

@@ -30,8 +30,12 @@ std::optional<int> number(const Json& object, const char* name) {
 Ending ending_of(const Json& json) { return {number(json, "exit_code"), text(json, "signal")}; }
 
 WorkerView worker_of(const Json& json, const std::string& host) {
-  return {number(json, "rank"), host, text(json, "device"), number(json, "pid"),
-          {text(json, "stdout"), text(json, "stderr")}, ending_of(json)};
+  return {number(json, "rank"),
+          host,
+          text(json, "device"),
+          number(json, "pid"),
+          {text(json, "stdout"), text(json, "stderr")},
+          ending_of(json)};
 }
 
 }  // namespace
@@ -76,10 +80,10 @@ std::optional<StartEvent> start_event_of(std::string_view line) {
   const std::string name = text(json, "event");
   if (name != "worker_started" && name != "controller_started") return std::nullopt;
   return StartEvent{.attempt = number(json, "attempt").value_or(0),
-                  .rank = number(json, "rank"),
-                  .host = text(json, "host"),
-                  .output = text(json, "stdout"),
-                  .error = text(json, "stderr")};
+                    .rank = number(json, "rank"),
+                    .host = text(json, "host"),
+                    .output = text(json, "stdout"),
+                    .error = text(json, "stderr")};
 }
 
 std::chrono::system_clock::time_point time_of(const std::string& recorded) {

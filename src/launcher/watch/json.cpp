@@ -53,7 +53,8 @@ Json describe(const WorkerView& worker) {
   json["memory_mib"] = if_read(use.resident_bytes >> 20);
   json["gpu_percent"] = unless_negative(gpu.busy_percent);
   json["gpu_memory_mib"] = unless_negative(gpu.used_mib);
-  json["silent_seconds"] = worker.silence ? Json(std::round(worker.silence->count() * 10) / 10) : Json();
+  json["silent_seconds"] =
+      worker.silence ? Json(std::round(worker.silence->count() * 10) / 10) : Json();
   json["collectives"] = if_read(use.collectives);
   json["waits_in"] = or_null(use.operation);
   json["wait_percent"] = if_read(use.operation_percent);

@@ -31,10 +31,10 @@ KnownJob job_in_folder(const std::string& path) {
   std::error_code missing;
   const std::optional<JobView> view = recorded_in(std::filesystem::canonical(path, missing));
   if (!view) {
-    throw config::Error(fmt::format(
-        "{} has no job.json that can be read; name a job's log folder, such as "
-        "PLATOON_LOGS/NAME/latest",
-        config::quote(path)));
+    throw config::Error(
+        fmt::format("{} has no job.json that can be read; name a job's log folder, such as "
+                    "PLATOON_LOGS/NAME/latest",
+                    config::quote(path)));
   }
   KnownJob job({view->id, view->folder});
   job.await_greeting(Clock::now() + kGreetingPatience);
@@ -47,9 +47,10 @@ KnownJob job_in_folder(const std::string& path) {
   names.reserve(jobs.size());
   for (const KnownJob& job : jobs) names.push_back(job.view().name);
   const std::string meant = config::nearest(wanted, names);
-  throw config::Error(fmt::format(
-      "no job goes by {}; {}", config::quote(wanted),
-      meant.empty() ? "`platoon ps` lists them" : fmt::format("did you mean {}?", config::quote(meant))));
+  throw config::Error(fmt::format("no job goes by {}; {}", config::quote(wanted),
+                                  meant.empty()
+                                      ? "`platoon ps` lists them"
+                                      : fmt::format("did you mean {}?", config::quote(meant))));
 }
 
 }  // namespace
@@ -76,7 +77,8 @@ void KnownJob::read_record() {
   // Another job may have taken the place of a folder that was removed.
   if (auto view = recorded_in(view_.folder); view && view->id == view_.id) view_ = std::move(*view);
   if (view_.ending.is_known() || is_here()) return;
-  view_.is_elsewhere = !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
+  view_.is_elsewhere =
+      !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
   if (!view_.is_elsewhere) view_.state = "lost";
 }
 

@@ -54,7 +54,8 @@ void LogReader::open(std::vector<StartEvent> starts) {
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
       const auto id = static_cast<std::uint32_t>(streams_.size());
       printer_.show(OpenStream{id, fd, label_of(start.host, start.rank), start.host});
-      streams_.push_back({id, GrowingFile(folder_ + (fd == STDOUT_FILENO ? start.output : start.error)),
+      streams_.push_back({id,
+                          GrowingFile(folder_ + (fd == STDOUT_FILENO ? start.output : start.error)),
                           start.rank && start.rank == input_rank_});
     }
   }
@@ -77,8 +78,9 @@ void LogReader::print_news() {
 
 void LogReader::print_streams() {
   for (Stream& stream : streams_) {
-    const bool has_news = stream.file.read(
-        [&](std::string_view bytes) { printer_.show(Output{stream.id, std::string(bytes)}); });
+    const bool has_news = stream.file.read([&](std::string_view bytes) {
+      printer_.show(Output{stream.id, std::string(bytes)});
+    });
     if (!has_news && stream.may_prompt) printer_.show(ShowUnfinished{stream.id});
   }
 }

@@ -59,7 +59,8 @@ void mark_stragglers(std::vector<WorkerView>& workers) {
   for (std::size_t i = 0; i < running.size(); ++i) {
     if (usual_wait >= kLongWaitPercent && waits[i] < usual_wait / 4) {
       running[i]->straggles = "the others wait for it";
-    } else if (running[i]->silence && silences[i] > kLongSilence && silences[i] / 10 > usual_silence) {
+    } else if (running[i]->silence && silences[i] > kLongSilence &&
+               silences[i] / 10 > usual_silence) {
       running[i]->straggles = "the others still print";
     }
   }

@@ -1,11 +1,11 @@
 #include "launcher/watch/reception.hpp"
 
 #include "base/wire.hpp"
-#include "link/worker_socket.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::launcher::watch {
 
-namespace sockets = link::worker_socket;
+namespace sockets = link::local_socket;
 
 Reception::Reception(EventLoop& loop, const std::string& job_id, Handlers handlers)
     : loop_(loop),
@@ -28,14 +28,19 @@ void Reception::admit(Fd socket) {
     const auto found = visitors_.find(visitor);
     if (found != visitors_.end()) found->second->send(wire::encode(news));
   };
-  link::Channel::Handlers handlers{
-      .on_frame = [this, reply](
-                      std::string_view frame) { handlers_.on_request(wire::decode<Request>(frame), reply); },
-      .on_end = [this, visitor](
-                    const std::string&) { last_to_leave_ = std::move(visitors_.extract(visitor).mapped()); }};
+  link::Channel::Handlers handlers{.on_frame =
+                                       [this, reply](std::string_view frame) {
+                                         handlers_.on_request(wire::decode<Request>(frame), reply);
+                                       },
+                                   .on_end =
+                                       [this, visitor](const std::string&) {
+                                         last_to_leave_ =
+                                             std::move(visitors_.extract(visitor).mapped());
+                                       }};
   try {
     Fd output = duplicate(socket.get());
-    visitors_[visitor] = std::make_unique<link::Channel>(loop_, std::move(socket), std::move(output), std::move(handlers));
+    visitors_[visitor] = std::make_unique<link::Channel>(loop_, std::move(socket),
+                                                         std::move(output), std::move(handlers));
   } catch (const std::system_error&) {
     return;  // A lack of descriptors is no reason to end the job.
   }

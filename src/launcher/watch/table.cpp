@@ -38,7 +38,8 @@ std::string duration_of(const JobView& job) {
 }
 
 std::string size(std::uint64_t mib) {
-  return mib < 1000 ? fmt::format("{}M", mib) : fmt::format("{:.1f}G", static_cast<double>(mib) / 1024);
+  return mib < 1000 ? fmt::format("{}M", mib)
+                    : fmt::format("{:.1f}G", static_cast<double>(mib) / 1024);
 }
 
 std::string gpu_cell(const link::GpuUse& gpu) {
@@ -61,8 +62,15 @@ Row row_of(const JobView& job) {
 }
 
 Row row_of(const WorkerView& worker) {
-  Row row{worker.rank ? std::to_string(*worker.rank) : "controller", worker.host, worker.device,
-          worker.state, kNone, kNone, kNone, kNone, kNone};
+  Row row{worker.rank ? std::to_string(*worker.rank) : "controller",
+          worker.host,
+          worker.device,
+          worker.state,
+          kNone,
+          kNone,
+          kNone,
+          kNone,
+          kNone};
   if (worker.ending.exit_code) row[3] += fmt::format(" {}", *worker.ending.exit_code);
   if (!worker.ending.signal.empty()) row[3] = worker.ending.signal;
   if (worker.silence) row[7] = span(*worker.silence) + " ago";
@@ -120,8 +128,10 @@ std::string describe_job(const JobView& job) {
 
 std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
   std::vector<Row> rows{{"ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"}};
-  const auto unfinished = static_cast<std::size_t>(std::ranges::count(jobs, false, &JobView::is_over));
-  std::size_t room = std::min(kEndedJobsShown, canvas.lines - std::min(canvas.lines, unfinished + 1));
+  const auto unfinished =
+      static_cast<std::size_t>(std::ranges::count(jobs, false, &JobView::is_over));
+  std::size_t room =
+      std::min(kEndedJobsShown, canvas.lines - std::min(canvas.lines, unfinished + 1));
   for (const JobView& job : jobs) {
     if (job.is_over() && room == 0) continue;
     if (job.is_over()) --room;

@@ -8,17 +8,18 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
-#include "link/worker_socket.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::launcher::watch {
 
-namespace sockets = link::worker_socket;
+namespace sockets = link::local_socket;
 
 std::vector<std::string> listening_jobs() {
   constexpr std::size_t kMaxTableBytes = std::size_t{64} << 20;
   const std::string mark = " @" + socket_prefix();
   std::set<std::string> ids;
-  for (const std::string& line : split(read_file_or_empty("/proc/net/unix", kMaxTableBytes), '\n')) {
+  for (const std::string& line :
+       split(read_file_or_empty("/proc/net/unix", kMaxTableBytes), '\n')) {
     const std::size_t found = line.find(mark);
     if (found != std::string::npos) ids.insert(line.substr(found + mark.size()));
   }

@@ -13,9 +13,8 @@ inline constexpr std::string_view kCompletionRequest = "__complete";
 // `words` are those after the program's name, unquoted, up to the cursor. `page` is the program's:
 // platoon or run. Returns the exit code, and prints:
 //
-//   line 1  What to offer: `words`, `files`, `folders` or `commands`; or `program N`, where the
-//   last
-//           N words are the command line of another program.
+//   line 1  What to offer: `words`, `files`, `folders` or `commands`; or `program N`, where
+//           the last N words are the command line of another program.
 //   line 2  The start of the last word that stays as it is, such as `--hosts=a,`.
 //   then    For `words`, one a line, each with a tab and what it means. The shell picks those that
 //           match, and quotes them.

@@ -11,6 +11,7 @@
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "launcher/watch/known_job.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -63,7 +64,16 @@ Candidates experiments() {
   return found;
 }
 
-Candidates jobs() { return {{"latest", "the latest job"}}; }
+Candidates jobs() {
+  Candidates found{{"latest", "the latest job"}};
+  for (const watch::KnownJob& job : watch::list_jobs()) {
+    const watch::JobView& view = job.view();
+    found.emplace(view.name, view.state);
+    // Ids tell running jobs of one name apart. Those of ended jobs would crowd the list.
+    if (!view.is_over()) found.emplace(view.id, view.name);
+  }
+  return found;
+}
 
 Candidates network_interfaces() {
   Candidates found;

@@ -1,4 +1,4 @@
-#include "link/worker_socket.hpp"
+#include "link/local_socket.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
-namespace platoon::link::worker_socket {
+namespace platoon::link::local_socket {
 namespace {
 
 constexpr std::size_t kMaxPacketBytes = 16384;
@@ -74,4 +74,4 @@ std::optional<Packet> receive(int socket) {
   return packet;
 }
 
-}  // namespace platoon::link::worker_socket
+}  // namespace platoon::link::local_socket

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fd.hpp"
+
+// Abstract Unix sockets, which leave no file. They have no permissions either, so each end must
+// check the other's user.
+namespace platoon::link::local_socket {
+
+struct Packet {
+  std::string bytes;
+  Fd descriptor;
+};
+
+// These throw std::system_error.
+Fd listen(const std::string& name, int type = SOCK_SEQPACKET);
+Fd connect(const std::string& name, int type = SOCK_SEQPACKET);
+
+bool peer_is_this_user(int socket);
+// `descriptor` may be -1. False if the peer has gone.
+bool send(int socket, std::string_view bytes, int descriptor);
+// Nothing if the peer has gone.
+std::optional<Packet> receive(int socket);
+
+}  // namespace platoon::link::local_socket
