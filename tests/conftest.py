@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from support.gpus import StandIns
 from support.hosts import Cluster
 from support.launcher import Launcher
+from support.long_jobs import LongJobs
 from support.python_jobs import PythonJobs
 
 ONLY_SLOW = pytest.StashKey[bool]()
@@ -52,6 +54,20 @@ def cluster(tmp_path):
     cluster = Cluster(tmp_path / "cluster")
     yield cluster
     cluster.close()
+
+
+@pytest.fixture
+def hardware(launcher, tmp_path):
+    stand_ins = StandIns(tmp_path / "gpus", launcher.tools)
+    yield stand_ins
+    stand_ins.close()
+
+
+@pytest.fixture
+def jobs(launcher):
+    jobs = LongJobs(launcher)
+    yield jobs
+    jobs.close()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
+#include "launcher/front_end/bar_rows.hpp"
 #include "launcher/front_end/line_splitter.hpp"
 #include "launcher/report/hints.hpp"
 #include "launcher/report/last_words.hpp"
@@ -36,6 +37,9 @@ std::string last_drawn(std::string_view bytes, bool previews) {
 void run(std::string_view input) {
   require(lines_of(input, 3) == lines_of(input, input.size()));
   require(last_drawn(input, true) == last_drawn(input, false));
+  launcher::BarRows rows;
+  require(rows.feed(input).find('\r') == std::string::npos);
+  require(rows.finish().find('\r') == std::string::npos);
   if (const auto error = launcher::find_error(input)) require(error->position < input.size());
   require(launcher::lines_to_quote(input).size() <= 24);
   launcher::hints_for({{{"h1"}}, {{.device = "cpu0"}}}, 0, input);
@@ -44,7 +48,7 @@ void run(std::string_view input) {
 std::vector<std::string> examples() {
   const std::string traceback =
       "[rank0]: Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n";
-  return {"10%\r20%\r\n" + traceback + "ModuleNotFoundError: No module named 'x'\n\n" +
+  return {"10%\r20%\n\r1%\033[A\r\n" + traceback + "ModuleNotFoundError: No module named 'x'\n\n" +
               "During handling of the above exception, another exception occurred:\n\n" +
               traceback + "OSError: libx.so: cannot open shared object file\n",
           "terminate called\n  what(): Connection reset by peer\n"};

@@ -52,6 +52,7 @@ class Gpu:
     device: int = 0x0BD5
     users: list[User] = field(default_factory=list)
     unseen_memory: int = 0
+    busy: int = 0  # percent
     near_cpus: str = "0-1023"
     works: bool = True  # False: on the bus, but lost to its driver
     driver: str | None = None
@@ -73,6 +74,9 @@ def write_card(tree: Path, gpu: Gpu, number: int) -> None:
     write(card / "vendor", f"{gpu.vendor:#06x}")
     write(card / "device", f"{gpu.device:#06x}")
     write(card / "local_cpulist", gpu.near_cpus)
+    if gpu.vendor == AMD:
+        write(card / "gpu_busy_percent", gpu.busy)
+        write(card / "mem_info_vram_used", gpu.unseen_memory << 20)
     if gpu.is_apu:
         write(card.with_suffix(".2") / "class", "0x108000")
         write(card.with_suffix(".2") / "vendor", "0x1022")

@@ -34,6 +34,7 @@ def gpu_row(index: int, gpu: Record) -> Record:
         "pci.bus_id": "0000" + gpu["bus"].upper(),
         "memory.total": "[Insufficient Permissions]" if is_split else gpu["memory"],
         "memory.used": gpu["unseen_memory"] + sum(user["memory"] or 0 for user in gpu["users"]),
+        "utilization.gpu": None if is_split else gpu["busy"],
         "mig.mode.current": "Enabled"
         if is_split
         else "Disabled"
@@ -87,7 +88,9 @@ def nvidia_smi(gpus: list[Record], arguments: list[str]) -> None:
     option, _, query = arguments[0].partition("=")
     is_csv = arguments[1:] == ["--format=csv,noheader,nounits"]
     if option == "--query-gpu" and is_csv:
-        known = "index uuid name pci.bus_id memory.total memory.used mig.mode.current"
+        known = (
+            "index uuid name pci.bus_id memory.total memory.used utilization.gpu mig.mode.current"
+        )
         print_csv(query, [gpu_row(index, gpu) for index, gpu in enumerate(gpus)], known)
     elif option == "--query-compute-apps" and is_csv:
         rows = [

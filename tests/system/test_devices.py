@@ -11,7 +11,6 @@ from support.gpus import (
     INTEL,
     NVIDIA,
     Gpu,
-    StandIns,
     User,
     seen_by_cuda,
     seen_by_hip,
@@ -46,13 +45,6 @@ def intel_graphics():
 
 def instances(*memories):
     return [(f"1g.{round(size / 1000)}gb", f"MIG-{uuid.uuid4()}", size) for size in memories]
-
-
-@pytest.fixture
-def hardware(launcher, tmp_path):
-    stand_ins = StandIns(tmp_path / "gpus", launcher.tools)
-    yield stand_ins
-    stand_ins.close()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.gpus import NVIDIA, Gpu, StandIns, User
+from support.gpus import NVIDIA, Gpu, User
 from support.hosts import run
 from support.networks import firewall
 
@@ -108,8 +108,7 @@ def test_a_taken_port_is_no_fault_of_the_login(doctor, hosts):
     assert doctor(*options).out.splitlines()[1].split() == ["h1", "libssh2", "!none"]
 
 
-def test_gpus_their_users_and_versions_that_differ(launcher, doctor, hosts, tmp_path):
-    hardware = StandIns(tmp_path / "gpus", launcher.tools)
+def test_gpus_their_users_and_versions_that_differ(launcher, doctor, hosts, hardware, tmp_path):
     settings = ""
     for host, driver, nccl, torch in zip(
         hosts("h1", "h2", "h3"),
@@ -129,7 +128,6 @@ def test_gpus_their_users_and_versions_that_differ(launcher, doctor, hosts, tmp_
         settings += f"[env {host.name}]\nPYTHONPATH = {tmp_path / host.name}\n"
     launcher.write(".platoonrc", settings)
     result = doctor("--json", "-H", "h1,h2,h3", "--workdir", "/mnt")
-    hardware.close()
     found = {key: what for key, what in problems(result).items() if not key.endswith("shm")}
     assert "cuda0 is already in use by root's python" in found.pop("h3 gpus")
     assert found == {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.gpus import NVIDIA, Gpu, StandIns
+from support.gpus import NVIDIA, Gpu
 from support.hosts import run
 
 EXAMPLE = Path(__file__).parents[2] / "examples/kubernetes"
@@ -60,20 +60,14 @@ def mpijob(cluster, launcher):
     return MpiJob(cluster, launcher)
 
 
-def test_a_launcher_pod_with_no_gpu_runs_on_those_of_the_workers(launcher, mpijob, tmp_path):
+def test_a_launcher_pod_with_no_gpu_runs_on_those_of_the_workers(launcher, mpijob, hardware):
     pods = ["job-worker-0", "job-worker-1"]
     mpijob.ask_for(*pods, slots=2)
     hosts = mpijob.start(*pods)
-    stand_ins = StandIns(tmp_path / "gpus", launcher.tools)
-    try:
-        for host in hosts:
-            stand_ins.give(*(Gpu(NVIDIA, "NVIDIA L4", 23034) for _ in range(2)), host=host)
-        show = (
-            'echo $(hostname) $PLATOON_DEVICE "${K_MPI_JOB_ROLE-}${NVIDIA_DRIVER_CAPABILITIES-.}"'
-        )
-        result = launcher.succeed("--", "sh", "-c", show)
-    finally:
-        stand_ins.close()
+    for host in hosts:
+        hardware.give(*(Gpu(NVIDIA, "NVIDIA L4", 23034) for _ in range(2)), host=host)
+    show = 'echo $(hostname) $PLATOON_DEVICE "${K_MPI_JOB_ROLE-}${NVIDIA_DRIVER_CAPABILITIES-.}"'
+    result = launcher.succeed("--", "sh", "-c", show)
     expected = [[f"{pod} cuda{number} ."] for pod in pods for number in range(2)]
     assert [result.lines_of(rank) for rank in range(4)] == expected
 

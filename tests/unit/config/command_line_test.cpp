@@ -201,4 +201,18 @@ TEST_CASE_FIXTURE(Launch, "the options for GPUs") {
   CHECK(hosts({"--accelerator", "T4"}) == "here");
 }
 
+TEST_CASE_FIXTURE(Launch, "the choice of ranks to show and to give input") {
+  CHECK(plan().show.value.is_all());
+  CHECK(plan({"--quiet"}).show.value.describe() == "none");
+  rc("[platoon]\nshow = 0, 4-7\n");
+  const RankSet some = plan().show.value;
+  CHECK(some.describe() == "0,4-7");
+  CHECK((some.contains(0) && some.contains(7) && !some.contains(3) && !some.contains(8)));
+  for (const char* ranks : {"x", "3-1", "1-2-3", "0,-1", "1-"}) {
+    CHECK(error({"--show", ranks}) == Has("is not a choice of ranks"));
+  }
+  CHECK(plan({"--stdin", "3"}).input_rank.value == 3);
+  CHECK(error({"--stdin", "all"}) == Has("is not a rank"));
+}
+
 }  // namespace platoon::config

@@ -1,0 +1,83 @@
+"""`platoon logs`."""
+
+import os
+import shutil
+import subprocess
+
+from support.launcher import python
+from support.long_jobs import kill_launcher
+
+TALK = ["--", "sh", "-c", "echo out $RANK; echo err $RANK >&2; printf unfinished"]
+FAIL_TWICE = 'echo attempt $TORCHELASTIC_RESTART_COUNT; [ "$TORCHELASTIC_RESTART_COUNT" = 2 ]'
+
+
+def test_it_prints_what_the_launcher_did_on_the_same_streams(launcher, jobs, cluster):
+    cluster.add("h1", "h2")
+    live = launcher.succeed("--cpu", "-H", "h1:1,h2:2", *TALK)
+    saved = jobs.succeed("logs")
+    assert sorted(saved.out.splitlines()) == sorted(live.out.splitlines())
+    assert saved.err.splitlines() == ["[h1:0] err 0", "[h2:1] err 1", "[h2:2] err 2"]
+
+
+def test_ranks_and_a_tail_can_be_chosen(launcher, jobs):
+    launcher.succeed("--cpu", "-n", "4", "--", "seq", "100")
+    result = jobs.succeed("logs", "--rank", "0,2-3", "--tail", "2")
+    assert [result.lines_of(rank) for rank in range(4)] == [["99", "100"], [], *[["99", "100"]] * 2]
+
+
+def test_the_latest_attempt_is_the_default(launcher, jobs):
+    launcher.succeed("--cpu", "--max-restarts", "2", "--", "sh", "-c", FAIL_TWICE)
+    assert jobs.succeed("logs").lines_of(0) == ["attempt 2"]
+    for attempt in range(3):
+        assert jobs.succeed("logs", "--attempt", attempt).lines_of(0) == [f"attempt {attempt}"]
+
+
+def test_following_goes_on_through_a_restart_and_ends_with_the_job(jobs):
+    jobs.detach("--max-restarts", "1")
+    followers = [jobs.start("logs", "-f", *more) for more in ([], ["--attempt", "0"])]
+    jobs.tell(0, "echo first")
+    for follower in followers:
+        follower.wait_for("first")
+    jobs.tell(0, "printf dying; exit 1")
+    assert followers[1].finish().lines_of(0) == ["first", "dying"]
+    jobs.tell(0, "echo second; exit 0")
+    result = followers[0].finish()
+    assert (result.code, result.lines_of(0)) == (0, ["first", "dying", "second"])
+    assert "restart 1 of 1" in result.err
+
+
+def test_a_failed_jobs_report_comes_last(launcher, jobs):
+    live = launcher.run("--cpu", "--quiet", "--show=all", *python("raise ValueError('bad')"))
+    assert jobs.succeed("logs").err == live.err
+    assert jobs.succeed("logs", "--tail", "0").err in live.err
+
+
+def test_a_job_that_never_started_has_its_reason(launcher, jobs):
+    live = launcher.run("--cpu", "--", "./missing")
+    assert jobs.succeed("logs").err == live.err
+
+
+def test_a_lost_job_has_its_output(jobs):
+    job = jobs.detach()
+    follower = jobs.start("logs", "-f")
+    jobs.tell(0, "echo last words")
+    follower.wait_for("last words")
+    kill_launcher(jobs.ps(job))
+    for result in follower.finish(), jobs.run("logs"):
+        assert (result.lines_of(0), "is lost" in result.err) == (["last words"], True)
+
+
+def test_a_folder_that_was_copied_elsewhere_can_be_read(launcher, jobs, tmp_path):
+    launcher.succeed("--cpu", *TALK)
+    shutil.copytree(launcher.logs(), tmp_path / "a copy")
+    shutil.rmtree(launcher.folder / "PLATOON_LOGS")
+    assert jobs.succeed("logs", ".", cwd=tmp_path / "a copy").lines_of(0) == ["out 0", "unfinished"]
+
+
+def test_a_closed_pipe_ends_it_silently(launcher, jobs):
+    launcher.succeed("--cpu", "--", "seq", "100000")
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = jobs.run("logs", stdout=writer, stdin=subprocess.DEVNULL)
+    os.close(writer)
+    assert (result.code, result.err) == (-13, "")

@@ -1,0 +1,224 @@
+"""`platoon ps`, and the names by which a job goes."""
+
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+from support.gpus import AMD, NVIDIA, Gpu
+from support.launcher import python
+from support.long_jobs import PUPPETS, kill_launcher
+
+# Rank 1 keeps the others waiting.
+STRAGGLING = """
+print("joined")
+if rank == 1:
+    signal.pause()
+worker.all_reduce(np.ones(10), "sum")
+"""
+
+
+def each(description, field):
+    return [worker[field] for worker in description["workers"]]
+
+
+def test_it_lists_running_and_ended_jobs_from_any_folder_the_latest_first(launcher, jobs):
+    assert jobs.ps() == []
+    launcher.succeed("--cpu", "--name", "good", "--", "true")
+    launcher.run("--cpu", "--name", "bad", "--", "false")
+    kill_launcher(jobs.ps(jobs.detach("--name", "killed")))
+    running = jobs.detach("--name", "long", "-n", "2")
+
+    listed = [(job["name"], job["state"], job["exit_code"]) for job in jobs.ps()]
+    assert listed == [
+        ("long", "running", None),
+        ("killed", "lost", None),
+        ("bad", "failed", 1),
+        ("good", "succeeded", 0),
+    ]
+    titles, first, *others = (line.split() for line in jobs.succeed("ps").out.splitlines())
+    assert titles == ["ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"]
+    assert first[:3] + first[-2:] == [running, "long", "running", "2", "head"]
+    assert [row[2] for row in others] == ["lost", "failed", "succeeded"]
+    assert "rank 0 on head" in jobs.succeed("ps", "bad").out
+
+
+def test_an_old_job_that_runs_is_never_crowded_out(launcher, jobs):
+    old = jobs.detach()
+    for _ in range(205):
+        launcher.succeed("--cpu", "--", "true")
+    assert len(jobs.ps()) == 201
+    table = jobs.succeed("ps").out.splitlines()
+    assert (len(table), table[-1].split()[0]) == (12, old)
+
+
+def test_a_job_goes_by_name_id_or_folder(launcher, jobs):
+    older, newer, last = (jobs.detach("--name", name) for name in ("train", "train", "my run"))
+    folder = launcher.folder / "PLATOON_LOGS/train/latest"
+    names = ["train", older, older[:8], "latest", "my run", folder]
+    assert [jobs.ps(name)["id"] for name in names] == [newer, older, older, last, last, newer]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["stop", "trian"], "did you mean 'train'?"),
+        (["logs", "unheard-of"], "`platoon ps` lists them"),
+        (["stop", ""], "is empty"),
+        (["stop", "train", "other"], "takes one job"),
+        (["ps", "/tmp"], "has no job.json"),
+        (["ps", "--wach"], "did you mean --watch?"),
+        (["logs", "--rank", "1"], "its last is 0"),
+        (["logs", "--attempt", "1"], "its latest is 0"),
+    ],
+)
+def test_a_slip_gets_advice_and_does_nothing(jobs, arguments, advice):
+    jobs.detach("--name", "train")
+    result = jobs.run(*arguments)
+    assert (result.code, result.out) == (2, "")
+    assert advice in result.err
+    assert jobs.ps()[0]["state"] == "running"
+
+
+@pytest.mark.parametrize("command", ["logs", "attach", "stop"])
+def test_with_no_job_there_is_no_latest(jobs, command):
+    result = jobs.run(command)
+    assert (result.code, "no running or recent job" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("damage", ["", "{", "[]", '{"format_version": 1, "id": 3, "hosts": 3}'])
+def test_a_job_whose_record_is_damaged_is_left_out(launcher, jobs, damage):
+    launcher.succeed("--cpu", "--", "true")
+    (launcher.logs() / "job.json").write_text(damage)
+    assert jobs.ps() == []
+
+
+def test_a_job_whose_logs_are_removed_is_forgotten(launcher, jobs):
+    launcher.succeed("--cpu", "--", "true")
+    shutil.rmtree(launcher.folder / "PLATOON_LOGS")
+    assert jobs.ps() == []
+
+
+def test_a_job_of_another_login_host_is_not_taken_for_lost(launcher, jobs, cluster):
+    (login,) = cluster.add("login")
+    start = ["env", "-C", launcher.folder, f"HOME={launcher.env['HOME']}", launcher.program]
+    login.run(*start, "--cpu", "--detach", *PUPPETS)
+    assert "running on login" in jobs.succeed("ps").out
+    refused = jobs.run("stop")
+    assert (refused.code, "was started on login" in refused.err) == (3, True)
+    attached = jobs.start("attach")
+    jobs.tell(0, "echo far; exit")
+    result = attached.finish()
+    assert (result.code, result.lines_of(0)) == (0, ["far"])
+
+
+def test_a_frozen_launcher_does_not_hang_the_list(jobs):
+    pid = jobs.ps(jobs.detach())["launcher_pid"]
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert [job["state"] for job in jobs.ps()] == ["unresponsive"]
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_each_worker_has_its_place_state_and_use(jobs, cluster):
+    cluster.add("h1", "h2")
+    job = jobs.detach("-H", "h1:2,h2:2")
+    hog = (
+        "import sys; held = b'x' * (200 << 20); print('held'); sys.stdout.flush()\nwhile True: pass"
+    )
+    jobs.launcher.write("hog.py", hog)
+    jobs.tell(0, "python3 hog.py")
+    jobs.tell(2, "exit 0")
+    jobs.tell(3, "kill -STOP $$")
+    seen = jobs.wait_until(
+        job,
+        lambda seen: (
+            each(seen, "state") == ["running", "running", "exited", "suspended"]
+            and seen["workers"][0]["silent_seconds"] is not None
+            and seen["workers"][0]["cpu_percent"] > 0
+        ),
+    )
+    assert each(seen, "host") == ["h1", "h1", "h2", "h2"]
+    assert each(seen, "device") == ["cpu0", "cpu1", "cpu0", "cpu1"]
+    busy, idle, ended, suspended = seen["workers"]
+    assert idle["memory_mib"] < 20 < 200 < busy["memory_mib"] < 260
+    assert (idle["cpu_percent"], idle["silent_seconds"], idle["gpu_percent"]) == (0, None, None)
+    assert (ended["exit_code"], ended["cpu_percent"]) == (0, None)
+    assert "holds it" in suspended["straggler"]
+
+
+def test_it_names_the_collective_and_the_rank_for_which_the_others_wait(jobs, python_jobs):
+    python_jobs.succeed(STRAGGLING, hosts="h1:1,h2:2", options=["--detach"])
+    seen = jobs.wait_until("job", lambda seen: each(seen, "wait_percent") == [100, 0, 100])
+    assert each(seen, "waits_in") == ["all_reduce", None, "all_reduce"]
+    assert each(seen, "straggler") == [None, "the others wait for it", None]
+
+    table = jobs.succeed("ps", "job").out
+    rows = table.splitlines()[-4:]
+    assert [row.split()[0] for row in rows] == ["0", "1*", "2", "*"]
+    assert rows[0].endswith("all_reduce 100%")
+    assert "\033" not in table
+
+
+def test_the_controller_has_a_row(jobs, python_jobs):
+    serving = "sys.exit(platoon.Controller().serve())"
+    python_jobs.succeed("signal.pause()", serving, options=["--detach"])
+    assert jobs.ps("job")["controller"]["state"] == "running"
+    assert jobs.succeed("ps", "job").out.splitlines()[-1].startswith("controller")
+
+
+def test_a_silent_host_is_shown_beside_the_others(jobs, cluster):
+    _, far = cluster.add("h1", "h2")
+    job = jobs.detach("-H", "h1,h2", "--host-timeout", "300")
+    far.unplug()
+    seen = jobs.ps(job)
+    assert each(seen, "state") == ["running", "unreachable"]
+
+
+def test_gpu_use_is_that_of_each_workers_own_gpu(launcher, jobs, cluster, hardware):
+    green, red = cluster.add("green", "red")
+    nvidia = [
+        Gpu(NVIDIA, "Tesla T4", 15360, busy=busy, unseen_memory=busy * 100) for busy in (5, 97)
+    ]
+    hardware.give(*nvidia, host=green)
+    amd = Gpu(AMD, "", 65536, uuid="GPU-1234", device=0x74A1, busy=40, unseen_memory=512)
+    hardware.give(amd, host=red)
+    launcher.write(".platoonrc", "[devices]\ngreen = cuda1 cuda0\n")
+    launcher.succeed("-H", "green,red", "--detach", *python("import signal; signal.pause()"))
+    seen = jobs.wait_until("latest", lambda seen: None not in each(seen, "gpu_percent"))
+    assert each(seen, "gpu_percent") == [97, 5, 40]
+    assert each(seen, "gpu_memory_mib") == [9700, 500, 512]
+
+
+def test_a_watch_ends_with_the_job(jobs):
+    watch = jobs.start("ps", jobs.detach(), "--watch", "--json")
+    watch.wait_for("\n")
+    jobs.tell(0, "exit 3")
+    result = watch.finish()
+    first, *_, last = map(json.loads, result.out.splitlines())
+    assert (result.code, first["state"], last["state"]) == (0, "running", "failed")
+    assert each(last, "exit_code") == [3]
+
+
+def test_a_watch_redraws_one_table_and_marks_the_straggler(jobs):
+    watch = jobs.on_terminal("ps", jobs.detach("-n", "3"), "--watch")
+    watch.wait_until(lambda rows: sum("cpu" in row for row in rows) == 3)
+    jobs.tell(1, "kill -STOP $$")
+    watch.wait_until(lambda rows: any(row.startswith("* straggler: rank 1") for row in rows))
+    assert sum(row.startswith("RANK") for row in watch.rows) == 1
+    assert (watch.colour_of("1*"), watch.colour_of("cpu0")) == ("brown", "default")
+    watch.type("\x03")
+    assert watch.finish() == -signal.SIGINT
+    assert jobs.ps("latest")["state"] == "running"
+
+
+def test_a_watch_of_more_workers_than_rows_keeps_the_straggler_in_sight(jobs):
+    job = jobs.detach("-n", "30", command=["--", "sleep", "infinity"])
+    os.kill(jobs.ps(job)["workers"][28]["pid"], signal.SIGSTOP)
+    watch = jobs.on_terminal("ps", job, "--watch", size=(15, 60))
+    watch.wait_until(lambda rows: any("straggler" in row for row in rows))
+    assert job in watch.rows[0]
+    assert [row.split()[0] for row in watch.rows[-4:-1]] == ["6", "28*", "..."]

@@ -1,0 +1,109 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include <doctest/doctest.h>
+
+#include "launcher/watch/growing_file.hpp"
+#include "launcher/watch/observation.hpp"
+
+namespace platoon::launcher::watch {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+struct Folder {
+  Folder() { fs::create_directory(path); }
+  Folder(const Folder&) = delete;
+  ~Folder() { fs::remove_all(path); }
+
+  std::string append(const std::string& name, const std::string& text) const {
+    std::ofstream(path / name, std::ios::app) << text;
+    return path / name;
+  }
+
+  fs::path path = fs::temp_directory_path() / ("platoon-watch-" + std::to_string(::getpid()));
+};
+
+std::string tail_of(const std::string& text, int lines) {
+  const Folder folder;
+  GrowingFile file(folder.append("log", text));
+  file.keep_last(lines);
+  return file.read();
+}
+
+TEST_CASE("a log is read once, as it appears and grows") {
+  const Folder folder;
+  GrowingFile file(folder.path / "log");
+  CHECK(file.read().empty());
+  folder.append("log", "one\ntw");
+  CHECK(file.read() == "one\ntw");
+  folder.append("log", "o\n");
+  CHECK(file.read() == "o\n");
+  CHECK(file.read().empty());
+}
+
+TEST_CASE("a tail counts lines and redraws") {
+  CHECK(tail_of("a\nb\nc\n", 2) == "b\nc\n");
+  CHECK(tail_of("a\nb\nc", 2) == "b\nc");
+  CHECK(tail_of("a\r\nb\r\nc\r\n", 2) == "b\r\nc\r\n");
+  CHECK(tail_of("a\n\r1%\r2%\r3%", 1) == "\r3%");
+  CHECK(tail_of("a\nb\n", 5) == "a\nb\n");
+  CHECK(tail_of("a\nb\n", 0).empty());
+  const std::string wide(200000, 'x');
+  CHECK(tail_of("a\n" + wide + "\nb\n", 2) == wide + "\nb\n");
+}
+
+JobView job_of(int workers, const std::string& folder = "/nowhere") {
+  JobView job{.state = "running", .folder = folder};
+  for (int rank = 0; rank < workers; ++rank) {
+    job.workers.push_back({.rank = rank, .pid = 100 + rank, .logs = {std::to_string(rank)}});
+  }
+  return job;
+}
+
+Readings waits(const std::vector<int>& percents) {
+  Readings readings;
+  for (int rank = 0; rank < std::ssize(percents); ++rank) {
+    readings.by_rank[rank] = {{.state = 'R', .operation_percent = percents[rank]}};
+  }
+  return readings;
+}
+
+std::vector<int> stragglers(JobView job, const Readings& readings) {
+  observe(job, readings);
+  std::vector<int> ranks;
+  for (const WorkerView& worker : job.workers) {
+    if (!worker.straggles.empty()) ranks.push_back(worker.rank.value_or(-1));
+  }
+  return ranks;
+}
+
+TEST_CASE("a straggler works while most others wait") {
+  CHECK(stragglers(job_of(4), waits({90, 85, 3, 95})) == std::vector{2});
+  CHECK(stragglers(job_of(2), waits({0, 80})) == std::vector{0});
+  CHECK(stragglers(job_of(4), waits({90, 85, 70, 95})).empty());
+  CHECK(stragglers(job_of(4), waits({20, 25, 0, 30})).empty());
+  CHECK(stragglers(job_of(4), waits({0, 0, 0, 100})).empty());
+}
+
+TEST_CASE("a straggler has fallen silent while most others print") {
+  const Folder folder;
+  const auto print_ago = [&](int rank, std::chrono::seconds age) {
+    fs::last_write_time(folder.append(std::to_string(rank), "x"),
+                        fs::file_time_type::clock::now() - age);
+  };
+  const JobView job = job_of(3, folder.path);
+  print_ago(0, 1h);
+  CHECK(stragglers(job, waits({0, 0, 0})).empty());
+  print_ago(1, 1s);
+  print_ago(2, 2s);
+  CHECK(stragglers(job, waits({0, 0, 0})) == std::vector{0});
+  print_ago(2, 30min);
+  CHECK(stragglers(job, waits({0, 0, 0})).empty());
+}
+
+}  // namespace
+}  // namespace platoon::launcher::watch
