@@ -24,7 +24,7 @@ def test_a_passphrase_is_asked_once_for_all_hosts_and_not_shown(launcher, cluste
     job.answer(PASSPHRASE, "sesame\n")
     assert job.finish() == 0, job.screen
     assert job.screen.count(PASSPHRASE) == 2
-    assert "[h3:2] h3" in job.screen
+    assert "[h3:2] h3" in job.rows
     assert "sesame" not in job.screen
 
 
@@ -107,5 +107,4 @@ def test_one_line_names_the_hosts_that_are_awaited_and_then_goes(launcher, clust
     assert "\n" not in job.screen
     (cluster.home / "gate").write_text("go\n")
     assert job.finish() == 0
-    left = [line.rpartition("\x1b[K")[2] for line in job.screen.split("\r\n")]
-    assert not any("waiting for" in line for line in left)
+    assert not any("waiting for" in row for row in job.rows)

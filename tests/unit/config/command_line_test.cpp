@@ -156,6 +156,10 @@ spares           0      default
 min-hosts        0      default
 name             fit    default
 log-dir          /l     command line
+show             all    default
+quiet            false  default
+stdin            -      default
+detach           false  default
 
 VARIABLE  FROM          HOSTS
 TOKEN     .platoonrc:8  a
