@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from support.hosts import Cluster
-from support.launcher import peak_megabytes_in
+from support.memory import peak_megabytes_in
 
 ROOT = Path(__file__).parent.parent
 

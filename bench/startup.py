@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.hosts import Cluster, run
-from support.launcher import peak_megabytes_in, status_of
+from support.memory import peak_megabytes_in, status_of
 from support.networks import fix_neighbours
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import select
 import subprocess
 import sys
@@ -132,17 +131,6 @@ def wait_until_gone(pids):
 
 def still_running(pids):
     return [pid for pid in pids if Path(f"/proc/{pid}/exe").exists()]
-
-
-def status_of(*pids):
-    return "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-
-
-def peak_megabytes_in(statuses):
-    """The sum of the peaks of resident memory, from the text of /proc/PID/status files."""
-    peaks = re.findall(r"VmHWM:\s*(\d+)", statuses)
-    assert peaks, statuses
-    return sum(map(int, peaks)) * 1024 / 1e6
 
 
 def parent_of(pid):

@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from support.launcher import parent_of, peak_megabytes_in, python, status_of, wait_until_gone
+from support.launcher import parent_of, python, wait_until_gone
+from support.memory import peak_megabytes_in, status_of
 
 
 def peak_megabytes(worker):
