@@ -33,7 +33,7 @@ class Capture {
   bool read_available() {
     char buffer[65536];
     const ssize_t got = ::read(fd_.get(), buffer, sizeof buffer);
-    if (got <= 0) return got < 0 && (errno == EAGAIN || errno == EINTR);
+    if (got <= 0) return got < 0 && may_retry();
     text_.append(buffer, got);
     if (text_.size() > kKeptBytes) text_.erase(0, text_.size() - kKeptBytes);
     return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -9,6 +10,9 @@ namespace platoon {
 
 // Throws std::system_error for the current errno; `what` says what was being tried.
 [[noreturn]] void throw_errno(const std::string& what);
+
+// Whether the read or write that has just failed only came too early, or was interrupted.
+inline bool may_retry() { return errno == EAGAIN || errno == EINTR; }
 
 // Owns a file descriptor. Every descriptor that Platoon makes is close-on-exec.
 class Fd {

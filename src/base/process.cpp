@@ -73,10 +73,13 @@ void become(const SpawnRequest& request, char** arguments, char** environment, p
   ::_exit(127);
 }
 
-bool is_executable_file(const std::string& path) {
+bool is_file(const std::string& path) {
   struct stat info {};
-  return ::stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
-         ::access(path.c_str(), X_OK) == 0;
+  return ::stat(path.c_str(), &info) == 0 && S_ISREG(info.st_mode);
+}
+
+bool is_executable_file(const std::string& path) {
+  return is_file(path) && ::access(path.c_str(), X_OK) == 0;
 }
 
 }  // namespace
@@ -133,6 +136,16 @@ std::optional<std::string> find_program(const std::string& name, const std::stri
     if (is_executable_file(path)) return path;
   }
   return std::nullopt;
+}
+
+std::optional<std::string> find_system_program(const std::string& name,
+                                               const Environment& environment) {
+  return find_program(name, value_of(environment, "PATH") + ":/usr/bin", "/");
+}
+
+ProgramForm form_of_program(const std::string& path) {
+  if (!is_executable_file(path) && is_file(path + ".py")) return ProgramForm::script;
+  return is_file(path) ? ProgramForm::executable : ProgramForm::none;
 }
 
 rlim_t inherited_open_files() {

@@ -48,6 +48,15 @@ pid_t spawn(const SpawnRequest& request);
 std::optional<std::string> find_program(const std::string& name, const std::string& search_path,
                                         const std::string& folder);
 
+// For one that Platoon itself needs, such as ssh, which a bare login's PATH may leave out.
+std::optional<std::string> find_system_program(const std::string& name,
+                                               const Environment& environment);
+
+// How an experiment's worker or controller is there: as the file `path`, or as `path`.py. A file
+// that cannot be run yields to the script.
+enum class ProgramForm { none, executable, script };
+ProgramForm form_of_program(const std::string& path);
+
 // Raises this process's limit on open files as far as allowed. Spawned programs keep the old one.
 void raise_open_file_limit();
 // The limit that spawned programs get.

@@ -14,6 +14,8 @@ std::string to_lower(std::string_view text);
 
 // Keeps empty parts, so an empty text gives one empty part.
 std::vector<std::string> split(std::string_view text, char separator);
+// Each is trimmed.
+std::vector<std::string> nonblank_lines(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
 // The number that all of `text` spells, if it fits.

@@ -98,7 +98,7 @@ AgentDelivery::AgentDelivery(EventLoop& loop, Fd socket, const AgentImage& image
 void AgentDelivery::read() {
   char buffer[4096];
   const ssize_t count = ::recv(socket_->get(), buffer, sizeof buffer, MSG_PEEK);
-  if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+  if (count == 0 || (count < 0 && !may_retry())) {
     hear(std::exchange(line_, {}));
     close();
     return handlers_.on_end("");
@@ -155,7 +155,7 @@ void AgentDelivery::hear(const std::string& line) {
 void AgentDelivery::write() {
   const ssize_t count = ::send(socket_->get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
   // The reading side reports the end.
-  if (count < 0 && errno != EAGAIN && errno != EINTR) return;
+  if (count < 0 && !may_retry()) return;
   unsent_.remove_prefix(std::max<ssize_t>(count, 0));
   if (!unsent_.empty()) socket_->when_writable([this] { write(); });
 }

@@ -85,10 +85,7 @@ std::string ssh_reason(const ExitStatus& status, const std::string& errors,
 }  // namespace
 
 std::string last_lines(const std::string& text, std::size_t count) {
-  std::vector<std::string> lines;
-  for (const std::string& line : split(text, '\n')) {
-    if (!trim(line).empty()) lines.emplace_back(trim(line));
-  }
+  std::vector<std::string> lines = nonblank_lines(text);
   while (lines.size() > 1 && is_aftermath(lines.back())) lines.pop_back();
   if (lines.size() > count) lines.erase(lines.begin(), lines.end() - static_cast<long>(count));
   return join(lines, "\n");

@@ -70,7 +70,7 @@ class SshLogin : public std::enable_shared_from_this<SshLogin> {
   }
 
   SpawnRequest ssh_request(std::vector<std::string> options) const {
-    const auto ssh = find_program("ssh", value_of(context_.environment, "PATH") + ":/usr/bin", "/");
+    const auto ssh = find_system_program("ssh", context_.environment);
     if (!ssh) throw std::runtime_error("there is no ssh on the launcher; install OpenSSH's client");
     options.insert(options.begin(), {"ssh", "-T"});
     options.insert(options.end(), login_.begin(), login_.end());

@@ -55,7 +55,7 @@ Fd file_holding(const std::string& bytes) {
 }
 
 std::optional<SpawnRequest> tool(const Environment& environment, std::vector<std::string> words) {
-  const auto path = find_program(words[0], value_of(environment, "PATH") + ":/usr/bin", "/");
+  const auto path = find_system_program(words[0], environment);
   if (!path) return std::nullopt;
   return SpawnRequest{*path, std::move(words), environment};
 }

@@ -1,10 +1,9 @@
 #include "launcher/start/user_controller.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
+#include "base/process.hpp"
 #include "config/error.hpp"
 #include "launcher/start/command.hpp"
 
@@ -25,13 +24,9 @@ std::optional<Found> find_controller(const config::Plan& plan, const Environment
   const std::string workdir = expand_home(plan.workdir.value, environment);
   const std::string executable = "./" + plan.command.experiment + "_controller";
   for (const std::string& folder : {std::string("."), workdir}) {
-    const fs::path path = fs::path(folder) / executable;
-    std::error_code ignored;
-    const bool has_script = fs::is_regular_file(path.string() + ".py", ignored);
-    if (fs::is_regular_file(path, ignored) && (!has_script || ::access(path.c_str(), X_OK) == 0)) {
-      return Found{executable, folder};
-    }
-    if (has_script) return Found{executable + ".py", folder};
+    const ProgramForm form = form_of_program(fs::path(folder) / executable);
+    if (form == ProgramForm::executable) return Found{executable, folder};
+    if (form == ProgramForm::script) return Found{executable + ".py", folder};
   }
   return std::nullopt;
 }
