@@ -1,14 +1,15 @@
 platoon_module(agent_gpus
   SOURCES gpus/amd.cpp gpus/intel.cpp gpus/inventory.cpp gpus/machine.cpp gpus/nvidia.cpp
+          gpus/parsing.cpp processes/tool_runs.cpp
   PUBLIC platoon_link)
 
 platoon_module(agent
-  SOURCES agent.cpp attempt.cpp host_gauges.cpp keeper.cpp preflight.cpp
-          process_tree.cpp scratch_folder.cpp seat.cpp usage_meter.cpp worker_input.cpp
-          worker_service.cpp
-          examination.cpp prober.cpp services.cpp
-          error_files.cpp mpi/detection.cpp mpi/elf.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp
-          mpi/pmix_child.cpp
+  SOURCES agent.cpp attempt.cpp seat.cpp usage_meter.cpp worker_input.cpp
+          mpi/detection.cpp mpi/elf.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_child.cpp
+          processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
+          services/examination.cpp services/prober.cpp services/services.cpp
+          workers/error_files.cpp workers/host_gauges.cpp workers/preflight.cpp
+          workers/worker_service.cpp
   PUBLIC platoon_agent_gpus)
 
 add_executable(platoon-agent main.cpp)

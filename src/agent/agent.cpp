@@ -6,10 +6,10 @@
 #include <csignal>
 
 #include "agent/gpus/inventory.hpp"
-#include "agent/keeper.hpp"
 #include "agent/mpi/detection.hpp"
-#include "agent/preflight.hpp"
-#include "agent/process_tree.hpp"
+#include "agent/processes/keeper.hpp"
+#include "agent/processes/process_tree.hpp"
+#include "agent/workers/preflight.hpp"
 
 namespace platoon::agent {
 namespace {

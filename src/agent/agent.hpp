@@ -5,7 +5,7 @@
 
 #include "agent/attempt.hpp"
 #include "agent/seat.hpp"
-#include "agent/services.hpp"
+#include "agent/services/services.hpp"
 #include "base/children.hpp"
 #include "link/channel.hpp"
 #include "link/messages.hpp"

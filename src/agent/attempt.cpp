@@ -3,7 +3,7 @@
 #include <csignal>
 #include <limits>
 
-#include "agent/process_tree.hpp"
+#include "agent/processes/process_tree.hpp"
 
 namespace platoon::agent {
 namespace {

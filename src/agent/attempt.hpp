@@ -7,12 +7,12 @@
 #include <set>
 #include <string>
 
-#include "agent/error_files.hpp"
-#include "agent/host_gauges.hpp"
 #include "agent/mpi/mpi_service.hpp"
 #include "agent/usage_meter.hpp"
 #include "agent/worker_input.hpp"
-#include "agent/worker_service.hpp"
+#include "agent/workers/error_files.hpp"
+#include "agent/workers/host_gauges.hpp"
+#include "agent/workers/worker_service.hpp"
 #include "base/children.hpp"
 #include "link/messages.hpp"
 #include "link/status_page.hpp"

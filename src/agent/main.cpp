@@ -5,7 +5,7 @@
 #include <exception>
 
 #include "agent/agent.hpp"
-#include "agent/keeper.hpp"
+#include "agent/processes/keeper.hpp"
 #include "base/process.hpp"
 
 int main() {

@@ -1,7 +1,5 @@
 #include "agent/seat.hpp"
 
-#include <sys/socket.h>
-
 #include <system_error>
 
 #include "link/local_socket.hpp"
@@ -49,8 +47,7 @@ void Seat::watch_for_successor() {
   if (!listener_) return;
   listener_->when_readable([this, listener = listener_->get()] {
     watch_for_successor();
-    const Fd caller(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-    if (caller && link::local_socket::peer_is_this_user(caller.get())) handlers_.on_successor();
+    if (const Fd caller = link::local_socket::accept_this_user(listener)) handlers_.on_successor();
   });
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "agent/gpus/inventory.hpp"
-#include "agent/process_tree.hpp"
+#include "agent/processes/process_tree.hpp"
 #include "link/messages.hpp"
 #include "link/status_page.hpp"
 

@@ -3,8 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <cerrno>
-
 #include "base/wire.hpp"
 
 namespace platoon::link {
@@ -12,8 +10,6 @@ namespace {
 
 // One read or write a turn, of about this size, so that a flood cannot starve other channels.
 constexpr std::size_t kBytesPerTurn = std::size_t{128} << 10;
-
-bool may_retry() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 

@@ -21,6 +21,8 @@ struct Packet {
 Fd listen(const std::string& name, int type = SOCK_SEQPACKET);
 Fd connect(const std::string& name, int type = SOCK_SEQPACKET);
 
+// Not open if nobody is waiting, or if the caller is another user.
+Fd accept_this_user(int listener);
 bool peer_is_this_user(int socket);
 // `descriptor` may be -1. False if the peer has gone.
 bool send(int socket, std::string_view bytes, int descriptor);

@@ -30,6 +30,8 @@ using StreamId = std::uint32_t;
 
 struct Heartbeat {};
 
+// --- The workers' output
+
 // A sender never has more bytes under way than the receiver has granted.
 struct StreamData {
   StreamId stream = 0;

@@ -3,16 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "base/wire.hpp"
 
 namespace platoon::link {
-namespace {
-
-bool may_retry() { return errno == EAGAIN || errno == EINTR; }
-
-}  // namespace
 
 struct Tunnels::Tunnel {
   Tunnel(EventLoop& loop, std::uint32_t number, Fd from, Fd to)

@@ -6,7 +6,8 @@
 #include <cstdio>
 #include <map>
 
-#include "agent/gpus/machine.hpp"
+#include "agent/gpus/parsing.hpp"
+#include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -26,7 +27,7 @@ using Properties = std::map<std::string, std::uint64_t>;
 
 Properties read_properties(const Machine& machine, const std::string& folder) {
   Properties properties;
-  for (const std::string& line : lines_of(machine.read(folder + "properties"))) {
+  for (const std::string& line : nonblank_lines(machine.read(folder + "properties"))) {
     const std::vector<std::string> words = words_of(line);
     properties[words.front()] = parse_number<std::uint64_t>(words.back()).value_or(0);
   }
@@ -44,7 +45,8 @@ std::string name_of(const Machine& machine, int device, int revision) {
     if (id == device) return std::string("AMD Instinct ") + model;
   }
   for (const std::string prefix : {"/opt/amdgpu", "/usr"}) {
-    for (const std::string& line : lines_of(machine.read(prefix + "/share/libdrm/amdgpu.ids"))) {
+    for (const std::string& line :
+         nonblank_lines(machine.read(prefix + "/share/libdrm/amdgpu.ids"))) {
       const std::vector<std::string> row = split(line, ',');
       if (row.size() == 3 && hex_number(row[0]) == device && hex_number(trim(row[1])) == revision) {
         return std::string(trim(row[2]));

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "agent/gpus/machine.hpp"
+#include "agent/gpus/parsing.hpp"
+#include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -61,7 +62,7 @@ std::vector<std::string> columns_of(const std::string& line) {
 std::vector<link::GpuUser> users_of(const Machine& machine, const std::string& device_id,
                                     const std::string& table) {
   std::vector<link::GpuUser> users;
-  for (const std::string& line : lines_of(table)) {
+  for (const std::string& line : nonblank_lines(table)) {
     const std::vector<std::string> words = words_of(line);
     const auto pid = parse_number<int>(words[0]);
     if (!pid || words.size() < 5 || words[words.size() - 3] != device_id) continue;
@@ -79,11 +80,11 @@ link::GpuList add_details(link::GpuList list, const Machine& machine, const Tool
   if (processes.is_hung) return {.fault = processes.failure + kAdvice};
   // It exits with 0 after this error.
   list.users_fault = processes.output.starts_with("Error:")
-                         ? "xpu-smi printed: " + lines_of(processes.output).front()
+                         ? "xpu-smi printed: " + nonblank_lines(processes.output).front()
                          : processes.failure;
   for (link::Gpu& gpu : list.gpus) {
     bool is_listed = false;
-    for (const std::string& line : lines_of(devices.output)) {
+    for (const std::string& line : nonblank_lines(devices.output)) {
       // A GPU in a bad state is listed with no id.
       const std::vector<std::string> row = columns_of(line);
       if (row.size() != 5 || !parse_number<int>(row[0]) || to_lower(row[3]) != gpu.bus) continue;
@@ -119,7 +120,7 @@ void list_intel_gpus(const Machine& machine, const OnListed& on_done) {
   }
   // Id, name, UUID, bus and memory.
   machine.run(*tool, {{"discovery", "--dump", "1,2,4,11,16"}, {"ps"}},
-              [machine, list, on_done](const Machine::Answers& answers) {
+              [machine, list, on_done](const ToolAnswers& answers) {
                 on_done(add_details(list, machine, answers[0], answers[1]));
               });
 }

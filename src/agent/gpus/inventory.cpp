@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "agent/gpus/machine.hpp"
+#include "agent/gpus/parsing.hpp"
+#include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -29,7 +30,7 @@ std::vector<int> allowed_cpus(const std::string& list) {
 bool is_lost(const Machine& machine, const Card& card) {
   constexpr std::string_view kMinor = "Device Minor:";
   const std::string facts = machine.read("/proc/driver/nvidia/gpus/" + card.bus + "/information");
-  for (const std::string& line : lines_of(facts)) {
+  for (const std::string& line : nonblank_lines(facts)) {
     if (line.starts_with(kMinor)) return machine.may_use("/dev/nvidia" + words_of(line).back());
   }
   return card.driver.empty() && !card.is_integrated;

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <filesystem>
 #include <system_error>
 
+#include "agent/gpus/parsing.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -18,51 +18,6 @@ constexpr const char* kPciFolder = "/sys/bus/pci/devices/";
 constexpr int kDisplayClass = 0x03;
 constexpr int kAcceleratorClass = 0x12;  // of the Instinct MI300 and later
 constexpr int kAmdProcessors = 0x1022;
-
-std::vector<std::string> split_at_any(std::string_view text, std::string_view separators) {
-  std::vector<std::string> parts;
-  while (!text.empty()) {
-    const std::size_t end = std::min(text.find_first_of(separators), text.size() - 1);
-    const std::string_view part = trim(text.substr(0, end + 1));
-    if (!part.empty()) parts.emplace_back(part);
-    text.remove_prefix(end + 1);
-  }
-  return parts;
-}
-
-std::string last_words(const ToolResult& result) {
-  constexpr std::size_t kLines = 4;
-  constexpr std::size_t kBytes = 600;
-  std::vector<std::string> lines = lines_of(result.output + "\n" + result.error);
-  lines.erase(lines.begin(), lines.end() - std::ptrdiff_t(std::min(kLines, lines.size())));
-  return lines.empty() ? "" : ": " + join(lines, " ").substr(0, kBytes);
-}
-
-// Runs of one tool, which live until the last of them is reaped.
-struct Batch {
-  Machine::Answers answers;
-  std::map<std::size_t, pid_t> running;  // by place in `answers`
-  std::function<void(const Machine::Answers&)> on_done;
-  Timer patience;
-
-  explicit Batch(EventLoop& loop) : patience(loop) {}
-
-  void finish_if_done() {
-    if (!running.empty()) return;
-    patience.cancel();
-    on_done(answers);
-  }
-
-  // Does not wait for them to end: a process stuck in a driver outlasts SIGKILL.
-  void give_up(const std::string& failure) {
-    for (const auto& [place, pid] : std::exchange(running, {})) {
-      ::kill(-pid, SIGKILL);
-      answers[place].failure = failure;
-      answers[place].is_hung = true;
-    }
-    on_done(answers);
-  }
-};
 
 }  // namespace
 
@@ -150,11 +105,11 @@ link::GpuUser Machine::identify(int pid, std::string program, std::int64_t memor
   link::GpuUser user{pid, "", program.empty() ? read(folder + "/comm") : std::move(program),
                      memory_mib};
   std::string uid;
-  for (const std::string& line : lines_of(read(folder + "/status"))) {
+  for (const std::string& line : nonblank_lines(read(folder + "/status"))) {
     if (line.starts_with("Uid:")) uid = std::to_string(leading_number(line.substr(4)));
   }
   if (uid.empty()) return user;
-  for (const std::string& line : lines_of(read("/etc/passwd"))) {
+  for (const std::string& line : nonblank_lines(read("/etc/passwd"))) {
     const std::vector<std::string> fields = split(line, ':');
     if (user.user.empty() && fields.size() > 2 && fields[2] == uid) user.user = fields[0];
   }
@@ -171,50 +126,9 @@ std::optional<std::string> Machine::find_tool(const std::string& name) const {
 }
 
 void Machine::run(const std::string& tool, const std::vector<Arguments>& runs,
-                  std::function<void(const Answers&)> on_done) const {
-  const std::string name = fs::path(tool).filename();
-  const auto batch = std::make_shared<Batch>(*loop_);
-  batch->answers.resize(runs.size());
-  batch->on_done = std::move(on_done);
-  for (std::size_t place = 0; place < runs.size(); ++place) {
-    SpawnRequest request{tool, runs[place], query_.environment};
-    request.arguments.insert(request.arguments.begin(), tool);
-    request.dies_with_parent = true;
-    const auto on_exit = [batch, place, name](const ToolResult& result) {
-      if (batch->running.erase(place) == 0) return;
-      const bool is_well = result.status.succeeded();
-      batch->answers[place] = {
-          result, is_well ? "" : name + " " + result.status.describe() + last_words(result)};
-      batch->finish_if_done();
-    };
-    try {
-      const pid_t pid = children_->run_tool(std::move(request), on_exit);
-      batch->running[place] = pid;
-    } catch (const std::system_error& error) {
-      batch->answers[place].failure = error.what();
-    }
-  }
-  const auto seconds = std::chrono::ceil<std::chrono::seconds>(query_.patience).count();
-  batch->patience.start(query_.patience, [waiting = batch.get(), name, seconds] {
-    waiting->give_up(name + " did not answer within " + std::to_string(seconds) + " s");
-  });
-  batch->finish_if_done();
+                  std::function<void(const ToolAnswers&)> on_done) const {
+  run_together(*loop_, *children_, {tool, runs, query_.environment, query_.patience},
+               std::move(on_done));
 }
-
-std::int64_t leading_number(std::string_view text) {
-  text = trim(text);
-  return parse_number<std::int64_t>(text.substr(0, text.find_first_not_of("0123456789")))
-      .value_or(0);
-}
-
-int hex_number(std::string_view text) {
-  if (text.starts_with("0x")) text.remove_prefix(2);
-  int number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number, 16);
-  return number;
-}
-
-std::vector<std::string> lines_of(std::string_view text) { return split_at_any(text, "\n"); }
-std::vector<std::string> words_of(std::string_view text) { return split_at_any(text, " \t"); }
 
 }  // namespace platoon::agent

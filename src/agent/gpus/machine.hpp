@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/gpus/inventory.hpp"
+#include "agent/processes/tool_runs.hpp"
 
 namespace platoon::agent {
 
@@ -24,16 +25,10 @@ struct Card {
   std::string describe() const;
 };
 
-struct ToolAnswer : ToolResult {
-  std::string failure;  // what to tell the user, unless it exited with 0
-  bool is_hung = false;
-};
-
 // What a host shows of its GPUs: the kernel's files and the vendors' tools. A copy serves as well.
 class Machine {
  public:
   using Arguments = std::vector<std::string>;
-  using Answers = std::vector<ToolAnswer>;
 
   Machine(EventLoop& loop, Children& children, GpuQuery query);
 
@@ -52,9 +47,9 @@ class Machine {
   link::GpuUser identify(int pid, std::string program, std::int64_t memory_mib) const;
 
   std::optional<std::string> find_tool(const std::string& name) const;
-  // Starts all runs together; the answers come in their order. One that hangs is killed.
+  // As `run_together` does.
   void run(const std::string& tool, const std::vector<Arguments>& runs,
-           std::function<void(const Answers&)> on_done) const;
+           std::function<void(const ToolAnswers&)> on_done) const;
 
  private:
   std::vector<std::string> entries(const std::string& folder) const;
@@ -65,26 +60,5 @@ class Machine {
   GpuQuery query_;
   std::vector<Card> cards_;
 };
-
-// The runtimes of AMD and Intel take a few MiB on every GPU that a process can see.
-inline constexpr std::int64_t kLeastUsedMib = 16;
-
-// The whole number that `text` starts with, as in "81920 MiB"; 0 for "[N/A]" and the like.
-std::int64_t leading_number(std::string_view text);
-// With or without 0x; 0 if it is no number.
-int hex_number(std::string_view text);
-
-std::vector<std::string> lines_of(std::string_view text);  // trimmed, less the empty ones
-std::vector<std::string> words_of(std::string_view text);
-
-using OnListed = std::function<void(link::GpuList)>;
-
-// These leave `has_card`, `lost` and `near_cpus` to the caller, and may call back at once.
-void list_nvidia_gpus(const Machine& machine, const OnListed& on_done);
-void list_amd_gpus(const Machine& machine, const OnListed& on_done);
-void list_intel_gpus(const Machine& machine, const OnListed& on_done);
-
-void measure_nvidia_gpus(const Machine& machine, const OnMeasured& on_done);
-std::map<std::string, link::GpuUse> measure_amd_gpus(const Machine& machine);
 
 }  // namespace platoon::agent

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/gpus/machine.hpp"
+#include "agent/gpus/parsing.hpp"
+#include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -55,7 +56,7 @@ void add_users(link::GpuList& list, const Machine& machine, const ToolAnswer& an
   if (!has_answered(answer)) list.users_fault = answer.failure;
   for (link::Gpu& gpu : list.gpus) {
     std::vector<link::GpuUser> users;
-    for (const std::string& line : lines_of(answer.output)) {
+    for (const std::string& line : nonblank_lines(answer.output)) {
       const std::vector<std::string> row = columns_of(line, 4);
       if (row.size() == 4 && row[0] == gpu.uuid) {
         users.push_back(user_of(machine, row[1], row[3], row[2]));
@@ -77,7 +78,7 @@ link::GpuList read_gpus(const Machine& machine, const ToolAnswer& answer) {
   }
   if (!has_answered(answer)) return {.fault = answer.failure + kAdvice};
   link::GpuList list;
-  for (const std::string& line : lines_of(answer.output)) {
+  for (const std::string& line : nonblank_lines(answer.output)) {
     if (line.starts_with("WARNING")) continue;
     const std::vector<std::string> row = columns_of(line, 7);
     const auto index = parse_number<int>(row[0]);
@@ -89,7 +90,7 @@ link::GpuList read_gpus(const Machine& machine, const ToolAnswer& answer) {
     gpu.lacks_instances = row[5] == "Enabled";
     list.gpus.push_back(std::move(gpu));
   }
-  for (const std::string& line : lines_of(answer.error)) {
+  for (const std::string& line : nonblank_lines(answer.error)) {
     if (line.starts_with("Unable to determine")) return {.fault = "nvidia-smi: " + line + kAdvice};
   }
   if (list.gpus.empty()) return {.fault = std::string("nvidia-smi printed no GPU") + kAdvice};
@@ -145,7 +146,7 @@ std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Machine& machine
                                     const std::string& listing, const std::string& report) {
   std::vector<link::Gpu> instances;
   bool is_ours = false;
-  for (const std::string& line : lines_of(listing)) {
+  for (const std::string& line : nonblank_lines(listing)) {
     const std::vector<std::string> words = words_of(line);
     const std::string uuid = words.back().substr(0, words.back().size() - 1);
     if (words[0] == "GPU") is_ours = uuid == gpu.uuid;
@@ -181,7 +182,7 @@ void list_nvidia_gpus(const Machine& machine, const OnListed& on_done) {
     return on_done({.fault = "the kernel shows " + card->describe() +
                              ", but nvidia-smi is not in PATH\ninstall NVIDIA's driver with it"});
   }
-  const auto on_answers = [machine, tool = *tool, on_done](const Machine::Answers& answers) {
+  const auto on_answers = [machine, tool = *tool, on_done](const ToolAnswers& answers) {
     if (answers[1].is_hung) return on_done({.fault = answers[1].failure + kAdvice});
     link::GpuList list = read_gpus(machine, answers[0]);
     if (!list.gpus.empty()) add_users(list, machine, answers[1]);
@@ -204,9 +205,9 @@ void list_nvidia_gpus(const Machine& machine, const OnListed& on_done) {
 void measure_nvidia_gpus(const Machine& machine, const OnMeasured& on_done) {
   const std::optional<std::string> tool = machine.find_tool("nvidia-smi");
   if (!tool) return on_done({});
-  const auto on_answers = [on_done](const Machine::Answers& answers) {
+  const auto on_answers = [on_done](const ToolAnswers& answers) {
     GpuUses uses{.tool_hangs = answers[0].is_hung};
-    for (const std::string& line : lines_of(answers[0].output)) {
+    for (const std::string& line : nonblank_lines(answers[0].output)) {
       const std::vector<std::string> row = columns_of(line, 3);
       if (row.size() != 3) continue;
       uses.by_bus[as_in_sysfs(row[0])] = {parse_number<int>(row[1]).value_or(-1),

@@ -7,7 +7,7 @@
 #include <system_error>
 
 #include "agent/mpi/detection.hpp"
-#include "agent/process_tree.hpp"
+#include "agent/processes/process_tree.hpp"
 #include "base/rdma.hpp"
 
 namespace platoon::agent {

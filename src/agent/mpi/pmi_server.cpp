@@ -18,6 +18,8 @@ constexpr std::size_t kMaxLineBytes = 4096;
 // A client cuts values to what fits its line of 1,024 bytes beside the longest names.
 constexpr std::size_t kMaxMappingBytes = 640;
 
+constexpr const char* kNotPmi = "wrote something other than PMI-1 to its descriptor PMI_FD";
+
 // Two hosts of 2 ranks and then one of 4 are "(vector,(0,2,2),(2,1,4))".
 std::string process_mapping(const std::vector<link::MpiLayout::Host>& hosts) {
   std::string mapping = "(vector";
@@ -67,7 +69,7 @@ void PmiServer::drain(int rank) {
   Client& client = clients_.at(rank);
   char buffer[kMaxLineBytes];
   const ssize_t count = ::read(client.socket.get(), buffer, sizeof buffer);
-  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return;
+  if (count < 0 && may_retry()) return;
   if (count <= 0) {
     clients_.erase(rank);
     return;
@@ -76,7 +78,7 @@ void PmiServer::drain(int rank) {
   std::vector<std::string> lines = split(client.unread.append(buffer, count), '\n');
   client.unread = lines.back();
   if (lines.back().size() > kMaxLineBytes) {
-    return end_job({rank, 1, "wrote something other than PMI-1 to its descriptor PMI_FD"});
+    return end_job({rank, 1, kNotPmi});
   }
   lines.pop_back();
   for (const std::string& line : lines) {
@@ -122,7 +124,7 @@ void PmiServer::answer(int rank, std::string_view line) {
   } else if (request["mcmd"] == "spawn") {
     end_job({rank, 1, "called MPI_Comm_spawn; Platoon starts all of a job's ranks itself"});
   } else {
-    end_job({rank, 1, "wrote something other than PMI-1 to its descriptor PMI_FD"});
+    end_job({rank, 1, kNotPmi});
   }
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/scratch_folder.hpp"
+#include "agent/processes/scratch_folder.hpp"
 #include "base/children.hpp"
 #include "link/channel.hpp"
 #include "link/mpi.hpp"

@@ -1,6 +1,5 @@
 #include "launcher/connect/helper_socket.hpp"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -41,8 +40,7 @@ void HelperSocket::announce_in(Environment& environment) const {
 
 void HelperSocket::accept() {
   listener_.when_readable([this] {
-    Fd connection(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (connection && sockets::peer_is_this_user(connection.get())) {
+    if (Fd connection = sockets::accept_this_user(listener_.get())) {
       receive(callers_.emplace(callers_.end(), loop_, std::move(connection)));
     }
     accept();

@@ -8,6 +8,7 @@
 #include "config/plan.hpp"
 #include "launcher/network/search.hpp"
 #include "link/beacon.hpp"
+#include "link/ports.hpp"
 #include "link/services.hpp"
 
 namespace platoon::launcher {

@@ -9,6 +9,7 @@
 #include "launcher/connect/connector.hpp"
 #include "launcher/network/survey.hpp"
 #include "launcher/start/steps.hpp"
+#include "link/ports.hpp"
 
 namespace platoon::launcher {
 

@@ -1,4 +1,4 @@
-#include "agent/error_files.hpp"
+#include "agent/workers/error_files.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>

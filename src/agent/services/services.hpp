@@ -3,10 +3,11 @@
 #include <optional>
 #include <vector>
 
-#include "agent/prober.hpp"
+#include "agent/services/prober.hpp"
 #include "base/children.hpp"
 #include "link/beacon.hpp"
 #include "link/channel.hpp"
+#include "link/ports.hpp"
 #include "link/services.hpp"
 #include "link/tunnels.hpp"
 

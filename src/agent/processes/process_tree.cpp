@@ -1,4 +1,4 @@
-#include "agent/process_tree.hpp"
+#include "agent/processes/process_tree.hpp"
 
 #include <sys/prctl.h>
 #include <unistd.h>

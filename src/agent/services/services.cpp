@@ -1,8 +1,8 @@
-#include "agent/services.hpp"
+#include "agent/services/services.hpp"
 
 #include <filesystem>
 
-#include "agent/examination.hpp"
+#include "agent/services/examination.hpp"
 #include "base/text.hpp"
 #include "link/messages.hpp"
 #include "link/tcp.hpp"
@@ -72,7 +72,7 @@ void Services::accept_tunnels() {
 
 void Services::serve(const link::RunRsync& run) {
   const Environment environment = current_environment();
-  const auto rsync = find_program("rsync", value_of(environment, "PATH") + ":/usr/bin", "/");
+  const auto rsync = find_system_program("rsync", environment);
   if (!rsync) return reply({link::RsyncEnded{"there is no rsync there; install it"}});
   std::error_code error;
   std::filesystem::create_directories(run.folder, error);

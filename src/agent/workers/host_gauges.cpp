@@ -1,4 +1,4 @@
-#include "agent/host_gauges.hpp"
+#include "agent/workers/host_gauges.hpp"
 
 #include <sys/statvfs.h>
 

@@ -1,6 +1,4 @@
-#include "agent/worker_service.hpp"
-
-#include <sys/socket.h>
+#include "agent/workers/worker_service.hpp"
 
 #include "base/environment.hpp"
 #include "base/wire.hpp"
@@ -24,8 +22,8 @@ WorkerService::WorkerService(EventLoop& loop, std::string job_id,
 void WorkerService::accept() {
   listener_.when_readable([this] {
     accept();
-    Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket || !link::local_socket::peer_is_this_user(socket.get())) return;
+    Fd socket = link::local_socket::accept_this_user(listener_.get());
+    if (!socket) return;
     const auto connection = connections_.emplace(connections_.end(), loop_, std::move(socket));
     connection->when_readable([this, connection] {
       if (const auto packet = link::local_socket::receive(connection->get())) {

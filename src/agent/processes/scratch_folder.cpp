@@ -1,4 +1,4 @@
-#include "agent/scratch_folder.hpp"
+#include "agent/processes/scratch_folder.hpp"
 
 #include <cstdlib>
 #include <filesystem>

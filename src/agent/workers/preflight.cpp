@@ -1,4 +1,4 @@
-#include "agent/preflight.hpp"
+#include "agent/workers/preflight.hpp"
 
 #include <unistd.h>
 
@@ -73,13 +73,12 @@ void find_experiment(const link::Prepare& job, SpawnRequest& worker) {
   const std::string executable = job.command.experiment + "_worker";
   const std::string script = executable + ".py";
   const fs::path folder = worker.folder;
-  std::error_code ignored;
-  const bool has_script = fs::is_regular_file(folder / script, ignored);
   const std::string path = folder / executable;
-  if (fs::is_regular_file(path, ignored) && (!has_script || ::access(path.c_str(), X_OK) == 0)) {
+  const ProgramForm form = form_of_program(path);
+  if (form == ProgramForm::executable) {
     worker.path = find_runnable(path, job, folder, "");
     worker.arguments = {worker.path};
-  } else if (has_script) {
+  } else if (form == ProgramForm::script) {
     worker.path = find_runnable(job.command.python, job, folder,
                                 "install it there, or name another with --python");
     worker.arguments = {worker.path, "-u", script};

@@ -1,4 +1,4 @@
-#include "agent/prober.hpp"
+#include "agent/services/prober.hpp"
 
 #include <poll.h>
 #include <unistd.h>
@@ -38,7 +38,7 @@ void Prober::listen(Place call) {
   call->socket.when_readable([this, call] {
     char buffer[64];
     const ssize_t count = ::read(call->socket.get(), buffer, sizeof buffer);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return listen(call);
+    if (count < 0 && may_retry()) return listen(call);
     if (count < 0) return finish(call, std::strerror(errno));
     call->heard.append(buffer, count);
     if (call->heard == call->probe.token) return finish(call, "");

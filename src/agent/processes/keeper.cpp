@@ -1,4 +1,4 @@
-#include "agent/keeper.hpp"
+#include "agent/processes/keeper.hpp"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -11,8 +11,8 @@
 #include <cstdio>
 #include <thread>
 
-#include "agent/process_tree.hpp"
-#include "agent/scratch_folder.hpp"
+#include "agent/processes/process_tree.hpp"
+#include "agent/processes/scratch_folder.hpp"
 #include "base/process.hpp"
 
 namespace platoon::agent {

@@ -1,11 +1,11 @@
-#include "agent/examination.hpp"
+#include "agent/services/examination.hpp"
 
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #include <filesystem>
 
-#include "agent/gpus/machine.hpp"
+#include "agent/processes/tool_runs.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -45,31 +45,30 @@ std::int64_t soft_limit(int resource) {
 
 // What follows `key` on the first line that starts with it.
 std::string value_in(const std::string& output, const std::string& key) {
-  for (const std::string& line : lines_of(output)) {
+  for (const std::string& line : nonblank_lines(output)) {
     if (line.starts_with(key + " ")) return line.substr(key.size() + 1, 64);
   }
   return "";
 }
 
-link::Examined read_system(const Machine& machine, const std::string& folder) {
+link::Examined read_system(const std::string& folder) {
   std::error_code error;
   const bool lacks_rdma = std::filesystem::is_empty("/sys/class/infiniband", error) || error;
-  return {.driver_version = machine.read("/sys/module/nvidia/version"),
-          .shm_free = free_bytes("/dev/shm"),
-          .disk_free = free_bytes(folder),
-          .locked_memory = soft_limit(RLIMIT_MEMLOCK),
-          .open_files = as_number(inherited_open_files()),
-          .processes = soft_limit(RLIMIT_NPROC),
-          .has_rdma = !lacks_rdma};
+  return {
+      .driver_version = std::string(trim(read_file_or_empty("/sys/module/nvidia/version", 256))),
+      .shm_free = free_bytes("/dev/shm"),
+      .disk_free = free_bytes(folder),
+      .locked_memory = soft_limit(RLIMIT_MEMLOCK),
+      .open_files = as_number(inherited_open_files()),
+      .processes = soft_limit(RLIMIT_NPROC),
+      .has_rdma = !lacks_rdma};
 }
 
 }  // namespace
 
 void examine(EventLoop& loop, Children& children, const link::Examine& request,
              std::function<void(link::Examined)> on_done) {
-  const Machine machine(loop, children,
-                        {request.environment, std::chrono::milliseconds(request.patience_ms)});
-  link::Examined found = read_system(machine, request.folder);
+  link::Examined found = read_system(request.folder);
   const auto python =
       find_program(request.python, value_of(request.environment, "PATH"), request.folder);
   if (!python) {
@@ -77,17 +76,21 @@ void examine(EventLoop& loop, Children& children, const link::Examine& request,
     return on_done(std::move(found));
   }
   // The script ends at the first thing that is missing.
-  machine.run(*python, {{"-c", kVersionScript}},
-              [found, on_done = std::move(on_done)](const Machine::Answers& answers) mutable {
-                const ToolAnswer& answer = answers.front();
-                found.python_version = value_in(answer.output, "python");
-                found.torch_version = value_in(answer.output, "torch");
-                found.nccl_version = value_in(answer.output, "nccl");
-                if (found.python_version.empty()) {
-                  found.python_fault = answer.failure.empty() ? "it is no Python" : answer.failure;
-                }
-                on_done(found);
-              });
+  const ToolRuns script{*python,
+                        {{"-c", kVersionScript}},
+                        request.environment,
+                        std::chrono::milliseconds(request.patience_ms)};
+  run_together(loop, children, script,
+               [found, on_done = std::move(on_done)](const ToolAnswers& answers) mutable {
+                 const ToolAnswer& answer = answers.front();
+                 found.python_version = value_in(answer.output, "python");
+                 found.torch_version = value_in(answer.output, "torch");
+                 found.nccl_version = value_in(answer.output, "nccl");
+                 if (found.python_version.empty()) {
+                   found.python_fault = answer.failure.empty() ? "it is no Python" : answer.failure;
+                 }
+                 on_done(found);
+               });
 }
 
 }  // namespace platoon::agent

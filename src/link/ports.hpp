@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/fd.hpp"
+
+namespace platoon::link {
+
+// A TCP port that is free on this host. While `claim` is open no other Platoon job picks it.
+struct ClaimedPort {
+  int number = 0;
+  Fd claim;
+  Fd listener;  // close it before another is to listen there
+};
+
+// Searches `low` to `high`, or Platoon's own range if they are 0, from the port after `previous`.
+// Throws std::runtime_error if none is free.
+ClaimedPort claim_port(int low, int high, int previous);
+
+}  // namespace platoon::link
