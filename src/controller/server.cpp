@@ -18,6 +18,7 @@
 #include "base/interfaces.hpp"
 #include "base/wire.hpp"
 #include "controller/frames.hpp"
+#include "controller/keys.hpp"
 #include "controller/registry.hpp"
 
 namespace platoon::controller {
@@ -32,34 +33,6 @@ struct End {
   bool succeeded = false;
   static auto fields(auto& self) { return std::tie(self.rank, self.succeeded); }
 };
-
-struct KeyPair {
-  std::string public_key;
-  std::string secret_key;
-};
-
-KeyPair make_key_pair() {
-  char public_key[41];
-  char secret_key[41];
-  if (zmq_curve_keypair(public_key, secret_key) != 0) {
-    throw std::runtime_error("this libzmq lacks CURVE encryption; install one built with it");
-  }
-  return {public_key, secret_key};
-}
-
-std::string key_bytes(const std::string& z85_key) {
-  std::string bytes(32, '\0');
-  zmq_z85_decode(reinterpret_cast<std::uint8_t*>(bytes.data()), z85_key.c_str());
-  return bytes;
-}
-
-// Takes the same time wherever the two differ.
-bool same_secret(std::string_view offered, std::string_view expected) {
-  if (offered.size() != expected.size()) return false;
-  int difference = 0;
-  for (std::size_t i = 0; i < offered.size(); ++i) difference |= offered[i] ^ expected[i];
-  return difference == 0;
-}
 
 Frames receive(zmq::socket_t& socket) {
   std::optional<Frames> frames = receive_frames(socket, ZMQ_DONTWAIT);
@@ -96,9 +69,9 @@ class Server::State {
 
   Ticket ticket_for(int host, const std::string& address) const {
     return {.endpoint = address.empty() ? local_endpoint_ : "tcp://" + endpoint_of(address, port_),
-            .server_key = server_keys_.public_key,
-            .worker_key = worker_keys_.public_key,
-            .worker_secret = worker_keys_.secret_key,
+            .server_key = keys_.server.public_key,
+            .worker_key = keys_.worker.public_key,
+            .worker_secret = keys_.worker.secret_key,
             .job_id = options_.job_id,
             .attempt = options_.attempt,
             .host = host};
@@ -123,7 +96,7 @@ class Server::State {
     workers_.bind(local_endpoint_);
     if (!options_.listens_on_tcp) return;
     workers_.set(zmq::sockopt::curve_server, true);
-    workers_.set(zmq::sockopt::curve_secretkey, server_keys_.secret_key);
+    workers_.set(zmq::sockopt::curve_secretkey, keys_.server.secret_key);
     workers_.set(zmq::sockopt::ipv6, true);
     workers_.bind(options_.tcp_port == 0 ? "tcp://*:*"
                                          : fmt::format("tcp://*:{}", options_.tcp_port));
@@ -165,11 +138,7 @@ class Server::State {
   void authenticate() {
     const Frames request = receive(zap_);
     if (request.size() < 6) return;
-    const std::string_view mechanism = request[5].to_string_view();
-    const std::string_view credential = request.back().to_string_view();
-    const bool allowed =
-        (mechanism == "CURVE" && same_secret(credential, key_bytes(worker_keys_.public_key))) ||
-        (mechanism == "PLAIN" && same_secret(credential, worker_keys_.secret_key));
+    const bool allowed = keys_.admit(request[5].to_string_view(), request.back().to_string_view());
     const std::array<zmq::const_buffer, 6> reply{
         zmq::str_buffer("1.0"), zmq::buffer(request[1].data(), request[1].size()),
         allowed ? zmq::str_buffer("200") : zmq::str_buffer("400")};
@@ -212,8 +181,7 @@ class Server::State {
   }
 
   const Options options_;
-  const KeyPair server_keys_ = make_key_pair();
-  const KeyPair worker_keys_ = make_key_pair();
+  const Keys keys_;
   Registry registry_;
   std::map<int, Fd> senders_;  // by process id
   std::string local_endpoint_;

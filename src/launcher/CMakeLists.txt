@@ -28,7 +28,8 @@ platoon_module(launcher
           commands/bench.cpp commands/help.cpp commands/completion/completion.cpp
           commands/completion/names.cpp
           connect/agent_delivery.cpp connect/command_transport.cpp connect/connector.cpp
-          connect/helper_socket.cpp connect/host_link.cpp connect/libssh2_session.cpp
+          connect/helper_socket.cpp connect/host_link.cpp connect/libssh2_keys.cpp
+          connect/libssh2_session.cpp
           connect/login_queue.cpp connect/prompts.cpp connect/srun_transport.cpp
           connect/ssh_advice.cpp connect/ssh_transport.cpp
           doctor/checkup.cpp doctor/diagnosis.cpp doctor/presentation.cpp

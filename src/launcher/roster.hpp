@@ -14,7 +14,7 @@ namespace platoon::launcher {
 struct Roster {
   struct Host {
     std::string name;
-    std::string connection;  // the way in: "local", "libssh2" or "ssh"
+    std::string connection;  // the way in: the name of its Transport
     std::string address;
     std::string interface;
     int first_rank = 0;

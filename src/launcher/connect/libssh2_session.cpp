@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <stdexcept>
@@ -14,13 +15,12 @@
 #include <fmt/core.h>
 #include <libssh2.h>
 
-#include "base/text.hpp"
+#include "launcher/connect/libssh2_keys.hpp"
 #include "launcher/connect/ssh_advice.hpp"
 
 namespace platoon::launcher {
 namespace {
 
-constexpr std::size_t kMaxKnownHostsBytes = std::size_t{16} << 20;
 constexpr std::size_t kKeptErrorBytes = 4096;
 constexpr int kWriteAgainMs = 10;
 
@@ -29,33 +29,6 @@ class ConnectionFailed : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
-
-std::string read_if_there(const std::string& path, std::size_t limit) {
-  return ::access(path.c_str(), R_OK) == 0 ? read_file(path, limit) : "";
-}
-
-bool has_passphrase(const std::string& key) {
-  // In base64, the name of OpenSSH's format and then that of its cipher, "none".
-  constexpr std::string_view kFormat = "b3BlbnNzaC1rZXktdjEA";
-  const std::size_t at = key.find(kFormat);
-  return at == std::string::npos ? key.find("ENCRYPTED") != std::string::npos
-                                 : !key.substr(at + kFormat.size()).starts_with("AAAABG5vbmU");
-}
-
-// libssh2 1.10 signs with RSA by SHA-1 alone, which servers refuse, and knows no hardware keys.
-// Trying them would cost a handshake, and a failed login in the server's log.
-std::vector<std::string> usable_keys(const PlainLogin& login) {
-  std::vector<std::string> keys;
-  for (const std::string& path : login.identity_files) {
-    const std::string type = read_if_there(path + ".pub", 16);
-    const std::string head = read_if_there(path, 128);
-    if (!head.empty() && !has_passphrase(head) &&
-        (type.empty() || type.starts_with("ssh-ed25519") || type.starts_with("ecdsa-"))) {
-      keys.push_back(path);
-    }
-  }
-  return keys;
-}
 
 class Session {
  public:
@@ -66,21 +39,12 @@ class Session {
     // Neither waits: the session is non-blocking.
     if (greeted_) libssh2_session_disconnect(session_, "done");
     ::shutdown(server_.get(), SHUT_RDWR);
-    known_hosts_.reset();
     libssh2_session_free(session_);
   }
 
   bool log_in() {
     const std::vector<std::string> keys = usable_keys(login_);
-    // Any key at all tells whether the host has an entry, before a handshake is spent on it.
-    if (keys.empty() || !choose_algorithms() || !read_known_hosts() ||
-        look_up("?") != LIBSSH2_KNOWNHOST_CHECK_MISMATCH) {
-      return false;
-    }
-    connect();
-    libssh2_session_set_blocking(session_, 0);
-    greeted_ = complete([&] { return libssh2_session_handshake(session_, server_.get()); }) == 0;
-    if (!greeted_ || !host_key_is_known()) return false;
+    if (keys.empty() || !choose_algorithms() || !greet_known_host()) return false;
     return std::any_of(keys.begin(), keys.end(), [&](const std::string& key) {
       return complete([&] {
                return libssh2_userauth_publickey_fromfile_ex(
@@ -167,40 +131,17 @@ class Session {
     return error;
   }
 
-  // False if libssh2 cannot judge by them.
-  bool read_known_hosts() {
-    std::string text;
-    for (const std::string& path : login_.known_hosts_files) {
-      text += read_if_there(path, kMaxKnownHostsBytes) + "\n";
-    }
-    // libssh2 does not know revocations.
-    if (text.size() > kMaxKnownHostsBytes || text.find("@revoked") != std::string::npos)
-      return false;
-    // Line by line, because reading a whole file stops at the first kind of key that is new to it.
-    for (const std::string& line : split(text, '\n')) {
-      // libssh2 would take "!name,name" for a match.
-      if (line.empty() || line.find('!') != std::string::npos) continue;
-      libssh2_knownhost_readline(known_hosts_.get(), line.c_str(), line.size(),
-                                 LIBSSH2_KNOWNHOST_FILE_OPENSSH);
-    }
-    return true;
-  }
-
-  int look_up(std::string_view host_key) {
-    const std::string name = login_.port == "22"
-                                 ? login_.host_name
-                                 : fmt::format("[{}]:{}", login_.host_name, login_.port);
-    return libssh2_knownhost_check(
-        known_hosts_.get(), name.c_str(), host_key.data(), host_key.size(),
-        LIBSSH2_KNOWNHOST_TYPE_PLAIN | LIBSSH2_KNOWNHOST_KEYENC_RAW, nullptr);
-  }
-
-  bool host_key_is_known() {
+  // The entries go when this returns, or the launcher would hold a copy for each host.
+  bool greet_known_host() {
+    const KnownHost known(session_, login_);
+    if (!known.is_listed()) return false;  // before a handshake is spent on it
+    connect();
+    libssh2_session_set_blocking(session_, 0);
+    greeted_ = complete([&] { return libssh2_session_handshake(session_, server_.get()); }) == 0;
+    if (!greeted_) return false;
     std::size_t size = 0;
     const char* key = libssh2_session_hostkey(session_, &size, nullptr);
-    const bool is_known = key != nullptr && look_up({key, size}) == LIBSSH2_KNOWNHOST_CHECK_MATCH;
-    known_hosts_.reset();  // or the launcher would hold a copy for each host
-    return is_known;
+    return key != nullptr && known.has_key({key, size});
   }
 
   // These three say whether anything moved.
@@ -279,8 +220,6 @@ class Session {
   int link_;
   Fd server_;
   LIBSSH2_SESSION* session_ = libssh2_session_init();
-  std::unique_ptr<LIBSSH2_KNOWNHOSTS, void (*)(LIBSSH2_KNOWNHOSTS*)> known_hosts_{
-      libssh2_knownhost_init(session_), libssh2_knownhost_free};
   LIBSSH2_CHANNEL* channel_ = nullptr;  // freed with the session
   bool greeted_ = false;
   std::string input_;
