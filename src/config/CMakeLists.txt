@@ -10,10 +10,11 @@ if(NOT PLATOON_BOOST_OPTIONS_LIBRARY)
 endif()
 
 platoon_module(config
-  SOURCES assignment.cpp command.cpp command_line.cpp describe_json.cpp describe_table.cpp
-          device_list.cpp environment.cpp files.cpp host_list.cpp hostfile.cpp ini.cpp layers.cpp
-          load.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp rc_files.cpp
-          roster.cpp words.cpp
+  SOURCES command.cpp command_line.cpp describe_json.cpp describe_table.cpp device_list.cpp
+          files.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp words.cpp
+          hosts/host_list.cpp hosts/hostfile.cpp rc/ini.cpp rc/rc_files.cpp
+          planning/device_assignment.cpp planning/host_choice.cpp planning/layers.cpp
+          planning/load.cpp planning/variables.cpp
           help/bench_options.cpp help/pages.cpp help/screens.cpp help/suggestions.cpp
           schedulers/allocation.cpp schedulers/kubeflow.cpp schedulers/lsf.cpp schedulers/pbs.cpp
           schedulers/slurm.cpp

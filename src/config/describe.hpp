@@ -10,7 +10,4 @@ namespace platoon::config {
 std::string describe_as_table(const Plan& plan);
 std::string describe_as_json(const Plan& plan);
 
-// Lines with the cells of `rows` in columns.
-std::string align(const std::vector<std::vector<std::string>>& rows);
-
 }  // namespace platoon::config

@@ -1,14 +1,10 @@
-#include <nlohmann/json.hpp>
 
 #include "config/describe.hpp"
+#include "config/json.hpp"
 #include "config/options.hpp"
 
 namespace platoon::config {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json describe(const Host& host) {
   Json devices;
@@ -49,7 +45,7 @@ std::string describe_as_json(const Plan& plan) {
         {"value", std::visit([](const auto& held) { return Json(held); }, value)},
         {"source", source}};
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return to_text(json);
 }
 
 }  // namespace platoon::config

@@ -106,24 +106,6 @@ std::string describe_variables(const std::vector<Host>& hosts) {
 
 }  // namespace
 
-std::string align(const std::vector<Row>& rows) {
-  constexpr std::size_t kWidestColumn = 60;  // one long cell must not push every row off screen
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      if (row[i].size() <= kWidestColumn) widths[i] = std::max(widths[i], row[i].size());
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
-      text += fmt::format("{:{}}  ", printable(row[i]), widths[i]);
-    }
-    text += printable(row.back()) + "\n";
-  }
-  return text;
-}
-
 std::string describe_as_table(const Plan& plan) {
   return fmt::format("{}\n{}\n{}{}", describe_command(plan.command), describe_hosts(plan),
                      describe_settings(plan), describe_variables(plan.hosts));

@@ -22,11 +22,6 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 }  // namespace
 
-std::string variable(const Context& context, const std::string& name) {
-  const auto found = context.environment.find(name);
-  return found == context.environment.end() ? "" : found->second;
-}
-
 bool starts_at_home(const Word& path) {
   if (!path.text.starts_with('~')) return false;
   if (path.text.size() > 1 && path.text[1] != '/') {

@@ -3,13 +3,10 @@
 #include <string>
 #include <string_view>
 
-#include "config/load.hpp"
+#include "config/context.hpp"
 #include "config/words.hpp"
 
 namespace platoon::config {
-
-// The launcher's variable `name`; empty if it is unset.
-std::string variable(const Context& context, const std::string& name);
 
 // Whether `path` is ~ or starts with ~/. Throws Error for ~user.
 bool starts_at_home(const Word& path);

@@ -52,6 +52,24 @@ std::string quote(std::string_view text) {
       text.size() > kMaxShownBytes ? "..." : "");
 }
 
+std::string align(const std::vector<std::vector<std::string>>& rows) {
+  constexpr std::size_t kWidestColumn = 60;  // one long cell must not push every row off screen
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      if (row[i].size() <= kWidestColumn) widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
+      text += fmt::format("{:{}}  ", printable(row[i]), widths[i]);
+    }
+    text += printable(row.back()) + "\n";
+  }
+  return text;
+}
+
 std::string nearest(std::string_view typed, const std::vector<std::string>& known) {
   const std::string wanted = to_lower(typed.substr(0, kMaxShownBytes));
   std::string best;

@@ -13,6 +13,9 @@ std::string printable(std::string_view text);
 // as \xNN, since a look-alike or invisible character may be the very mistake.
 std::string quote(std::string_view text);
 
+// Lines with the cells of `rows` in columns.
+std::string align(const std::vector<std::vector<std::string>>& rows);
+
 // The entry of `known` that `typed` is a plausible slip for, or nothing.
 std::string nearest(std::string_view typed, const std::vector<std::string>& known);
 

@@ -5,7 +5,8 @@
 #include <string_view>
 #include <variant>
 
-#include "config/load.hpp"
+#include "config/context.hpp"
+#include "config/plan.hpp"
 #include "config/words.hpp"
 
 namespace platoon::config {

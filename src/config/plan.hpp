@@ -11,7 +11,6 @@
 
 namespace platoon::config {
 
-using Variables = std::map<std::string, std::string>;
 using Seconds = std::chrono::duration<double>;
 
 // `source` reads well in a message: "command line", "PLATOON_HOSTS", ".platoonrc:3", "default".
@@ -83,7 +82,7 @@ struct Plan {
   Setting<bool> free;
   Setting<bool> isolate_devices;
   Setting<std::string> bind{"auto"};      // or "none"
-  Setting<std::string> gpu_path{"auto"};  // or "ipc" or "nccl"
+  Setting<std::string> gpu_path{"auto"};  // or "ipc", "ipc-cpu" or "nccl"
   Setting<Seconds> grace{Seconds(10)};
   Setting<Seconds> host_timeout{Seconds(20)};
   Setting<Seconds> stall_timeout;  // 0: none

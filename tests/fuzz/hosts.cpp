@@ -1,7 +1,7 @@
 #include "base/fd.hpp"
 #include "config/error.hpp"
-#include "config/host_list.hpp"
-#include "config/hostfile.hpp"
+#include "config/hosts/host_list.hpp"
+#include "config/hosts/hostfile.hpp"
 #include "config/limits.hpp"
 #include "fuzz/targets.hpp"
 

@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "config/error.hpp"
 #include "config/files.hpp"
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {

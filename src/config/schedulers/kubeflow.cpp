@@ -4,7 +4,7 @@
 #include <initializer_list>
 
 #include "config/files.hpp"
-#include "config/hostfile.hpp"
+#include "config/hosts/hostfile.hpp"
 #include "config/schedulers/scheduler.hpp"
 
 namespace platoon::config {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "config/files.hpp"
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 #include "config/limits.hpp"
 #include "config/schedulers/scheduler.hpp"
 

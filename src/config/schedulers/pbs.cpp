@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "config/files.hpp"
-#include "config/hostfile.hpp"
+#include "config/hosts/hostfile.hpp"
 #include "config/schedulers/scheduler.hpp"
 
 namespace platoon::config {

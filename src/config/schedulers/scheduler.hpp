@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "config/load.hpp"
+#include "config/context.hpp"
+#include "config/plan.hpp"
 
 namespace platoon::config {
 

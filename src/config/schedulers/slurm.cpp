@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "config/files.hpp"
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 #include "config/limits.hpp"
 #include "config/schedulers/scheduler.hpp"
 

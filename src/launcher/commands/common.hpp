@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "config/load.hpp"
+#include "config/planning/load.hpp"
 
 namespace platoon::launcher {
 

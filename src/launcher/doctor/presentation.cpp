@@ -3,17 +3,17 @@
 #include <map>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "config/describe.hpp"
+#include "config/json.hpp"
 #include "config/messages.hpp"
 #include "launcher/doctor/findings.hpp"
 
 namespace platoon::launcher::doctor {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using config::Json;
+using config::text_or_null;
 using Row = std::vector<std::string>;
 
 std::string describe_gpus(const std::vector<link::Gpu>& gpus) {
@@ -28,18 +28,18 @@ std::string describe_gpus(const std::vector<link::Gpu>& gpus) {
 
 Row row_of(const Findings& host) {
   Row row{host.name};
+  const auto has_problem = [&](const char* check) {
+    return std::ranges::count(host.problems, check, &Problem::check) > 0;
+  };
   const auto add = [&](const char* check, const std::string& value) {
-    const bool is_bad = std::ranges::count(host.problems, check, &Problem::check) > 0;
+    const bool is_bad = has_problem(check);
     row.push_back((is_bad ? "!" : "") +
                   (value.empty() ? std::string(is_bad ? "none" : "-") : value));
   };
   const link::Examined system = host.system.value_or(link::Examined{});
   const std::string ok = host.system ? "ok" : "";
-  const auto verdict = [&](const char* check) {
-    add(check, std::ranges::count(host.problems, check, &Problem::check) > 0 ? "bad" : ok);
-  };
-  add("login",
-      std::ranges::count(host.problems, "login", &Problem::check) > 0 ? "failed" : host.connection);
+  const auto verdict = [&](const char* check) { add(check, has_problem(check) ? "bad" : ok); };
+  add("login", has_problem("login") ? "failed" : host.connection);
   verdict("folder");
   add("python", system.python_version);
   add("torch", system.torch_version);
@@ -72,15 +72,14 @@ std::string indented(const std::string& text) {
   return join(lines, "\n    ");
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-Json or_null(std::int64_t number) { return number < 0 ? Json() : Json(number); }
+Json number_or_null(std::int64_t number) { return number < 0 ? Json() : Json(number); }
 
 Json json_of(const link::Gpu& gpu) {
   Json users = Json::array();
   for (const link::GpuUser& user : gpu.users) {
     users.push_back({{"pid", user.pid},
-                     {"user", or_null(user.user)},
-                     {"program", or_null(user.program)},
+                     {"user", text_or_null(user.user)},
+                     {"program", text_or_null(user.program)},
                      {"memory_mib", user.memory_mib}});
   }
   return {
@@ -91,24 +90,24 @@ Json json_of(const Findings& host) {
   Json json{{"name", host.name}, {"reached", host.system.has_value()}, {"problems", Json::array()}};
   for (const Problem& problem : host.problems) {
     json["problems"].push_back(
-        {{"check", problem.check}, {"what", problem.what}, {"fix", or_null(problem.fix)}});
+        {{"check", problem.check}, {"what", problem.what}, {"fix", text_or_null(problem.fix)}});
   }
   if (!host.system) return json;
   const link::Examined& system = *host.system;
   json.update({{"connection", host.connection},
-               {"python", or_null(system.python_version)},
-               {"torch", or_null(system.torch_version)},
-               {"driver", or_null(system.driver_version)},
-               {"nccl", or_null(system.nccl_version)},
+               {"python", text_or_null(system.python_version)},
+               {"torch", text_or_null(system.torch_version)},
+               {"driver", text_or_null(system.driver_version)},
+               {"nccl", text_or_null(system.nccl_version)},
                {"gpus", Json::array()},
-               {"shm_free_bytes", or_null(system.shm_free)},
-               {"disk_free_bytes", or_null(system.disk_free)},
-               {"max_open_files", or_null(system.open_files)},
-               {"max_processes", or_null(system.processes)},
-               {"max_locked_bytes", or_null(system.locked_memory)},
+               {"shm_free_bytes", number_or_null(system.shm_free)},
+               {"disk_free_bytes", number_or_null(system.disk_free)},
+               {"max_open_files", number_or_null(system.open_files)},
+               {"max_processes", number_or_null(system.processes)},
+               {"max_locked_bytes", number_or_null(system.locked_memory)},
                {"clock_ahead_ms", host.clock_ahead_ms},
-               {"interface", or_null(host.interface)},
-               {"address", or_null(host.address)},
+               {"interface", text_or_null(host.interface)},
+               {"address", text_or_null(host.address)},
                {"reaches", host.reaches},
                {"cannot_reach", host.cannot_reach},
                {"reaches_launcher", host.reaches_launcher}});
@@ -154,7 +153,7 @@ std::string as_json(const std::vector<Findings>& hosts) {
       std::ranges::all_of(hosts, [](const auto& host) { return host.problems.empty(); });
   Json json{{"version", 1}, {"ok", is_well}};
   for (const Findings& host : hosts) json["hosts"].push_back(json_of(host));
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return config::to_text(json);
 }
 
 }  // namespace platoon::launcher::doctor

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/load.hpp"
+#include "config/planning/load.hpp"
 #include "launcher/frameworks/registry.hpp"
 #include "launcher/logs/log_folder.hpp"
 #include "launcher/logs/worker_output.hpp"

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/describe.hpp"
 #include "config/messages.hpp"
 #include "launcher/front_end/terminal.hpp"
 #include "launcher/watch/presentation.hpp"

@@ -11,7 +11,7 @@
 #include "base/fd.hpp"
 #include "base/text.hpp"
 #include "config/error.hpp"
-#include "config/load.hpp"
+#include "config/planning/load.hpp"
 
 namespace platoon::config {
 
@@ -79,7 +79,7 @@ class Launch {
   doctest::String warned() const { return warnings.c_str(); }
 
   std::string folder = std::filesystem::temp_directory_path() / "platoon-config-XXXXXX";
-  Variables env;
+  Environment env;
   std::string warnings;
 };
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "config/load.hpp"
+#include "config/context.hpp"
 
 namespace platoon::config {
 

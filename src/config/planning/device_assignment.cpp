@@ -1,4 +1,4 @@
-#include "config/assignment.hpp"
+#include "config/planning/device_assignment.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -11,8 +11,9 @@
 #include "config/device_list.hpp"
 #include "config/error.hpp"
 #include "config/files.hpp"
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 #include "config/options.hpp"
+#include "config/planning/load.hpp"
 
 namespace platoon::config {
 namespace {
@@ -80,8 +81,7 @@ class DevicesSection {
   // range or list, and then the later line the earlier.
   void match(const RcSection& section, HostIndex& index) {
     const auto rank = [](const RcEntry* entry) {
-      const bool is_one_name = entry->key.find_first_of("[, \t") == std::string::npos;
-      return std::tuple(entry->layer, is_one_name, entry->lines.front());
+      return std::tuple(entry->layer, is_one_name(entry->key), entry->lines.front());
     };
     std::vector<const RcEntry*> ranked;
     for (const auto& [key, entry] : section.entries) ranked.push_back(&entry);

@@ -1,4 +1,4 @@
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "config/command_line.hpp"
-#include "config/load.hpp"
-#include "config/rc_files.hpp"
+#include "config/context.hpp"
+#include "config/rc/rc_files.hpp"
 
 namespace platoon::config {
 

@@ -25,6 +25,11 @@ void recognise_local(Host& host, const std::string& host_name);
 // Two hosts with the same identity are one host.
 std::string identity(const Host& host);
 
+// Whether the key of [devices], or the HOST of [env HOST], is no range or list.
+inline bool is_one_name(std::string_view hosts) {
+  return hosts.find_first_of("[, \t") == std::string_view::npos;
+}
+
 // Finds the hosts of a job by the names that `exclude`, [devices] and [env HOST] give them.
 class HostIndex {
  public:

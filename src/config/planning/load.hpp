@@ -1,21 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <string>
-#include <vector>
 
+#include "config/context.hpp"
 #include "config/plan.hpp"
 
 namespace platoon::config {
-
-// Where the launcher was started. Loading reads nothing else of the process, only files.
-struct Context {
-  std::vector<std::string> arguments;  // without the command's own name
-  Variables environment;
-  std::string working_folder;
-  std::string host_name;
-  int pid = 0;
-};
 
 struct Request {
   enum class Action { run, dry_run, dry_run_json, help, version };
@@ -23,9 +13,6 @@ struct Request {
   Action action = Action::run;
   Plan plan;  // empty for help and version
 };
-
-// Takes a warning, without "platoon: ". Called as they are found, so an error loses none.
-using Warn = std::function<void(const std::string&)>;
 
 // Throws Error.
 Request load(const Context& context, const Warn& warn);

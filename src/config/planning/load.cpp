@@ -1,20 +1,20 @@
-#include "config/load.hpp"
+#include "config/planning/load.hpp"
 
 #include <unistd.h>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/assignment.hpp"
 #include "config/command.hpp"
 #include "config/command_line.hpp"
-#include "config/environment.hpp"
 #include "config/error.hpp"
 #include "config/files.hpp"
-#include "config/layers.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
-#include "config/roster.hpp"
+#include "config/planning/device_assignment.hpp"
+#include "config/planning/host_choice.hpp"
+#include "config/planning/layers.hpp"
+#include "config/planning/variables.hpp"
 
 namespace platoon::config {
 namespace {

@@ -1,4 +1,4 @@
-#include "config/environment.hpp"
+#include "config/planning/variables.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 #include "config/error.hpp"
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 
 namespace platoon::config {
 namespace {
@@ -39,7 +39,6 @@ Positions hosts_of_section(const Word& names, HostIndex& index) {
 
 void add_section(const RcSection& section, std::string_view host_names, const Positions& hosts,
                  RcFiles& files, std::vector<Definition>& definitions) {
-  const bool is_one_name = host_names.find_first_of("[, \t") == std::string_view::npos;
   for (const auto& [name, entry] : section.entries) {
     if (!is_variable_name(name)) {
       // What follows a space may be a value that lost its =.
@@ -47,7 +46,8 @@ void add_section(const RcSection& section, std::string_view host_names, const Po
              "does not start NAME = VALUE, with a name of letters, digits and '_'");
     }
     if (hosts.empty()) continue;
-    const std::tuple rank(!host_names.empty(), entry.layer, is_one_name, entry.lines.front());
+    const std::tuple rank(!host_names.empty(), entry.layer, is_one_name(host_names),
+                          entry.lines.front());
     definitions.push_back({name, files.read(section, entry), &hosts, rank});
   }
 }

@@ -2,8 +2,9 @@
 
 #include <vector>
 
-#include "config/layers.hpp"
-#include "config/load.hpp"
+#include "config/context.hpp"
+#include "config/plan.hpp"
+#include "config/planning/layers.hpp"
 
 namespace platoon::config {
 

@@ -8,7 +8,7 @@
 //
 // The bars keep inih from trimming the white space at a cut.
 
-#include "config/ini.hpp"
+#include "config/rc/ini.hpp"
 
 #include <fmt/core.h>
 #include <ini.h>

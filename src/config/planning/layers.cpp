@@ -1,4 +1,4 @@
-#include "config/layers.hpp"
+#include "config/planning/layers.hpp"
 
 #include <algorithm>
 #include <set>

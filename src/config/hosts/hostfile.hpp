@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "config/load.hpp"
+#include "config/context.hpp"
+#include "config/plan.hpp"
 #include "config/words.hpp"
 
 namespace platoon::config {

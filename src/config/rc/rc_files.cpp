@@ -1,4 +1,4 @@
-#include "config/rc_files.hpp"
+#include "config/rc/rc_files.hpp"
 
 #include <unistd.h>
 
@@ -17,8 +17,8 @@ namespace {
 
 constexpr int kMaxReferenceDepth = 10;  // configparser's
 
-Variables built_in_names(const Context& context) {
-  Variables names{{"pid", std::to_string(context.pid)}};
+Environment built_in_names(const Context& context) {
+  Environment names{{"pid", std::to_string(context.pid)}};
   for (const char* name : {"USER", "LSCRATCH", "TMPDIR", "TEMP", "TMP"}) {
     names[to_lower(name)] = variable(context, name);
   }

@@ -1,4 +1,4 @@
-#include "config/hostfile.hpp"
+#include "config/hosts/hostfile.hpp"
 
 #include <map>
 
@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "config/files.hpp"
-#include "config/host_list.hpp"
+#include "config/hosts/host_list.hpp"
 #include "config/limits.hpp"
 #include "config/messages.hpp"
 

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "config/ini.hpp"
+#include "config/context.hpp"
 #include "config/limits.hpp"
-#include "config/load.hpp"
+#include "config/rc/ini.hpp"
 #include "config/words.hpp"
 
 namespace platoon::config {
@@ -54,7 +54,7 @@ class RcFiles {
   Warn warn_;
   std::map<std::string, RcSection> sections_;
   RcSection defaults_;
-  Variables built_in_;
+  Environment built_in_;
   std::size_t bytes_left_ = kMaxInterpolatedBytes;
 };
 

@@ -1,4 +1,4 @@
-#include "config/roster.hpp"
+#include "config/planning/host_choice.hpp"
 
 #include <algorithm>
 #include <map>
@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "config/error.hpp"
-#include "config/host_list.hpp"
-#include "config/hostfile.hpp"
+#include "config/hosts/host_list.hpp"
+#include "config/hosts/hostfile.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {

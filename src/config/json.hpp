@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+namespace platoon::config {
+
+// What all of Platoon's JSON has in common.
+using Json = nlohmann::ordered_json;
+
+inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// Ends with a newline. Bytes that are not UTF-8, as a path may hold, become U+FFFD.
+inline std::string to_text(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace platoon::config
