@@ -24,17 +24,15 @@ MAY_INCLUDE = {
     "bench": {"base", "collectives"},
 }
 
-# The folders of src/launcher. Each may include those before it, and the files beside them.
-LAUNCHER_ORDER = [
-    *("devices", "network", "machine", "report", "front_end", "console", "logs", "connect"),
-    *("frameworks", "start", "doctor", "watch", "job", "commands"),
-]
-
-# The same for src/collectives, except that the files beside the folders come last.
-COLLECTIVES_ORDER = [
-    *("elements", "common", "calls", "shm", "ucx", "waiting", "in_host", "cluster", "engine"),
-    *("cuda", "nccl", "gpu", "."),
-]
+# The layers within a folder, lowest first. Each may include those before it. "." stands for the
+# files beside the folders, and folders that are joined by "+" share a layer.
+LAYERS = {
+    "agent": "processes gpus mpi services workers .",
+    "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
+    "config": ".+help rc hosts schedulers planning",
+    "launcher": "devices network . machine report front_end console logs connect frameworks start "
+    "doctor watch job commands",
+}
 
 # The headers of each dependency, and the folders that include them.
 DOORS = {
@@ -72,21 +70,18 @@ def test_includes_between_folders_point_one_way():
             assert other in MAY_INCLUDE[folder], f"{path} includes {header}"
 
 
-def test_includes_within_the_launcher_point_one_way():
-    for path, header in includes(ROOT / "src/launcher"):
-        folder, other = path.parts[0], re.match(r"launcher/(\w+)/", header)
-        if other and folder in LAUNCHER_ORDER:
-            assert LAUNCHER_ORDER.index(other[1]) <= LAUNCHER_ORDER.index(folder), (path, header)
-        elif other:
-            assert other[1] in ("devices", "network"), f"{path} includes {header}"
+@pytest.mark.parametrize("folder", LAYERS)
+def test_includes_within_a_folder_point_one_way(folder):
+    layers = enumerate(LAYERS[folder].split())
+    heights = {name: height for height, names in layers for name in names.split("+")}
 
+    def height(path):
+        return heights[path.parts[0] if len(path.parts) > 1 else "."]
 
-def test_includes_within_the_collectives_point_one_way():
-    place = COLLECTIVES_ORDER.index
-    for path, header in includes(ROOT / "src/collectives"):
-        if header.startswith("collectives/"):
-            other = Path(header).relative_to("collectives").parent
-            assert place(str(other)) <= place(str(path.parent)), f"{path} includes {header}"
+    for path, header in includes(ROOT / "src" / folder):
+        if header.startswith(f"{folder}/"):
+            other = Path(header).relative_to(folder)
+            assert height(other) <= height(path), f"{path} includes {header}"
 
 
 def test_the_controller_takes_only_arithmetic_from_the_collectives():
