@@ -51,7 +51,19 @@ class Job:
         )
 
 
-class Launcher:
+class Starter:
+    """Has a `start` that returns a Job."""
+
+    def run(self, *arguments, timeout=PATIENCE, **options):
+        return self.start(*arguments, **options).finish(timeout)
+
+    def succeed(self, *arguments, **options):
+        result = self.run(*arguments, **options)
+        assert result.code == 0, result.err
+        return result
+
+
+class Launcher(Starter):
     def __init__(self, build_dir, folder):
         self.program = build_dir / "bin" / "platoon-launcher"
         self.folder = folder / "project" / "work"
@@ -78,14 +90,6 @@ class Launcher:
         )
         self._jobs.append(process)
         return Job(process)
-
-    def run(self, *arguments, timeout=PATIENCE, **options):
-        return self.start(*arguments, **options).finish(timeout)
-
-    def succeed(self, *arguments, **options):
-        result = self.run(*arguments, **options)
-        assert result.code == 0, result.err
-        return result
 
     def write(self, name, text, executable=False):
         path = self.folder / name

@@ -3,6 +3,8 @@
 import textwrap
 from pathlib import Path
 
+from support.launcher import Starter
+
 ROOT = Path(__file__).parent.parent.parent
 NEWEST_PYTORCH = ROOT / ".venv-full/bin/python"
 
@@ -20,7 +22,7 @@ from platoon.util import EndOfData, PlatoonError
 """
 
 
-class PythonJobs:
+class PythonJobs(Starter):
     def __init__(self, launcher, cluster, build_dir):
         self.launcher = launcher
         self.cluster = cluster
@@ -42,11 +44,3 @@ class PythonJobs:
         if controller is not None:
             self.launcher.write("job_controller.py", _PRELUDE + textwrap.dedent(controller))
         return self.launcher.start("job", *self.on(hosts), *options)
-
-    def run(self, *arguments, **options):
-        return self.start(*arguments, **options).finish()
-
-    def succeed(self, *arguments, **options):
-        result = self.run(*arguments, **options)
-        assert result.code == 0, result.err
-        return result
