@@ -47,8 +47,8 @@ def make_wheel(build: Build, prefix: Path, work: Path, output: Path) -> Path:
     module = _add_package(build, prefix, tree / "platoon")
     info = _add_metadata(prefix, module, tree)
     # pip puts these under the environment's own prefix, where man and the shells look.
-    others = shutil.ignore_patterns("doc", "platoon")
-    shutil.copytree(prefix / "share", info.with_suffix(".data") / "data/share", ignore=others)
+    for folder in "share/man", "share/bash-completion", "share/zsh":
+        shutil.copytree(prefix / folder, info.with_suffix(".data") / "data" / folder)
     run(sys.executable, "-m", "wheel", "pack", "--dest-dir", work, tree)
 
     # Nothing is left to bundle. auditwheel checks that, and finds the oldest platform that will do.

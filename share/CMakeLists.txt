@@ -1,3 +1,9 @@
+# pip puts a wheel's data under the environment's own prefix, where man and the shells look.
+if(SKBUILD)
+  set(CMAKE_INSTALL_DATADIR ${SKBUILD_DATA_DIR}/share)
+  set(CMAKE_INSTALL_MANDIR ${SKBUILD_DATA_DIR}/share/man)
+endif()
+
 # The manual pages are written from the text and the option tables that `platoon help` prints.
 add_executable(platoon-write-manual man/write_manual.cpp)
 target_link_libraries(platoon-write-manual PRIVATE platoon_config fmt::fmt)
@@ -14,7 +20,7 @@ add_custom_command(OUTPUT ${manual}/man1/platoon.1
   VERBATIM)
 add_custom_target(manual ALL DEPENDS ${manual}/man1/platoon.1)
 add_dependencies(platoon-command manual)  # so that a build of the programs alone can be installed
-install(DIRECTORY ${manual}/ TYPE MAN)
+install(DIRECTORY ${manual}/ DESTINATION ${CMAKE_INSTALL_MANDIR})
 
 # bash-completion loads the file that has the command's name.
 foreach(command platoon platoon-launcher)

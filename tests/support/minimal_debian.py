@@ -8,8 +8,11 @@ import shutil
 from pathlib import Path
 
 from support.hosts import run
+from support.terminal import TerminalJob
 
 CACHE = Path(__file__).parents[2] / ".cache/debian"
+WHEELS = CACHE.with_name("wheels")
+CHROOT = "/usr/sbin/chroot"
 USER, UID = "user", 4321
 
 
@@ -55,11 +58,19 @@ class MinimalDebian:
         self.as_root("apt-get", "update", "-qq")
         self.as_root("apt-get", "install", "-qq", "--no-install-recommends", *packages)
 
-    def succeed(self, *command):
-        """Runs a command as the user, in the home folder."""
+    def _login(self):
+        """What makes chroot run a command as the user, in the home folder."""
         variables = [f"{name}={value}" for name, value in self.env.items()]
-        login = [f"--userspec={UID}:{UID}", self.root, "env", "-i", "-C", self.home, *variables]
-        return self.launcher.succeed(*login, *command, program=shutil.which("chroot"))
+        return [f"--userspec={UID}:{UID}", self.root, "env", "-i", "-C", self.home, *variables]
+
+    def start(self, *command):
+        return self.launcher.start(*self._login(), *command, program=CHROOT)
+
+    def succeed(self, *command):
+        return self.launcher.succeed(*self._login(), *command, program=CHROOT)
+
+    def on_terminal(self, *command):
+        return TerminalJob(self.launcher, *self._login(), "TERM=vt100", *command, program=CHROOT)
 
     def add_hosts(self, *names):
         """Test hosts on which the user's logins see this system."""

@@ -1,4 +1,4 @@
-"""An installed prefix works wherever it is moved: its programs, CMake package and .pc file."""
+"""Installing from source: with CMake, in a prefix that works wherever it is moved, and with pip."""
 
 import os
 import shlex
@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from support.hosts import run
+from support.minimal_debian import WHEELS
 
-CONSUMER = Path(__file__).parent.parent / "consumer"
+ROOT = Path(__file__).parents[2]
+CONSUMER = ROOT / "tests/consumer"
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +88,39 @@ def test_pkg_config_finds_it(launcher, prefix):
     program = launcher.folder / "sum"
     run("c++", "-std=c++20", CONSUMER / "sum.cpp", "-o", program, *shlex.split(flags))
     assert_sums(launcher, prefix, program)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The checkout as it would be committed now."""
+    folder = tmp_path / "platoon.git"
+    run("git", "init", "--quiet", "--bare", folder)
+    git = ["git", f"--git-dir={folder}", f"--work-tree={ROOT}", "-C", ROOT]
+    run(*git, "add", "--all")
+    run(*git, "-c", "user.name=Test", "-c", "user.email=test@test.invalid", "commit", "-m", "Test")
+    return folder
+
+
+@pytest.mark.full
+def test_pip_builds_it_from_a_git_url(launcher, cluster, repository, tmp_path):
+    venv = tmp_path / "venv"
+    run("/usr/bin/python3", "-m", "venv", venv)
+    # pip clones into a new folder each time. With these, ccache still sees the same commands.
+    cached = [f"TMPDIR={tmp_path}", f"CCACHE_BASEDIR={tmp_path}", "SKBUILD_BUILD_DIR=build"]
+    cached += ["CXX=c++", "CMAKE_ARGS=-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPLATOON_WERROR=ON"]
+    offline = ["--no-index", "--no-cache-dir", "--find-links", WHEELS]
+    run("env", *cached, venv / "bin/pip", "install", *offline, f"git+file://{repository}")
+
+    script = """if True:
+        import numpy, platoon
+        print(platoon.Worker().all_reduce(numpy.ones(1000, int), "sum")[-1], platoon.__file__)
+    """
+    cluster.add("h1")
+    launcher.program = venv / "bin/platoon"
+    launcher.env["PATH"] = f"{venv}/bin:/usr/bin"
+    job = launcher.succeed("run", "--cpu", "-H", "localhost:1,h1:1", "--", "python", "-c", script)
+    (package,) = venv.glob("lib/*/site-packages/platoon")
+    assert job.lines_of(0) == job.lines_of(1) == [f"2 {package}/__init__.py"]
+    launcher.succeed("bench", "--cpu", "-n", "2", "--", "--max-bytes", "8")
+    for name in "man/man1/platoon.1", "bash-completion/completions/platoon":
+        assert (venv / "share" / name).is_file()

@@ -1,5 +1,7 @@
 """What scripts/package makes, installed on a Debian that has no build tools."""
 
+import fcntl
+import json
 import re
 import sys
 import zipfile
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.hosts import run
-from support.minimal_debian import CACHE, MinimalDebian
+from support.minimal_debian import WHEELS, MinimalDebian
 
 pytestmark = pytest.mark.full
 
@@ -32,7 +34,7 @@ def debian(launcher, cluster):
 
 def build_consumer(debian, *options):
     build = debian.home / "consumer"
-    run("cmake", "-S", PROGRAMS / "consumer", "-B", build, "-GNinja", *options)
+    run("cmake", "-S", ROOT / "tests/consumer", "-B", build, "-GNinja", *options)
     run("cmake", "--build", build)
     return build / "sum"
 
@@ -43,8 +45,45 @@ def assert_sums(debian, hosts, *program):
     assert [job.lines_of(rank) for rank in range(3)] == [["6"]] * 3
 
 
+def assert_detaches(debian, *program):
+    with (debian.home / "gate").open("w") as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)  # the workers wait until it is closed
+        options = ["--detach", "--cpu", "-n", "3"]
+        started = debian.succeed("platoon", "run", *options, "--", "flock", "-s", "gate", *program)
+        jobs = json.loads(debian.succeed("platoon", "ps", "--json").out)
+        assert [job["id"] for job in jobs if job["state"] == "running"] == started.out.split()
+        attached = debian.start("platoon", "attach")
+        attached.wait_for("following", stream="stderr")
+    job = attached.finish()
+    assert job.code == 0, job.err
+    assert [job.lines_of(rank) for rank in range(3)] == [["6"]] * 3
+
+
+def assert_has_manual(debian):
+    debian.install("man-db")
+    for page in "platoon", "platoon-run", "platoonrc":
+        assert "Platoon Manual" in debian.succeed("man", page).out
+
+
+def assert_completes(debian, prefix=None):
+    """The shells are told of a `prefix` as the manual says, and find /usr by themselves."""
+    debian.install("bash-completion", "zsh")
+    bashrc, zshrc = "source /etc/bash_completion", ""
+    if prefix:
+        bashrc = f"source '{prefix}/share/bash-completion/completions/platoon'"
+        zshrc = f"fpath+=('{prefix}/share/zsh/site-functions')"
+    version = debian.succeed("platoon", "--version").out.strip()
+    for shell, start_up in ("bash", bashrc), ("zsh", f"{zshrc}\nautoload -U compinit; compinit"):
+        (debian.home / f".{shell}rc").write_text(f"{start_up}\nPS1='ready> '\n")
+        terminal = debian.on_terminal(shell)
+        terminal.answer("ready> ", "platoon --vers\t; exit\r")
+        assert terminal.finish() == 0, terminal.screen
+        assert version in terminal.screen
+
+
 def assert_runs_jobs(debian, *program):
     assert_sums(debian, "localhost:3", *program)
+    assert_detaches(debian, *program)
     debian.succeed("platoon", "bench", "--cpu", "-n", "2", "--", "--max-bytes", "8")
     debian.add_hosts("h1", "h2")
     assert_sums(debian, "h1:1,h2:2", *program)
@@ -69,6 +108,8 @@ def test_the_deb_runs_jobs_and_a_cmake_project_and_leaves_nothing(debian, packag
         "-DCMAKE_FIND_ROOT_PATH_MODE_PACKAGE=ONLY",
     ]
     assert_runs_jobs(debian, build_consumer(debian, *usual_places))
+    assert_has_manual(debian)
+    assert_completes(debian)
 
     debian.as_root("apt-get", "remove", "-qq", "platoon")
     places = ["/usr", "/etc", "/var/lib"]
@@ -83,13 +124,15 @@ def test_the_tarball_runs_jobs_and_a_cmake_project_wherever_it_is_put(debian, pa
     for_open_mpi, for_rdma = {"libpmix.so.2"}, {"libibverbs.so.1", "libmlx5.so.1", "librdmacm.so.1"}
     assert lacking(debian, prefix) == for_open_mpi | for_rdma
     assert_runs_jobs(debian, build_consumer(debian, f"-DCMAKE_PREFIX_PATH={prefix}"))
+    assert_has_manual(debian)
+    assert_completes(debian, prefix)
 
 
 def test_the_wheel_runs_jobs(debian, packages):
     debian.install("python3-venv")
     debian.succeed("python3", "-m", "venv", "venv")
     debian.env["PATH"] = f"{debian.home}/venv/bin:/usr/bin"
-    offline = ["--no-index", "--no-compile", "--find-links", debian.give(CACHE / "wheels")]
+    offline = ["--no-index", "--no-compile", "--find-links", debian.give(WHEELS)]
     debian.succeed("pip", "install", *offline, debian.give(packages[".whl"]))
     script = """if True:
         import numpy, platoon
@@ -97,6 +140,8 @@ def test_the_wheel_runs_jobs(debian, packages):
         print(worker.all_reduce(numpy.full(1000, worker.global_rank + 1), "sum")[-1])
     """
     assert_runs_jobs(debian, "python", "-c", script)
+    assert_has_manual(debian)
+    assert_completes(debian, debian.home / "venv")
 
     for program in (PROGRAMS / "original").glob("*.py"):
         debian.give(program)
@@ -110,7 +155,7 @@ def test_the_wheel_runs_jobs(debian, packages):
 @pytest.fixture(scope="module")
 def site_packages(packages, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site-packages")
-    for wheel in packages[".whl"], *CACHE.glob("wheels/pyzmq-*"):
+    for wheel in packages[".whl"], *WHEELS.glob("pyzmq-*"):
         run(sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "-t", folder, wheel)
     return folder
 
