@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 // A prime, so that it keeps step with no loop of the workers' that sleeps a round time.
 constexpr Clock::duration kSampleInterval = 7ms;
 // Beyond the window. The GPUs' figures are left out if they come later.
-constexpr Clock::duration kGpuPatience = 1s;
+constexpr Clock::duration kGpuPatience = 3s;
 constexpr Clock::duration kToolPatience = 60s;
 
 }  // namespace

@@ -14,7 +14,7 @@ using enum Option::Takes;
 using enum Option::Scope;
 
 constexpr Option kHelp{"help", 'h', nothing, once, "", "Print a short help"};
-constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7 (all)"};
+constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7"};
 
 constexpr Option kPs[] = {
     {"watch", 0, nothing, once, "", "Keep it up to date, until Ctrl-C or the job's end"},
@@ -29,7 +29,10 @@ constexpr Option kLogs[] = {
     kHelp,
 };
 constexpr Option kAttach[] = {kRank, kHelp};
-constexpr Option kStop[] = {kHelp};
+constexpr Option kStop[] = {
+    {"now", 0, nothing, once, "", "Kill the workers without waiting for the grace"},
+    kHelp,
+};
 
 }  // namespace
 
@@ -59,7 +62,8 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
   Query query{.job = jobs.empty() ? "" : jobs.front(),
               .watch = line.has("watch"),
               .json = line.has("json"),
-              .follow = line.has("follow")};
+              .follow = line.has("follow"),
+              .now = line.has("now")};
   for (const Word& word : line.values("rank")) query.ranks = RankSet(word);
   for (const Word& word : line.values("attempt")) query.attempt = parse_count(word);
   for (const Word& word : line.values("tail")) query.tail = parse_count(word);

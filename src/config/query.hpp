@@ -17,7 +17,8 @@ struct Query {
   bool watch = false;
   bool json = false;
   bool follow = false;
-  RankSet ranks;
+  bool now = false;
+  std::optional<RankSet> ranks;
   std::optional<int> attempt;
   std::optional<int> tail;
 };

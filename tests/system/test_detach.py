@@ -48,6 +48,36 @@ def test_a_program_that_cannot_be_executed_is_an_error_too(launcher, jobs):
     assert (result.out, "train" in result.err) == ("", True)
 
 
+def test_a_worker_that_fails_at_once_is_reported_in_place_of_the_id(launcher, jobs):
+    # The launcher waits only a moment for that, which a busy machine can miss.
+    tries = (launcher.run("--cpu", "--detach", "--", "sh", "tarin.sh") for _ in range(5))
+    result = next(result for result in tries if result.code != 0)
+    assert (result.code, result.out, "tarin.sh" in result.err) == (1, "", True)
+
+
+def test_it_keeps_none_of_the_callers_other_descriptors(launcher, jobs):
+    reader, writer = os.pipe()
+    launcher.succeed("--cpu", "--detach", *PUPPETS, pass_fds=[writer])
+    os.close(writer)
+    os.set_blocking(reader, False)
+    with open(reader, "rb") as pipe:
+        assert pipe.read() == b""
+
+
+def test_sigusr1_still_reaches_the_workers(jobs):
+    script = """if True:
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        print("ready")
+        print(signal.sigwait([signal.SIGUSR1]).name)
+    """
+    job = jobs.ps(jobs.detach(command=python(script)))
+    attached = jobs.start("attach")
+    attached.wait_for("ready")
+    os.kill(job["launcher_pid"], signal.SIGUSR1)
+    assert attached.finish().lines_of(0) == ["ready", "SIGUSR1"]
+
+
 def test_a_job_survives_the_hang_up_of_its_terminal(launcher, jobs):
     shell = TerminalJob(launcher, "--norc", "-O", "huponexit", program="/bin/bash")
     launcher.write("worker", "#!/bin/sh\nexec sh <>orders0\n", executable=True)
@@ -83,6 +113,12 @@ def test_attach_follows_and_returns_the_exit_code_with_the_report(jobs):
     again = jobs.run("attach")
     assert (again.code, again.lines_of(0)) == (1, ["zero"])
     assert re.search(r"rank 1 on head.* 7", again.err)
+
+
+def test_attach_shows_the_ranks_that_the_job_was_to_show(jobs):
+    jobs.detach("-n", "3", "--show", "1", command=["--", "printenv", "RANK"])
+    assert jobs.succeed("attach").out == "[head:1] 1\n"
+    assert len(jobs.succeed("attach", "--rank", "all").out.splitlines()) == 3
 
 
 def test_attach_starts_with_the_last_lines(jobs):
@@ -147,6 +183,26 @@ def test_stop_gives_the_grace_and_returns_when_nothing_is_left(launcher, jobs, c
     assert "was stopped" in jobs.succeed("stop").err
 
 
+def test_stop_now_cuts_a_long_grace_short(jobs):
+    job = jobs.detach("--grace", "100000")
+    jobs.tell(0, "trap '' TERM; echo deaf")
+    jobs.start("attach").wait_for("deaf")
+    patient = jobs.start("stop")
+    jobs.wait_until(job, lambda seen: seen["state"] == "stopping")
+    jobs.succeed("stop", "--now")
+    assert patient.finish().code == 0
+    assert jobs.ps(job)["workers"][0]["signal"] == "SIGKILL"
+
+
+def test_stop_looks_past_an_ended_namesake_but_not_for_another_job(launcher, jobs):
+    job = jobs.detach("--name", "train")
+    launcher.run("--cpu", "--name", "train", "--", "false")
+    refused = jobs.run("stop")
+    assert (refused.code, job in refused.err, jobs.ps(job)["state"]) == (2, True, "running")
+    jobs.succeed("stop", "train")
+    assert jobs.ps(job)["state"] == "stopped"
+
+
 def test_stop_reaches_a_job_in_the_foreground_and_starts_no_restart(launcher, jobs):
     job = launcher.start("--cpu", "--max-restarts", "3", *PUPPETS)
     jobs.tell(0, "echo up")
@@ -185,7 +241,7 @@ def test_another_user_can_neither_see_nor_reach_a_job(jobs):
         with socket.socket(socket.AF_UNIX) as door:
             door.connect("\\0platoon-job-{os.geteuid()}-{job}")
             try:
-                door.sendall(struct.pack("<IB", 1, 0))
+                door.sendall(struct.pack("<IBB", 2, 0, 0))
                 print(len(door.makefile("rb").read()) > 0)
             except ConnectionError:
                 print(False)

@@ -1,6 +1,7 @@
 """What a person sees of a job: colours, progress bars, --show and --quiet."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -102,10 +103,37 @@ def test_bars_that_are_too_wide_and_too_many_leave_no_trail(launcher):
         signal.pause()
     """
     terminal = TerminalJob(launcher, *BARE, "-n", "8", *python(script), size=(10, 40))
-    bars = [f"[head:{rank}] 199 ".ljust(40, "█") for rank in range(4)]
+    bars = [f"[head:{rank}] 199 ".ljust(39, "█") + ">" for rank in range(4)]
     terminal.wait_until(shows(*bars, "... and 4 more"))
     terminal.type("\x03")
     terminal.finish()
+
+
+def test_bars_wait_for_a_pipelines_next_program_to_print(jobs):
+    terminal = jobs.on_terminal("run", *BARE, *python(BAR), stdout=subprocess.PIPE)
+    terminal.wait_until(shows("[head:0] epoch 0/2"))
+    jobs.tell(0, "loss 0.5")
+    terminal.wait_until(shows())
+    assert terminal.process.stdout.readline() == b"[head:0] loss 0.5\n"
+    terminal.wait_until(shows("[head:0] epoch 1/2"))
+
+
+def test_ctrl_z_takes_the_bars_off_the_screen_and_fg_brings_them_back(launcher, jobs):
+    launcher.write("bar.py", BAR)
+    launcher.write("go", f"exec {launcher.program} {' '.join(BARE)} -n 2 -- python3 bar.py")
+    shell = TerminalJob(launcher, "--norc", program="/bin/bash", env={"PS1": "$ "})
+    shell.type("sh go\n")
+    for step in range(2):
+        shell.wait_until(
+            lambda rows, n=step: rows[-2:] == [f"[head:0] epoch {n}/2", "[head:1] epoch 0/2"]
+        )
+        shell.type("\x1a")
+        shell.wait_until(lambda rows: rows[-1:] == ["$"])
+        assert not any("epoch" in row for row in shell.rows)
+        shell.type("fg\n")
+        shell.wait_until(lambda rows: "sh go" in rows[-3:])
+        jobs.tell(0, "")
+    shell.hang_up()
 
 
 def test_a_worker_cannot_clear_the_screen(jobs):

@@ -14,6 +14,14 @@ if os.environ["RANK"] == "1":
     print("went on with", secret)
 """
 
+ASKING = [
+    "--",
+    "sh",
+    "-c",
+    """[ $RANK = 0 ] || exec sh <>orders1
+    printf 'name? '; read -r name; echo "hello $name" """,
+]
+
 
 def debug(terminal):
     terminal.wait_until(lambda rows: rows[-1:] == ["[h2:1] (Pdb)"])
@@ -98,3 +106,22 @@ def test_a_rank_that_the_job_lacks_starts_nothing(launcher):
     result = launcher.run("--cpu", "-n", "2", "--stdin", "2", "--", "touch", "started")
     assert (result.code, "last rank is 1" in result.err) == (2, True)
     assert not (launcher.folder / "started").exists()
+
+
+def test_a_prompt_stays_in_sight_while_other_ranks_print_and_draw(jobs):
+    terminal = jobs.on_terminal("run", "-q", "--show=all", "--cpu", "-n2", "--stdin=0", *ASKING)
+    terminal.wait_until(lambda rows: rows == ["[head:0] name?"])
+    jobs.tell(1, r"echo noise; printf '\r50%%'")
+    terminal.wait_until(lambda rows: rows == ["[head:1] noise", "[head:0] name?"])
+    terminal.type("ada\n")
+    terminal.wait_for("hello")
+    jobs.tell(1, "exit")
+    assert terminal.finish() == 0
+    assert terminal.rows[:2] == ["[head:1] noise", "[head:0] name? ada"]
+    assert sorted(terminal.rows[2:]) == ["[head:0] hello ada", "[head:1] 50%"]
+
+
+def test_input_that_a_detached_job_will_not_read_gets_a_warning(launcher, jobs):
+    with launcher.write("data", "text").open() as file:
+        result = launcher.succeed("--cpu", "--detach", "--stdin=0", "--", "cat", stdin=file)
+    assert "standard input is left unread" in result.err

@@ -1,6 +1,7 @@
 """`platoon logs`."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -29,7 +30,25 @@ def test_the_latest_attempt_is_the_default(launcher, jobs):
     launcher.succeed("--cpu", "--max-restarts", "2", "--", "sh", "-c", FAIL_TWICE)
     assert jobs.succeed("logs").lines_of(0) == ["attempt 2"]
     for attempt in range(3):
-        assert jobs.succeed("logs", "--attempt", attempt).lines_of(0) == [f"attempt {attempt}"]
+        result = jobs.succeed("logs", "--attempt", attempt)
+        assert result.lines_of(0) == [f"attempt {attempt}"]
+        assert re.findall(r"attempt (\d) failed", result.err) == [["0"], ["1"], []][attempt]
+
+
+def test_a_bar_is_one_line_of_a_tail_and_is_not_played_again(launcher, jobs):
+    script = """if True:
+        import logging, tqdm
+        for number in range(3):
+            logging.warning(number)
+        for _ in tqdm.trange(5000, mininterval=0, miniters=1):
+            pass
+    """
+    launcher.succeed("--cpu", "--quiet", *python(script))
+    terminal = jobs.on_terminal("logs", "--tail", "3")
+    assert terminal.finish() == 0
+    assert terminal.rows[:2] == ["[head:0] WARNING:root:1", "[head:0] WARNING:root:2"]
+    assert "5000/5000" in terminal.rows[2]
+    assert jobs.succeed("logs").err.count("/5000") < 50
 
 
 def test_following_goes_on_through_a_restart_and_ends_with_the_job(jobs):
@@ -49,7 +68,7 @@ def test_following_goes_on_through_a_restart_and_ends_with_the_job(jobs):
 def test_a_failed_jobs_report_comes_last(launcher, jobs):
     live = launcher.run("--cpu", "--quiet", "--show=all", *python("raise ValueError('bad')"))
     assert jobs.succeed("logs").err == live.err
-    assert jobs.succeed("logs", "--tail", "0").err in live.err
+    assert jobs.succeed("logs", "--tail", "0").err == live.err[live.err.rindex("platoon: ") :]
 
 
 def test_a_job_that_never_started_has_its_reason(launcher, jobs):

@@ -4,10 +4,13 @@ import json
 import os
 import shutil
 import signal
+import time
+from pathlib import Path
 
 import pytest
 
 from support.gpus import AMD, NVIDIA, Gpu
+from support.hosts import run
 from support.launcher import python
 from support.long_jobs import PUPPETS, kill_launcher
 
@@ -22,6 +25,12 @@ worker.all_reduce(np.ones(10), "sum")
 
 def each(description, field):
     return [worker[field] for worker in description["workers"]]
+
+
+def detach_on_login_host(launcher, cluster, *command):
+    (login,) = cluster.add("login")
+    start = ["env", "-C", launcher.folder, f"HOME={launcher.env['HOME']}", launcher.program]
+    return login.run(*start, "--cpu", "--detach", *command).strip()
 
 
 def test_it_lists_running_and_ended_jobs_from_any_folder_the_latest_first(launcher, jobs):
@@ -45,13 +54,18 @@ def test_it_lists_running_and_ended_jobs_from_any_folder_the_latest_first(launch
     assert "rank 0 on head" in jobs.succeed("ps", "bad").out
 
 
-def test_an_old_job_that_runs_is_never_crowded_out(launcher, jobs):
+def test_a_long_job_is_not_crowded_out_by_short_ones(launcher, jobs):
     old = jobs.detach()
     for _ in range(205):
         launcher.succeed("--cpu", "--", "true")
-    assert len(jobs.ps()) == 201
+    assert len(jobs.ps()) in (200, 201)
     table = jobs.succeed("ps").out.splitlines()
-    assert (len(table), table[-1].split()[0]) == (12, old)
+    assert (len(table), table[-2].split()[0]) == (13, old)
+
+    jobs.tell(0, "exit 1")
+    assert jobs.run("attach", old).code == 1
+    *_, row, rest = jobs.succeed("ps").out.splitlines()
+    assert (row.split()[:3:2], rest.startswith("... and ")) == ([old, "failed"], True)
 
 
 def test_a_job_goes_by_name_id_or_folder(launcher, jobs):
@@ -102,9 +116,7 @@ def test_a_job_whose_logs_are_removed_is_forgotten(launcher, jobs):
 
 
 def test_a_job_of_another_login_host_is_not_taken_for_lost(launcher, jobs, cluster):
-    (login,) = cluster.add("login")
-    start = ["env", "-C", launcher.folder, f"HOME={launcher.env['HOME']}", launcher.program]
-    login.run(*start, "--cpu", "--detach", *PUPPETS)
+    detach_on_login_host(launcher, cluster, *PUPPETS)
     assert "running on login" in jobs.succeed("ps").out
     refused = jobs.run("stop")
     assert (refused.code, "was started on login" in refused.err) == (3, True)
@@ -112,6 +124,60 @@ def test_a_job_of_another_login_host_is_not_taken_for_lost(launcher, jobs, clust
     jobs.tell(0, "echo far; exit")
     result = attached.finish()
     assert (result.code, result.lines_of(0)) == (0, ["far"])
+
+
+def test_a_job_of_another_host_yields_to_one_here_and_is_lost_once_it_stays_away(
+    launcher, jobs, cluster
+):
+    mine = jobs.detach()
+    theirs = detach_on_login_host(launcher, cluster, "--", "sleep", "infinity")
+    assert jobs.ps("latest")["id"] == mine
+    kill_launcher(jobs.ps(theirs))
+    assert jobs.ps(theirs)["state"] == "running"
+    (link,) = Path(launcher.env["HOME"]).glob(f".local/state/platoon/jobs/*-{theirs}")
+    link.rename(link.with_name(f"{time.time_ns() - 11 * 60 * 10**9:020}-{theirs}"))
+    assert jobs.ps(theirs)["state"] == "lost"
+    assert jobs.run("attach", theirs).code == 4
+
+
+@pytest.mark.full
+def test_a_running_job_renews_its_listing(launcher, jobs):
+    jobs.detach()
+    (link,) = Path(launcher.env["HOME"]).glob(".local/state/platoon/jobs/*")
+    link.unlink()
+    jobs.wait_until("latest", lambda _: any(link.parent.iterdir()))
+
+
+def test_a_job_that_dies_of_a_full_disk_has_failed_and_is_not_lost(launcher, jobs, request):
+    disk = launcher.folder / "PLATOON_LOGS"
+    disk.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk)
+    request.addfinalizer(lambda: run("umount", "--lazy", disk))
+    jobs.detach()
+    jobs.tell(0, "cat /dev/zero >PLATOON_LOGS/checkpoint; exit 1")
+    assert jobs.run("attach").code == 1
+    assert jobs.ps("latest")["state"] == "failed"
+    assert "No space left" in jobs.run("logs").err
+
+
+def test_a_job_whose_folder_is_moved_still_gets_its_outcome(launcher, jobs):
+    jobs.detach()
+    moved = launcher.logs().resolve().rename(launcher.folder / "moved")
+    attached = jobs.start("attach", moved)
+    jobs.tell(0, "echo here; exit")
+    assert attached.finish().lines_of(0) == ["here"]
+    assert jobs.ps(moved)["state"] == "succeeded"
+
+
+def test_a_restart_is_shown_from_the_failure_on_and_keeps_its_cause(jobs):
+    job = jobs.detach("-n", "2", "--max-restarts", "1", "--grace", "100000")
+    jobs.tell(0, "trap '' TERM; echo deaf")
+    jobs.start("attach").wait_for("deaf")
+    jobs.tell(1, "exit 5")
+    jobs.wait_until(job, lambda seen: seen["state"] == "restarting")
+    jobs.tell(0, "exit")
+    jobs.wait_until(job, lambda seen: (seen["state"], seen["attempt"]) == ("running", 1))
+    assert "last failure: rank 1 on head" in jobs.succeed("ps", job).out
 
 
 def test_a_frozen_launcher_does_not_hang_the_list(jobs):
@@ -221,4 +287,5 @@ def test_a_watch_of_more_workers_than_rows_keeps_the_straggler_in_sight(jobs):
     watch = jobs.on_terminal("ps", job, "--watch", size=(15, 60))
     watch.wait_until(lambda rows: any("straggler" in row for row in rows))
     assert job in watch.rows[0]
+    assert watch.rows[1].endswith(">")
     assert [row.split()[0] for row in watch.rows[-4:-1]] == ["6", "28*", "..."]

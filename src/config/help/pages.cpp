@@ -134,8 +134,8 @@ Page ps_page() {
   platoon ps latest --watch  the latest job's workers, kept up to date
 )",
                   "platoon ps [JOB] [options]",
-                  R"(Lists the jobs that you started from this host, in any folder. With JOB, shows
-each worker: its host, device and state, what it uses, and what it waits for.)");
+                  R"(Lists your jobs, whichever folder they started in. With JOB, shows each worker:
+its host, device and state, what it uses, and what it waits for.)");
 }
 
 Page logs_page() {
@@ -161,10 +161,10 @@ Ctrl-C leaves the job running.)");
 Page stop_page() {
   return job_page("stop", "stop a job, and wait until it has ended",
                   R"(  platoon stop        stop the latest job
-  platoon stop train  stop the latest job named train
+  platoon stop train  stop the running job named train
   platoon stop 3fa9   stop the job whose id starts with 3fa9
 )",
-                  "platoon stop [JOB]",
+                  "platoon stop [JOB] [options]",
                   R"(The workers get SIGTERM, and SIGKILL once the job's --grace has passed.
 Returns when the job has ended.)");
 }

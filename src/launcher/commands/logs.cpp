@@ -29,10 +29,24 @@ void check_choice(const watch::JobView& job, const config::Query& query) {
   }
   // An earlier attempt may have had more workers.
   const int size = query.attempt.value_or(job.attempt) == job.attempt ? job.world_size() : 0;
-  if (size > 0 && query.ranks.misses(size)) {
+  if (size > 0 && query.ranks && query.ranks->misses(size)) {
     throw config::Error(fmt::format("{} has no rank {}; its last is {}", watch::title_of(job),
-                                    query.ranks.describe(), size - 1));
+                                    query.ranks->describe(), size - 1));
   }
+}
+
+watch::LogReader::Selection selection_of(const watch::JobView& job, const config::Query& query,
+                                         bool attaches) {
+  if (query.ranks) {
+    return
+        [ranks = *query.ranks](auto rank) { return rank ? ranks.contains(*rank) : ranks.is_all(); };
+  }
+  // Whoever attaches wants to see something, even of a job that was started with --quiet.
+  const bool is_narrowed = attaches && !job.shown_ranks.empty() && job.shown_ranks != "none";
+  return [ranks = is_narrowed ? config::RankSet({job.shown_ranks}) : config::RankSet(),
+          input = job.input_rank](auto rank) {
+    return !rank || rank == input || ranks.contains(*rank);
+  };
 }
 
 bool has_logs(const watch::JobView& job) {
@@ -40,23 +54,10 @@ bool has_logs(const watch::JobView& job) {
   return std::filesystem::is_directory(job.folder, ignored);
 }
 
-// Printing may block, so only a handler is sure to run.
-void erase_footer_on_leaving() {
-  static const int screen = Footer::screen();
-  struct sigaction action {};
-  action.sa_flags = SA_RESETHAND;
-  action.sa_handler = [](int signal) {
-    if (screen >= 0) write_all(screen, Footer::kErase);
-    std::raise(signal);
-  };
-  struct sigaction inherited {};
-  ::sigaction(SIGINT, nullptr, &inherited);
-  if (inherited.sa_handler != SIG_IGN) ::sigaction(SIGINT, &action, nullptr);
-}
-
 // Returns when the job, or the chosen attempt, is over.
 void follow(watch::KnownJob& job, watch::LogReader& reader, Printer& printer, bool gives_input) {
-  erase_footer_on_leaving();
+  Footer::erase_on(SIGINT);
+  Footer::erase_on(SIGTSTP);
   InputReader input;
   if (gives_input) input.want();
   while (!reader.has_seen_end() && !job.view().is_over() && !printer.has_lost_output()) {
@@ -74,15 +75,19 @@ void follow(watch::KnownJob& job, watch::LogReader& reader, Printer& printer, bo
 }
 
 // Returns false if output could not be written.
-bool print_logs(watch::KnownJob& job, const config::Query& query, bool gives_input) {
+bool print_logs(watch::KnownJob& job, const config::Query& query, bool attaches) {
   Printer printer(/*raises_sigpipe=*/false);
-  watch::LogReader reader(job.view(), query, printer);
+  watch::LogReader reader(job.view(), query, selection_of(job.view(), query, attaches), printer);
   reader.print_news();
-  if (query.follow) follow(job, reader, printer, gives_input);
+  if (query.follow) follow(job, reader, printer, attaches && job.takes_input());
   reader.finish();
   printer.erase_footer();
   job.catch_up();
-  if (job.view().state == "failed" || job.view().state == "stopped") reader.print_report();
+  if (query.attempt && query.attempt < job.view().attempt) {
+    reader.print_report(fmt::format("attempt {} failed", *query.attempt));
+  } else if (job.view().state == "failed" || job.view().state == "stopped") {
+    reader.print_report("");
+  }
   return !printer.has_lost_output();
 }
 
@@ -102,7 +107,7 @@ int logs_command(const config::Query& query) {
     say(fmt::format("the logs of {} have been removed", watch::title_of(job.view())));
     return kSystemFailed;
   }
-  const bool has_printed = print_logs(job, query, /*gives_input=*/false);
+  const bool has_printed = print_logs(job, query, /*attaches=*/false);
   if (job.view().state == "lost") say(watch::describe_job(job.view()));
   return has_printed ? kSuccess : kSystemFailed;
 }
@@ -120,7 +125,7 @@ int attach_command(config::Query query) {
                         : ""));
   }
   if (!has_logs(view)) say("warning: its logs have been removed, so no output can be shown");
-  if (!print_logs(job, query, job.takes_input())) return kSystemFailed;
+  if (!print_logs(job, query, /*attaches=*/true)) return kSystemFailed;
   if (view.state != "failed" && view.state != "stopped") say(watch::describe_job(view));
   return exit_code_of(view.ending);
 }

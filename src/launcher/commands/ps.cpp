@@ -35,7 +35,8 @@ class Display {
       // What was on the screen scrolls away whole. The last frame stays, so Ctrl-C leaves no mess.
       if (is_first) print(std::string(height - 1, '\n'));
       const std::string table = watch::as_table(subject, {takes_colour(STDOUT_FILENO), height - 1});
-      print("\033[H\033[K" + unwrapped(join(split(table, '\n'), "\n\033[K")) + "\033[J");
+      print("\033[H\033[K" +
+            unwrapped(join(split(table, '\n'), "\n\033[K"), width_of(STDOUT_FILENO)) + "\033[J");
     }
   }
 

@@ -1,5 +1,8 @@
 #include "launcher/commands/run.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "config/describe.hpp"
 #include "config/help/screens.hpp"
 #include "launcher/commands/common.hpp"
@@ -11,6 +14,15 @@
 
 namespace platoon::launcher {
 namespace {
+
+void prepare_to_detach(const config::Plan& plan) {
+  // Whoever reads from one of the caller's other descriptors would wait for the job's end.
+  ::closefrom(STDERR_FILENO + 1);
+  struct stat input {};
+  if (plan.input_rank.value && ::fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode)) {
+    say("warning: with --detach, standard input is left unread; give it to `platoon attach`");
+  }
+}
 
 int run(config::Request request) {
   adapt_to_framework(request.plan);
@@ -27,6 +39,7 @@ int run(config::Request request) {
       break;
   }
   check_user_controller(request.plan, current_environment());
+  if (request.plan.detach.value) prepare_to_detach(request.plan);
   return run_behind_front_end(
       [&](Fd front_end) { return run_job(request.plan, std::move(front_end)); });
 }

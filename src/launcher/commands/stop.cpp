@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "config/messages.hpp"
@@ -12,13 +14,13 @@ namespace {
 
 constexpr std::chrono::seconds kLookAgain{60};
 
-void stop(watch::KnownJob& job) {
+void stop(watch::KnownJob& job, bool skips_grace) {
   const watch::JobView& view = job.view();
   if (view.state == "unresponsive") {
     say(fmt::format("warning: the launcher of {} does not answer; see to process {} if this hangs",
                     watch::title_of(view), view.launcher_pid.value_or(0)));
   }
-  job.ask_to_stop();
+  job.ask_to_stop(skips_grace);
   say("stopping " + watch::title_of(view));
   while (job.is_here()) job.listen(Clock::now() + kLookAgain);
   if (view.state != "stopped") say(watch::describe_job(view));
@@ -28,6 +30,10 @@ void stop(watch::KnownJob& job) {
 
 int stop_command(const config::Query& query) {
   std::vector<watch::KnownJob> others = watch::list_jobs();
+  // A name means the job that can be stopped, though a later namesake may have come and gone.
+  std::ranges::stable_partition(others, [&](const watch::KnownJob& job) {
+    return job.view().name == query.job && !job.view().is_over();
+  });
   watch::KnownJob job = watch::take_job(others, query.job);
   const watch::JobView& view = job.view();
   if (view.is_elsewhere) {
@@ -35,13 +41,16 @@ int stop_command(const config::Query& query) {
                     config::printable(view.launcher_host), config::printable(view.id)));
     return kSystemFailed;
   }
-  view.is_over() ? say(watch::describe_job(view)) : stop(job);
-  // The latest of a name need not be the one that was meant.
-  for (const watch::KnownJob& other : others) {
-    if (other.view().is_over() || (!query.job.empty() && other.view().name != query.job)) continue;
-    say(watch::describe_job(other.view()));
-  }
-  return kSuccess;
+  const bool was_over = view.is_over();
+  was_over ? say(watch::describe_job(view)) : stop(job, query.now);
+  // The latest need not be the one that was meant.
+  std::erase_if(others, [&](const watch::KnownJob& other) {
+    return other.view().is_over() || (!query.job.empty() && other.view().name != query.job);
+  });
+  for (const watch::KnownJob& other : others) say(watch::describe_job(other.view()));
+  if (!was_over || others.empty()) return kSuccess;
+  say("nothing was stopped, since the latest job has ended; name the one to stop");
+  return kBadInput;
 }
 
 }  // namespace platoon::launcher

@@ -43,6 +43,9 @@ void Console::show(const ToFrontEnd& message) {
 
 void Console::detach(const std::string& job_id) {
   is_detached_ = true;
+  for (const int passed : {SIGINT, SIGUSR1, SIGUSR2}) {
+    loop_.on_signal(passed, [this, passed] { signal(passed); });
+  }
   show(Detached{job_id});
 }
 

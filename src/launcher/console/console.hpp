@@ -32,7 +32,8 @@ class Console {
   void be_quiet() { is_quiet_ = true; }
   // From now on `keeper` too gets all that is said, as it is printed.
   void keep_words(std::function<void(const std::string&)> keeper) { keeper_ = std::move(keeper); }
-  // Lets the front end go, without that stopping the job. Questions then go unanswered.
+  // Lets the front end go, without that stopping the job. Questions then go unanswered, and this
+  // process takes the signals that the front end would pass on.
   void detach(const std::string& job_id);
 
   // One at a time.

@@ -8,7 +8,8 @@
 namespace platoon::launcher {
 namespace {
 
-constexpr std::size_t kMostRows = 16;
+// tqdm nests up to 20.
+constexpr std::size_t kMostRows = 24;
 constexpr std::size_t kMaxRowBytes = 4096;
 constexpr std::size_t kMaxSequenceBytes = 64;
 
@@ -18,6 +19,20 @@ bool is_control(char byte) {
 bool is_blank(std::string_view text) { return trim(text).empty(); }
 
 }  // namespace
+
+std::string without_overdrawn_bars(std::string_view bytes) {
+  std::string kept;
+  for (std::size_t end = 0; !bytes.empty(); bytes.remove_prefix(end)) {
+    end = std::min(bytes.find('\r', 1), bytes.size());
+    const std::string_view drawing = bytes.substr(0, end);
+    const bool is_covered = end + 1 < bytes.size() && !is_control(bytes[end + 1]);
+    if (!is_covered || drawing.front() != '\r' || drawing.find('\n') != std::string_view::npos ||
+        drawing.find(kCursorUp) != std::string_view::npos) {
+      kept += drawing;
+    }
+  }
+  return kept;
+}
 
 std::string BarRows::feed(std::string_view bytes) {
   std::string final_text;

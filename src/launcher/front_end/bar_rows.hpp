@@ -6,6 +6,12 @@
 
 namespace platoon::launcher {
 
+// As tqdm writes it after a nested bar.
+inline constexpr std::string_view kCursorUp = "\033[A";
+
+// Drops the drawings of a bar that a later one within `bytes` covers.
+std::string without_overdrawn_bars(std::string_view bytes);
+
 // Plays one stream on a small screen of its own, to part its progress bars from its lines. Many
 // streams share the real terminal, so no worker may move that one's cursor.
 class BarRows {

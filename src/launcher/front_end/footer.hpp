@@ -9,9 +9,11 @@ namespace platoon::launcher {
 // erasing them never takes what another program has printed meanwhile.
 class Footer {
  public:
-  static constexpr const char* kErase = "\r\033[J";
+  // Has `signal` erase the rows before it does what it would. Printing may block, so only a handler
+  // is sure to run.
+  static void erase_on(int signal);
 
-  // Where it draws: standard error, else standard output, else nowhere, which is -1.
+  // Standard error, else standard output, else nowhere, which is -1.
   static int screen();
 
   // Rows are cut to the terminal's width, and take half its height at most.

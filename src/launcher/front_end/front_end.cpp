@@ -74,8 +74,8 @@ class FrontEnd {
   void print_until_job_ends() {
     link::FrameReader frames;
     char buffer[65536];
-    for (;; printer_.draw_footer()) {
-      const auto [socket_is_readable, input] = input_.wait(socket_.get(), -1);
+    while (true) {
+      const auto [socket_is_readable, input] = input_.wait(socket_.get(), printer_.draw_footer());
       if (input) {
         printer_.note_input(*input);
         send(link::Input{*input});
@@ -177,6 +177,7 @@ int run_behind_front_end(const std::function<int(Fd front_end)>& job) {
   }
   job_side.close();
   std::signal(SIGXFSZ, SIG_IGN);
+  Footer::erase_on(SIGTSTP);
   return FrontEnd(std::move(front_end_side), pid, signals).run();
 }
 

@@ -1,5 +1,7 @@
 #include "launcher/front_end/printer.hpp"
 
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,11 +13,22 @@ namespace platoon::launcher {
 namespace {
 
 constexpr std::size_t kMaxHeldBytes = std::size_t{16} << 20;
+constexpr std::size_t kLongestPrompt = 256;
 constexpr std::int64_t kPlatoonItself = -1;
+// The time in which a pipeline's next program, such as tee, is taken to print what it has read.
+constexpr std::chrono::milliseconds kPipeLag{100};
 // Red would look like an error.
 constexpr const char* kHostColours[] = {"36", "33", "35", "32", "34", "96", "93", "95", "92", "94"};
 
+bool is_pipe(int fd) {
+  struct stat status {};
+  return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 }  // namespace
+
+Printer::Printer(bool raises_sigpipe)
+    : raises_sigpipe_(raises_sigpipe), output_is_piped_(is_pipe(STDOUT_FILENO)) {}
 
 void Printer::show(const Say& say) { print(STDERR_FILENO, say.text, kPlatoonItself); }
 
@@ -55,6 +68,7 @@ void Printer::show(const EndLine& end) {
   streams_with_bars_.erase(end.stream);
   held_bytes_ -= stream.lines.held_bytes();
   print(stream.fd, stream.lines.finish(), end.stream);
+  if (displaced_.writer == end.stream) restore_prompt();
   if (open_line_.writer == end.stream) end_open_line();
 }
 
@@ -62,8 +76,9 @@ void Printer::show(const StatusLine& line) {
   if (is_screen(STDERR_FILENO)) status_ = line.text;
 }
 
-void Printer::draw_footer() {
-  if (open_line_.fd >= 0 && is_screen(open_line_.fd)) return;
+int Printer::draw_footer() {
+  restore_prompt();
+  if (open_line_.fd >= 0 && is_screen(open_line_.fd)) return -1;
   std::vector<std::string> rows;
   if (!status_.empty()) rows.push_back(status_);
   for (const std::uint32_t id : streams_with_bars_) {
@@ -74,7 +89,16 @@ void Printer::draw_footer() {
       if (bar.find('\033') != std::string_view::npos) rows.back() += kPlain;
     }
   }
+  if (!rows.empty() && pipe_may_reach_screen()) return kPipeLag.count();
   footer_.draw(std::move(rows));
+  return -1;
+}
+
+// It would print over the footer.
+bool Printer::pipe_may_reach_screen() const {
+  int unread = 0;
+  return output_is_piped_ && (std::chrono::steady_clock::now() < piped_at_ + kPipeLag ||
+                              (::ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0 && unread > 0));
 }
 
 void Printer::note_input(std::string_view input) {
@@ -93,19 +117,42 @@ void Printer::print_lines(Stream& stream, std::uint32_t id, std::string_view byt
 }
 
 void Printer::print(int fd, std::string_view lines, std::int64_t writer) {
+  if (!lines.empty() && displaced_.writer == writer) restore_prompt();
   const bool goes_on = open_line_.fd >= 0 && open_line_.writer == writer;
   // Another's output has ended that line already.
   if (!goes_on && lines.starts_with('\n')) lines.remove_prefix(1);
   if (lines.empty()) return;
   footer_.erase();
-  if (!goes_on) end_open_line();
-  if (open_line_.is_prompt && writer != kPlatoonItself) {
+  if (!goes_on) make_way();
+  std::string prompt = std::exchange(open_line_, {}).prompt;
+  if (!prompt.empty() && writer != kPlatoonItself) {
     const std::string& prefix = streams_.at(writer).lines.prefix();
     if (lines.starts_with(prefix)) lines.remove_prefix(prefix.size());
   }
-  open_line_ = {};
-  if (!lines.ends_with('\n')) open_line_ = {fd, writer, !lines.ends_with('\r')};
+  if (lines.find('\n') != std::string_view::npos) prompt.clear();
+  prompt += lines.substr(lines.rfind('\n') + 1, kLongestPrompt - prompt.size());
+  if (!lines.ends_with('\n')) open_line_ = {fd, writer, lines.ends_with('\r') ? "" : prompt};
   write(fd, lines);
+}
+
+void Printer::make_way() {
+  const int fd = open_line_.fd;
+  const auto size = std::ssize(open_line_.prompt);
+  // A line that has wrapped cannot be erased.
+  if (size == 0 || displaced_.fd >= 0 || !is_screen(fd) ||
+      size >= std::min<int>(width_of(fd), kLongestPrompt)) {
+    return end_open_line();
+  }
+  write(fd, "\r\033[K");
+  displaced_ = std::exchange(open_line_, {});
+}
+
+void Printer::restore_prompt() {
+  if (displaced_.fd < 0) return;
+  footer_.erase();
+  end_open_line();
+  open_line_ = std::exchange(displaced_, {});
+  write(open_line_.fd, open_line_.prompt);
 }
 
 void Printer::end_open_line() {
@@ -114,6 +161,7 @@ void Printer::end_open_line() {
 }
 
 void Printer::write(int fd, std::string_view bytes) {
+  if (fd == STDOUT_FILENO && output_is_piped_) piped_at_ = std::chrono::steady_clock::now();
   if (broken_.contains(fd) || write_all(fd, bytes)) return;
   broken_.insert(fd);
   if (errno == EPIPE && raises_sigpipe_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -16,7 +17,7 @@ namespace platoon::launcher {
 // Writes a job's output to the user's standard output and error. It blocks while they do.
 class Printer {
  public:
-  explicit Printer(bool raises_sigpipe) : raises_sigpipe_(raises_sigpipe) {}
+  explicit Printer(bool raises_sigpipe);
 
   void show(const Say& say);
   void show(const OpenStream& open);
@@ -26,8 +27,8 @@ class Printer {
   void show(const StatusLine& line);
 
   // Puts the progress bars and the status line on a terminal. Printing takes them off, so call it
-  // before each wait.
-  void draw_footer();
+  // before each wait. Returns in how many milliseconds to call it again, or -1.
+  int draw_footer();
   void erase_footer() { footer_.erase(); }
   // A terminal has echoed this, and may thus have ended a prompt's line.
   void note_input(std::string_view input);
@@ -43,6 +44,9 @@ class Printer {
   void print_lines(Stream& stream, std::uint32_t id, std::string_view bytes);
   void print(int fd, std::string_view lines, std::int64_t writer);
   void end_open_line();
+  void make_way();
+  void restore_prompt();
+  bool pipe_may_reach_screen() const;
   void write(int fd, std::string_view bytes);
 
   bool raises_sigpipe_;
@@ -54,11 +58,15 @@ class Printer {
   std::size_t held_bytes_ = 0;  // in the unfinished lines of all streams
   std::set<int> broken_;
   // A bar in a pipe, or a prompt. Its writer may go on with it, and anyone else first ends it.
-  struct {
+  struct OpenLine {
     int fd = -1;
     std::int64_t writer = 0;
-    bool is_prompt = false;
+    std::string prompt;  // its start; empty for a bar
   } open_line_;
+  // On a screen, a prompt makes way for others' lines and comes back below them.
+  OpenLine displaced_;
+  bool output_is_piped_;
+  std::chrono::steady_clock::time_point piped_at_;
 };
 
 }  // namespace platoon::launcher

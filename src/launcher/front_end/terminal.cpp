@@ -8,11 +8,33 @@
 
 #include "base/environment.hpp"
 #include "base/fd.hpp"
+#include "base/text.hpp"
 
 namespace platoon::launcher {
 namespace {
 
 Fd open_terminal() { return Fd(::open("/dev/tty", O_RDWR | O_CLOEXEC)); }
+
+winsize size_of(int fd) {
+  winsize size{};
+  ::ioctl(fd, TIOCGWINSZ, &size);
+  return size.ws_row > 0 && size.ws_col > 0 ? size : winsize{.ws_row = 24, .ws_col = 80};
+}
+
+std::string cut(const std::string& line, int width) {
+  std::size_t last_column = 0;
+  int columns = 0;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (line.compare(i, 2, "\033[") == 0) {
+      for (i += 2; i < line.size() && line[i] < '@';) ++i;
+    } else if ((line[i] & 0xC0) != 0x80) {
+      if (++columns > width)
+        return line.substr(0, last_column) + (line.find('\033') < i ? kPlain : "") + ">";
+      last_column = i;
+    }
+  }
+  return line;
+}
 
 Answer read_line(int terminal, const termios& mode, int job) {
   constexpr int kModeIntervalMs = 100;
@@ -66,16 +88,17 @@ bool is_in_foreground(int fd) {
   return group < 0 || group == ::getpgrp();
 }
 
-int height_of(int fd) {
-  winsize size{};
-  ::ioctl(fd, TIOCGWINSZ, &size);
-  return size.ws_row > 0 ? size.ws_row : 24;
-}
+int height_of(int fd) { return size_of(fd).ws_row; }
+int width_of(int fd) { return size_of(fd).ws_col; }
 
 std::string coloured(const std::string& text, const char* colour) {
   return std::string("\033[") + colour + "m" + text + kPlain;
 }
 
-std::string unwrapped(const std::string& lines) { return "\033[?7l" + lines + "\033[?7h"; }
+std::string unwrapped(const std::string& lines, int width) {
+  std::vector<std::string> rows = split(lines, '\n');
+  for (std::string& row : rows) row = cut(row, width);
+  return "\033[?7l" + join(rows, "\n") + "\033[?7h";
+}
 
 }  // namespace platoon::launcher

@@ -30,11 +30,13 @@ bool takes_colour(int fd);
 // True unless `fd` is this process's terminal, and another job of the shell has it.
 bool is_in_foreground(int fd);
 int height_of(int fd);
+int width_of(int fd);
 
 inline constexpr const char* kPlain = "\033[0m";
 // `colour` is an SGR code, such as "36".
 std::string coloured(const std::string& text, const char* colour);
-// The terminal itself cuts such lines at its edge, as it alone knows how wide characters are.
-std::string unwrapped(const std::string& lines);
+// Cuts each line that is wider than `width`, and ends it with '>'. A character counts as one
+// column, and the terminal itself cuts what is still too wide.
+std::string unwrapped(const std::string& lines, int width);
 
 }  // namespace platoon::launcher

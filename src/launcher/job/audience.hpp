@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "config/plan.hpp"
@@ -18,7 +19,7 @@ class Audience {
  public:
   struct Handlers {
     std::function<watch::Snapshot()> snapshot;
-    Callback stop;
+    std::function<void(int signal)> interrupt;
     std::function<void(int host, const link::ToAgent&)> send;
   };
 
@@ -31,9 +32,12 @@ class Audience {
   void process_started(int host, int rank);
   // All processes of an attempt run, and none has failed.
   void job_is_up();
-  void attempt_ended() { input_.close(); }
+  // That is no longer so.
+  void job_is_ending() { detach_timer_.cancel(); }
+  void attempt_ended();
   void host_cleared(int host) { measurement_.excuse(host); }
-  void close() { reception_.close(); }
+  // The record must have its outcome.
+  void close(bool has_succeeded);
 
   void receive(int host, const link::Measured& measured) { measurement_.receive(host, measured); }
   void input_taken() { input_.taken(); }
@@ -42,9 +46,11 @@ class Audience {
  private:
   using Reply = watch::Reception::Reply;
 
-  void serve(const watch::AskStop&, const Reply&);
+  void serve(const watch::AskStop& stop, const Reply&);
   void serve(const link::Measure& measure, const Reply& reply);
   void serve(const link::Input& input, const Reply& reply);
+
+  void detach();
 
   Console& console_;
   const config::Plan& plan_;
@@ -53,6 +59,8 @@ class Audience {
   InputRelay input_;
   Measurement measurement_;
   watch::Reception reception_;
+  std::optional<watch::Listing> listing_;
+  Timer detach_timer_;
   bool has_detached_ = false;
 };
 

@@ -72,6 +72,7 @@ class Job {
     loop_.run();
     const Outcome& outcome = machine_.outcome();
     if (outcome.attempt < 0) draw_up_roster();
+    record_.make_room();
     end_attempt();
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_);
     if (!report.empty()) console_.say(report);
@@ -80,7 +81,7 @@ class Job {
     record_.log_event("job_ended", {});
     record_.save(roster_, &outcome);
     has_ended_ = true;
-    audience_.close();
+    audience_.close(outcome.exit_code == kSuccess && outcome.signal == 0);
     return outcome.exit_code;
   }
 
@@ -197,8 +198,8 @@ class Job {
     watch::Snapshot snapshot{
         .folder = log_folder_,
         .record = record_.text(roster_, has_ended_ ? &machine_.outcome() : nullptr)};
-    if (machine_.is_restarting()) snapshot.activity = "restarting";
     if (machine_.is_stopping() && !has_ended_) snapshot.activity = "stopping";
+    if (machine_.is_restarting()) snapshot.activity = "restarting";
     return snapshot;
   }
 
@@ -244,6 +245,7 @@ class Job {
         if (attempt_) attempt_->tell_all(link::Inspect{});
         return;
       case Action::Kind::announce_stop:
+        audience_.job_is_ending();
         return console_.say(stop_notice(outcome, roster_));
       case Action::Kind::announce_restart:
         return announce_restart();
@@ -390,7 +392,7 @@ class Job {
       plan_,
       roster_,
       {id_, log_folder_},
-      {[this] { return snapshot(); }, [this] { interrupt(SIGTERM); }, context_.send}};
+      {[this] { return snapshot(); }, [this](int signal) { interrupt(signal); }, context_.send}};
 };
 
 }  // namespace

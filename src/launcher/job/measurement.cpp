@@ -4,7 +4,7 @@ namespace platoon::launcher {
 namespace {
 
 // Beyond the window, and longer than an agent waits for its GPUs.
-constexpr std::chrono::seconds kHostPatience{2};
+constexpr std::chrono::seconds kHostPatience{4};
 
 }  // namespace
 

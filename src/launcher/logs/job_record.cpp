@@ -1,5 +1,6 @@
 #include "launcher/logs/job_record.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -20,6 +21,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kFormatVersion = 1;
+// For an outcome and its report.
+constexpr std::size_t kLastWordsBytes = 64 << 10;
 
 std::string utc_now() {
   timespec now{};
@@ -149,6 +152,7 @@ JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
       plan_(plan),
       started_at_(utc_now()),
       events_(create_log_file(folder_ + "/" + kEventsFile)),
+      place_(::open(folder_.c_str(), O_PATH | O_CLOEXEC)),
       history_(std::make_unique<History>()) {
   log_event("job_started", {{"id", job_id_}});
   // It outlasts this record, to keep the reason if the job process gives up.
@@ -229,6 +233,7 @@ std::string JobRecord::text(const Roster& roster, const Outcome* outcome) const 
   json["arguments"] = plan_.command.arguments;
   json["workdir"] = plan_.workdir.value;
   json["stdin_rank"] = plan_.input_rank.value ? Json(*plan_.input_rank.value) : Json();
+  json["show"] = plan_.show.value.describe();
   json["attempt"] = roster.attempt;
   Json& hosts = json["hosts"] = Json::array();
   for (const Roster::Host& host : roster.hosts) hosts.push_back(describe_host(roster, host));
@@ -241,18 +246,27 @@ std::string JobRecord::text(const Roster& roster, const Outcome* outcome) const 
 }
 
 void JobRecord::save(const Roster& roster, const Outcome* outcome) {
-  const std::string path = folder_ + "/" + kRecordFile;
-  const std::string fresh = path + ".new";
-  try {
-    const Fd file = create_log_file(fresh);
-    if (!write_all(file.get(), text(roster, outcome)) ||
-        std::rename(fresh.c_str(), path.c_str()) != 0) {
-      throw_errno("cannot write " + path);
-    }
-  } catch (const std::system_error& error) {
-    ::unlink(fresh.c_str());
-    warn_once(error.what());
+  const std::string fresh = std::string(kRecordFile) + ".new";
+  const std::string record = text(roster, outcome);
+  const int folder = place_.get();
+  const Fd file(::openat(folder, fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file || !write_all(file.get(), record) ||
+      ::renameat(folder, fresh.c_str(), folder, kRecordFile) != 0) {
+    warn_once(fmt::format("cannot write {}/{}: {}", folder_, kRecordFile, std::strerror(errno)));
+    ::unlinkat(folder, fresh.c_str(), 0);
+  } else if (outcome == nullptr && !roster.workers.empty()) {
+    hold_back(record.size() + kLastWordsBytes);
   }
+}
+
+// Without its outcome, a job that died of a full disk would pass for lost.
+void JobRecord::hold_back(std::size_t bytes) {
+  constexpr const char* kName = ".reserve";
+  if (!reserve_) {
+    reserve_ = Fd(::openat(place_.get(), kName, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    ::unlinkat(place_.get(), kName, 0);
+  }
+  ::posix_fallocate(reserve_.get(), 0, static_cast<off_t>(bytes));
 }
 
 void JobRecord::warn_once(const std::string& problem) {

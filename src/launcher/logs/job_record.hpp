@@ -34,6 +34,8 @@ class JobRecord {
                     const Explanation& explanation);
   // Replaces job.json in one step. `outcome` is null until the job is over.
   void save(const Roster& roster, const Outcome* outcome);
+  // Frees the space that was held back for the last words, on a disk that may have filled up.
+  void make_room() { reserve_.close(); }
   // What `save` would write.
   std::string text(const Roster& roster, const Outcome* outcome) const;
 
@@ -43,6 +45,7 @@ class JobRecord {
   // Logs worker_`what`, or controller_`what`.
   void log_process_event(const Roster& roster, int rank, const std::string& what,
                          std::vector<Field> fields);
+  void hold_back(std::size_t bytes);
   void warn_once(const std::string& problem);
 
   Console& console_;
@@ -51,6 +54,8 @@ class JobRecord {
   const config::Plan& plan_;
   std::string started_at_;
   Fd events_;
+  Fd place_;  // the folder, wherever it is moved
+  Fd reserve_;
   std::unique_ptr<History> history_;
   bool warned_ = false;
 };

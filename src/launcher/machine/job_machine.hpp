@@ -33,7 +33,7 @@ class JobMachine {
   const std::vector<int>& members() const { return hosts_.members(); }
   Failure problem_of(int host) const { return hosts_[host].problem.value_or(Failure{}); }
   bool is_running() const { return phase_ == Phase::running; }
-  bool is_restarting() const { return phase_ < Phase::running && outcome_.attempt >= 0; }
+  bool is_restarting() const;
   bool is_stopping() const { return phase_ > Phase::running; }
   // The least time between the end of the latest attempt and the start of the next.
   Clock::duration backoff() const;
@@ -70,6 +70,7 @@ class JobMachine {
   void lose_host(int host, std::string reason);
   void close_link(int host);
   void warn_of_absence(int host);
+  bool calls_for_restart() const;
   ExitCode exit_code() const;
 
   Policy policy_;

@@ -81,9 +81,7 @@ void JobMachine::end_attempt() {
     if (suspect.failure.rank >= 0) suspect.symptom = witness_(suspect.failure.rank);
   }
   outcome_.failures = assign_blame(suspects_);
-  if (suspects_.empty() || cannot_go_on_ || outcome_.attempt >= policy_.max_restarts) {
-    return close_job();
-  }
+  if (!calls_for_restart()) return close_job();
   phase_ = Phase::gathering;
   start_not_before_ = now_ + backoff();
   const Clock::duration patience =
@@ -92,6 +90,15 @@ void JobMachine::end_attempt() {
     hosts_[host].awaited_until = start_not_before_ + patience;
   }
   actions_.push_back({Do::announce_restart});
+}
+
+bool JobMachine::calls_for_restart() const {
+  return !suspects_.empty() && !cannot_go_on_ && outcome_.attempt < policy_.max_restarts;
+}
+
+bool JobMachine::is_restarting() const {
+  if (phase_ == Phase::stopping) return calls_for_restart();
+  return phase_ < Phase::running && outcome_.attempt >= 0;
 }
 
 Clock::duration JobMachine::backoff() const {

@@ -5,13 +5,16 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "base/fd.hpp"
+#include "launcher/front_end/bar_rows.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
 
 constexpr std::int64_t kPieceBytes = 65536;
+constexpr std::int64_t kLongestBarBytes = 4 << 20;
 
 struct OpenLog {
   const std::string& path;
@@ -35,17 +38,19 @@ struct OpenLog {
 
 void GrowingFile::keep_last(int lines) {
   const OpenLog log{path_};
-  offset_ = log.size();
-  char after = '\0';  // the byte that follows; none at the end, where an ending starts no line
+  const std::int64_t size = offset_ = log.size();
+  std::int64_t line_end = size;
+  bool moves_up = false;  // this line does, as a nested bar's, and so undoes the newline before it
   while (offset_ > 0 && lines > 0) {
     const std::int64_t from = std::max<std::int64_t>(0, offset_ - kPieceBytes);
-    const std::string bytes = log.piece(from, offset_);
-    for (std::int64_t i = std::ssize(bytes) - 1; i >= 0; after = bytes[i--]) {
-      const bool ends_line = bytes[i] == '\n' ? after != '\r' : bytes[i] == '\r' && after != '\n';
-      if (!ends_line || after == '\0' || --lines > 0) continue;
-      // The '\r' stays, since it marks what follows as a bar.
-      offset_ = from + i + (bytes[i] == '\n' ? 1 : 0);
-      return;
+    const std::string bytes = log.piece(from, std::min(size, offset_ + std::ssize(kCursorUp)));
+    for (std::int64_t i = std::min(offset_ - from, std::ssize(bytes)) - 1; i >= 0; --i) {
+      offset_ = from + i;
+      if (bytes[i] == '\r' && line_end - offset_ > kLongestBarBytes) return;
+      if (bytes[i] == '\033') moves_up |= std::string_view(bytes).substr(i).starts_with(kCursorUp);
+      if (bytes[i] != '\n' || std::exchange(moves_up, false) || offset_ + 1 == size) continue;
+      line_end = offset_++;
+      if (--lines == 0) return;
     }
     offset_ = from;
   }

@@ -13,7 +13,8 @@ class GrowingFile {
  public:
   explicit GrowingFile(std::string path) : path_(std::move(path)) {}
 
-  // Skips all but the last `lines`. A bar's '\r' counts as the end of one.
+  // Skips all but the last `lines`. A bar is one line, however often it was drawn, but the search
+  // for what came before it gives up after a few megabytes.
   void keep_last(int lines);
   // Passes on, in pieces, what the file holds now and has not been read. Returns whether there was
   // any. Throws std::system_error.

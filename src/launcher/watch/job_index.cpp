@@ -1,12 +1,15 @@
 #include "launcher/watch/job_index.hpp"
 
 #include <algorithm>
+#include <condition_variable>
 #include <filesystem>
+#include <mutex>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "base/environment.hpp"
-#include "launcher/watch/visit.hpp"
+#include "base/text.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
@@ -14,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kJobsKept = 200;
+constexpr std::chrono::minutes kRenewalInterval{1};
 
 // Empty if the user has no home.
 fs::path index_folder() {
@@ -35,38 +39,54 @@ std::vector<fs::path> links_oldest_first(const fs::path& folder) {
   return links;
 }
 
-std::string id_of(const fs::path& link) {
-  const std::string name = link.filename();
-  return name.substr(name.find('-') + 1);
-}
-
 }  // namespace
-
-std::string add_to_index(const IndexEntry& job) {
-  const fs::path folder = index_folder();
-  if (folder.empty()) return "neither HOME nor XDG_STATE_HOME is set";
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (!error)
-    fs::create_symlink(job.folder, folder / fmt::format("{:020}-{}", now.count(), job.id), error);
-  if (error) return fmt::format("cannot write to {}: {}", folder.string(), error.message());
-
-  const std::vector<fs::path> links = links_oldest_first(folder);
-  for (std::size_t i = 0; i + kJobsKept < links.size(); ++i) {
-    if (Visit(id_of(links[i])).has_ended()) fs::remove(links[i], error);
-  }
-  return "";
-}
 
 std::vector<IndexEntry> read_index() {
   std::vector<IndexEntry> entries;
   for (const fs::path& link : links_oldest_first(index_folder())) {
+    const std::vector<std::string> name = split(link.filename().native(), '-');
+    const auto time = parse_number<WallTime::rep>(name.front());
     std::error_code gone;
     const fs::path folder = fs::read_symlink(link, gone);
-    if (!gone) entries.push_back({id_of(link), folder});
+    if (time && !gone)
+      entries.push_back({name.back(), folder, WallTime(WallTime::duration(*time))});
   }
   return entries;
+}
+
+Listing::Listing(IndexEntry job) : job_(std::move(job)), folder_(index_folder()) {
+  if (folder_.empty()) {
+    problem_ = "neither HOME nor XDG_STATE_HOME is set";
+  } else if (const std::error_code error = renew()) {
+    problem_ = fmt::format("cannot write to {}: {}", folder_.string(), error.message());
+  } else {
+    renewer_ = std::jthread([this](const std::stop_token& stop) { keep_renewing(stop); });
+  }
+}
+
+std::error_code Listing::renew() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const fs::path fresh = folder_ / fmt::format("{:020}-{}", now.count(), job_.id);
+  std::error_code error;
+  fs::rename(std::exchange(link_, fresh), fresh, error);
+  if (!error) return error;
+  fs::create_directories(folder_, error);
+  if (!error) fs::create_symlink(job_.folder, fresh, error);
+  return error;
+}
+
+void Listing::keep_renewing(const std::stop_token& stop) {
+  const std::vector<fs::path> links = links_oldest_first(folder_);
+  std::error_code ignored;
+  for (std::size_t i = 0; i + kJobsKept < links.size(); ++i) fs::remove(links[i], ignored);
+
+  std::mutex unshared;
+  std::unique_lock lock(unshared);
+  std::condition_variable_any pause;
+  do {
+    pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
+    renew();
+  } while (!stop.stop_requested());
 }
 
 }  // namespace platoon::launcher::watch

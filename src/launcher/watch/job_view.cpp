@@ -29,6 +29,11 @@ std::optional<int> number(const Json& object, const char* name) {
 
 Ending ending_of(const Json& json) { return {number(json, "exit_code"), text(json, "signal")}; }
 
+std::string cause_of(const Json& json) {
+  const Json& failures = member(json, "failures");
+  return failures.empty() ? "" : text(failures.front(), "message");
+}
+
 WorkerView worker_of(const Json& json, const std::string& host) {
   return {number(json, "rank"),
           host,
@@ -58,6 +63,7 @@ std::optional<JobView> view_of(std::string_view record, std::string folder) {
                .started_at = text(json, "started_at"),
                .ended_at = text(outcome, "ended_at"),
                .attempt = number(json, "attempt").value_or(0),
+               .shown_ranks = text(json, "show"),
                .input_rank = number(json, "stdin_rank"),
                .ending = ending_of(outcome)};
   for (const Json& host : member(json, "hosts")) {
@@ -69,9 +75,8 @@ std::optional<JobView> view_of(std::string_view record, std::string folder) {
   if (const Json& controller = member(json, "controller"); controller.is_object()) {
     view.workers.push_back(worker_of(controller, view.launcher_host));
   }
-  if (const Json& failures = member(outcome, "failures"); !failures.empty()) {
-    view.cause = text(failures.front(), "message");
-  }
+  for (const Json& attempt : member(json, "failed_attempts")) view.cause = cause_of(attempt);
+  if (const std::string cause = cause_of(outcome); !cause.empty()) view.cause = cause;
   return view;
 }
 

@@ -42,12 +42,14 @@ struct JobView {
   std::optional<int> launcher_pid;
   std::string started_at;
   std::string ended_at;
+  std::optional<std::chrono::system_clock::time_point> alive_at;  // as last known
   int attempt = 0;
+  std::string shown_ranks;
   std::optional<int> input_rank;
   std::vector<std::string> hosts;
   std::vector<WorkerView> workers;  // by rank, and then the controller
   Ending ending;
-  std::string cause;          // of its failure
+  std::string cause;          // of its latest failure
   bool is_elsewhere = false;  // its launcher is on another host, so nothing vouches for `state`
 
   bool is_over() const { return ending.is_known() || state == "lost"; }

@@ -18,13 +18,29 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration kGreetingPatience = 2s;
 // Beyond the window, and longer than the job process itself waits for its hosts.
-constexpr Clock::duration kReadingsPatience = 5s;
+constexpr Clock::duration kReadingsPatience = 7s;
 constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 constexpr std::size_t kShortestId = 4;
 
 std::optional<JobView> recorded_in(const std::string& folder) {
   if (folder.empty()) return std::nullopt;
   return view_of(read_file_or_empty(folder + "/" + kRecordFile, kMaxRecordBytes), folder);
+}
+
+IndexEntry indexed(const std::string& id) {
+  const std::vector<IndexEntry> index = read_index();
+  const auto found = std::ranges::find(index, id, &IndexEntry::id);
+  return found == index.end() ? IndexEntry{id} : *found;
+}
+
+// The latest that fits. One of another host yields to one that runs here, since hosts that share a
+// home often start jobs side by side.
+auto latest_of(std::vector<KnownJob>& jobs, const auto& fits) {
+  const auto latest = std::ranges::find_if(jobs, fits);
+  if (latest == jobs.end() || latest->view().launcher_host == this_host_name()) return latest;
+  const auto here =
+      std::ranges::find_if(jobs, [&](const KnownJob& job) { return job.is_here() && fits(job); });
+  return here == jobs.end() ? latest : here;
 }
 
 KnownJob job_in_folder(const std::string& path) {
@@ -36,7 +52,7 @@ KnownJob job_in_folder(const std::string& path) {
                     "PLATOON_LOGS/NAME/latest",
                     config::quote(path)));
   }
-  KnownJob job({view->id, view->folder});
+  KnownJob job({view->id, view->folder, indexed(view->id).alive_at});
   job.await_greeting(Clock::now() + kGreetingPatience);
   return job;
 }
@@ -56,7 +72,7 @@ KnownJob job_in_folder(const std::string& path) {
 }  // namespace
 
 KnownJob::KnownJob(const IndexEntry& entry)
-    : visit_(entry.id), view_{.id = entry.id, .folder = entry.folder} {}
+    : visit_(entry.id), view_{.id = entry.id, .folder = entry.folder, .alive_at = entry.alive_at} {}
 
 void KnownJob::await_greeting(Clock::time_point deadline) {
   if (listen(deadline) || !is_here()) return;
@@ -75,11 +91,25 @@ bool KnownJob::catch_up() {
 
 void KnownJob::read_record() {
   // Another job may have taken the place of a folder that was removed.
-  if (auto view = recorded_in(view_.folder); view && view->id == view_.id) view_ = std::move(*view);
+  if (auto view = recorded_in(view_.folder); view && view->id == view_.id) take(std::move(*view));
   if (view_.ending.is_known() || is_here()) return;
   view_.is_elsewhere =
       !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
+  if (view_.is_elsewhere && has_been_absent_for_long()) view_.is_elsewhere = false;
   if (!view_.is_elsewhere) view_.state = "lost";
+}
+
+// The folder may have been moved since the job process made it.
+void KnownJob::take(JobView view) {
+  if (!view_.folder.empty()) view.folder = view_.folder;
+  view.alive_at = view_.alive_at;
+  view_ = std::move(view);
+}
+
+bool KnownJob::has_been_absent_for_long() {
+  const WallTime limit = std::chrono::system_clock::now() - kLongestAbsence;
+  if (view_.alive_at && view_.alive_at < limit) view_.alive_at = indexed(view_.id).alive_at;
+  return view_.alive_at && view_.alive_at < limit;
 }
 
 std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
@@ -97,8 +127,9 @@ std::optional<News> KnownJob::listen(Clock::time_point deadline) {
   std::optional<News> news = visit_.next(deadline);
   if (const Snapshot* snapshot = news ? std::get_if<Snapshot>(&*news) : nullptr) {
     was_here_ = true;
+    view_.alive_at = std::chrono::system_clock::now();
     is_this_version_ = snapshot->version == kVersion;
-    view_ = view_of(snapshot->record, snapshot->folder).value_or(view_);
+    take(view_of(snapshot->record, snapshot->folder).value_or(view_));
     if (!snapshot->activity.empty()) view_.state = snapshot->activity;
   }
   // A job process saves its record before it goes, unless it is killed.
@@ -107,14 +138,20 @@ std::optional<News> KnownJob::listen(Clock::time_point deadline) {
 }
 
 std::vector<KnownJob> list_jobs() {
-  std::map<std::string, std::string> folders;
-  for (const std::string& id : listening_jobs()) folders[id];
-  for (const IndexEntry& entry : read_index()) folders[entry.id] = entry.folder;
+  std::map<std::string, IndexEntry> entries;
+  for (const std::string& id : listening_jobs()) entries[id] = {id};
+  for (const IndexEntry& entry : read_index()) entries[entry.id] = entry;
   std::vector<KnownJob> jobs;
-  jobs.reserve(folders.size());
-  for (const auto& [id, folder] : folders) jobs.emplace_back(IndexEntry{id, folder});
+  jobs.reserve(entries.size());
+  for (const auto& [id, entry] : entries) jobs.emplace_back(entry);
   const Clock::time_point deadline = Clock::now() + kGreetingPatience;
-  for (KnownJob& job : jobs) job.await_greeting(deadline);
+  for (KnownJob& job : jobs) {
+    job.await_greeting(deadline);
+    if (!job.view().folder.empty() || job.is_here()) continue;
+    // It has just ended, and renewed a link that had been forgotten.
+    job = KnownJob(indexed(job.view().id));
+    job.await_greeting(deadline);
+  }
   std::erase_if(jobs, [](const KnownJob& job) { return job.view().name.empty(); });
   std::ranges::sort(jobs, [](const KnownJob& one, const KnownJob& other) {
     return one.view().started_at > other.view().started_at;
@@ -128,8 +165,10 @@ KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
   const auto has_id = [&](const KnownJob& job) {
     return wanted.size() >= kShortestId && job.view().id.starts_with(wanted);
   };
-  auto found = std::ranges::find_if(jobs, is_named);
-  if (found == jobs.end() && (wanted.empty() || wanted == "latest")) found = jobs.begin();
+  auto found = latest_of(jobs, is_named);
+  if (found == jobs.end() && (wanted.empty() || wanted == "latest")) {
+    found = latest_of(jobs, [](const KnownJob&) { return true; });
+  }
   if (found == jobs.end()) {
     if (std::ranges::count_if(jobs, has_id) > 1) {
       throw config::Error(fmt::format("several ids start with {}; give more digits", wanted));

@@ -25,7 +25,7 @@ class KnownJob {
   // Brings `view` up to date without waiting. Returns whether the job has asked for input.
   bool catch_up();
 
-  void ask_to_stop() { visit_.send(AskStop{}); }
+  void ask_to_stop(bool skips_grace) { visit_.send(AskStop{skips_grace}); }
   bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
   void give_input(const std::string& bytes) { visit_.send(link::Input{bytes}); }
   // Blocks for the window. Nothing if the job process cannot tell.
@@ -35,6 +35,8 @@ class KnownJob {
 
  private:
   void read_record();
+  void take(JobView view);
+  bool has_been_absent_for_long();
 
   Visit visit_;
   JobView view_;

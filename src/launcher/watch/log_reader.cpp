@@ -4,13 +4,16 @@
 #include <limits>
 
 #include "base/text.hpp"
+#include "launcher/front_end/bar_rows.hpp"
 #include "launcher/logs/log_folder.hpp"
 
 namespace platoon::launcher::watch {
 
-LogReader::LogReader(const JobView& job, const config::Query& query, Printer& printer)
+LogReader::LogReader(const JobView& job, const config::Query& query, Selection selection,
+                     Printer& printer)
     : folder_(job.folder + "/"),
       query_(query),
+      selection_(std::move(selection)),
       input_rank_(job.input_rank),
       printer_(printer),
       events_(folder_ + kEventsFile),
@@ -50,7 +53,7 @@ void LogReader::open(std::vector<StartEvent> starts) {
       finish();
       attempt_ = start.attempt;
     }
-    if (start.rank ? !query_.ranks.contains(*start.rank) : !query_.ranks.is_all()) continue;
+    if (!selection_(start.rank)) continue;
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
       const auto id = static_cast<std::uint32_t>(streams_.size());
       printer_.show(OpenStream{id, fd, label_of(start.host, start.rank), start.host});
@@ -79,7 +82,7 @@ void LogReader::print_news() {
 void LogReader::print_streams() {
   for (Stream& stream : streams_) {
     const bool has_news = stream.file.read([&](std::string_view bytes) {
-      printer_.show(Output{stream.id, std::string(bytes)});
+      printer_.show(Output{stream.id, without_overdrawn_bars(bytes)});
     });
     if (!has_news && stream.may_prompt) printer_.show(ShowUnfinished{stream.id});
   }
@@ -89,11 +92,13 @@ void LogReader::finish() {
   for (const Stream& stream : std::exchange(streams_, {})) printer_.show(EndLine{stream.id});
 }
 
-void LogReader::print_report() {
-  if (has_printed_words_ || query_.attempt) return;
+void LogReader::print_report(const std::string& start) {
+  if (has_printed_words_) return;
+  const std::string mark = "\n" + std::string(kOwnWordsPrefix);
   const std::string words = "\n" + GrowingFile(folder_ + kWordsFile).read();
-  const std::size_t last = words.rfind("\n" + std::string(kOwnWordsPrefix));
-  if (last != std::string::npos) printer_.show(Say{words.substr(last + 1)});
+  const std::size_t last = words.rfind(mark + start);
+  if (last == std::string::npos) return;
+  printer_.show(Say{words.substr(last + 1, words.find(mark, last + 1) - last)});
 }
 
 std::chrono::milliseconds LogReader::interval() const {

@@ -15,14 +15,17 @@ namespace platoon::launcher::watch {
 // so it works from any host that has the folder, and the job never waits for it.
 class LogReader {
  public:
-  // Takes the ranks, the attempt and the tail from `query`. Throws std::system_error, as all do.
-  LogReader(const JobView& job, const config::Query& query, Printer& printer);
+  // Whether to print a rank's output. The controller has no rank.
+  using Selection = std::function<bool(std::optional<int> rank)>;
+
+  // Takes the attempt and the tail from `query`. Throws std::system_error, as all do.
+  LogReader(const JobView& job, const config::Query& query, Selection selection, Printer& printer);
 
   void print_news();
   // Ends unfinished lines.
   void finish();
-  // Prints the last that the launcher said, unless that has been printed.
-  void print_report();
+  // Prints the last that the launcher said which starts so, unless that has been printed.
+  void print_report(const std::string& start);
 
   // Whether a chosen attempt had been followed by another when `print_news` began.
   bool has_seen_end() const { return has_seen_end_; }
@@ -42,6 +45,7 @@ class LogReader {
 
   std::string folder_;
   config::Query query_;
+  Selection selection_;
   std::optional<int> input_rank_;
   Printer& printer_;
   GrowingFile events_;

@@ -14,7 +14,7 @@ struct Canvas {
   std::size_t lines = std::numeric_limits<std::size_t>::max();
 };
 
-// Every job that is not over, and the latest of the others. `jobs` has the latest first.
+// Every job that is not over, and the last to end of the others. `jobs` has the latest first.
 std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas);
 // Where the workers do not all fit, stragglers are the last to be left out.
 std::string as_table(const JobView& job, const Canvas& canvas);

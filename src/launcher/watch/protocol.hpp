@@ -51,7 +51,10 @@ using News = std::variant<Snapshot, Readings, WantInput>;
 
 // --- To the job
 
-struct AskStop {};
+struct AskStop {
+  bool skips_grace = false;
+  static auto fields(auto& self) { return std::tie(self.skips_grace); }
+};
 
 // Each link::Input is answered by WantInput once the job has room for another.
 using Request = std::variant<AskStop, link::Measure, link::Input>;

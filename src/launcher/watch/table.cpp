@@ -83,7 +83,8 @@ Row row_of(const WorkerView& worker) {
 }
 
 std::string describe_state(const JobView& job) {
-  if (job.state == "lost") return "is lost: its launcher was killed, or its machine went down";
+  if (job.state == "lost")
+    return "is lost: its launcher is gone and left no outcome, as when it is killed";
   if (job.is_over()) {
     return fmt::format("{}{} {} ago, after {}", job.state == "stopped" ? "was " : "", job.state,
                        since(job.ended_at), duration_of(job));
@@ -96,8 +97,15 @@ std::string describe_state(const JobView& job) {
 std::string heading_of(const JobView& job) {
   std::string text = describe_job(job);
   if (job.attempt > 0) text += fmt::format(", with {}", count_of(job.attempt, "restart"));
-  if (!job.cause.empty()) text += "\ncause: " + config::printable(split(job.cause, '\n').front());
+  if (!job.cause.empty()) {
+    text += job.state == "failed" ? "\ncause: " : "\nlast failure: ";
+    text += config::printable(split(job.cause, '\n').front());
+  }
   return text + fmt::format("\nlogs: {}\n", config::printable(job.folder));
+}
+
+std::string count_left_out(std::size_t rows) {
+  return rows == 0 ? "" : fmt::format("... and {} more\n", rows);
 }
 
 // A line for each reason.
@@ -127,20 +135,22 @@ std::string describe_job(const JobView& job) {
 
 std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
   std::vector<Row> rows{{"ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"}};
-  const auto unfinished =
-      static_cast<std::size_t>(std::ranges::count(jobs, false, &JobView::is_over));
-  std::size_t room =
-      std::min(kEndedJobsShown, canvas.lines - std::min(canvas.lines, unfinished + 1));
-  for (const JobView& job : jobs) {
-    if (job.is_over() && room == 0) continue;
-    if (job.is_over()) --room;
-    if (rows.size() < canvas.lines) rows.push_back(row_of(job));
-  }
-  return config::align(rows);
+  std::vector<const JobView*> shown;
+  shown.reserve(jobs.size());
+  for (const JobView& job : jobs) shown.push_back(&job);
+  std::ranges::stable_sort(shown, std::greater{}, [](const JobView* job) {
+    return std::pair(!job->is_over(), job->alive_at);
+  });
+  const std::size_t unfinished = std::ranges::count(jobs, false, &JobView::is_over);
+  const std::size_t room = std::max<std::size_t>(canvas.lines, 3) - 2;
+  shown.resize(std::min({shown.size(), unfinished + kEndedJobsShown, room}));
+  std::ranges::sort(shown);
+  for (const JobView* job : shown) rows.push_back(row_of(*job));
+  return config::align(rows) + count_left_out(jobs.size() - shown.size());
 }
 
 std::string as_table(const JobView& job, const Canvas& canvas) {
-  const std::string heading = heading_of(job);
+  std::string heading = heading_of(job);
   if (job.workers.empty()) return heading;
   const std::string stragglers = list_stragglers(job);
   const std::size_t used = std::ranges::count(heading + stragglers, '\n') + 2;
@@ -165,9 +175,7 @@ std::string as_table(const JobView& job, const Canvas& canvas) {
   for (std::size_t i = 0; i < shown.size() && canvas.has_colour; ++i) {
     if (!shown[i]->straggles.empty()) lines[i + 1] = coloured(lines[i + 1], kYellow);
   }
-  if (shown.size() < job.workers.size()) {
-    lines.back() = fmt::format("... and {} more\n", job.workers.size() - shown.size());
-  }
+  lines.back() = count_left_out(job.workers.size() - shown.size());
   return heading + "\n" + join(lines, "\n") + stragglers;
 }
 

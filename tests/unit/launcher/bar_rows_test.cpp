@@ -61,6 +61,11 @@ TEST_CASE("a long line comes out whole") {
   CHECK(played(line + "\n", 1000) == line + "\n||");
 }
 
+TEST_CASE("drawings that are covered are dropped") {
+  CHECK(without_overdrawn_bars("a\n0%\r1%\r2%\r3%\r\nb\r") == "a\n0%\r3%\r\nb\r");
+  CHECK(without_overdrawn_bars("\ra\n\rb\033[A\rc") == "\ra\n\rb\033[A\rc");
+}
+
 TEST_CASE("where the bytes are cut makes no difference, and no return gets through") {
   const char* const parts[] = {"a",      "bb",      " ",      "\n",      "\r",   "\b",
                                "\033[A", "\033[3A", "\033[K", "\033[1m", "\033", "é"};

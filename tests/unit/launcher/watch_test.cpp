@@ -45,15 +45,21 @@ TEST_CASE("a log is read once, as it appears and grows") {
   CHECK(file.read().empty());
 }
 
-TEST_CASE("a tail counts lines and redraws") {
+TEST_CASE("a tail counts a bar as one line") {
   CHECK(tail_of("a\nb\nc\n", 2) == "b\nc\n");
   CHECK(tail_of("a\nb\nc", 2) == "b\nc");
   CHECK(tail_of("a\r\nb\r\nc\r\n", 2) == "b\r\nc\r\n");
-  CHECK(tail_of("a\n\r1%\r2%\r3%", 1) == "\r3%");
+  CHECK(tail_of("a\nb\n\r1%\r2%", 2) == "b\n\r1%\r2%");
+  const std::string nested = "\router\n\rinner\033[A\router\n\rinner\033[A";
+  CHECK(tail_of("a\nb\n" + nested, 2) == "b\n" + nested);
   CHECK(tail_of("a\nb\n", 5) == "a\nb\n");
   CHECK(tail_of("a\nb\n", 0).empty());
   const std::string wide(200000, 'x');
   CHECK(tail_of("a\n" + wide + "\nb\n", 2) == wide + "\nb\n");
+  std::string endless_bar;
+  while (endless_bar.size() < 5 << 20) endless_bar += "\r" + wide;
+  const std::string tail = tail_of("a\n" + endless_bar, 2);
+  CHECK((tail.starts_with('\r') && tail.size() < endless_bar.size()));
 }
 
 JobView job_of(int workers, const std::string& folder = "/nowhere") {
