@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from support.hosts import run
+from support.launcher import Starter
 from support.terminal import TerminalJob
 
 CACHE = Path(__file__).parents[2] / ".cache/debian"
@@ -16,7 +17,7 @@ CHROOT = "/usr/sbin/chroot"
 USER, UID = "user", 4321
 
 
-class MinimalDebian:
+class MinimalDebian(Starter):
     # sshd enters only a folder that none but root can write to, all the way up.
     root = Path("/run/debian")
     # Has this path inside and outside, so that the outside's compiler can build for the inside.
@@ -65,9 +66,6 @@ class MinimalDebian:
 
     def start(self, *command):
         return self.launcher.start(*self._login(), *command, program=CHROOT)
-
-    def succeed(self, *command):
-        return self.launcher.succeed(*self._login(), *command, program=CHROOT)
 
     def on_terminal(self, *command):
         return TerminalJob(self.launcher, *self._login(), "TERM=vt100", *command, program=CHROOT)
