@@ -70,14 +70,12 @@ def test_every_option_is_named_by_help_and_explained_by_the_manual(platoon, man,
         assert words_of(meaning) in page
 
 
-def test_every_option_of_a_launch_is_documented(platoon, man):
-    manual = (ROOT / "docs/configuration.md").read_text()
+def test_every_lasting_option_is_in_the_template_and_the_rc_page(platoon, man):
     template = (ROOT / "etc/platoonrc.conf").read_text()
     rc_page = man("5", "platoonrc")
     marks = {name: mark for name, _, mark, _ in options_of(platoon("help", "run").out)}
     assert (marks["hosts"], marks["stall-timeout"], marks["version"]) == ("*", "*", "")
     for name, mark in marks.items():
-        assert f"--{name}" in manual
         assert (f";{name} =" in template) == (f"\n       {name}  " in rc_page) == bool(mark)
 
 

@@ -44,8 +44,7 @@ void Audience::process_started(int host, int rank) {
 void Audience::job_is_up() {
   if (!plan_.detach.value || has_detached_) return;
   detach_timer_.start(kTrialBeforeDetaching, [this] {
-    console_.inform(
-        "the job is detached; see to it with `platoon ps`, `logs`, `attach` and `stop`");
+    console_.inform("the job is detached; use `platoon ps`, `logs`, `attach` and `stop`");
     detach();
   });
 }

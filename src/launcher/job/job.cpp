@@ -270,8 +270,9 @@ class Job {
       case Action::Kind::warn_of_absence:
         record_.log_event("host_left_out", {{"host", hosts_[host].name},
                                             {"message", machine_.problem_of(host).message}});
-        return console_.say("warning: going on without " +
-                            describe(machine_.problem_of(host), roster_));
+        return console_.say(
+            "warning: going on without " +
+            join(split(describe(machine_.problem_of(host), roster_), '\n'), "\n  "));
     }
   }
 
