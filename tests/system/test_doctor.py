@@ -148,3 +148,14 @@ def test_a_clock_that_is_off(launcher, build_dir, hosts, tmp_path):
     result = launcher.run(*words, program=build_dir / "bin/platoon", env=env)
     assert "s ahead of the launcher's" in problems(result)["h1 clock"]
     assert 80_000 < json.loads(result.out)["hosts"][0]["clock_ahead_ms"] < 100_000
+
+
+def test_two_checks_of_one_host_leave_each_other_alone(launcher, build_dir, doctor):
+    os.mkfifo(launcher.folder / "gate")
+    slow = launcher.write("slow", f'#!/bin/sh\ncat {launcher.folder}/gate; exec python3 "$@"', True)
+    options = ["--cpu", "--json"]
+    first = launcher.start("doctor", *options, "--python", slow, program=build_dir / "bin/platoon")
+    with (launcher.folder / "gate").open("w"):
+        second = doctor(*options)
+    for result in first.finish(), second:
+        assert json.loads(result.out)["hosts"][0]["reached"], result.out

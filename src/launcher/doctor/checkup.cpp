@@ -103,7 +103,8 @@ class Checkup {
     host.step = connector_.progress.begin("checking", host.findings.name);
     link::Prepare request;
     try {
-      request = prepare(host.setup, hello, plan_, connector_.environment, "doctor");
+      // An id of its own, or agents that check one machine at once would take each other's seat.
+      request = prepare(host.setup, hello, plan_, connector_.environment, "doctor-" + random_id(8));
     } catch (const config::Error& error) {
       host.findings.problems.push_back(problem_from("gpus", error.what()));
       return settle(host, State::lost);

@@ -1,4 +1,4 @@
-#include "agent/usage_meter.hpp"
+#include "agent/workers/usage_meter.hpp"
 
 #include <algorithm>
 

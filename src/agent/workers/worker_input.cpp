@@ -1,4 +1,4 @@
-#include "agent/worker_input.hpp"
+#include "agent/workers/worker_input.hpp"
 
 #include <unistd.h>
 
