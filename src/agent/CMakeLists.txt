@@ -4,12 +4,12 @@ platoon_module(agent_gpus
   PUBLIC platoon_link)
 
 platoon_module(agent
-  SOURCES agent.cpp attempt.cpp seat.cpp usage_meter.cpp worker_input.cpp
+  SOURCES agent.cpp attempt.cpp seat.cpp
           mpi/detection.cpp mpi/elf.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_child.cpp
           processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/examination.cpp services/prober.cpp services/services.cpp
           workers/error_files.cpp workers/host_gauges.cpp workers/preflight.cpp
-          workers/worker_service.cpp
+          workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
   PUBLIC platoon_agent_gpus)
 
 add_executable(platoon-agent main.cpp)

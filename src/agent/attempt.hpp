@@ -8,10 +8,10 @@
 #include <string>
 
 #include "agent/mpi/mpi_service.hpp"
-#include "agent/usage_meter.hpp"
-#include "agent/worker_input.hpp"
 #include "agent/workers/error_files.hpp"
 #include "agent/workers/host_gauges.hpp"
+#include "agent/workers/usage_meter.hpp"
+#include "agent/workers/worker_input.hpp"
 #include "agent/workers/worker_service.hpp"
 #include "base/children.hpp"
 #include "link/messages.hpp"

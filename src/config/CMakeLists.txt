@@ -11,11 +11,12 @@ endif()
 
 platoon_module(config
   SOURCES command.cpp command_line.cpp describe_json.cpp describe_table.cpp device_list.cpp
-          files.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp words.cpp
+          files.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp unknown_option.cpp
+          words.cpp
           hosts/host_list.cpp hosts/hostfile.cpp rc/ini.cpp rc/rc_files.cpp
           planning/device_assignment.cpp planning/host_choice.cpp planning/layers.cpp
           planning/load.cpp planning/variables.cpp
-          help/bench_options.cpp help/pages.cpp help/screens.cpp help/suggestions.cpp
+          help/bench_options.cpp help/pages.cpp help/screens.cpp help/unknown_command.cpp
           schedulers/allocation.cpp schedulers/kubeflow.cpp schedulers/lsf.cpp schedulers/pbs.cpp
           schedulers/slurm.cpp
   PUBLIC platoon_base

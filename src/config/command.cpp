@@ -7,9 +7,9 @@
 #include "base/text.hpp"
 #include "config/device_list.hpp"
 #include "config/error.hpp"
-#include "config/help/suggestions.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
+#include "config/unknown_option.hpp"
 
 namespace platoon::config {
 namespace {

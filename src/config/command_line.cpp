@@ -8,8 +8,8 @@
 
 #include "base/text.hpp"
 #include "config/error.hpp"
-#include "config/help/suggestions.hpp"
 #include "config/messages.hpp"
+#include "config/unknown_option.hpp"
 
 namespace platoon::config {
 namespace {

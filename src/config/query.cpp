@@ -4,8 +4,8 @@
 
 #include "config/command_line.hpp"
 #include "config/error.hpp"
-#include "config/help/suggestions.hpp"
 #include "config/messages.hpp"
+#include "config/unknown_option.hpp"
 
 namespace platoon::config {
 namespace {

@@ -6,14 +6,14 @@ import os
 import signal
 from pathlib import Path
 
-from support.launcher import wait_until_gone
+from support.launcher import Starter, wait_until_gone
 from support.terminal import TerminalJob
 
 # Each worker is a shell that does what `LongJobs.tell` says.
 PUPPETS = ["--", "sh", "-c", 'exec sh <>"orders$RANK"']
 
 
-class LongJobs:
+class LongJobs(Starter):
     def __init__(self, launcher):
         self.launcher = launcher
         self.program = launcher.program.with_name("platoon")
@@ -30,14 +30,6 @@ class LongJobs:
     def start(self, *arguments, **options):
         """These run in another folder than the job's."""
         return self.launcher.start(*arguments, program=self.program, **({"cwd": "/"} | options))
-
-    def run(self, *arguments, **options):
-        return self.start(*arguments, **options).finish()
-
-    def succeed(self, *arguments, **options):
-        result = self.run(*arguments, **options)
-        assert result.code == 0, result.err
-        return result
 
     def on_terminal(self, *arguments, **options):
         return TerminalJob(self.launcher, *arguments, program=self.program, **options)

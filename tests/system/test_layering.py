@@ -25,11 +25,11 @@ MAY_INCLUDE = {
 }
 
 # The layers within a folder, lowest first. Each may include those before it. "." stands for the
-# files beside the folders, and folders that are joined by "+" share a layer.
+# files beside the folders.
 LAYERS = {
     "agent": "processes gpus mpi services workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
-    "config": ".+help rc hosts schedulers planning",
+    "config": ". help rc hosts schedulers planning",
     "launcher": "devices network . machine report front_end console logs connect frameworks start "
     "doctor watch job commands",
 }
@@ -72,11 +72,8 @@ def test_includes_between_folders_point_one_way():
 
 @pytest.mark.parametrize("folder", LAYERS)
 def test_includes_within_a_folder_point_one_way(folder):
-    layers = enumerate(LAYERS[folder].split())
-    heights = {name: height for height, names in layers for name in names.split("+")}
-
     def height(path):
-        return heights[path.parts[0] if len(path.parts) > 1 else "."]
+        return LAYERS[folder].split().index(path.parts[0] if len(path.parts) > 1 else ".")
 
     for path, header in includes(ROOT / "src" / folder):
         if header.startswith(f"{folder}/"):

@@ -2,7 +2,7 @@
 
 #include "base/fd.hpp"
 #include "config/help/screens.hpp"
-#include "config/help/suggestions.hpp"
+#include "config/help/unknown_command.hpp"
 #include "launcher/commands/bench.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"

@@ -3,8 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <cerrno>
-
+#include "base/fd.hpp"
 #include "launcher/front_end/terminal.hpp"
 
 namespace platoon::launcher {
@@ -22,7 +21,7 @@ InputReader::Wakening InputReader::wait(int socket, int timeout_ms) {
   if (watched[1].revents == 0 || !is_in_foreground(STDIN_FILENO)) return wakening;
   char buffer[32768];
   const ssize_t count = ::read(STDIN_FILENO, buffer, sizeof buffer);
-  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return wakening;
+  if (count < 0 && may_retry()) return wakening;
   is_wanted_ = false;
   wakening.input.emplace(buffer, count < 0 ? 0 : count);
   return wakening;

@@ -9,8 +9,8 @@
 #include <ctime>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
+#include "config/json.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/logs/log_folder.hpp"
 #include "launcher/logs/output_log.hpp"
@@ -18,7 +18,9 @@
 namespace platoon::launcher {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using config::Json;
+using config::text_or_null;
+using config::to_text;
 
 constexpr int kFormatVersion = 1;
 // For an outcome and its report.
@@ -33,13 +35,6 @@ std::string utc_now() {
   std::strftime(text, sizeof text, "%FT%T", &parts);
   return fmt::format("{}.{:06}Z", text, now.tv_nsec / 1000);
 }
-
-// Arguments and paths need not be UTF-8, but JSON must be.
-std::string to_text(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json describe_gpu(const link::Gpu& gpu) {
   Json json;

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <ctime>
 
-#include <nlohmann/json.hpp>
+#include "config/json.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using config::Json;
 
 // Null where it is missing.
 const Json& member(const Json& object, const char* name) {

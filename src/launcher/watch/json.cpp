@@ -1,40 +1,36 @@
 // The half of presentation.hpp that is for scripts. They rely on it, so fields are only added.
 
-#include <cmath>
+#include "config/json.hpp"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
 #include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using config::Json;
+using config::text_or_null;
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 Json or_null(std::optional<int> number) { return number ? Json(*number) : Json(); }
 Json unless_negative(std::int64_t number) { return number < 0 ? Json() : Json(number); }
-
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 Json summary_of(const JobView& job) {
   Json json;
   json["id"] = job.id;
   json["name"] = job.name;
   json["state"] = job.state;
-  json["launcher_host"] = or_null(job.launcher_host);
+  json["launcher_host"] = text_or_null(job.launcher_host);
   json["launcher_pid"] = or_null(job.launcher_pid);
-  json["started_at"] = or_null(job.started_at);
-  json["ended_at"] = or_null(job.ended_at);
+  json["started_at"] = text_or_null(job.started_at);
+  json["ended_at"] = text_or_null(job.ended_at);
   json["exit_code"] = or_null(job.ending.exit_code);
-  json["signal"] = or_null(job.ending.signal);
-  json["cause"] = or_null(job.cause);
+  json["signal"] = text_or_null(job.ending.signal);
+  json["cause"] = text_or_null(job.cause);
   json["attempt"] = job.attempt;
   json["hosts"] = job.hosts;
   json["world_size"] = job.world_size();
-  json["logs"] = or_null(job.folder);
+  json["logs"] = text_or_null(job.folder);
   return json;
 }
 
@@ -48,7 +44,7 @@ Json describe(const WorkerView& worker) {
   json["pid"] = or_null(worker.pid);
   json["state"] = worker.state;
   json["exit_code"] = or_null(worker.ending.exit_code);
-  json["signal"] = or_null(worker.ending.signal);
+  json["signal"] = text_or_null(worker.ending.signal);
   json["cpu_percent"] = if_read(use.cpu_percent);
   json["memory_mib"] = if_read(use.resident_bytes >> 20);
   json["gpu_percent"] = unless_negative(gpu.busy_percent);
@@ -56,9 +52,9 @@ Json describe(const WorkerView& worker) {
   json["silent_seconds"] =
       worker.silence ? Json(std::round(worker.silence->count() * 10) / 10) : Json();
   json["collectives"] = if_read(use.collectives);
-  json["waits_in"] = or_null(use.operation);
+  json["waits_in"] = text_or_null(use.operation);
   json["wait_percent"] = if_read(use.operation_percent);
-  json["straggler"] = or_null(worker.straggles);
+  json["straggler"] = text_or_null(worker.straggles);
   return json;
 }
 
@@ -67,7 +63,7 @@ Json describe(const WorkerView& worker) {
 std::string as_json(const std::vector<JobView>& jobs, int indent) {
   Json json = Json::array();
   for (const JobView& job : jobs) json.push_back(summary_of(job));
-  return dump(json, indent);
+  return config::to_text(json, indent);
 }
 
 std::string as_json(const JobView& job, int indent) {
@@ -81,7 +77,7 @@ std::string as_json(const JobView& job, int indent) {
       json["controller"] = describe(worker);
     }
   }
-  return dump(json, indent);
+  return config::to_text(json, indent);
 }
 
 }  // namespace platoon::launcher::watch

@@ -16,8 +16,7 @@ Reception::Reception(EventLoop& loop, const std::string& job_id, Handlers handle
 
 void Reception::accept() {
   listener_.when_readable([this] {
-    Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (socket && sockets::peer_is_this_user(socket.get())) admit(std::move(socket));
+    if (Fd socket = sockets::accept_this_user(listener_.get())) admit(std::move(socket));
     accept();
   });
 }

@@ -52,7 +52,7 @@ std::optional<News> Visit::next(Clock::time_point deadline) {
     char buffer[65536];
     const ssize_t count = ::read(socket_.get(), buffer, sizeof buffer);
     if (count > 0) frames_.append({buffer, static_cast<std::size_t>(count)});
-    has_ended_ = count == 0 || (count < 0 && errno != EAGAIN);
+    has_ended_ = count == 0 || (count < 0 && !may_retry());
   }
   return std::nullopt;
 }

@@ -8,6 +8,9 @@
 
 namespace platoon::config {
 
+// Without the dashes before it, and with - for _.
+std::string bare_name(std::string_view flag);
+
 // Whether `typed`, with its dashes, is another program's option for something that `known` covers.
 bool is_foreign_option(std::string_view typed, std::span<const Option> known);
 
@@ -15,9 +18,5 @@ bool is_foreign_option(std::string_view typed, std::span<const Option> known);
 // else `advice`.
 [[noreturn]] void reject_option(std::string_view typed, std::span<const Option> known,
                                 std::string_view advice);
-
-// Throws the Error for a first argument of `platoon` that is not a command. Looks for experiments
-// in the working folder.
-[[noreturn]] void reject_command(const std::string& typed);
 
 }  // namespace platoon::config
