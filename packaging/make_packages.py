@@ -17,6 +17,7 @@ from staging import ROOT, Build, run
 def add_manual(prefix: Path) -> None:
     folder = prefix / "share/doc/platoon"
     shutil.copytree(ROOT / "docs", folder / "docs", copy_function=shutil.copyfile)
+    (folder / "docs").chmod(0o755)  # whatever the checkout's is
     shutil.copyfile(ROOT / "README.md", folder / "README.md")
 
 

@@ -34,7 +34,8 @@ concept TemporaryOwner =
   std::size(array);
 };
 
-// A Buffer or ConstBuffer for an operation that outlives its call.
+// A Buffer or ConstBuffer for an operation that outlives its call. Exported functions take it, so
+// its name and layout stay, for programs that are already built.
 template <class View>
 struct Lasting : View {
   using View::View;

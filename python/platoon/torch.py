@@ -84,7 +84,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         if size > worker.global_size:
             raise PlatoonError(
                 f"PyTorch asks for a group of {size}, but Platoon's job has {worker.global_size}; "
-                "start the script with platoon-launcher"
+                "start the script with `platoon run`"
             )
         store.set(f"platoon/{rank}", str(worker.global_rank))
         members = [int(store.get(f"platoon/{member}")) for member in range(size)]

@@ -11,7 +11,7 @@
 int main() {
   using namespace platoon;
   if (::isatty(STDIN_FILENO) != 0) {
-    std::fputs("platoon-agent is started by platoon-launcher, not by hand.\n", stderr);
+    std::fputs("platoon-agent is started by `platoon run`, not by hand.\n", stderr);
     return 2;
   }
   std::signal(SIGPIPE, SIG_IGN);

@@ -17,7 +17,7 @@ constexpr std::chrono::milliseconds kRetryInterval{20};
 Seat::Seat(EventLoop& loop, const std::string& job_id, int host, Clock::duration patience,
            Handlers handlers)
     : loop_(loop),
-      name_("platoon-job-" + job_id + "-" + std::to_string(host)),
+      name_("platoon-seat-" + job_id + "-" + std::to_string(host)),
       deadline_(Clock::now() + patience),
       handlers_(std::move(handlers)),
       timer_(loop) {

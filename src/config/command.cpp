@@ -61,8 +61,8 @@ void check_experiment(const std::string& name) {
   if (is_named_like_a_program(name)) {
     throw Error(fmt::format(
         "{} is not the name of an experiment in this folder; to run a program, put -- before it: "
-        "platoon-launcher [options] -- {}{} ...",
-        quote(name), name.ends_with(".py") ? "python " : "", printable(name)));
+        "platoon run [options] -- {}{} ...",
+        quote(name), name.ends_with(".py") ? "python3 " : "", printable(name)));
   }
   if (!is_job_name(name)) throw Error(fmt::format("{} cannot name an experiment", quote(name)));
 }
@@ -70,7 +70,7 @@ void check_experiment(const std::string& name) {
 [[noreturn]] void reject_extra_operands(const std::vector<std::string>& operands) {
   const std::vector<std::string> extra(operands.begin() + 1, operands.end());
   if (parse_device(extra.front())) {
-    throw Error(fmt::format("devices follow -D: platoon-launcher {} -D {}", operands.front(),
+    throw Error(fmt::format("devices follow -D: platoon run {} -D {}", operands.front(),
                             printable(join(extra, " "))));
   }
   throw Error(fmt::format(
@@ -109,6 +109,11 @@ Command read_command(const CommandLine& line, bool may_be_empty) {
           quote(line.operands.front())));
     }
     if (words.empty() || words.front().empty()) throw Error("-- needs a program after it");
+    if (const std::size_t mark = words.front().find_first_of("=/");
+        mark != std::string::npos && words.front()[mark] == '=') {
+      throw Error(fmt::format("{} is not a program; give variables before --, as -e NAME=VALUE",
+                              quote(words.front().substr(0, mark + 1) + "...")));
+    }
     command.program = words.front();
     command.arguments.assign(words.begin() + 1, words.end());
   } else if (!line.operands.empty()) {

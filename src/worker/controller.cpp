@@ -41,7 +41,7 @@ Controller::Controller() {
     if (worker::Membership::is_offered(environment)) state_ = std::make_unique<State>(environment);
     if (!state_ || state_->member.ticket.host != controller::kUserController) {
       throw Error(
-          "platoon-launcher must start it; name it EXPERIMENT_controller or "
+          "`platoon run` must start it; name it EXPERIMENT_controller or "
           "EXPERIMENT_controller.py, or give it with --controller");
     }
   });

@@ -10,7 +10,7 @@ controller::Response Session::call(controller::RequestBody body, const controlle
   controller::Client* client = job().client();
   if (client == nullptr) {
     throw Error(
-        "a program that was started by hand has no controller; run it with platoon-launcher");
+        "a program that was started by hand has no controller; start it with `platoon run`");
   }
   controller::Response response =
       client->call(std::move(body), payload, {deadline, interrupt_check_, std::move(on_unwanted)});

@@ -4,9 +4,10 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
-from support.launcher import Starter, wait_until_gone
+from support.launcher import PATIENCE, Starter, wait_until_gone
 from support.terminal import TerminalJob
 
 # Each worker is a shell that does what `LongJobs.tell` says.
@@ -25,7 +26,15 @@ class LongJobs(Starter):
         return self.launcher.succeed("--cpu", "--detach", *options, *command).out.strip()
 
     def tell(self, rank, order):
-        (self.launcher.folder / f"orders{rank}").write_text(order + "\n")
+        # In a process of its own, since opening the pipe blocks until the worker has.
+        pipe = self.launcher.folder / f"orders{rank}"
+        subprocess.run(
+            ["tee", pipe],
+            input=f"{order}\n".encode(),
+            stdout=subprocess.DEVNULL,
+            timeout=PATIENCE,
+            check=True,
+        )
 
     def start(self, *arguments, **options):
         """These run in another folder than the job's."""

@@ -1,5 +1,6 @@
 """The launcher on a real pseudo-terminal."""
 
+import codecs
 import fcntl
 import os
 import select
@@ -18,6 +19,7 @@ class TerminalJob:
         termios.tcsetwinsize(line, size)
         self._display = pyte.Screen(lines=size[0], columns=size[1])
         self._emulator = pyte.ByteStream(self._display)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self.screen = ""
         self._seen = 0
         self.process = launcher.start(
@@ -34,7 +36,7 @@ class TerminalJob:
             chunk = os.read(self.keyboard, 65536)
         except OSError:
             return False
-        self.screen += os.fsdecode(chunk)
+        self.screen += self._decoder.decode(chunk)
         self._emulator.feed(chunk)
         return True
 

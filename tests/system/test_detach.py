@@ -160,7 +160,7 @@ def test_attach_tells_of_a_launcher_that_is_killed(jobs):
     wait_until_gone(pids_of(job))
 
 
-def test_stop_gives_the_grace_and_returns_when_nothing_is_left(launcher, jobs, cluster):
+def test_stop_gives_the_grace_until_told_now_and_leaves_nothing(launcher, jobs, cluster):
     cluster.add("h1")
     script = """if True:
         import os, signal, sys
@@ -171,10 +171,17 @@ def test_stop_gives_the_grace_and_returns_when_nothing_is_left(launcher, jobs, c
         print("ready")
         signal.pause()
     """
-    job = jobs.ps(jobs.detach("-H", "h1:2", "--grace", "2", command=python(script)))
+    job = jobs.ps(jobs.detach("-H", "h1:2", "--grace", "100000", command=python(script)))
     attached = jobs.start("attach")
     attached.wait_for("ready", 2)
-    jobs.succeed("stop")
+    patient = jobs.start("stop")
+    patient.wait_for("--now", stream="stderr")
+    jobs.wait_until(
+        "latest",
+        lambda seen: (seen["state"], seen["workers"][0]["state"]) == ("stopping", "exited"),
+    )
+    jobs.succeed("stop", "--now")
+    assert patient.finish().code == 0
     assert still_running(pids_of(job)) == []
     assert launcher.record()["state"] == "stopped"
     assert [worker["signal"] for worker in jobs.ps("latest")["workers"]] == [None, "SIGKILL"]
@@ -183,22 +190,14 @@ def test_stop_gives_the_grace_and_returns_when_nothing_is_left(launcher, jobs, c
     assert "was stopped" in jobs.succeed("stop").err
 
 
-def test_stop_now_cuts_a_long_grace_short(jobs):
-    job = jobs.detach("--grace", "100000")
-    jobs.tell(0, "trap '' TERM; echo deaf")
-    jobs.start("attach").wait_for("deaf")
-    patient = jobs.start("stop")
-    jobs.wait_until(job, lambda seen: seen["state"] == "stopping")
-    jobs.succeed("stop", "--now")
-    assert patient.finish().code == 0
-    assert jobs.ps(job)["workers"][0]["signal"] == "SIGKILL"
-
-
-def test_stop_looks_past_an_ended_namesake_but_not_for_another_job(launcher, jobs):
+def test_a_name_looks_past_an_ended_namesake_but_stop_seeks_no_other_job(launcher, jobs):
     job = jobs.detach("--name", "train")
     launcher.run("--cpu", "--name", "train", "--", "false")
+    assert jobs.run("stop", "latest").code == 2
     refused = jobs.run("stop")
     assert (refused.code, job in refused.err, jobs.ps(job)["state"]) == (2, True, "running")
+    listed = jobs.succeed("ps", "train")
+    assert (job in listed.out, "passing over a later job" in listed.err) == (True, True)
     jobs.succeed("stop", "train")
     assert jobs.ps(job)["state"] == "stopped"
 
@@ -222,7 +221,7 @@ def test_stop_takes_the_job_that_is_named_and_mentions_its_namesakes(jobs):
 def test_a_job_can_be_stopped_once_its_logs_are_removed(launcher, jobs):
     job = jobs.ps(jobs.detach())
     shutil.rmtree(launcher.folder / "PLATOON_LOGS")
-    assert "have been removed" in jobs.run("logs").err
+    assert "moved or removed" in jobs.run("logs").err
     jobs.succeed("stop", job["id"])
     assert still_running(pids_of(job)) == []
 

@@ -118,7 +118,9 @@ def test_an_inherited_mask_keeps_its_order_and_its_bounds(launcher, hardware):
     assert Run(launcher, "-D", "cuda1", "-e", f"{MASK}=3,1").each(MASK) == ["1"]
     for outside in ("cuda2", gpus[0].uuid):
         assert f"within its {MASK}" in refusal(launcher, "-D", outside, **{MASK: "3,1"})
-    assert f"no GPU within its {MASK}; to run without one" in refusal(launcher, **{MASK: ""})
+    assert f"no GPU was found within its {MASK}; to run without one" in refusal(
+        launcher, **{MASK: ""}
+    )
 
 
 def test_numbers_that_only_cuda_can_read_are_passed_on_and_not_guessed(launcher, hardware):
@@ -299,7 +301,7 @@ def test_a_host_without_gpus_suggests_cpu(launcher, hardware, has_tools):
     hardware.give(t4(works=False, driver="vfio-pci"))
     for tool in [] if has_tools else launcher.tools.iterdir():
         tool.unlink()
-    assert "head: this host has no GPU; to run without one, add --cpu" in refusal(launcher)
+    assert "head: no GPU was found; to run without one, add --cpu" in refusal(launcher)
 
 
 @pytest.mark.parametrize(

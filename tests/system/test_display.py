@@ -120,7 +120,9 @@ def test_bars_wait_for_a_pipelines_next_program_to_print(jobs):
 
 def test_ctrl_z_takes_the_bars_off_the_screen_and_fg_brings_them_back(launcher, jobs):
     launcher.write("bar.py", BAR)
-    launcher.write("go", f"exec {launcher.program} {' '.join(BARE)} -n 2 -- python3 bar.py")
+    launcher.write(
+        "go", f"stty noflsh; exec {launcher.program} {' '.join(BARE)} -n 2 -- python3 bar.py"
+    )
     shell = TerminalJob(launcher, "--norc", program="/bin/bash", env={"PS1": "$ "})
     shell.type("sh go\n")
     for step in range(2):

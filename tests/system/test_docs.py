@@ -299,7 +299,7 @@ def test_the_table_of_options_is_that_of_the_help(shell):
     assert explained and documented == explained
 
 
-@pytest.mark.parametrize("command", ["ps", "logs", "attach"])
+@pytest.mark.parametrize("command", ["ps", "logs", "attach", "stop"])
 def test_the_options_for_long_jobs_are_documented(shell, command):
     options = re.findall(r"(?m)^  (?:-., |    )(--[a-z-]+)", shell(f"platoon help {command}").out)
     documented = re.findall(r"--[a-z-]+", (ROOT / "docs/long-jobs.md").read_text())

@@ -45,7 +45,7 @@ def test_help_fits_a_screen_and_starts_with_examples(platoon, command, flag):
     lines = result.out.splitlines()
     assert (result.code, result.err) == (0, "")
     assert lines[0] == "Examples:"
-    assert lines[1].startswith("  platoon-launcher " if command == ["run"] else "  platoon ")
+    assert lines[1].startswith("  platoon ")
     assert len(lines) < 24  # with room for the prompt
     assert max(map(len, lines)) <= 80
 
@@ -136,7 +136,7 @@ def test_the_example_of_an_rc_file_is_accepted(launcher, platoon):
         ("-H a -- x", "`platoon run -H ...`?"),
         ("--env=KEY=hunter2 -- x", "`platoon run --env ...`?"),
         ("-- x", "`platoon run -- ...`?"),
-        ("train.py", "`platoon run -- python train.py ...`?"),
+        ("train.py", "`platoon run -- python3 train.py ...`?"),
         ("python3 train.py", "`platoon run -- python3 ...`?"),
         ("./train", "`platoon run -- ./train ...`?"),
         ("lstm -D cuda0", "`platoon run lstm ...`?"),
@@ -144,7 +144,7 @@ def test_the_example_of_an_rc_file_is_accepted(launcher, platoon):
         ("frobnicate", "the commands are " + ", ".join(COMMANDS)),
         ("platoonrc", "the commands are"),
         ("''", "the commands are"),
-        ("'\x1b[2J\n.py'", "python \\x1b[2J\\x0a.py"),
+        ("'\x1b[2J\n.py'", "python3 \\x1b[2J\\x0a.py"),
         ("help stpo", "`platoon help stop`?"),
         ("help zzz", "there is on run, ps"),
         ("help ps logs", "one command at a time"),

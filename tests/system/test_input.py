@@ -111,14 +111,16 @@ def test_a_rank_that_the_job_lacks_starts_nothing(launcher):
 def test_a_prompt_stays_in_sight_while_other_ranks_print_and_draw(jobs):
     terminal = jobs.on_terminal("run", "-q", "--show=all", "--cpu", "-n2", "--stdin=0", *ASKING)
     terminal.wait_until(lambda rows: rows == ["[head:0] name?"])
+    terminal.type("a")
+    terminal.wait_until(lambda rows: rows == ["[head:0] name? a"])
     jobs.tell(1, r"echo noise; printf '\r50%%'")
-    terminal.wait_until(lambda rows: rows == ["[head:1] noise", "[head:0] name?"])
-    terminal.type("ada\n")
+    terminal.wait_until(lambda rows: rows[1:] == ["[head:1] noise", "[head:0] name?"])
+    terminal.type("da\n")
     terminal.wait_for("hello")
     jobs.tell(1, "exit")
     assert terminal.finish() == 0
-    assert terminal.rows[:2] == ["[head:1] noise", "[head:0] name? ada"]
-    assert sorted(terminal.rows[2:]) == ["[head:0] hello ada", "[head:1] 50%"]
+    assert terminal.rows[:3] == ["[head:0] name? a", "[head:1] noise", "[head:0] name? da"]
+    assert sorted(terminal.rows[3:]) == ["[head:0] hello ada", "[head:1] 50%"]
 
 
 def test_input_that_a_detached_job_will_not_read_gets_a_warning(launcher, jobs):

@@ -36,7 +36,7 @@ def detach_on_login_host(launcher, cluster, *command):
 def test_it_lists_running_and_ended_jobs_from_any_folder_the_latest_first(launcher, jobs):
     assert jobs.ps() == []
     launcher.succeed("--cpu", "--name", "good", "--", "true")
-    launcher.run("--cpu", "--name", "bad", "--", "false")
+    launcher.run("--cpu", "--name", "bad", *python("1 / 0"))
     kill_launcher(jobs.ps(jobs.detach("--name", "killed")))
     running = jobs.detach("--name", "long", "-n", "2")
 
@@ -51,7 +51,26 @@ def test_it_lists_running_and_ended_jobs_from_any_folder_the_latest_first(launch
     assert titles == ["ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"]
     assert first[:3] + first[-2:] == [running, "long", "running", "2", "head"]
     assert [row[2] for row in others] == ["lost", "failed", "succeeded"]
-    assert "rank 0 on head" in jobs.succeed("ps", "bad").out
+    cause, error = jobs.succeed("ps", "bad").out.splitlines()[1:3]
+    assert cause.startswith("cause: rank 0 on head")
+    assert error == "  | ZeroDivisionError: division by zero"
+
+
+def test_a_job_that_ended_with_its_terminal_says_so(jobs):
+    terminal = jobs.on_terminal("run", "--cpu", *PUPPETS)
+    jobs.tell(0, "echo ready")
+    terminal.wait_for("ready")
+    terminal.hang_up()
+    assert "its terminal closed" in jobs.succeed("ps", "latest").out
+
+
+def test_completion_offers_jobs_and_for_stop_only_those_that_run(launcher, jobs):
+    launcher.succeed("--cpu", "--name", "over", "--", "true")
+    job = jobs.detach("--name", "train")
+    for command, more in ("stop", []), ("logs", ["latest", "over"]):
+        offers = jobs.succeed("__complete", command, "").out.splitlines()[2:]
+        assert {offer.split("\t")[0] for offer in offers} == {job, "train", *more}
+    assert jobs.succeed("__complete", "logs", "./").out.startswith("folders")
 
 
 def test_a_long_job_is_not_crowded_out_by_short_ones(launcher, jobs):
@@ -84,6 +103,9 @@ def test_a_job_goes_by_name_id_or_folder(launcher, jobs):
         (["stop", "train", "other"], "takes one job"),
         (["ps", "/tmp"], "has no job.json"),
         (["ps", "--wach"], "did you mean --watch?"),
+        (["stop", "--force"], "did you mean --now?"),
+        (["run", "ps"], "did you mean `platoon ps`?"),
+        (["run", "-d", "--", "true"], "did you mean --detach"),
         (["logs", "--rank", "1"], "its last is 0"),
         (["logs", "--attempt", "1"], "its latest is 0"),
     ],
@@ -121,6 +143,7 @@ def test_a_job_of_another_login_host_is_not_taken_for_lost(launcher, jobs, clust
     refused = jobs.run("stop")
     assert (refused.code, "was started on login" in refused.err) == (3, True)
     attached = jobs.start("attach")
+    attached.wait_for("following", stream="stderr")
     jobs.tell(0, "echo far; exit")
     result = attached.finish()
     assert (result.code, result.lines_of(0)) == (0, ["far"])
@@ -197,13 +220,13 @@ def test_each_worker_has_its_place_state_and_use(jobs, cluster):
     )
     jobs.launcher.write("hog.py", hog)
     jobs.tell(0, "python3 hog.py")
+    jobs.start("attach").wait_for("held")
     jobs.tell(2, "exit 0")
     jobs.tell(3, "kill -STOP $$")
     seen = jobs.wait_until(
         job,
         lambda seen: (
             each(seen, "state") == ["running", "running", "exited", "suspended"]
-            and seen["workers"][0]["silent_seconds"] is not None
             and seen["workers"][0]["cpu_percent"] > 0
         ),
     )
@@ -212,14 +235,20 @@ def test_each_worker_has_its_place_state_and_use(jobs, cluster):
     busy, idle, ended, suspended = seen["workers"]
     assert idle["memory_mib"] < 20 < 200 < busy["memory_mib"] < 260
     assert (idle["cpu_percent"], idle["silent_seconds"], idle["gpu_percent"]) == (0, None, None)
+    assert busy["silent_seconds"] >= 0
     assert (ended["exit_code"], ended["cpu_percent"]) == (0, None)
     assert "holds it" in suspended["straggler"]
 
 
 def test_it_names_the_collective_and_the_rank_for_which_the_others_wait(jobs, python_jobs):
     python_jobs.succeed(STRAGGLING, hosts="h1:1,h2:2", options=["--detach"])
-    seen = jobs.wait_until("job", lambda seen: each(seen, "wait_percent") == [100, 0, 100])
-    assert each(seen, "waits_in") == ["all_reduce", None, "all_reduce"]
+    seen = jobs.wait_until(
+        "job",
+        lambda seen: (
+            each(seen, "waits_in") == ["all_reduce", None, "all_reduce"]
+            and each(seen, "wait_percent") == [100, 0, 100]
+        ),
+    )
     assert each(seen, "straggler") == [None, "the others wait for it", None]
 
     table = jobs.succeed("ps", "job").out
@@ -232,8 +261,8 @@ def test_it_names_the_collective_and_the_rank_for_which_the_others_wait(jobs, py
 def test_the_controller_has_a_row(jobs, python_jobs):
     serving = "sys.exit(platoon.Controller().serve())"
     python_jobs.succeed("signal.pause()", serving, options=["--detach"])
-    assert jobs.ps("job")["controller"]["state"] == "running"
-    assert jobs.succeed("ps", "job").out.splitlines()[-1].startswith("controller")
+    jobs.wait_until("job", lambda seen: seen["controller"]["state"] == "running")
+    assert "\ncontroller " in jobs.succeed("ps", "job").out
 
 
 def test_a_silent_host_is_shown_beside_the_others(jobs, cluster):

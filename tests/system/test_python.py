@@ -139,7 +139,7 @@ def test_a_script_started_by_hand_is_a_job_of_one(launcher, python_jobs):
         print(worker.global_size, worker.device, worker.group([0]).all_reduce(weights, "+"))
         with pytest.raises(platoon.util.PlatoonError, match="started by hand has no controller"):
             worker.send_req("next")
-        with pytest.raises(platoon.util.PlatoonError, match="platoon-launcher must start it"):
+        with pytest.raises(platoon.util.PlatoonError, match="`platoon run` must start it"):
             platoon.Controller()
     """
     assert launcher.succeed("-c", script, program=sys.executable).out == "1 cpu [4. 4.]\n"

@@ -247,7 +247,7 @@ def test_srun_around_the_launcher_runs_the_job_once(launcher, slurm):
     step = ["srun", launcher.program, "--cpu", "--", "hostname"]
     result = launcher.run("-N2", "-n2", *step, program="salloc")
     assert result.lines_of(0) + result.lines_of(1) == ["h1", "h2"], result.err
-    assert "run platoon-launcher once, without srun" in result.err
+    assert "run Platoon once, without srun" in result.err
 
 
 def test_doctor_checks_the_nodes(launcher, slurm):

@@ -165,3 +165,21 @@ def test_a_program_that_cannot_run_is_explained(launcher, text, executable, comm
     assert result.code == 2
     assert "no worker was started" in result.err
     assert advice in result.err
+
+
+def test_a_script_that_one_host_lacks_starts_nothing(launcher, cluster):
+    cluster.add("h1")[0].hide(launcher.folder)
+    launcher.write("train.py", "open('started', 'w')")
+    result = launcher.run("--cpu", "-H", "localhost,h1", "--", "python3", "-u", "train.py")
+    assert result.code == 3
+    assert f"h1: there is no train.py in {launcher.folder}; check its name" in result.err
+    assert not (launcher.folder / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("program", "advice"), [("python", "write python3"), ("echo $RANK", "sh -c")]
+)
+def test_a_program_that_is_nearly_right_gets_advice(launcher, program, advice):
+    (launcher.tools / "python3").symlink_to("/usr/bin/python3")
+    result = launcher.run("--cpu", "--", program, env={"PATH": str(launcher.tools)})
+    assert (result.code, advice in result.err) == (2, True)

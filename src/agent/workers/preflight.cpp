@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -69,6 +70,31 @@ std::string find_runnable(const std::string& typed, const link::Prepare& job,
   throw Missing(path + " is not executable; run chmod +x on it, or put its interpreter before it");
 }
 
+std::string advice_for(const link::Prepare& job, const std::string& folder) {
+  const std::string& name = job.command.program;
+  if (name == "python" && find_program("python3", value_of(job.environment, "PATH"), folder)) {
+    return "write python3, or activate your Python environment first";
+  }
+  if (name.find(' ') != std::string::npos) {
+    return "no shell reads it, so give its words apart, or put sh -c before it";
+  }
+  return "install it there, correct its path, or set PATH under [env HOST] in .platoonrc";
+}
+
+// Only a relative path: `python` may be a wrapper that enters a container, with other files.
+void check_python_script(const link::Command& command, const fs::path& folder) {
+  if (!fs::path(command.program).filename().native().starts_with("python")) return;
+  const auto script =
+      std::ranges::find_if(command.arguments, [](const auto& word) { return word != "-u"; });
+  if (script == command.arguments.end() || !script->ends_with(".py") || script->starts_with('-') ||
+      script->starts_with('/'))
+    return;
+  if (::access((folder / *script).c_str(), F_OK) != 0) {
+    throw Missing("there is no " + *script + " in " + folder.string() +
+                  "; check its name, or copy the folder there with --sync");
+  }
+}
+
 void find_experiment(const link::Prepare& job, SpawnRequest& worker) {
   const std::string executable = job.command.experiment + "_worker";
   const std::string script = executable + ".py";
@@ -97,8 +123,8 @@ Preflight check_folder_and_program(const link::Prepare& job) {
     worker.folder = worker.environment["PWD"] = find_folder(job);
     if (job.command.experiment.empty()) {
       worker.path =
-          find_runnable(job.command.program, job, worker.folder,
-                        "install it there, correct its path, or set PATH under [env HOST]");
+          find_runnable(job.command.program, job, worker.folder, advice_for(job, worker.folder));
+      check_python_script(job.command, worker.folder);
       worker.arguments = {expand_home(job.command.program, job.environment)};
     } else {
       find_experiment(job, worker);

@@ -9,8 +9,8 @@ namespace platoon::config {
 namespace {
 
 constexpr const char* kJobNote =
-    R"(JOB is a name (its latest job), an id or its first 4 or more digits, `latest`,
-or the path of a log folder.)";
+    R"(JOB is a name (its running or latest job), an id or its first 4 or more digits,
+`latest`, or the path of a log folder.)";
 
 constexpr const char* kExitStatus = R"(  0  Success
   1  A worker or the controller failed
@@ -23,20 +23,20 @@ Page run_page() {
   return {
       .name = "run",
       .summary = "start a job, with one worker for each GPU of each host",
-      .examples = R"(  platoon-launcher -- python train.py              on each GPU here
-  platoon-launcher -H a,b -n 4 -- python train.py  on 4 GPUs of each host
-  platoon-launcher lstm -D cuda0 cuda1             lstm_worker.py on 2 GPUs
+      .examples = R"(  platoon run -- python train.py              on each GPU here
+  platoon run -H a,b -n 4 -- python train.py  on 4 GPUs of each host
+  platoon-launcher lstm -D cuda0 cuda1        the same; runs lstm_worker.py
 )",
       .usage =
-          "platoon-launcher [options] -- PROGRAM [ARG...]\n"
-          "platoon-launcher EXPERIMENT [options]",
+          "platoon run [options] -- PROGRAM [ARG...]\n"
+          "platoon run EXPERIMENT [options]",
       .options = options(),
       .common_options = {"hosts", "devices", "per-host", "cpu", "env", "max-restarts", "detach",
                          "dry-run"},
       .sections = {
           {"Description",
            R"(Starts the workers, here or over SSH, and prints their output. If one fails,
-it stops the others and reports the cause. `platoon run` is the same command.
+it stops the others and reports the cause. It is also called platoon-launcher.
 
 All that follows -- reaches PROGRAM unchanged. EXPERIMENT names files in the
 working folder: the worker is the executable EXPERIMENT_worker, or else
@@ -130,7 +130,7 @@ Page job_page(std::string_view name, std::string_view summary, std::string_view 
 Page ps_page() {
   return job_page("ps", "list your jobs, or the workers of one",
                   R"(  platoon ps                 your running and recent jobs
-  platoon ps train           each worker of the latest job named train
+  platoon ps train           each worker of the job named train
   platoon ps latest --watch  the latest job's workers, kept up to date
 )",
                   "platoon ps [JOB] [options]",
@@ -145,7 +145,8 @@ Page logs_page() {
   platoon logs train --rank 0,4-7      only that of some ranks
 )",
                   "platoon logs [JOB] [options]",
-                  "Prints the saved output of a job, whether it is running or has ended.");
+                  R"(Prints the saved output of a job, whether it is running or has ended: rank by
+rank, and standard output before standard error.)");
 }
 
 Page attach_page() {
@@ -155,13 +156,14 @@ Page attach_page() {
 )",
                   "platoon attach [JOB] [options]",
                   R"(Prints a job's output as it comes, and exits with the job's exit code.
-Ctrl-C leaves the job running.)");
+Ctrl-C leaves the job running. The job's --show is the default for --rank, and
+what you type goes to the rank of its --stdin.)");
 }
 
 Page stop_page() {
   return job_page("stop", "stop a job, and wait until it has ended",
                   R"(  platoon stop        stop the latest job
-  platoon stop train  stop the running job named train
+  platoon stop train  stop the job named train
   platoon stop 3fa9   stop the job whose id starts with 3fa9
 )",
                   "platoon stop [JOB] [options]",

@@ -52,7 +52,7 @@ std::string command_meant(const std::string& typed, const std::vector<std::strin
     if (typed.ends_with(suffix)) return "run " + shown.substr(0, shown.size() - suffix.size());
     if (::access((typed + suffix).c_str(), F_OK) == 0) return fmt::format("run {} ...", shown);
   }
-  if (typed.ends_with(".py")) return fmt::format("run -- python {} ...", shown);
+  if (typed.ends_with(".py")) return fmt::format("run -- python3 {} ...", shown);
   if (is_named_like_a_program(typed)) return fmt::format("run -- {} ...", shown);
   return nearest(typed, commands);
 }

@@ -48,6 +48,7 @@ bool names_this_machine(const std::string& name, const std::string& host_name) {
 
 void check_name(const std::string& name, const Word& word) {
   if (name.starts_with('-')) reject(word, "is not a host: ssh would read it as an option");
+  if (name == "=") reject(word, "is not a host; an indented line goes on with the list above it");
   if (is_digits(name)) reject(word, "is a number, not a host; write a count of workers as name:4");
   if (!is_name(name, "._-") || name.starts_with('.')) {
     reject(word, fmt::format("is not a host; write [user@]name[:workers], with a name of letters, "

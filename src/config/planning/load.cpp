@@ -117,7 +117,7 @@ Request load(const Context& context, const Warn& warn) {
   fit_reserve(plan, layers, allocation.has_value());
   check_reserve(plan, warn);
   assign_devices(plan.hosts, layers, context, warn);
-  assign_variables(plan.hosts, layers, context);
+  assign_variables(plan.hosts, layers, context, warn);
   if (allocation) settle_ways_in(plan, *allocation, context, warn);
   return request;
 }

@@ -52,6 +52,17 @@ void add_section(const RcSection& section, std::string_view host_names, const Po
   }
 }
 
+void check_not_for_a_shell(const Definition& definition, const Warn& warn) {
+  for (const std::string& name : {definition.name, std::string("HOME")}) {
+    for (const std::string& reference : {"$" + name, "${" + name + "}"}) {
+      if (definition.value.text.find(reference) == std::string::npos) continue;
+      return warn(fmt::format(
+          "{}: {} in {} is not expanded; write the value in full, or export it before the launch",
+          definition.value.source, reference, definition.name));
+    }
+  }
+}
+
 Definition parse_flag(const Word& word, const Positions& hosts) {
   const std::size_t equals = word.text.find('=');
   const std::string name = word.text.substr(0, equals);
@@ -82,7 +93,8 @@ void check_size(const std::vector<Definition>& definitions) {
 
 }  // namespace
 
-void assign_variables(std::vector<Host>& hosts, Layers& layers, const Context& context) {
+void assign_variables(std::vector<Host>& hosts, Layers& layers, const Context& context,
+                      const Warn& warn) {
   Positions everyone(hosts.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   HostIndex index(hosts, context.host_name);
@@ -96,6 +108,7 @@ void assign_variables(std::vector<Host>& hosts, Layers& layers, const Context& c
     add_section(section, names, names.empty() ? everyone : named[header], layers.files(),
                 definitions);
   }
+  for (const Definition& definition : definitions) check_not_for_a_shell(definition, warn);
   std::sort(definitions.begin(), definitions.end(),
             [](const Definition& a, const Definition& b) { return a.rank < b.rank; });
   for (const Word& word : layers.find("env").words) {

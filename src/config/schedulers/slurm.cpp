@@ -84,7 +84,7 @@ std::optional<Allocation> slurm_allocation(const std::string& job, const Context
   if (const std::string task = variable(context, "SLURM_PROCID"); !task.empty() && task != "0") {
     allocation.objection = fmt::format(
         "this launcher is task {} of an srun, and each task would start the whole job; run "
-        "platoon-launcher once, without srun",
+        "Platoon once, without srun",
         task);
   }
   return allocation;

@@ -101,10 +101,11 @@ int exit_code_of(const watch::Ending& ending) {
 }  // namespace
 
 int logs_command(const config::Query& query) {
-  watch::KnownJob job = watch::find_job(query.job);
+  watch::KnownJob job = find_job(query);
   check_choice(job.view(), query);
   if (!has_logs(job.view())) {
-    say(fmt::format("the logs of {} have been removed", watch::title_of(job.view())));
+    say(fmt::format("the logs of {} were moved or removed; if moved, give their folder as the job",
+                    watch::title_of(job.view())));
     return kSystemFailed;
   }
   const bool has_printed = print_logs(job, query, /*attaches=*/false);
@@ -113,7 +114,7 @@ int logs_command(const config::Query& query) {
 }
 
 int attach_command(config::Query query) {
-  watch::KnownJob job = watch::find_job(query.job);
+  watch::KnownJob job = find_job(query);
   const watch::JobView& view = job.view();
   check_choice(view, query);
   query.follow = true;
@@ -124,7 +125,7 @@ int attach_command(config::Query query) {
                         ? fmt::format("input goes to rank {}, and ", view.input_rank.value_or(0))
                         : ""));
   }
-  if (!has_logs(view)) say("warning: its logs have been removed, so no output can be shown");
+  if (!has_logs(view)) say("warning: its logs were moved or removed, so no output can be shown");
   if (!print_logs(job, query, /*attaches=*/true)) return kSystemFailed;
   if (view.state != "failed" && view.state != "stopped") say(watch::describe_job(view));
   return exit_code_of(view.ending);

@@ -79,7 +79,7 @@ void show_one(Display& display, watch::KnownJob job) {
 
 int ps_command(const config::Query& query) {
   Display display(query);
-  query.job.empty() ? show_all(display) : show_one(display, watch::find_job(query.job));
+  query.job.empty() ? show_all(display) : show_one(display, find_job(query));
   return kSuccess;
 }
 

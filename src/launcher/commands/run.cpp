@@ -3,7 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/process.hpp"
 #include "config/describe.hpp"
+#include "config/error.hpp"
+#include "config/help/pages.hpp"
 #include "config/help/screens.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/frameworks/registry.hpp"
@@ -14,6 +17,17 @@
 
 namespace platoon::launcher {
 namespace {
+
+// `platoon-launcher ps` would start a job, which would fail and become the latest.
+void check_not_a_command(const config::Plan& plan) {
+  const std::string& name = plan.command.experiment;
+  const config::Page* page = config::find_page(name);
+  if (page != nullptr && page->is_command && plan.workdir.is_default() &&
+      form_of_program(name + "_worker") == ProgramForm::none) {
+    throw config::Error("there is no experiment " + name + " here; did you mean `platoon " + name +
+                        "`?");
+  }
+}
 
 void prepare_to_detach(const config::Plan& plan) {
   // Whoever reads from one of the caller's other descriptors would wait for the job's end.
@@ -38,6 +52,7 @@ int run(config::Request request) {
     case config::Request::Action::run:
       break;
   }
+  check_not_a_command(request.plan);
   check_user_controller(request.plan, current_environment());
   if (request.plan.detach.value) prepare_to_detach(request.plan);
   return run_behind_front_end(

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "config/messages.hpp"
@@ -12,16 +10,22 @@
 namespace platoon::launcher {
 namespace {
 
+constexpr std::chrono::seconds kQuickStop{2};
 constexpr std::chrono::seconds kLookAgain{60};
 
 void stop(watch::KnownJob& job, bool skips_grace) {
   const watch::JobView& view = job.view();
   if (view.state == "unresponsive") {
-    say(fmt::format("warning: the launcher of {} does not answer; see to process {} if this hangs",
+    say(fmt::format("warning: the launcher of {} does not answer; kill process {} if this hangs",
                     watch::title_of(view), view.launcher_pid.value_or(0)));
   }
   job.ask_to_stop(skips_grace);
   say("stopping " + watch::title_of(view));
+  const Clock::time_point soon = Clock::now() + kQuickStop;
+  while (job.listen(soon)) {
+  }
+  if (job.is_here() && !skips_grace)
+    say("waiting out the workers' grace; `platoon stop --now` kills them");
   while (job.is_here()) job.listen(Clock::now() + kLookAgain);
   if (view.state != "stopped") say(watch::describe_job(view));
 }
@@ -30,10 +34,6 @@ void stop(watch::KnownJob& job, bool skips_grace) {
 
 int stop_command(const config::Query& query) {
   std::vector<watch::KnownJob> others = watch::list_jobs();
-  // A name means the job that can be stopped, though a later namesake may have come and gone.
-  std::ranges::stable_partition(others, [&](const watch::KnownJob& job) {
-    return job.view().name == query.job && !job.view().is_over();
-  });
   watch::KnownJob job = watch::take_job(others, query.job);
   const watch::JobView& view = job.view();
   if (view.is_elsewhere) {
@@ -43,9 +43,10 @@ int stop_command(const config::Query& query) {
   }
   const bool was_over = view.is_over();
   was_over ? say(watch::describe_job(view)) : stop(job, query.now);
+  const bool means_latest = query.job.empty() || query.job == "latest";
   // The latest need not be the one that was meant.
   std::erase_if(others, [&](const watch::KnownJob& other) {
-    return other.view().is_over() || (!query.job.empty() && other.view().name != query.job);
+    return other.view().is_over() || (!means_latest && other.view().name != query.job);
   });
   for (const watch::KnownJob& other : others) say(watch::describe_job(other.view()));
   if (!was_over || others.empty()) return kSuccess;

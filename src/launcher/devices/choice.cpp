@@ -213,7 +213,7 @@ class Chooser {
     }
     const std::string within = masks.empty() ? "" : " within its " + join(masks, " and ");
     if (gpus.empty()) {
-      throw NoSuchDevice(fmt::format("{}{}this host has no GPU{}; to run without one, add --cpu",
+      throw NoSuchDevice(fmt::format("{}{}no GPU was found{}; to run without one, add --cpu",
                                      problem, problem.empty() ? "" : ": ", within));
     }
     const char* no_default = "no GPU is taken by default, so name one with -D or add --cpu";

@@ -16,7 +16,7 @@ constexpr std::size_t kMaxHeldBytes = std::size_t{16} << 20;
 constexpr std::size_t kLongestPrompt = 256;
 constexpr std::int64_t kPlatoonItself = -1;
 // The time in which a pipeline's next program, such as tee, is taken to print what it has read.
-constexpr std::chrono::milliseconds kPipeLag{100};
+constexpr std::chrono::milliseconds kPipeLag{20};
 // Red would look like an error.
 constexpr const char* kHostColours[] = {"36", "33", "35", "32", "34", "96", "93", "95", "92", "94"};
 
@@ -135,16 +135,11 @@ void Printer::print(int fd, std::string_view lines, std::int64_t writer) {
   write(fd, lines);
 }
 
+// The prompt is not erased, since only the screen shows what has been typed behind it.
 void Printer::make_way() {
-  const int fd = open_line_.fd;
-  const auto size = std::ssize(open_line_.prompt);
-  // A line that has wrapped cannot be erased.
-  if (size == 0 || displaced_.fd >= 0 || !is_screen(fd) ||
-      size >= std::min<int>(width_of(fd), kLongestPrompt)) {
-    return end_open_line();
-  }
-  write(fd, "\r\033[K");
-  displaced_ = std::exchange(open_line_, {});
+  const std::size_t size = open_line_.prompt.size();
+  if (size > 0 && size < kLongestPrompt && is_screen(open_line_.fd)) displaced_ = open_line_;
+  end_open_line();
 }
 
 void Printer::restore_prompt() {

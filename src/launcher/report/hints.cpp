@@ -84,8 +84,9 @@ std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_v
   }
 
   const bool shm_is_full = seen.shm_size > 0 && seen.shm_used >= seen.shm_size / 10 * 9;
-  const bool suggests_shm =
-      died_of(SIGBUS) || says("bus error") || says("/dev/shm") || says("shared memory (shm)");
+  const bool suggests_shm = died_of(SIGBUS) || says("bus error") ||
+                            (says("/dev/shm") && !says("no such file")) ||
+                            says("shared memory (shm)");
   if (seen.shm_size > 0 && (suggests_shm || (shm_is_full && says("no space left")))) {
     hints.push_back(
         fmt::format("/dev/shm on {} is {:.0f}% full ({} of {}){}", host,
@@ -100,10 +101,17 @@ std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_v
   // Nothing that it printed can explain SIGKILL.
   if (was_killed) return hints;
   if (const auto module = between(quoted, "No module named '", "'")) {
+    hints.push_back(
+        fmt::format("the workers' Python on {} lacks the module {}; {}, or start Platoon from "
+                    "the environment that has it",
+                    host, *module,
+                    module == "platoon" ? "run `pip install .` in Platoon's source folder"
+                                        : "install it there"));
+  }
+  if ((says("bdb.bdbquit") || says("eoferror: eof when reading a line")) &&
+      !roster.is_controller(rank)) {
     hints.push_back(fmt::format(
-        "the workers' Python on {} lacks the module {}; install it there, or start Platoon from "
-        "the environment that has it",
-        host, *module));
+        "its input had ended; a worker has none unless given yours, as by --stdin {}", rank));
   }
   if (const auto library = missing_library(quoted)) {
     hints.push_back(fmt::format(

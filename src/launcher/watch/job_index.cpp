@@ -4,7 +4,6 @@
 #include <condition_variable>
 #include <filesystem>
 #include <mutex>
-#include <utility>
 
 #include <fmt/core.h>
 
@@ -39,10 +38,9 @@ std::vector<fs::path> links_oldest_first(const fs::path& folder) {
   return links;
 }
 
-}  // namespace
-
-std::vector<IndexEntry> read_index() {
-  std::vector<IndexEntry> entries;
+// False if a link went meanwhile, as it does when it is renewed.
+bool read_links(std::vector<IndexEntry>& entries) {
+  bool is_whole = true;
   for (const fs::path& link : links_oldest_first(index_folder())) {
     const std::vector<std::string> name = split(link.filename().native(), '-');
     const auto time = parse_number<WallTime::rep>(name.front());
@@ -50,7 +48,16 @@ std::vector<IndexEntry> read_index() {
     const fs::path folder = fs::read_symlink(link, gone);
     if (time && !gone)
       entries.push_back({name.back(), folder, WallTime(WallTime::duration(*time))});
+    if (gone) is_whole = false;
   }
+  return is_whole;
+}
+
+}  // namespace
+
+std::vector<IndexEntry> read_index() {
+  std::vector<IndexEntry> entries;
+  if (!read_links(entries)) read_links(entries);
   return entries;
 }
 
@@ -68,10 +75,12 @@ std::error_code Listing::renew() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   const fs::path fresh = folder_ / fmt::format("{:020}-{}", now.count(), job_.id);
   std::error_code error;
-  fs::rename(std::exchange(link_, fresh), fresh, error);
-  if (!error) return error;
-  fs::create_directories(folder_, error);
-  if (!error) fs::create_symlink(job_.folder, fresh, error);
+  fs::rename(link_, fresh, error);
+  if (error) {
+    fs::create_directories(folder_, error);
+    if (!error) fs::create_symlink(job_.folder, fresh, error);
+  }
+  if (!error) link_ = fresh;
   return error;
 }
 

@@ -22,6 +22,7 @@ struct IndexEntry {
   std::optional<WallTime> alive_at;
 };
 
+// Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
 
 // Keeps a job's link fresh for as long as it lives. It also forgets the oldest jobs.
@@ -40,7 +41,7 @@ class Listing {
   std::filesystem::path folder_;
   std::filesystem::path link_;
   std::string problem_;
-  // A home on a dead NFS server must not hold up the job.
+  // A home on a dead NFS server must not hold up a job that is running.
   std::jthread renewer_;
 };
 

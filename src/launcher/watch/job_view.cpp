@@ -29,9 +29,12 @@ std::optional<int> number(const Json& object, const char* name) {
 
 Ending ending_of(const Json& json) { return {number(json, "exit_code"), text(json, "signal")}; }
 
-std::string cause_of(const Json& json) {
-  const Json& failures = member(json, "failures");
-  return failures.empty() ? "" : text(failures.front(), "message");
+void note_cause(JobView& view, const Json& failures) {
+  if (failures.empty()) return;
+  view.cause = text(failures.front(), "message");
+  const Json& lines = member(failures.front(), "last_lines");
+  view.last_line =
+      !lines.empty() && lines.back().is_string() ? lines.back().get<std::string>() : "";
 }
 
 WorkerView worker_of(const Json& json, const std::string& host) {
@@ -75,8 +78,10 @@ std::optional<JobView> view_of(std::string_view record, std::string folder) {
   if (const Json& controller = member(json, "controller"); controller.is_object()) {
     view.workers.push_back(worker_of(controller, view.launcher_host));
   }
-  for (const Json& attempt : member(json, "failed_attempts")) view.cause = cause_of(attempt);
-  if (const std::string cause = cause_of(outcome); !cause.empty()) view.cause = cause;
+  for (const Json& attempt : member(json, "failed_attempts")) {
+    note_cause(view, member(attempt, "failures"));
+  }
+  note_cause(view, member(outcome, "failures"));
   return view;
 }
 

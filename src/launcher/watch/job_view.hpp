@@ -50,6 +50,7 @@ struct JobView {
   std::vector<WorkerView> workers;  // by rank, and then the controller
   Ending ending;
   std::string cause;          // of its latest failure
+  std::string last_line;      // of that failure's error
   bool is_elsewhere = false;  // its launcher is on another host, so nothing vouches for `state`
 
   bool is_over() const { return ending.is_known() || state == "lost"; }

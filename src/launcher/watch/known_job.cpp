@@ -29,8 +29,8 @@ std::optional<JobView> recorded_in(const std::string& folder) {
 
 IndexEntry indexed(const std::string& id) {
   const std::vector<IndexEntry> index = read_index();
-  const auto found = std::ranges::find(index, id, &IndexEntry::id);
-  return found == index.end() ? IndexEntry{id} : *found;
+  const auto found = std::ranges::find(index.rbegin(), index.rend(), id, &IndexEntry::id);
+  return found == index.rend() ? IndexEntry{id} : *found;
 }
 
 // The latest that fits. One of another host yields to one that runs here, since hosts that share a
@@ -165,7 +165,10 @@ KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
   const auto has_id = [&](const KnownJob& job) {
     return wanted.size() >= kShortestId && job.view().id.starts_with(wanted);
   };
-  auto found = latest_of(jobs, is_named);
+  // A name means the job that goes on, though a later namesake may have come and gone.
+  auto found =
+      latest_of(jobs, [&](const KnownJob& job) { return is_named(job) && !job.view().is_over(); });
+  if (found == jobs.end()) found = latest_of(jobs, is_named);
   if (found == jobs.end() && (wanted.empty() || wanted == "latest")) {
     found = latest_of(jobs, [](const KnownJob&) { return true; });
   }
@@ -179,11 +182,6 @@ KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
   KnownJob job = std::move(*found);
   jobs.erase(found);
   return job;
-}
-
-KnownJob find_job(const std::string& wanted) {
-  std::vector<KnownJob> jobs = list_jobs();
-  return take_job(jobs, wanted);
 }
 
 }  // namespace platoon::launcher::watch

@@ -50,6 +50,5 @@ std::vector<KnownJob> list_jobs();
 // Takes the one that `wanted` stands for out of `jobs`: a name, an id or the start of one, a log
 // folder, or "latest" or nothing. Throws config::Error.
 KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted);
-KnownJob find_job(const std::string& wanted);
 
 }  // namespace platoon::launcher::watch

@@ -100,12 +100,16 @@ std::string heading_of(const JobView& job) {
   if (!job.cause.empty()) {
     text += job.state == "failed" ? "\ncause: " : "\nlast failure: ";
     text += config::printable(split(job.cause, '\n').front());
+    if (!job.last_line.empty()) text += "\n  | " + config::printable(job.last_line);
+  }
+  if (job.ending.signal == "SIGHUP") {
+    text += "\ncause: its terminal closed, or its command was killed; --detach outlasts both";
   }
   return text + fmt::format("\nlogs: {}\n", config::printable(job.folder));
 }
 
-std::string count_left_out(std::size_t rows) {
-  return rows == 0 ? "" : fmt::format("... and {} more\n", rows);
+std::string count_left_out(std::size_t rows, const char* advice = "") {
+  return rows == 0 ? "" : fmt::format("... and {} more{}\n", rows, advice);
 }
 
 // A line for each reason.
@@ -146,7 +150,7 @@ std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
   shown.resize(std::min({shown.size(), unfinished + kEndedJobsShown, room}));
   std::ranges::sort(shown);
   for (const JobView* job : shown) rows.push_back(row_of(*job));
-  return config::align(rows) + count_left_out(jobs.size() - shown.size());
+  return config::align(rows) + count_left_out(jobs.size() - shown.size(), ", which --json lists");
 }
 
 std::string as_table(const JobView& job, const Canvas& canvas) {

@@ -54,7 +54,7 @@ TEST_CASE_FIXTURE(Launch, "a mistyped option gets the nearest one") {
   CHECK(error({"--dev", "cuda0"}) == Has("did you mean --devices?"));
   CHECK(error({"-name", "x"}) == Has("did you mean --name?"));
   CHECK(error({"-np", "4"}) == Has("did you mean -n?"));
-  CHECK(error({"-d", "cuda0"}) == Has("did you mean -D?"));
+  CHECK(error({"-d", "cuda0"}) == Has("or -D for devices?"));
   CHECK(error({"lstm", "--lr", "0.1"}) == Has("with -w"));
 }
 
@@ -63,7 +63,7 @@ TEST_CASE_FIXTURE(Launch, "a misplaced command gets its fix") {
   CHECK_THROWS_WITH(request({"-H", "a", "lstm"}), Has("'lstm' was read as part of --hosts"));
   CHECK(error({"-D", "cuda0", "lstm"}) == Has("an experiment goes before the options"));
   CHECK(error({"python3", "-u", "train.py", "--lr", "1"}) == Has("-- python3 ..."));
-  CHECK(error({"train.py"}) == Has("-- python train.py"));
+  CHECK(error({"train.py"}) == Has("-- python3 train.py"));
   CHECK(error({"./train"}) == Has("-- ./train"));
   CHECK(error({"lstm_worker.py"}) == Has("name it as 'lstm'"));
   CHECK(error({"lstm", "gpu0", "gpu1"}) == Has("lstm -D gpu0 gpu1"));
@@ -203,6 +203,18 @@ TEST_CASE_FIXTURE(Launch, "the options for GPUs") {
   CHECK(hosts({"--cpu"}) == "here=cpu0");
   rc("[platoon]\ncpu = yes\n");
   CHECK(hosts({"--accelerator", "T4"}) == "here");
+}
+
+TEST_CASE_FIXTURE(Launch, "what only a shell would understand") {
+  CHECK(error({"--", "TOKEN=secret", "python3"}) == Has("'TOKEN=...' is not a program"));
+  CHECK(plan({"--", "runs/lr=1/train"}).command.program == "runs/lr=1/train");
+  rc("[env]\nPATH = /opt/bin:${PATH}\nPRICE = $5\n");
+  plan();
+  CHECK(warnings ==
+        ".platoonrc:2: ${PATH} in PATH is not expanded; write the value in full, or export it "
+        "before the launch\n");
+  rc("[platoon]\nhosts = a\n cpu = true\n");
+  CHECK(error() == Has("an indented line goes on"));
 }
 
 TEST_CASE_FIXTURE(Launch, "the choice of ranks to show and to give input") {

@@ -93,6 +93,10 @@ TEST_CASE("hints come only of evidence") {
   CHECK(hint("OSError: [Errno 28] No space left on device").starts_with("a disk of h1 is full"));
   CHECK(hint("ImportError: libcudnn.so.9: cannot open shared object file: No such file")
             .starts_with("h1 lacks the library libcudnn.so.9;"));
+  CHECK(hint("EOFError: EOF when reading a line").ends_with("--stdin 0"));
+  CHECK(hint("bdb.BdbQuit").ends_with("--stdin 0"));
+  CHECK(hint("ModuleNotFoundError: No module named 'platoon'").find("pip install .") !=
+        std::string::npos);
 
   const Roster killed{{{"h1"}}, {{.status = ExitStatus{.signal = SIGKILL}}}};
   CHECK(hints_for(killed, 0, "W libcudart.so.11: cannot open shared object file").size() == 1);

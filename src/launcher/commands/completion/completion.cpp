@@ -116,7 +116,10 @@ Offer offer_for(std::string_view name, Words words) {
     return is_after_dashes ? offer_argument({dashes + 1, words.end()}, page->options, nullptr)
                            : offer_argument(words, config::options(), nullptr);
   }
-  if (name != "run" && name != "doctor") return offer_argument(words, page->options, jobs);
+  const bool takes_job = name != "run" && name != "doctor";
+  if (takes_job && words.back().find('/') != std::string::npos) return {.kind = "folders"};
+  if (name == "stop") return offer_argument(words, page->options, running_jobs);
+  if (takes_job) return offer_argument(words, page->options, jobs);
   if (is_after_dashes) return {.kind = fmt::format("program {}", words.end() - dashes - 1)};
   return offer_argument(words, config::options(), experiments);
 }

@@ -64,14 +64,23 @@ Candidates experiments() {
   return found;
 }
 
-Candidates jobs() {
-  Candidates found{{"latest", "the latest job"}};
+Candidates running_jobs() {
+  Candidates found;
   for (const watch::KnownJob& job : watch::list_jobs()) {
     const watch::JobView& view = job.view();
+    if (view.is_over()) continue;
     found.emplace(view.name, view.state);
-    // Ids tell running jobs of one name apart. Those of ended jobs would crowd the list.
-    if (!view.is_over()) found.emplace(view.id, view.name);
+    found.emplace(view.id, view.name);
   }
+  return found;
+}
+
+// The ids of ended jobs would crowd the list.
+Candidates jobs() {
+  Candidates found = running_jobs();
+  found.emplace("latest", "the latest job");
+  for (const watch::KnownJob& job : watch::list_jobs())
+    found.emplace(job.view().name, job.view().state);
   return found;
 }
 

@@ -14,6 +14,7 @@ Candidates experiments();
 
 // The user's own, by name and by id.
 Candidates jobs();
+Candidates running_jobs();
 
 Candidates network_interfaces();
 
