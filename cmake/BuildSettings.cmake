@@ -12,6 +12,11 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Most of a small file's compile time goes on the templates that all of them use. The price is that
+# the file-local names of one target must differ.
+option(CMAKE_UNITY_BUILD "Compile each target as one file: quicker at first, slower after an edit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # The build tree has the shape of an installed prefix, so programs find each other alike in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -34,10 +39,14 @@ if(PLATOON_SANITIZE)
   add_link_options(-fsanitize=${PLATOON_SANITIZE})
 endif()
 
-# platoon_module(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]): the library of one folder of src/.
+# platoon_module(NAME [PIECEMEAL] SOURCES ... [PUBLIC ...] [PRIVATE ...]): the library of one folder
+# of src/. A PIECEMEAL one keeps an object for each file, since some programs must link only a part.
 function(platoon_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PIECEMEAL" "" "SOURCES;PUBLIC;PRIVATE")
   add_library(platoon_${name} STATIC ${arg_SOURCES})
+  if(arg_PIECEMEAL)
+    set_target_properties(platoon_${name} PROPERTIES UNITY_BUILD OFF)
+  endif()
   target_include_directories(platoon_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src
                                                     ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(platoon_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})

@@ -1,7 +1,7 @@
 # UCX is loaded at run time, so only its headers are needed here.
 pkg_check_modules(UCX REQUIRED ucx>=1.10)
 
-platoon_module(collectives
+platoon_module(collectives PIECEMEAL
   SOURCES elements/reduction.cpp
           common/fork.cpp common/roster.cpp
           calls/call.cpp calls/dispatch.cpp calls/fusion.cpp calls/signature.cpp

@@ -37,7 +37,7 @@ Answers play(Registry& registry, const Step& step) {
                          Payload::copy_of(bytes, step.payload.size()));
 }
 
-void run(std::string_view input) {
+void run_controller(std::string_view input) {
   Registry registry("job", 0, {{"a", 2}, {"b", 1}},
                     {true, {"cpu0", "cpu1", "cpu0"}, [] {}, [](int) {}});
   registry.handle("raw", input);
@@ -60,7 +60,7 @@ void run(std::string_view input) {
   }
 }
 
-std::vector<std::string> examples() {
+std::vector<std::string> controller_examples() {
   const auto ask = [](std::uint8_t deed, const RequestBody& body, const std::string& payload = "") {
     return wire::encode(Step{deed, wire::encode(body), payload});
   };
@@ -78,6 +78,6 @@ std::vector<std::string> examples() {
 
 }  // namespace
 
-Target controller_target() { return {run, examples}; }
+Target controller_target() { return {run_controller, controller_examples}; }
 
 }  // namespace platoon::fuzz

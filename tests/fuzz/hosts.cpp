@@ -37,7 +37,7 @@ void read_as_file(std::string_view input) {
   check(config::read_hostfile(path, {.working_folder = "/", .host_name = "head"}));
 }
 
-void run(std::string_view input) {
+void run_hosts(std::string_view input) {
   for (const auto read : {read_as_list, read_as_file}) {
     try {
       read(input);
@@ -47,13 +47,13 @@ void run(std::string_view input) {
   }
 }
 
-std::vector<std::string> examples() {
+std::vector<std::string> hosts_examples() {
   return {"ada@n[01-03,7]:2, [fd00::1] ssh://ada@gate:2222 'r[1-2]n[8-10]' # more",
           "\xef\xbb\xbfn1 slots=4 max_slots=8\r\nn2:2 # two\nn3\nn3\n"};
 }
 
 }  // namespace
 
-Target hosts_target() { return {run, examples}; }
+Target hosts_target() { return {run_hosts, hosts_examples}; }
 
 }  // namespace platoon::fuzz

@@ -35,7 +35,7 @@ std::vector<std::string> frames_of(std::string_view stream, std::size_t piece, b
   return frames;
 }
 
-void run(std::string_view input) {
+void run_link(std::string_view input) {
   decode<link::ToAgent>(input);
   decode<link::ToLauncher>(input);
   decode<link::worker_socket::Request>(input);
@@ -45,7 +45,7 @@ void run(std::string_view input) {
   }
 }
 
-std::vector<std::string> examples() {
+std::vector<std::string> link_examples() {
   const std::string hello = link::encode(link::Hello{"h1", {{"A", "b"}}, {{"lo", "::1", 128}}});
   return {hello,
           "Welcome\n" + std::string(link::kGreeting).append(link::kVersion) + "\n" +
@@ -59,6 +59,6 @@ std::vector<std::string> examples() {
 
 }  // namespace
 
-Target link_target() { return {run, examples}; }
+Target link_target() { return {run_link, link_examples}; }
 
 }  // namespace platoon::fuzz

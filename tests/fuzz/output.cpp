@@ -34,7 +34,7 @@ std::string last_drawn(std::string_view bytes, bool previews) {
 }
 
 // A worker can print anything, and the report of its failure must still appear.
-void run(std::string_view input) {
+void run_output(std::string_view input) {
   require(lines_of(input, 3) == lines_of(input, input.size()));
   require(last_drawn(input, true) == last_drawn(input, false));
   launcher::BarRows rows;
@@ -45,7 +45,7 @@ void run(std::string_view input) {
   launcher::hints_for({{{"h1"}}, {{.device = "cpu0"}}}, 0, input);
 }
 
-std::vector<std::string> examples() {
+std::vector<std::string> output_examples() {
   const std::string traceback =
       "[rank0]: Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n";
   return {"10%\r20%\n\r1%\033[A\r\n" + traceback + "ModuleNotFoundError: No module named 'x'\n\n" +
@@ -56,6 +56,6 @@ std::vector<std::string> examples() {
 
 }  // namespace
 
-Target output_target() { return {run, examples}; }
+Target output_target() { return {run_output, output_examples}; }
 
 }  // namespace platoon::fuzz

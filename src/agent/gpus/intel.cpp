@@ -10,7 +10,7 @@
 namespace platoon::agent {
 namespace {
 
-constexpr const char* kAdvice = "\nmend the host's Intel GPU driver";
+constexpr const char* kIntelAdvice = "\nmend the host's Intel GPU driver";
 
 // The xe driver has a folder for each tile, and i915 one for each tile's engines.
 int count_tiles(const Machine& machine, const Card& card) {
@@ -76,8 +76,8 @@ std::vector<link::GpuUser> users_of(const Machine& machine, const std::string& d
 
 link::GpuList add_details(link::GpuList list, const Machine& machine, const ToolAnswer& devices,
                           const ToolAnswer& processes) {
-  if (!devices.failure.empty()) return {.fault = devices.failure + kAdvice};
-  if (processes.is_hung) return {.fault = processes.failure + kAdvice};
+  if (!devices.failure.empty()) return {.fault = devices.failure + kIntelAdvice};
+  if (processes.is_hung) return {.fault = processes.failure + kIntelAdvice};
   // It exits with 0 after this error.
   list.users_fault = processes.output.starts_with("Error:")
                          ? "xpu-smi printed: " + nonblank_lines(processes.output).front()
@@ -95,7 +95,7 @@ link::GpuList add_details(link::GpuList list, const Machine& machine, const Tool
       gpu.users = users_of(machine, row[0], processes.output);
     }
     if (!is_listed && !gpu.is_integrated) {
-      return {.fault = "xpu-smi does not list the Intel GPU at " + gpu.bus + kAdvice};
+      return {.fault = "xpu-smi does not list the Intel GPU at " + gpu.bus + kIntelAdvice};
     }
   }
   return list;
@@ -108,8 +108,8 @@ void list_intel_gpus(const Machine& machine, const OnListed& on_done) {
   const bool can_use_card = !list.gpus.empty() && !list.gpus.front().is_integrated;
   if (const auto card = machine.first_discrete(Card::intel); card && !can_use_card) {
     return on_done({.fault = "the kernel shows " + card->describe() +
-                             ", but no /dev/dri/renderD* of it that this user may open" + kAdvice +
-                             ", or join the group that owns the file"});
+                             ", but no /dev/dri/renderD* of it that this user may open" +
+                             kIntelAdvice + ", or join the group that owns the file"});
   }
   // Most hosts with Intel graphics run their jobs on other GPUs, and should not wait for the tool.
   const std::optional<std::string> tool =

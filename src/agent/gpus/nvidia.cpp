@@ -13,7 +13,7 @@ constexpr int kNothingFound = 6;
 constexpr int kInfoRomCorrupted = 14;  // a warning: the GPU still works
 
 constexpr const char* kCsv = "--format=csv,noheader,nounits";
-constexpr const char* kAdvice = "\nmend the host's NVIDIA driver";
+constexpr const char* kNvidiaAdvice = "\nmend the host's NVIDIA driver";
 
 bool has_answered(const ToolAnswer& answer) {
   return answer.failure.empty() || answer.status.code == kInfoRomCorrupted;
@@ -73,17 +73,17 @@ link::GpuList read_gpus(const Machine& machine, const ToolAnswer& answer) {
       trim(answer.output + answer.error) == "No devices were found") {
     const std::optional<Card> card = machine.first_discrete(Card::nvidia);
     if (!card) return {};
-    return {.fault = "nvidia-smi finds no GPU, but the kernel shows " + card->describe() + kAdvice +
-                     ", or have the scheduler or container grant the GPU"};
+    return {.fault = "nvidia-smi finds no GPU, but the kernel shows " + card->describe() +
+                     kNvidiaAdvice + ", or have the scheduler or container grant the GPU"};
   }
-  if (!has_answered(answer)) return {.fault = answer.failure + kAdvice};
+  if (!has_answered(answer)) return {.fault = answer.failure + kNvidiaAdvice};
   link::GpuList list;
   for (const std::string& line : nonblank_lines(answer.output)) {
     if (line.starts_with("WARNING")) continue;
     const std::vector<std::string> row = columns_of(line, 7);
     const auto index = parse_number<int>(row[0]);
     if (!index || row.size() < 7 || !row[1].starts_with("GPU-")) {
-      return {.fault = "nvidia-smi printed: " + line.substr(0, 600) + kAdvice};
+      return {.fault = "nvidia-smi printed: " + line.substr(0, 600) + kNvidiaAdvice};
     }
     link::Gpu gpu{*index, row[1], row[6], leading_number(row[3]), as_in_sysfs(row[2])};
     gpu.users = unseen_users(row[4]);
@@ -91,9 +91,10 @@ link::GpuList read_gpus(const Machine& machine, const ToolAnswer& answer) {
     list.gpus.push_back(std::move(gpu));
   }
   for (const std::string& line : nonblank_lines(answer.error)) {
-    if (line.starts_with("Unable to determine")) return {.fault = "nvidia-smi: " + line + kAdvice};
+    if (line.starts_with("Unable to determine"))
+      return {.fault = "nvidia-smi: " + line + kNvidiaAdvice};
   }
-  if (list.gpus.empty()) return {.fault = std::string("nvidia-smi printed no GPU") + kAdvice};
+  if (list.gpus.empty()) return {.fault = std::string("nvidia-smi printed no GPU") + kNvidiaAdvice};
   return list;
 }
 
@@ -161,8 +162,8 @@ std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Machine& machine
 
 link::GpuList split_into_instances(link::GpuList list, const Machine& machine,
                                    const ToolAnswer& listing, const ToolAnswer& report) {
-  if (!has_answered(listing)) return {.fault = listing.failure + kAdvice};
-  if (report.is_hung) return {.fault = report.failure + kAdvice};
+  if (!has_answered(listing)) return {.fault = listing.failure + kNvidiaAdvice};
+  if (report.is_hung) return {.fault = report.failure + kNvidiaAdvice};
   if (!has_answered(report)) list.users_fault = report.failure;
   for (const link::Gpu& gpu : std::exchange(list.gpus, {})) {
     const std::vector<link::Gpu> found = instances_of(gpu, machine, listing.output, report.output);
@@ -183,7 +184,7 @@ void list_nvidia_gpus(const Machine& machine, const OnListed& on_done) {
                              ", but nvidia-smi is not in PATH\ninstall NVIDIA's driver with it"});
   }
   const auto on_answers = [machine, tool = *tool, on_done](const ToolAnswers& answers) {
-    if (answers[1].is_hung) return on_done({.fault = answers[1].failure + kAdvice});
+    if (answers[1].is_hung) return on_done({.fault = answers[1].failure + kNvidiaAdvice});
     link::GpuList list = read_gpus(machine, answers[0]);
     if (!list.gpus.empty()) add_users(list, machine, answers[1]);
     if (std::none_of(list.gpus.begin(), list.gpus.end(),

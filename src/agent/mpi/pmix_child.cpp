@@ -13,12 +13,12 @@ namespace platoon::agent {
 namespace {
 
 namespace fs = std::filesystem;
-namespace protocol = link::pmix_protocol;
+namespace pmix = link::pmix_protocol;
 
 constexpr const char* kProgram = "platoon-pmix";
 constexpr const char* kLibrary = "libpmix.so.2";
 
-std::string encode(const protocol::ToServer& message) { return wire::encode(message); }
+std::string to_frame(const pmix::ToServer& message) { return wire::encode(message); }
 
 // A conda environment has its libpmix beside its programs, where the loader does not look.
 Environment environment_for(const SpawnRequest& worker) {
@@ -57,7 +57,7 @@ PmixChild::PmixChild(EventLoop& loop, Children& children, const SpawnRequest& wo
   channel_.emplace(loop, std::move(near), std::move(output),
                    link::Channel::Handlers{[this](std::string_view frame) { hear(frame); },
                                            [](const std::string&) {}});
-  channel_->send(encode(protocol::Job{setup.layout, folder_.path()}));
+  channel_->send(to_frame(pmix::Job{setup.layout, folder_.path()}));
   start_timer_.start(patience, [this] {
     fault_ = "did not start in time; raise --host-timeout";
     ::kill(pid_, SIGKILL);
@@ -65,8 +65,8 @@ PmixChild::PmixChild(EventLoop& loop, Children& children, const SpawnRequest& wo
 }
 
 void PmixChild::hear(std::string_view frame) {
-  auto message = wire::decode<protocol::ToAgent>(frame);
-  if (auto* ready = std::get_if<protocol::Ready>(&message)) {
+  auto message = wire::decode<pmix::ToAgent>(frame);
+  if (auto* ready = std::get_if<pmix::Ready>(&message)) {
     start_timer_.cancel();
     for (Environment& variables : ready->variables) {
       // Open MPI 5 knows the first as btl_sm_backing_directory too.
@@ -75,18 +75,18 @@ void PmixChild::hear(std::string_view frame) {
     }
     return handlers_.on_ready(std::move(ready->variables));
   }
-  if (const auto* log = std::get_if<protocol::Log>(&message)) {
+  if (const auto* log = std::get_if<pmix::Log>(&message)) {
     handlers_.on_log(log->rank, log->text);
-    return channel_->send(encode(protocol::Noted{}));
+    return channel_->send(to_frame(pmix::Noted{}));
   }
   const auto& report = std::get<link::MpiReport>(message);
   const bool is_awaited = std::holds_alternative<link::MpiFinalized>(report.body) ||
                           std::holds_alternative<link::MpiAborted>(report.body);
   handlers_.on_report(report);
-  if (is_awaited) channel_->send(encode(protocol::Noted{}));
+  if (is_awaited) channel_->send(to_frame(pmix::Noted{}));
 }
 
-void PmixChild::receive(const link::Fenced& fenced) { channel_->send(encode(fenced)); }
+void PmixChild::receive(const link::Fenced& fenced) { channel_->send(to_frame(fenced)); }
 
 void PmixChild::dismiss() {
   is_dismissed_ = true;

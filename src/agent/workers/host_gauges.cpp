@@ -9,7 +9,7 @@ namespace platoon::agent {
 namespace {
 
 // Longer than a large process takes to give its memory back.
-constexpr std::chrono::seconds kSampleInterval{15};
+constexpr std::chrono::seconds kGaugeInterval{15};
 
 // Includes the kills for a control group's limit. 0 if the kernel does not tell.
 std::uint64_t count_oom_kills() {
@@ -28,7 +28,7 @@ HostGauges::HostGauges(EventLoop& loop)
 }
 
 void HostGauges::sample() {
-  timer_.start(kSampleInterval, [this] {
+  timer_.start(kGaugeInterval, [this] {
     older_oom_kills_ = std::exchange(newer_oom_kills_, count_oom_kills());
     sample();
   });

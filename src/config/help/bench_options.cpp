@@ -13,7 +13,7 @@ constexpr std::string_view kTypes[] = {"int8",    "int16",    "int32",   "int64"
                                        "uint8",   "uint16",   "uint32",  "uint64",
                                        "float16", "bfloat16", "float32", "float64"};
 
-constexpr Option kOptions[] = {
+constexpr Option kBenchOptions[] = {
     {"operation",
      'o',
      one,
@@ -37,6 +37,6 @@ constexpr Option kOptions[] = {
 
 }  // namespace
 
-std::span<const Option> bench_options() { return kOptions; }
+std::span<const Option> bench_options() { return kBenchOptions; }
 
 }  // namespace platoon::config

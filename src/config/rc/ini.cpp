@@ -23,12 +23,12 @@ namespace platoon::config {
 namespace {
 
 constexpr std::size_t kPieceBytes = INI_MAX_LINE - 8;  // leaves room for indent, bars and line end
-constexpr std::size_t kNone = std::string_view::npos;
+constexpr std::size_t kNowhere = std::string_view::npos;
 
 std::string_view without_comment(std::string_view line) {
   line = trim(line);
   if (line.starts_with('#') || line.starts_with(';')) return {};
-  for (std::size_t at = line.find(';'); at != kNone; at = line.find(';', at + 1)) {
+  for (std::size_t at = line.find(';'); at != kNowhere; at = line.find(';', at + 1)) {
     if (trim(line.substr(at - 1, 1)).empty()) return trim(line.substr(0, at));
   }
   return line;
@@ -64,7 +64,7 @@ class Parser {
   };
 
   void recast(std::string_view text) {
-    std::size_t key_indent = kNone;  // none while no value is open
+    std::size_t key_indent = kNowhere;  // none while no value is open
     int blanks = 0;
     for (int number = 1; !text.empty(); ++number) {
       const std::string_view whole = take_line(text);
@@ -76,7 +76,7 @@ class Parser {
         add_pieces({Piece::Kind::continuation, number, line, blanks});
       } else if (line.starts_with('[')) {
         add_header(number, line);
-        key_indent = kNone;
+        key_indent = kNowhere;
       } else {
         add_pieces({Piece::Kind::key, number, line});
         key_indent = indent;
@@ -87,7 +87,7 @@ class Parser {
 
   void add_header(int number, std::string_view line) {
     const std::size_t close = line.rfind(']');
-    if (close == kNone || close == 1) {
+    if (close == kNowhere || close == 1) {
       reject({std::string(line), source(number)}, "is not a section header like [platoon]");
     }
     const std::string_view after = trim(line.substr(close + 1));
@@ -142,7 +142,7 @@ class Parser {
   [[noreturn]] void reject_line(const Piece& piece) const {
     const std::size_t key_bytes = piece.line.find_first_of("=:");
     const std::string problem =
-        key_bytes != kNone && key_bytes >= kPieceBytes
+        key_bytes != kNowhere && key_bytes >= kPieceBytes
             ? fmt::format("has a key of {} bytes or more, which is the limit", kPieceBytes)
             : "is not 'key = value'; if it continues the value above, indent it further";
     throw Error(fmt::format("{}: {} {}", source(piece.number),

@@ -33,14 +33,14 @@ constexpr std::pair<const char*, const char*> kPlainValues[] = {
     {"setenv", "none"},
 };
 
-std::string value_of(const Settings& settings, const char* key) {
+std::string setting_of(const Settings& settings, const char* key) {
   const auto found = settings.find(key);
   return found == settings.end() ? "" : found->second;
 }
 
 bool is_plain(const Settings& settings) {
   return std::all_of(std::begin(kPlainValues), std::end(kPlainValues), [&](const auto& plain) {
-    const std::string value = value_of(settings, plain.first);
+    const std::string value = setting_of(settings, plain.first);
     const std::string normal = value == "true" ? "yes" : value == "false" ? "no" : value;
     return normal.empty() || normal == plain.second;
   });
@@ -56,15 +56,15 @@ std::optional<PlainLogin> plain_login(std::string_view text, const std::string& 
   }
   if (!is_plain(settings)) return std::nullopt;
 
-  PlainLogin login{.host_name = value_of(settings, "hostname"),
-                   .port = value_of(settings, "port"),
-                   .user = value_of(settings, "user"),
-                   .address_family = value_of(settings, "addressfamily"),
-                   .connect_timeout_s = parse_number<int>(value_of(settings, "connecttimeout")),
-                   .key_exchanges = value_of(settings, "kexalgorithms"),
-                   .host_key_algorithms = value_of(settings, "hostkeyalgorithms"),
-                   .ciphers = value_of(settings, "ciphers"),
-                   .macs = value_of(settings, "macs")};
+  PlainLogin login{.host_name = setting_of(settings, "hostname"),
+                   .port = setting_of(settings, "port"),
+                   .user = setting_of(settings, "user"),
+                   .address_family = setting_of(settings, "addressfamily"),
+                   .connect_timeout_s = parse_number<int>(setting_of(settings, "connecttimeout")),
+                   .key_exchanges = setting_of(settings, "kexalgorithms"),
+                   .host_key_algorithms = setting_of(settings, "hostkeyalgorithms"),
+                   .ciphers = setting_of(settings, "ciphers"),
+                   .macs = setting_of(settings, "macs")};
   const auto expand = [&](const std::string& path) {
     return path.starts_with("~/") ? home + path.substr(1) : path;
   };

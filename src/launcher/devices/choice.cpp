@@ -14,11 +14,11 @@ namespace {
 
 using config::Device;
 using Kind = Device::Kind;
-using Lines = std::vector<std::string>;
+using Texts = std::vector<std::string>;
 
 // "ada's python (pid 4242, 20480 MiB)".
 std::string describe_user(const link::GpuUser& user) {
-  Lines facts;
+  Texts facts;
   if (user.pid != 0) facts.push_back(fmt::format("pid {}", user.pid));
   if (user.memory_mib != 0) facts.push_back(fmt::format("{} MiB", user.memory_mib));
   const std::string program = user.program.empty() ? "an unseen process" : user.program;
@@ -31,7 +31,7 @@ std::string describe_use(const link::Gpu& gpu) {
   std::vector<link::GpuUser> users = gpu.users;
   std::stable_sort(users.begin(), users.end(),
                    [](auto& a, auto& b) { return a.memory_mib > b.memory_mib; });
-  Lines names;
+  Texts names;
   for (const link::GpuUser& user : users) names.push_back(describe_user(user));
   if (names.size() > kUsersNamed) {
     names.resize(kUsersNamed);
@@ -42,7 +42,7 @@ std::string describe_use(const link::Gpu& gpu) {
 
 std::string describe_gpu(const VisibleGpu& one, bool with_uuid) {
   const link::Gpu& gpu = one.gpu;
-  Lines facts{config::printable(gpu.name)};
+  Texts facts{config::printable(gpu.name)};
   if (gpu.memory_mib != 0) facts.push_back(fmt::format("{} MiB", gpu.memory_mib));
   if (with_uuid && !gpu.uuid.empty() && gpu.uuid != one.name) facts.push_back(gpu.uuid);
   if (gpu.is_integrated) facts.emplace_back("integrated, so taken only when named");
@@ -176,7 +176,7 @@ class Chooser {
   }
 
   void warn_of_other_vendors(const VisibleGpus& taken) {
-    Lines names;
+    Texts names;
     for (const VisibleGpus& vendor : vendors_) {
       for (const VisibleGpu& one : vendor.gpus) {
         if (&vendor != &taken && suits(one)) names.push_back(one.name);
@@ -203,9 +203,9 @@ class Chooser {
 
   // Says `problem`, if there is more of one than a lack of GPUs, and then what the host has.
   [[noreturn]] void refuse(const std::string& problem, bool with_uuids = false) const {
-    Lines gpus;
-    Lines masks;
-    Lines doubts;
+    Texts gpus;
+    Texts masks;
+    Texts doubts;
     for (const VisibleGpus& vendor : vendors_) {
       for (const VisibleGpu& one : vendor.gpus) gpus.push_back(describe_gpu(one, with_uuids));
       if (!vendor.masked_by.empty()) masks.push_back(vendor.masked_by);

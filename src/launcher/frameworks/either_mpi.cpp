@@ -5,14 +5,16 @@
 namespace platoon::launcher::frameworks {
 namespace {
 
-void set_variables(WorkerSetup& worker) {
+void set_either_mpi_variables(WorkerSetup& worker) {
   kMpich.set_variables(worker);
   kOpenMpi.set_variables(worker);
 }
 
 }  // namespace
 
-const Framework kEitherMpi{
-    .name = "mpi", .set_variables = set_variables, .needs_pmi = true, .needs_pmix = true};
+const Framework kEitherMpi{.name = "mpi",
+                           .set_variables = set_either_mpi_variables,
+                           .needs_pmi = true,
+                           .needs_pmix = true};
 
 }  // namespace platoon::launcher::frameworks

@@ -4,7 +4,7 @@
 namespace platoon::launcher::frameworks {
 namespace {
 
-void set_variables(WorkerSetup& worker) {
+void set_jax_variables(WorkerSetup& worker) {
   const std::string coordinator = endpoint_of(worker.get("MASTER_ADDR"), worker.get("MASTER_PORT"));
   worker.set_default("JAX_COORDINATOR_ADDRESS", coordinator);
   worker.set_default("JAX_LOCAL_DEVICE_IDS", worker.get("PLATOON_DEVICE_INDEX"));
@@ -17,6 +17,6 @@ void set_variables(WorkerSetup& worker) {
 
 }  // namespace
 
-const Framework kJax{.name = "jax", .set_variables = set_variables};
+const Framework kJax{.name = "jax", .set_variables = set_jax_variables};
 
 }  // namespace platoon::launcher::frameworks

@@ -4,7 +4,7 @@ namespace platoon::launcher::frameworks {
 namespace {
 
 // The agent adds PMI_FD.
-void set_variables(WorkerSetup& worker) {
+void set_mpich_variables(WorkerSetup& worker) {
   worker.set("PMI_RANK", worker.get("RANK"));
   worker.set("PMI_SIZE", worker.get("WORLD_SIZE"));
   worker.set("MPI_LOCALRANKID", worker.get("LOCAL_RANK"));
@@ -18,6 +18,6 @@ void set_variables(WorkerSetup& worker) {
 
 }  // namespace
 
-const Framework kMpich{.name = "mpich", .set_variables = set_variables, .needs_pmi = true};
+const Framework kMpich{.name = "mpich", .set_variables = set_mpich_variables, .needs_pmi = true};
 
 }  // namespace platoon::launcher::frameworks

@@ -4,7 +4,7 @@ namespace platoon::launcher::frameworks {
 namespace {
 
 // The agent adds those that lead to its PMIx server.
-void set_variables(WorkerSetup& worker) {
+void set_openmpi_variables(WorkerSetup& worker) {
   // Open MPI does not read mpirun's variables, but programs do.
   worker.set("OMPI_COMM_WORLD_RANK", worker.get("RANK"));
   worker.set("OMPI_COMM_WORLD_SIZE", worker.get("WORLD_SIZE"));
@@ -32,6 +32,7 @@ void set_variables(WorkerSetup& worker) {
 
 }  // namespace
 
-const Framework kOpenMpi{.name = "openmpi", .set_variables = set_variables, .needs_pmix = true};
+const Framework kOpenMpi{
+    .name = "openmpi", .set_variables = set_openmpi_variables, .needs_pmix = true};
 
 }  // namespace platoon::launcher::frameworks

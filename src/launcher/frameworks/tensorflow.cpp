@@ -6,7 +6,7 @@
 namespace platoon::launcher::frameworks {
 namespace {
 
-void set_variables(WorkerSetup& worker) {
+void set_tensorflow_variables(WorkerSetup& worker) {
   worker.set(
       "TF_CONFIG",
       fmt::format(R"({{"cluster":{{"worker":["{}"]}},"task":{{"type":"worker","index":{}}}}})",
@@ -16,7 +16,7 @@ void set_variables(WorkerSetup& worker) {
 }  // namespace
 
 const Framework kTensorFlow{.name = "tensorflow",
-                            .set_variables = set_variables,
+                            .set_variables = set_tensorflow_variables,
                             .needs_worker_ports = true,
                             .takes_every_gpu = true};
 

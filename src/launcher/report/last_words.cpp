@@ -119,7 +119,7 @@ bool tells_of_lost_peer(const Lines& lines, std::size_t from, std::size_t count)
   return false;
 }
 
-std::optional<PrintedError> find_error(const Lines& lines) {
+std::optional<PrintedError> last_error_in(const Lines& lines) {
   const auto traceback_at = [&](std::size_t index, bool uncaught) {
     const std::size_t first = start_of_chain(lines, index);
     const std::size_t message = message_of(lines, first);
@@ -165,14 +165,14 @@ std::string shortened(std::string_view line) {
 }  // namespace
 
 std::optional<PrintedError> find_error(std::string_view output) {
-  return find_error(lines_of(output));
+  return last_error_in(lines_of(output));
 }
 
 std::vector<std::string> lines_to_quote(std::string_view output) {
   const Lines lines = lines_of(output);
   std::size_t first = lines.size() - std::min(lines.size(), kQuotedLines);
   std::size_t end = lines.size();
-  if (const auto error = find_error(lines); error && error->uncaught) {
+  if (const auto error = last_error_in(lines); error && error->uncaught) {
     first = std::ranges::find(lines, error->position, &Line::position) - lines.begin();
     // Of a long one, keep the message and the frames next to it.
     const std::size_t message = lines[first].starts_traceback() ? message_of(lines, first) : first;

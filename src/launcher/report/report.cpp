@@ -67,7 +67,8 @@ void list_fates(Lines& lines, const Roster& roster, int blamed, const LastWords&
   }
 }
 
-void quote(Explanation& explanation, const Roster& roster, int rank, const Testimony& testimony) {
+void add_testimony(Explanation& explanation, const Roster& roster, int rank,
+                   const Testimony& testimony) {
   explanation.last_lines = lines_to_quote(testimony.text);
   explanation.hints = hints_for(roster, rank, testimony.text);
   explanation.log = roster.process(rank).log + (testimony.is_standard_error ? ".err" : ".out");
@@ -85,7 +86,7 @@ void quote_first_to_fail(Explanation& explanation, const Roster& roster,
     if (symptom->at < onset) std::tie(first, onset) = std::pair(rank, symptom->at);
   }
   if (first < 0) return;
-  quote(explanation, roster, first, last_words(first));
+  add_testimony(explanation, roster, first, last_words(first));
   explanation.hints.insert(explanation.hints.begin(),
                            name_of(first, roster) + " printed this error, and had not exited");
 }
@@ -130,7 +131,7 @@ Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
     quote_first_to_fail(explanation, roster, last_words, cause.noticed_at);
     return explanation;
   }
-  if (cause.rank >= 0) quote(explanation, roster, cause.rank, last_words(cause.rank));
+  if (cause.rank >= 0) add_testimony(explanation, roster, cause.rank, last_words(cause.rank));
   std::vector<Failure> of_hosts;
   std::copy_if(failures.begin() + 1, failures.end(), std::back_inserter(of_hosts),
                [&](const Failure& failure) {
