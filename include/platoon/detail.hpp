@@ -41,8 +41,9 @@ struct Lasting : View {
   using View::View;
   Lasting() = default;
   Lasting(const View& view) : View(view) {}
+  // Without its second parameter, Clang lets this hide the constructor of Buffer for named arrays.
   template <TemporaryOwner Array>
-  Lasting(Array&&) = delete;  // async() needs an array that outlives the operation: give it a name
+  Lasting(Array&&, int = 0) = delete;  // async() needs an array that outlives it: give it a name
 };
 
 }  // namespace platoon::detail
