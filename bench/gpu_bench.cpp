@@ -54,7 +54,7 @@ class PlainNccl final : public OnGpu {
   }
 
  private:
-  static constexpr auto check = nccl::Communicator::check;
+  static constexpr auto check = nccl::Comm::check;
 
   void prepare(const bench::Options& /*options*/) override {
     nccl::UniqueId id{};

@@ -33,7 +33,7 @@ struct Equipment {
   const std::shared_ptr<std::byte> memory;
   // Made for the first group that uses IPC.
   std::optional<cuda::Arena> arena;
-  std::vector<std::unique_ptr<nccl::Communicator>> communicators;
+  std::vector<std::unique_ptr<nccl::Comm>> communicators;
 };
 
 }  // namespace platoon::collectives::gpu

@@ -172,7 +172,7 @@ class PathFinder {
     return path;
   }
 
-  std::string join_nccl(const Seating& seating, nccl::Communicator*& communicator,
+  std::string join_nccl(const Seating& seating, nccl::Comm*& communicator,
                         std::unique_ptr<BlockAlgorithms>& algorithms) {
     const Seating::Place here = seating.places[group_.rank()];
     if (here.seat != 0) return {};
@@ -181,9 +181,9 @@ class PathFinder {
     // The groups made by one split share a number, but no member.
     const std::string key = fmt::format("nccl/{}/{}", group_.attendance().group, leaders[0]);
     communicator =
-        equipment_.communicators.emplace_back(std::make_unique<nccl::Communicator>(queue_)).get();
+        equipment_.communicators.emplace_back(std::make_unique<nccl::Comm>(queue_)).get();
     try {
-      if (here.cell == 0) context_.job->put(key, nccl::Communicator::make_unique_id());
+      if (here.cell == 0) context_.job->put(key, nccl::Comm::make_unique_id());
       communicator->connect(context_.job->get(key, leaders[0]), here.cell, seating.cells());
       algorithms = std::make_unique<nccl::NcclAlgorithms>(
           queue_, *communicator, here.cell, seating.cells(), equipment_.room(Room::nccl));
@@ -201,7 +201,7 @@ class PathFinder {
 
   // A driver may map memory, or NCCL connect, where transfers then deliver nothing.
   std::string prove(BlockAlgorithms& algorithms, const std::vector<int>& ranks,
-                    nccl::Communicator* communicator = nullptr) {
+                    nccl::Comm* communicator = nullptr) {
     using Token = std::uint64_t;
     const auto token_of = [this](int rank) { return mix(mix(0, group_.attendance().group), rank); };
     const auto copy_when_idle = [&](void* to, const void* from, std::size_t bytes) {

@@ -12,7 +12,7 @@ namespace platoon::collectives::gpu {
 struct Path {
   std::unique_ptr<cuda::BlockAlgorithms> algorithms;
   // Null on a member that does not use NCCL.
-  nccl::Communicator* communicator = nullptr;
+  nccl::Comm* communicator = nullptr;
 };
 
 // A collective, for the Engine's driver. The members agree on a path, connect it, and prove it with

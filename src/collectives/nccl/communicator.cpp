@@ -15,13 +15,13 @@ constexpr std::chrono::seconds kGraceAfterError{3};
 
 }  // namespace
 
-std::string Communicator::make_unique_id() {
+std::string Comm::make_unique_id() {
   UniqueId id{};
   check(library().GetUniqueId(&id));
   return {id.bytes, sizeof id};
 }
 
-void Communicator::connect(const std::string& unique_id, int rank, int size) {
+void Comm::connect(const std::string& unique_id, int rank, int size) {
   UniqueId id{};
   unique_id.copy(id.bytes, sizeof id);
   Config config;
@@ -31,7 +31,7 @@ void Communicator::connect(const std::string& unique_id, int rank, int size) {
   queue_.wait_until([this] { return is_settled(); });
 }
 
-void Communicator::submit(const std::function<void(Handle)>& calls) {
+void Comm::submit(const std::function<void(Handle)>& calls) {
   std::unique_lock lock(mutex_);
   if (handle_ == nullptr) throw std::runtime_error("NCCL has been aborted");
   check(library().GroupStart());
@@ -50,7 +50,7 @@ void Communicator::submit(const std::function<void(Handle)>& calls) {
   check(ended);
 }
 
-void Communicator::check(Result result) {
+void Comm::check(Result result) {
   if (result == Result::success || result == Result::in_progress) return;
   const std::string_view detail = trim(library().GetLastError(nullptr));
   throw std::runtime_error(fmt::format("NCCL says: {}{}{}. For more, add -e NCCL_DEBUG=WARN",
@@ -58,7 +58,7 @@ void Communicator::check(Result result) {
                                        detail));
 }
 
-Result Communicator::state() {
+Result Comm::state() {
   // Where NCCL_COMM_BLOCKING overrides the mode, the holder may be there for long.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return Result::in_progress;
@@ -72,7 +72,7 @@ Result Communicator::state() {
   return state;
 }
 
-void Communicator::abort() {
+void Comm::abort() {
   std::unique_lock lock(mutex_);
   Handle doomed = std::exchange(handle_, nullptr);
   lock.unlock();

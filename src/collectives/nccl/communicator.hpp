@@ -14,9 +14,9 @@ namespace platoon::collectives::nccl {
 // An NCCL communicator in non-blocking mode, the only one in which it can safely be aborted. A lock
 // keeps one thread at a time inside it, and is never held across a wait. Every method needs a
 // Visit, and failures throw std::runtime_error.
-class Communicator {
+class Comm {
  public:
-  explicit Communicator(cuda::Queue& queue) : queue_(queue) {}
+  explicit Comm(cuda::Queue& queue) : queue_(queue) {}
 
   // Starts a listener in this process, so a member has to make it.
   static std::string make_unique_id();

@@ -7,7 +7,7 @@
 namespace platoon::collectives::nccl {
 namespace {
 
-const auto check = Communicator::check;
+const auto check = Comm::check;
 
 // A reduction in NCCL's terms.
 struct Native {
@@ -47,7 +47,7 @@ bool are_equal_and_adjacent(Blocks blocks) {
 
 }  // namespace
 
-NcclAlgorithms::NcclAlgorithms(cuda::Queue& queue, Communicator& communicator, int rank, int size,
+NcclAlgorithms::NcclAlgorithms(cuda::Queue& queue, Comm& communicator, int rank, int size,
                                std::span<std::byte> room)
     : BlockAlgorithms(queue, rank, size), communicator_(communicator), room_(room) {}
 

@@ -11,7 +11,7 @@ namespace platoon::collectives::nccl {
 class NcclAlgorithms final : public cuda::BlockAlgorithms {
  public:
   // `room` is working memory on the GPU.
-  NcclAlgorithms(cuda::Queue& queue, Communicator& communicator, int rank, int size,
+  NcclAlgorithms(cuda::Queue& queue, Comm& communicator, int rank, int size,
                  std::span<std::byte> room);
 
   void all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
@@ -27,7 +27,7 @@ class NcclAlgorithms final : public cuda::BlockAlgorithms {
   void reduce_by_gathering(const std::byte* in, std::size_t bytes, Block wanted, std::byte* out,
                            const Reduction& reduction);
 
-  Communicator& communicator_;
+  Comm& communicator_;
   const Library& nccl_ = library();
   const std::span<std::byte> room_;
 };

@@ -47,6 +47,16 @@ std::vector<int> ranks_that_succeeded(const Roster& roster) {
   return ranks;
 }
 
+std::optional<std::string> early_exit_hint(const Roster& roster, std::string_view output) {
+  const std::optional<PrintedError> error = find_error(output);
+  const std::vector<int> left = ranks_that_succeeded(roster);
+  if (!error || !error->lost_peer || left.empty()) return std::nullopt;
+  return fmt::format(
+      "it lost a peer, and {} had exited with code 0; every rank must take part in every "
+      "collective",
+      describe_ranks(left));
+}
+
 }  // namespace
 
 std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_view output) {
@@ -118,16 +128,7 @@ std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_v
         "{} lacks the library {}; install it there, or name its folder with -e LD_LIBRARY_PATH=...",
         host, *library));
   }
-
-  if (const auto error = find_error(output); error && error->lost_peer) {
-    const std::vector<int> left = ranks_that_succeeded(roster);
-    if (!left.empty()) {
-      hints.push_back(fmt::format(
-          "it lost a peer, and {} had exited with code 0; every rank must take part in every "
-          "collective",
-          describe_ranks(left)));
-    }
-  }
+  if (auto hint = early_exit_hint(roster, output)) hints.push_back(std::move(*hint));
   return hints;
 }
 

@@ -94,7 +94,7 @@ void Listing::keep_renewing(const std::stop_token& stop) {
   std::condition_variable_any pause;
   do {
     pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
-    renew();
+    ignored = renew();  // the next may succeed, and the job does not depend on it
   } while (!stop.stop_requested());
 }
 
