@@ -13,8 +13,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Most of a small file's compile time goes on the templates that all of them use. The price is that
-# the file-local names of one target must differ.
-option(CMAKE_UNITY_BUILD "Compile each target as one file: quicker at first, slower after an edit" ON)
+# the file-local names of one target must differ. In the cache, it would reach a parent project.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # The build tree has the shape of an installed prefix, so programs find each other alike in both.
