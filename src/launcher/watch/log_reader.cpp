@@ -69,7 +69,8 @@ void LogReader::print_news() {
   // Read before the output and printed after it, so that a report follows what it speaks of.
   const std::string words = query_.attempt ? "" : words_.read();
   const auto is_of_restart = [this](const StartEvent& start) { return start.attempt > attempt_; };
-  const auto restart = std::ranges::stable_partition(starts, std::not_fn(is_of_restart)).begin();
+  const auto restart =
+      std::stable_partition(starts.begin(), starts.end(), std::not_fn(is_of_restart));
   open({starts.begin(), restart});
   print_streams();
   printer_.show(Say{words});

@@ -164,7 +164,8 @@ std::string as_table(const JobView& job, const Canvas& canvas) {
   shown.reserve(job.workers.size());
   for (const WorkerView& worker : job.workers) shown.push_back(&worker);
   if (shown.size() > room) {
-    std::ranges::stable_partition(shown, [](const auto* one) { return !one->straggles.empty(); });
+    std::stable_partition(shown.begin(), shown.end(),
+                          [](const auto* one) { return !one->straggles.empty(); });
     shown.resize(room - 1);
     std::ranges::sort(shown);
   }
