@@ -217,6 +217,15 @@ def test_a_frozen_keeper_does_not_stay_behind(launcher, cluster):
     assert family.finish().code == -signal.SIGTERM
 
 
+@pytest.mark.parametrize("rank", [pytest.param(0, marks=pytest.mark.full), 3])
+def test_a_frozen_keeper_cleans_up_though_no_agent_is_left_to_wake_it(launcher, cluster, rank):
+    family = Family(launcher, cluster, "--host-timeout", "2")
+    os.kill(family.keepers[rank], signal.SIGSTOP)
+    os.kill(family.agents[rank], signal.SIGKILL)
+    wait_until_gone(family.everything)
+    assert family.finish().code == 3
+
+
 @pytest.mark.full
 def test_a_host_that_pauses_is_warned_of_and_survives(launcher, cluster):
     family = Family(launcher, cluster)

@@ -96,6 +96,8 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   agent_side.close();
   // With one name, `killall platoon-agent` would leave nobody to clean up.
   ::prctl(PR_SET_NAME, "platoon-keeper");
+  // If someone stops this process when the agent can no longer wake it, the end of the login does.
+  ::prctl(PR_SET_PDEATHSIG, SIGCONT);
 
   // The link stays open here meanwhile, so the launcher sees its end only once the host is clean.
   agent_pid = child;
