@@ -5,11 +5,9 @@
 // have. Now and then they take them from unrelated bytes, and crash (google/sanitizers#1322).
 constexpr const char* kSanitizerOptions = "intercept_tls_get_addr=0";
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return kSanitizerOptions;
 }
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
   return kSanitizerOptions;
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
