@@ -12,7 +12,8 @@ import torch.utils.dlpack
 
 from . import _native
 from ._arrays import NOTHING, Loan
-from ._torch_work import Work, on_host, on_stream
+from ._torch_cuda import finish_current_stream, on_stream
+from ._torch_work import Work, on_host
 from .channel import Worker
 from .util import PlatoonError
 
@@ -106,8 +107,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         )
 
     def barrier(self, opts: Any = None) -> Work:
-        if torch.cuda.is_initialized():
-            torch.cuda.current_stream().synchronize()
+        finish_current_stream()
         return self._run(opts, [], [], lambda calls, loan: calls.barrier())
 
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
