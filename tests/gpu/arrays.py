@@ -1,97 +1,66 @@
 """A worker that runs the Python calls and the rules on GPU arrays, and checks them in NumPy.
 
-Its argument names the arrays: "torch", "cupy", or "dlpack" for a producer of its own, which needs
-nothing but the driver and so runs on the simulator too.
+Its argument names the arrays: "torch", "cupy", "jax", or "dlpack" for those of
+stand_ins/driver_array.py, which need nothing but the driver.
 """
 
-import ctypes as c
+import os
 import sys
+from pathlib import Path
 
 import numpy as np
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_raises_regex
 
 import platoon
 from platoon.training import global_dynamics
+from platoon.util import PlatoonError
 
+library = sys.argv[1]
 worker = platoon.Worker()
 rank, size = worker.global_rank, worker.global_size
 
 
-def driver(name, version, *arguments):
-    function = c.c_void_p()
-    c.CDLL("libcuda.so.1").cuGetProcAddress_v2(
-        name.encode(), c.byref(function), version, c.c_uint64(0), None
-    )
-    assert c.CFUNCTYPE(c.c_int, *[c.c_void_p] * len(arguments))(function.value)(*arguments) == 0
+def driver_arrays():
+    """Called after any other library is imported, so that no stand-in can pass for that one."""
+    sys.path.append(str(Path(__file__).with_name("stand_ins")))
+    from driver_array import DriverArray
+
+    return lambda values: DriverArray.of(values, worker.device_index), DriverArray.get
 
 
-class ManagedTensor(c.Structure):
-    _fields_ = [
-        ("data", c.c_void_p), ("device", c.c_int32 * 2), ("ndim", c.c_int32), ("code", c.c_uint8),
-        ("bits", c.c_uint8), ("lanes", c.c_uint16), ("shape", c.c_void_p), ("strides", c.c_void_p),
-        ("offset", c.c_uint64), ("context", c.c_void_p), ("deleter", c.c_void_p),
-    ]  # fmt: skip
-
-
-class DriverArray:
-    """Its copy to the GPU is left in the default stream, for Platoon to wait for."""
-
-    everything = []
-
-    def __init__(self, values):
-        self.everything.append(self)
-        self.values, self.shape, self.address = values.copy(), values.shape, c.c_void_p()
-        driver("cuMemAlloc", 3020, c.addressof(self.address), values.nbytes)
-        driver("cuMemcpyAsync", 4000, self.address, self.values.ctypes.data, values.nbytes, None)
-        self.dimensions = np.array(values.shape, np.int64)
-        code = {"i": 0, "f": 2, "c": 5}[values.dtype.kind]
-        self.tensor = ManagedTensor(
-            self.address,
-            self.__dlpack_device__(),
-            values.ndim,
-            code,
-            8 * values.itemsize,
-            1,
-            self.dimensions.ctypes.data,
-        )
-
-    def __dlpack_device__(self):
-        return 2, worker.device_index
-
-    def __dlpack__(self, stream):
-        assert stream == 1
-        make = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)
-        return make(("PyCapsule_New", c.pythonapi))(c.addressof(self.tensor), b"dltensor", None)
-
-    def get(self):
-        copy = np.empty_like(self.values)
-        driver("cuMemcpyAsync", 4000, copy.ctypes.data, self.address, copy.nbytes, None)
-        driver("cuStreamSynchronize", 2000, None)
-        return copy
-
-
-if sys.argv[1] == "torch":
+if library == "torch":
     import torch
 
     torch.cuda.set_device(worker.device_index)
     torch.cuda.set_stream(torch.cuda.Stream())
     upload, download = lambda values: torch.from_numpy(values).cuda(), lambda x: x.cpu().numpy()
-elif sys.argv[1] == "cupy":
+    other_stream = torch.cuda.Stream()
+    in_other_stream = lambda: torch.cuda.stream(other_stream)  # noqa: E731
+elif library == "cupy":
     import cupy
 
     cupy.cuda.Device(worker.device_index).use()
     (stream := cupy.cuda.Stream(non_blocking=True)).use()
     upload, download = cupy.asarray, cupy.ndarray.get
+    other_stream = cupy.cuda.Stream(non_blocking=True)
+    in_other_stream = lambda: other_stream  # noqa: E731
+elif library == "jax":
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # workers may share the GPU
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    jax_device = jax.devices("gpu")[worker.device_index]
+    upload, download = driver_arrays()  # for results, which JAX's arrays cannot take
 else:
-    device, context = c.c_int(), c.c_void_p()
-    driver("cuInit", 2000, 0)
-    driver("cuDeviceGet", 2000, c.addressof(device), worker.device_index)
-    driver("cuDevicePrimaryCtxRetain", 7000, c.addressof(context), device.value)
-    driver("cuCtxPushCurrent", 4000, context)
-    upload, download = DriverArray, DriverArray.get
+    upload, download = driver_arrays()
 
 # Small whole numbers and an alpha of 1/2, so that every result is exact.
 KINDS = (1500, "f4"), (7, "f2"), (3, "f8"), (5, "c8")
+TABLE = np.arange(12, dtype="f4").reshape(3, 4)
+
+
+def as_input(values):
+    return jax.device_put(values, jax_device) if library == "jax" else upload(values)
 
 
 def values(seed):
@@ -109,34 +78,121 @@ def check(arrays, expected):
 
 
 totals = [sum(arrays) for arrays in zip(*map(values, range(size)), strict=True)]
-mine = on_gpu(rank)
-worker.all_reduce(mine[0], "+", mine[0])
-worker.nonblocking.grouped_all_reduce(mine[1:], "+").wait()
-check(mine, totals)
 
-rule = global_dynamics.SumSGD()
-rule.make_rule(mine := on_gpu(rank))
-rule()
-check(mine, totals)
 
-rule = global_dynamics.EASGD()
-rule.make_rule(mine := on_gpu(rank), central := on_gpu(99), 0.5)
-rule()
-check(mine, [(x + y) / 2 for x, y in zip(values(rank), values(99), strict=True)])
-check(central, [y + (total - size * y) / 2 for total, y in zip(totals, values(99), strict=True)])
+def check_inputs_that_are_dropped():
+    """Each input is freed as its call returns, and its library puts the next one in its place."""
+    for calls in worker, worker.nonblocking:
+        results = [on_gpu(0) for _ in range(5)]
+        started = [
+            calls.all_reduce(as_input((step * array).astype(array.dtype)), "+", result)
+            for step in range(5)
+            for array, result in zip(values(rank), results[step], strict=True)
+        ]
+        if calls is worker.nonblocking:
+            for handle in started:
+                handle.wait()
+        for step in range(5):
+            check(results[step], [step * total for total in totals])
 
-rule = global_dynamics.Downpour()
-rule.make_rule(mine := on_gpu(50), accumulated := on_gpu(rank), central := on_gpu(99))
-rule()
-check(mine + central, 2 * [y + total for total, y in zip(totals, values(99), strict=True)])
-check(accumulated, [0 * total for total in totals])
 
-worker.init_shared_params(on_gpu(99), platoon.param_sync.EASGD(0.5))
-worker.barrier()
-worker.init_shared_params(mine := on_gpu(rank), platoon.param_sync.EASGD(0.5))
-if rank == 0:
-    worker.sync_params()
-worker.barrier()
-worker.copy_to_local()
-check(mine, [(x + y) / 2 for x, y in zip(values(0), values(99), strict=True)])
+def check_messages():
+    got = upload(0 * TABLE)
+    receiving = worker.nonblocking.receive(got, (rank - 1) % size)
+    worker.send(as_input(TABLE + rank), (rank + 1) % size)
+    check([receiving.wait()], [TABLE + (rank - 1) % size])
+
+
+def check_results_in_place():
+    mine = on_gpu(rank)
+    worker.all_reduce(mine[0], "+", mine[0])
+    check(mine[:1], totals[:1])
+    worker.nonblocking.grouped_all_reduce(mine[1:], "+").wait()
+    check(mine, totals)
+
+
+def check_new_results():
+    check([worker.all_gather(upload(TABLE))], [np.tile(TABLE, (size, 1))])
+    check([worker.all_reduce(upload(TABLE).T, "+")], [size * TABLE.T])
+
+
+def check_copies_and_streams():
+    """Columns go through a copy. Once a handle is done, any stream may use the result."""
+    columns = upload(TABLE).T
+    check([worker.all_reduce(columns, "+", columns)], [size * TABLE.T])
+    for step in range(5):
+        columns = upload(TABLE + step).T
+        handle = worker.nonblocking.all_reduce(columns, "+", columns)
+        with in_other_stream():
+            handle.wait()
+        check([upload(TABLE), columns], [TABLE, size * (TABLE.T + step)])
+
+
+def check_another_current_device():
+    """CuPy copies to the current device, whichever an array is on."""
+    columns = upload(TABLE).T
+    with cupy.cuda.Device((worker.device_index + 1) % cupy.cuda.runtime.getDeviceCount()):
+        worker.all_reduce(columns, "+", columns)
+        gathered = worker.all_gather(columns)
+    check([columns, gathered], [size * TABLE.T, np.tile(size * TABLE.T, (size, 1))])
+
+
+def check_refusals():
+    with assert_raises_regex(TypeError, "pass one as dest"):
+        worker.all_reduce(as_input(TABLE), "+")
+    if library == "jax":
+        with assert_raises_regex(ValueError, "JAX array is read-only"):
+            worker.all_reduce(upload(TABLE), "+", as_input(TABLE))
+
+
+def check_rules():
+    rule = global_dynamics.SumSGD()
+    rule.make_rule(mine := on_gpu(rank))
+    rule()
+    check(mine, totals)
+
+    rule = global_dynamics.EASGD()
+    rule.make_rule(mine := on_gpu(rank), central := on_gpu(99), 0.5)
+    rule()
+    check(mine, [(x + y) / 2 for x, y in zip(values(rank), values(99), strict=True)])
+    check(central, [y + (x - size * y) / 2 for x, y in zip(totals, values(99), strict=True)])
+
+    rule = global_dynamics.Downpour()
+    rule.make_rule(mine := on_gpu(50), accumulated := on_gpu(rank), central := on_gpu(99))
+    rule()
+    check(mine + central, 2 * [y + x for x, y in zip(totals, values(99), strict=True)])
+    check(accumulated, [0 * total for total in totals])
+
+
+def check_central_parameters():
+    worker.init_shared_params(on_gpu(99), platoon.param_sync.EASGD(0.5))
+    worker.barrier()
+    worker.init_shared_params(mine := on_gpu(rank), platoon.param_sync.EASGD(0.5))
+    if rank == 0:
+        worker.sync_params()
+    worker.barrier()
+    worker.copy_to_local()
+    check(mine, [(x + y) / 2 for x, y in zip(values(0), values(99), strict=True)])
+
+
+def check_a_failure():
+    """It fails the worker, so it comes last. A rank may hear of it from a peer's barrier."""
+    with assert_raises_regex(PlatoonError, "there is no rank"):
+        worker.barrier()
+        worker.reduce(as_input(TABLE), "+", size)
+
+
+check_inputs_that_are_dropped()
+check_messages()
+check_results_in_place()
+if library in ("torch", "cupy"):
+    check_new_results()
+    check_copies_and_streams()
+else:
+    check_refusals()
+if library == "cupy":
+    check_another_current_device()
+check_rules()
+check_central_parameters()
+check_a_failure()
 print("right")

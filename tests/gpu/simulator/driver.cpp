@@ -150,6 +150,11 @@ void MemAlloc(CUdeviceptr* address, std::size_t bytes) {
   *address = allocate(bytes, current().ordinal);
 }
 
+void MemAllocManaged(CUdeviceptr* address, std::size_t bytes, unsigned flags) {
+  require(flags == CU_MEM_ATTACH_GLOBAL, "managed memory that is attached to the host");
+  *address = allocate_managed(bytes, current().ordinal);
+}
+
 void MemFree(CUdeviceptr address) {
   synchronize_all();
   release(address);
@@ -204,7 +209,7 @@ void PointerGetAttributes(unsigned count, CUpointer_attribute* wanted, void** an
   const std::optional<int> ordinal = ordinal_at(address);
   const std::map<CUpointer_attribute, int> known = {
       {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, ordinal ? CU_MEMORYTYPE_DEVICE : 0},
-      {CU_POINTER_ATTRIBUTE_IS_MANAGED, 0},
+      {CU_POINTER_ATTRIBUTE_IS_MANAGED, is_managed(address)},
       {CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, ordinal.value_or(CU_DEVICE_INVALID)}};
   for (unsigned i = 0; i < count; ++i) *static_cast<int*>(answers[i]) = known.at(wanted[i]);
 }
@@ -352,5 +357,6 @@ CUresult cuGetProcAddress_v2(const char* name, void** function, int version, cuu
     *function = reinterpret_cast<void*>(call);                         \
   }
   PLATOON_CUDA_FUNCTIONS(SIMULATOR_OFFER)
+  SIMULATOR_OFFER(MemAllocManaged, 6000)  // for the tensors of tests/gpu/stand_ins
   return CUDA_SUCCESS;
 }

@@ -120,6 +120,18 @@ CUdeviceptr allocate(std::size_t bytes, int ordinal) {
   return base;
 }
 
+CUdeviceptr allocate_managed(std::size_t bytes, int ordinal) {
+  auto entry = allocations.extract(allocate(bytes, ordinal));
+  entry.key() = reinterpret_cast<CUdeviceptr>(entry.mapped().header + 1);
+  return allocations.insert(std::move(entry)).position->first;
+}
+
+bool is_managed(CUdeviceptr address) {
+  const auto found = containing(allocations, address);
+  return found != allocations.end() &&
+         found->first == reinterpret_cast<CUdeviceptr>(found->second.header + 1);
+}
+
 void release(CUdeviceptr base) {
   require(starting_at(base, false).header->importers == 0, "freed memory that is still imported");
   unmap(base);

@@ -14,6 +14,9 @@
 namespace simulator {
 
 CUdeviceptr allocate(std::size_t bytes, int ordinal);
+// The exception: the CPU can touch it, at the same address, and that is not checked for order.
+CUdeviceptr allocate_managed(std::size_t bytes, int ordinal);
+bool is_managed(CUdeviceptr address);
 void release(CUdeviceptr base);
 // Of the GPU, if this is GPU memory.
 std::optional<int> ordinal_at(CUdeviceptr address);
