@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _native
+from . import _gpu_arrays, _native
+from ._gpu_arrays import GpuLoan, is_cupy
 from ._native import View
+from .util import PlatoonError
 
 # An array or tensor that supports DLPack, or a variable with get_value and set_value. No library
 # but NumPy is imported for them: whoever has made such an array has imported its own.
@@ -24,11 +27,6 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def _is_cupy(value: object) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(value, cupy.ndarray)
-
-
 def value_of(variable: Array) -> Array:
     """The array that a variable holds. Numbers and lists become NumPy's."""
     value = variable.get_value() if hasattr(variable, "get_value") else variable
@@ -41,10 +39,9 @@ def empty_like(array: Array, shape: Sequence[int]) -> Array:
         return np.empty(shape, array.dtype.newbyteorder("="))
     if is_tensor(array):
         return array.new_empty(shape)
-    if _is_cupy(array):
-        with array.device:
-            return sys.modules["cupy"].empty(tuple(shape), array.dtype)
-    view = _view(array, writable=False)
+    if is_cupy(array):
+        return _gpu_arrays.cupy_empty(array, shape)
+    view = Loan().read(array)
     if view.is_on_gpu:
         raise TypeError(f"Platoon cannot make a new {type(array).__name__}; pass one as dest")
     return np.empty(shape, view.dtype)
@@ -60,29 +57,6 @@ def wrap(exposed: _native.Exposed, shape: Sequence[int]) -> Array:
     return torch.from_numpy(memory.view(np.int16).reshape(shape)).view(torch.bfloat16)
 
 
-def _view(array: Array, writable: bool) -> View:
-    if isinstance(array, np.ndarray):
-        return View(array, writable, 0, False)
-    if is_tensor(array):
-        torch = sys.modules["torch"]
-        stream = torch.cuda.current_stream(array.device).cuda_stream if array.is_cuda else 0
-        is_bool = array.dtype is torch.bool
-        # Unlike __dlpack__, this takes a tensor that requires a gradient.
-        capsule = torch.utils.dlpack.to_dlpack(array.view(torch.uint8) if is_bool else array)
-        return View(capsule, writable, stream, is_bool)
-    if writable and type(array).__module__.startswith("jax"):
-        raise ValueError("a JAX array is read-only, but Platoon must write to it")
-    if array.__dlpack_device__()[0] not in _ON_GPU:
-        return View(array, writable, 0, False)
-    # The producer orders its work before the stream that it is given, where 1 is the default.
-    stream = sys.modules["cupy"].cuda.get_current_stream().ptr if _is_cupy(array) else 0
-    try:
-        capsule = array.__dlpack__(stream=stream or 1, max_version=(1, 0))
-    except TypeError:  # before DLPack 1.0
-        capsule = array.__dlpack__(stream=stream or 1)
-    return View(capsule, writable, stream, False)
-
-
 def _plain(array: Array) -> Array:
     """The array if its elements lie in row-major order, or else such a copy."""
     if isinstance(array, np.ndarray):
@@ -95,8 +69,8 @@ def _plain(array: Array) -> Array:
         if array.is_contiguous() and not (array.is_conj() or array.is_neg()):
             return array
         return array.detach().resolve_conj().resolve_neg().contiguous()
-    if _is_cupy(array) and not array.flags.c_contiguous:
-        return array.copy(order="C")
+    if is_cupy(array) and not array.flags.c_contiguous:
+        return _gpu_arrays.cupy_copy(array)
     return array
 
 
@@ -113,14 +87,39 @@ class Loan:
     Where the library has to work on a copy, `end` brings the result back.
     """
 
-    __slots__ = ("_at_end", "_views")
+    __slots__ = ("_at_end", "_gpu", "_views")
 
     def __init__(self) -> None:
         self._views: list[View] = []
         self._at_end: list[Callable[[], object]] = []
+        self._gpu: GpuLoan | None = None
+
+    def _view(self, array: Array, writable: bool) -> View:
+        if isinstance(array, np.ndarray):
+            return View(array, writable, 0, False)
+        if is_tensor(array):
+            torch = sys.modules["torch"]
+            stream = torch.cuda.current_stream(array.device).cuda_stream if array.is_cuda else 0
+            is_bool = array.dtype is torch.bool
+            # Unlike __dlpack__, this takes a tensor that requires a gradient.
+            capsule = torch.utils.dlpack.to_dlpack(array.view(torch.uint8) if is_bool else array)
+            return View(capsule, writable, stream, is_bool)
+        if writable and type(array).__module__.startswith("jax"):
+            raise ValueError("a JAX array is read-only, but Platoon must write to it")
+        if array.__dlpack_device__()[0] not in _ON_GPU:
+            return View(array, writable, 0, False)
+        if is_cupy(array):
+            return _gpu_arrays.cupy_view(array, writable)
+        view = _gpu_arrays.view_in_stream(array, writable, 0)
+        self._gpu_part().foreign_views.append(view)
+        return view
+
+    def _gpu_part(self) -> GpuLoan:
+        self._gpu = self._gpu or GpuLoan()
+        return self._gpu
 
     def read(self, array: Array) -> View:
-        view = _view(_plain(value_of(array)), writable=False)
+        view = self._view(_plain(value_of(array)), writable=False)
         self._views.append(view)
         return view
 
@@ -137,9 +136,12 @@ class Loan:
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise ValueError("this array is read-only, but Platoon must write to it")
         plain = _plain(array)
+        view = self._view(plain, writable=True)
         if plain is not array:
-            self.at_end(lambda: assign(array, plain))
-        view = _view(plain, writable=True)
+            if view.is_on_gpu:
+                self._gpu_part().copies.append((array, plain))
+            else:
+                self.at_end(lambda: assign(array, plain))
         self._views.append(view)
         return view
 
@@ -152,11 +154,21 @@ class Loan:
     def at_end(self, step: Callable[[], object]) -> None:
         self._at_end.append(step)
 
-    def end(self) -> None:
+    def end(self, has_finished: bool = False) -> None:
+        """After a blocking call, or with `has_finished` after the Handle of another is done."""
+        if self._gpu is not None:
+            (self._gpu.end_finished if has_finished else self._gpu.end_in_stream)()
+            self._gpu = None
         for step in self._at_end:
             step()
         self._at_end.clear()
         self._views.clear()
+
+    def abandon(self) -> None:
+        """After a call that raised, and that may have left work in its stream."""
+        if self._gpu is not None:
+            with contextlib.suppress(PlatoonError):  # the call's own error says more
+                self._gpu.wait_for_foreign_arrays()
 
     def __enter__(self) -> Loan:
         return self
@@ -164,6 +176,8 @@ class Loan:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
             self.end()
+        else:
+            self.abandon()
 
 
 def as_list(variables: Array | Iterable[Array]) -> list[Array]:

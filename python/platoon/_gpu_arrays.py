@@ -1,0 +1,96 @@
+"""What lending an array takes when it is in GPU memory, where a call returns before it has run.
+
+PyTorch and CuPy tell their current stream, and reuse memory only in the order of that stream, so a
+call joins it. Any other library's arrays are used in the default stream, and the CPU waits for it.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ._native import View
+
+# Arrays whose wait was cut short, as by Ctrl-C, and that the GPU may therefore still use.
+_never_returned: list[View] = []
+
+
+def is_cupy(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
+
+
+def view_in_stream(array: Any, writable: bool, stream: int) -> View:
+    # The producer orders its work before the stream that it is given, where 1 is the default.
+    try:
+        capsule = array.__dlpack__(stream=stream or 1, max_version=(1, 0))
+    except TypeError:  # before DLPack 1.0
+        capsule = array.__dlpack__(stream=stream or 1)
+    return View(capsule, writable, stream, False)
+
+
+# CuPy allocates, copies and looks up streams on the current device, whichever an array is on.
+def cupy_view(array: Any, writable: bool) -> View:
+    with array.device:
+        return view_in_stream(array, writable, sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+
+def cupy_empty(like: Any, shape: Sequence[int]) -> Any:
+    with like.device:
+        return sys.modules["cupy"].empty(tuple(shape), like.dtype)
+
+
+def cupy_copy(array: Any) -> Any:
+    with array.device:
+        return array.copy(order="C")
+
+
+def _copy_back(array: Any, result: Any) -> None:
+    if is_cupy(array):
+        with array.device:
+            array[...] = result
+    else:
+        array.detach().copy_(result)
+
+
+def _copy_back_and_wait(array: Any, result: Any) -> None:
+    """In a stream of its own, since the caller's may be waiting for a later operation's peers."""
+    if is_cupy(array):
+        with array.device, sys.modules["cupy"].cuda.Stream(non_blocking=True) as stream:
+            _copy_back(array, result)
+    else:
+        cuda = sys.modules["torch"].cuda
+        with cuda.stream(stream := cuda.Stream(array.device)):
+            _copy_back(array, result)
+    stream.synchronize()
+
+
+class GpuLoan:
+    """The part of a Loan that only GPU arrays need."""
+
+    def __init__(self) -> None:
+        # Of libraries that know nothing of the call's stream, and so would free or read too early.
+        self.foreign_views: list[View] = []
+        # Each array of PyTorch or CuPy that is not contiguous, and the copy that takes its result.
+        self.copies: list[tuple[Any, Any]] = []
+
+    def wait_for_foreign_arrays(self) -> None:
+        if not self.foreign_views:
+            return
+        try:
+            self.foreign_views[0].wait_for_stream()  # which they all have
+        except BaseException:
+            _never_returned.extend(self.foreign_views)
+            raise
+
+    def end_in_stream(self) -> None:
+        """After a blocking call, whose stream is still the current one."""
+        for array, result in self.copies:
+            _copy_back(array, result)
+        self.wait_for_foreign_arrays()
+
+    def end_finished(self) -> None:
+        """After a Handle is done, in any thread and stream. Then all streams may use the arrays."""
+        for array, result in self.copies:
+            _copy_back_and_wait(array, result)
