@@ -2,16 +2,21 @@
 // and an all-reduce averages the gradients.
 //
 //   platoon-launcher --cpu -n 4 -- ./fashion_mnist_worker [--epochs N] [--data FOLDER]
+//   platoon-launcher -- ./fashion_mnist_worker --gpu
+//
+// With --gpu the gradients are averaged in GPU memory. The CPU computes them either way.
 
 #include <cstdio>
 #include <exception>
 #include <numeric>
+#include <optional>
 #include <sstream>
 #include <string_view>
 
 #include <platoon/worker.hpp>
 
 #include "dataset.hpp"
+#include "gpu_array.hpp"
 #include "network.hpp"
 
 namespace {
@@ -30,7 +35,7 @@ float test_accuracy(platoon::Worker& worker, std::span<const float> weights, con
   return 100 * static_cast<float>(right) / static_cast<float>(test.size());
 }
 
-void train(const std::string& folder, int epochs) {
+void train(const std::string& folder, int epochs, bool uses_gpu) {
   platoon::Worker worker;
   const bool speaks = worker.global_rank() == 0;
   const Dataset training(folder, "train");
@@ -45,6 +50,8 @@ void train(const std::string& folder, int epochs) {
 
   // Any array would do. The workers of a host reduce one from `allocate` without copying it.
   const platoon::SharedArray<float> gradient = worker.allocate<float>(kParameters);
+  std::optional<GpuArray> gpu_gradient;
+  if (uses_gpu) gpu_gradient.emplace(worker.device_index(), kParameters);
   std::vector<float> velocity(kParameters);
   // Averaging over the workers turns this into 1 / kBatch, even if their shares are unequal.
   const float scale = static_cast<float>(worker.global_size()) / kBatch;
@@ -65,7 +72,13 @@ void train(const std::string& folder, int epochs) {
       }
 
       // Every worker gets the same bits, so their weights never drift apart.
-      worker.all_reduce(gradient, platoon::Op::average);
+      if (gpu_gradient) {
+        gpu_gradient->upload(gradient);
+        worker.all_reduce(platoon::on_gpu(gpu_gradient->data(), kParameters), platoon::Op::average);
+        gpu_gradient->download(gradient);
+      } else {
+        worker.all_reduce(gradient, platoon::Op::average);
+      }
       const float rate =
           kLearningRate * static_cast<float>(steps - step) / static_cast<float>(steps);
       for (std::size_t i = 0; i < kParameters; ++i) {
@@ -94,17 +107,22 @@ int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   std::string folder = "/usr/share/datasets/fashion-mnist";
   int epochs = 4;
+  bool uses_gpu = false;
   try {
-    for (int i = 1; i < argc; i += 2) {
-      const std::string_view option = i + 1 < argc ? argv[i] : "";
-      if (option == "--data") {
-        folder = argv[i + 1];
-      } else if (option != "--epochs" || !(std::istringstream(argv[i + 1]) >> epochs) ||
+    for (int i = 1; i < argc; ++i) {
+      const std::string_view option = argv[i];
+      const bool has_value = i + 1 < argc;
+      if (option == "--gpu") {
+        uses_gpu = true;
+      } else if (option == "--data" && has_value) {
+        folder = argv[++i];
+      } else if (option != "--epochs" || !has_value || !(std::istringstream(argv[++i]) >> epochs) ||
                  epochs < 1) {
-        throw std::runtime_error("usage: fashion_mnist_worker [--epochs N] [--data FOLDER]");
+        throw std::runtime_error(
+            "usage: fashion_mnist_worker [--epochs N] [--data FOLDER] [--gpu]");
       }
     }
-    train(folder, epochs);
+    train(folder, epochs, uses_gpu);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;
