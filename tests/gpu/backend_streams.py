@@ -2,6 +2,8 @@
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import platoon
@@ -51,6 +53,23 @@ def check_a_barrier_after_the_gpu(step):
     assert ended.query()
 
 
+def check_ddp_with_a_hook():
+    """DDP makes its buckets anew for the second step."""
+
+    def average(state, bucket):
+        assert bucket.buffer().is_cuda
+        return allreduce_hook(None, bucket)
+
+    model = torch.nn.Linear(len(table), 1, bias=False).cuda()
+    ddp = DistributedDataParallel(model, device_ids=[torch.cuda.current_device()])
+    ddp.register_comm_hook(None, average)
+    for step in range(3):
+        ddp.zero_grad()
+        ddp(size * (table + step * rank)).sum().backward()
+        assert_close(model.weight.grad[0], size * table + step * sum(range(size)))
+
+
+check_ddp_with_a_hook()
 for step in range(5):
     check_an_input_that_is_still_being_written(step)
     check_an_input_that_is_dropped(step)
