@@ -120,6 +120,14 @@ def current_device():
     return _current.device
 
 
+def get_device_capability(device=None):
+    return 9, 0
+
+
+def get_device_name(device=None):
+    return "Simulated GPU"
+
+
 @contextlib.contextmanager
 def device(which):
     outer = _current.device
@@ -157,14 +165,13 @@ def _unless_pytorch_asks(real, simulated):
 
 def install():
     for replacement in (
-        Event, Stream, current_device, current_stream, default_stream, device, set_device,
-        set_stream, stream, synchronize,
+        Event, Stream, current_device, current_stream, default_stream, device,
+        get_device_capability, get_device_name, set_device, set_stream, stream, synchronize,
     ):  # fmt: skip
         setattr(torch.cuda, replacement.__name__, replacement)
     for name, simulated in {
         "is_available": lambda: cuda_driver.device_count() > 0,
         "is_initialized": lambda: bool(_streams),
         "device_count": cuda_driver.device_count,
-        "get_device_name": lambda device=None: "Simulated GPU",
     }.items():
         setattr(torch.cuda, name, _unless_pytorch_asks(getattr(torch.cuda, name), simulated))
