@@ -157,13 +157,14 @@ class _Operators(TorchDispatchMode):
         # These look only at their argument's shape.
         is_factory = operator.__name__.startswith("new_") or "_like." in operator.__name__
         _use(stream, [] if is_factory else tensors, written)
+        # Writing to a sparse tensor gives it new memory.
+        made = [tensor for tensor in written if tensor.is_sparse and _block_of(tensor)]
         result = operator(*args, **kwargs)
-        if makes_tensors:
-            made = [tensor for tensor in _tensors_in(result) if not _block_of(tensor)]
-            for tensor in made:
+        made += _tensors_in(result) if makes_tensors else []
+        for tensor in made:
+            if not _block_of(tensor):
                 _move_into_pool(tensor, stream)
-            written += made
-        _note_writes(stream, written)
+        _note_writes(stream, written + made)
         return result
 
 
