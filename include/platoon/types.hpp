@@ -11,8 +11,9 @@
 namespace platoon {
 
 // On bool, sum and max are "or", product and min are "and". Integers wrap around, and their average
-// rounds toward zero. Complex numbers have no min or max, and bool has no average.
-enum class Op : std::uint8_t { sum, product, min, max, average };
+// rounds toward zero. Complex numbers have no min or max, and bool has no average. The bitwise
+// reductions are for integers and bool.
+enum class Op : std::uint8_t { sum, product, min, max, average, bit_and, bit_or, bit_xor };
 
 enum class DataType : std::uint8_t {
   boolean,

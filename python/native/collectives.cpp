@@ -57,7 +57,10 @@ void bind_collectives(nb::module_& module) {
       .value("product", Op::product)
       .value("min", Op::min)
       .value("max", Op::max)
-      .value("average", Op::average);
+      .value("average", Op::average)
+      .value("bit_and", Op::bit_and)
+      .value("bit_or", Op::bit_or)
+      .value("bit_xor", Op::bit_xor);
 
   nb::class_<Handle>(module, "Handle")
       .def(

@@ -16,6 +16,9 @@ class Op(enum.Enum):
     min = 2
     max = 3
     average = 4
+    bit_and = 5
+    bit_or = 6
+    bit_xor = 7
 
 class View:
     def __init__(

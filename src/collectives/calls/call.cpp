@@ -8,6 +8,8 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
+#include "collectives/elements/arithmetic.hpp"
+
 namespace platoon::collectives {
 namespace {
 
@@ -34,9 +36,10 @@ void check_buffer(const ConstBuffer& buffer) {
 }
 
 void check_reduction(DataType type, Op op) {
-  if (op > Op::average) refuse("{} is not a reduction", static_cast<int>(op));
+  if (op > Op::bit_xor) refuse("{} is not a reduction", static_cast<int>(op));
   if ((is_complex(type) && (op == Op::min || op == Op::max)) ||
-      (type == DataType::boolean && op == Op::average)) {
+      (type == DataType::boolean && op == Op::average) ||
+      (type >= DataType::float16 && is_bitwise(op))) {
     refuse("{} has no {}", name_of(type), name_of(op));
   }
 }

@@ -11,7 +11,8 @@ namespace {
 constexpr std::array kTypeNames = {"bool",     "int8",    "int16",   "int32",     "int64",
                                    "uint8",    "uint16",  "uint32",  "uint64",    "float16",
                                    "bfloat16", "float32", "float64", "complex64", "complex128"};
-constexpr std::array kOpNames = {"sum", "product", "min", "max", "average"};
+constexpr std::array kOpNames = {"sum",     "product", "min",    "max",
+                                 "average", "bit_and", "bit_or", "bit_xor"};
 constexpr std::array kKindNames = {
     "start-up",   "split",  "barrier", "broadcast", "all_reduce", "all_gather", "reduce_scatter",
     "all_to_all", "reduce", "gather",  "scatter",   "send",       "receive"};

@@ -149,6 +149,12 @@ PLATOON_KERNEL_CODE void reduce_body(Thread& thread, const ReduceArguments& argu
   }
   const std::uint64_t wide =
       all % kVectorBytes == 0 ? arguments.bytes / kVectorBytes * kVectorBytes : 0;
+  if (arguments.op == Op::bit_and)
+    return reduce_as<std::uint8_t, Op::bit_and>(thread, arguments, wide);
+  if (arguments.op == Op::bit_or)
+    return reduce_as<std::uint8_t, Op::bit_or>(thread, arguments, wide);
+  if (arguments.op == Op::bit_xor)
+    return reduce_as<std::uint8_t, Op::bit_xor>(thread, arguments, wide);
   switch (arguments.type) {
       // clang-format off
     case DataType::int8: return reduce_ordered<std::int8_t>(thread, arguments, wide);

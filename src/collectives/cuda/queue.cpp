@@ -7,6 +7,7 @@
 
 #include "collectives/calls/signature.hpp"
 #include "collectives/common/tuning.hpp"
+#include "collectives/elements/arithmetic.hpp"
 
 asm(".pushsection .rodata\n"
     ".balign 16\n"
@@ -41,7 +42,9 @@ Owned<CUmodule> load_kernels(const Device& device) {
 
 Arithmetic::Arithmetic(const Reduction& reduction)
     : type(reduction.type()), op(reduction.op() == Op::average ? Op::sum : reduction.op()) {
-  if (type == DataType::boolean) {
+  if (is_bitwise(op)) {
+    type = DataType::uint8;
+  } else if (type == DataType::boolean) {
     type = DataType::uint8;
     op = op == Op::sum || op == Op::max ? Op::max : Op::min;
   } else if (is_complex(type) && op == Op::sum) {

@@ -28,6 +28,9 @@ struct Complex {
   }
 };
 
+// These work byte by byte, whatever the type.
+constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
+
 // A NaN on either side wins a min or a max, so that divergence is not hidden.
 template <Op op, class T>
 constexpr T combine(T a, T b) {
@@ -35,6 +38,12 @@ constexpr T combine(T a, T b) {
     return static_cast<T>(wrapping(a) + wrapping(b));
   } else if constexpr (op == Op::product) {
     return static_cast<T>(wrapping(a) * wrapping(b));
+  } else if constexpr (op == Op::bit_and) {
+    return a & b;
+  } else if constexpr (op == Op::bit_or) {
+    return a | b;
+  } else if constexpr (op == Op::bit_xor) {
+    return a ^ b;
   } else {
     return ((op == Op::min ? a <= b : a >= b) | (a != a)) ? a : b;  // NOLINT(misc-redundant-*)
   }

@@ -131,7 +131,7 @@ struct Avx2 {
 using Avx2 = Baseline;
 #endif
 
-// Indexed by Op.
+// Indexed by Op, up to the bitwise ones.
 using Kernels = std::array<Reduction::Kernel, 5>;
 
 // Signed integers add and multiply as the unsigned ones do, and share their kernels.
@@ -173,6 +173,15 @@ constexpr std::array kTable = {
     kComplex<Set, double>,
 };
 
+template <class Set>
+Reduction::Kernel kernel_for(DataType type, Op op) {
+  using Bytes = Native<std::uint8_t>;
+  if (op == Op::bit_and) return Set::template run<Bytes, Op::bit_and>;
+  if (op == Op::bit_or) return Set::template run<Bytes, Op::bit_or>;
+  if (op == Op::bit_xor) return Set::template run<Bytes, Op::bit_xor>;
+  return kTable<Set>[static_cast<std::size_t>(type)][static_cast<std::size_t>(op)];
+}
+
 InstructionSet detect_instruction_set() {
 #if defined(__x86_64__)
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -193,10 +202,11 @@ InstructionSet best_instruction_set() {
 }
 
 Reduction::Reduction(DataType type, Op op, int ranks, InstructionSet set)
-    : divisor_(op == Op::average ? ranks : 1), type_(type), op_(op) {
-  const auto& table = set == InstructionSet::avx2 ? kTable<Avx2> : kTable<Baseline>;
-  kernel_ = table[static_cast<std::size_t>(type)][static_cast<std::size_t>(op)];
-}
+    : kernel_(set == InstructionSet::avx2 ? kernel_for<Avx2>(type, op)
+                                          : kernel_for<Baseline>(type, op)),
+      divisor_(op == Op::average ? ranks : 1),
+      type_(type),
+      op_(op) {}
 
 void Reduction::operator()(std::byte* out, const std::byte* left, const std::byte* right,
                            std::size_t bytes) const {

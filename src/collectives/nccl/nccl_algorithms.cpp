@@ -4,6 +4,8 @@
 #include <map>
 #include <optional>
 
+#include "collectives/elements/arithmetic.hpp"
+
 namespace platoon::collectives::nccl {
 namespace {
 
@@ -17,7 +19,8 @@ struct Native {
   bool leaves_division;
 };
 
-// NCCL lacks 16-bit integers and complex products, and its min and max would hide a NaN.
+// NCCL lacks 16-bit integers, complex products and bitwise reductions, and its min and max would
+// hide a NaN.
 std::optional<Native> translate(const Reduction& reduction, int ranks) {
   static const std::map<DataType, Type> types = {
       {DataType::int8, Type::int8},       {DataType::uint8, Type::uint8},
@@ -27,7 +30,8 @@ std::optional<Native> translate(const Reduction& reduction, int ranks) {
       {DataType::float32, Type::float32}, {DataType::float64, Type::float64}};
   const auto [type, op] = cuda::Arithmetic(reduction);
   const bool floating = type >= DataType::float16;
-  if (!types.contains(type) || (floating && (op == Op::min || op == Op::max))) return std::nullopt;
+  if (!types.contains(type) || is_bitwise(op) || (floating && (op == Op::min || op == Op::max)))
+    return std::nullopt;
   const bool averages = floating && reduction.divisor() == ranks;
   const Operator native = averages            ? Operator::average
                           : op == Op::sum     ? Operator::sum

@@ -157,6 +157,7 @@ TEST_CASE("a bad argument is explained, to its caller and to the ranks that wait
        [](Group& w) { w.all_reduce(four, std::vector<int>(4), Op::sum); }},
       {"complex64 has no max",
        [](Group& w) { w.all_reduce(std::vector<std::complex<float>>(1), Op::max); }},
+      {"float32 has no bit_or", [](Group& w) { w.all_reduce(std::array{1.0F}, Op::bit_or); }},
       {"bool has no average", [](Group& w) { w.all_reduce(std::array{true}, Op::average); }},
       {"9 is not a reduction", [](Group& w) { w.all_reduce(four, Op{9}); }},
       {"99 is not a data type",

@@ -19,7 +19,8 @@ constexpr bool count_from_zero(auto... values) {
 }
 
 using enum DataType;
-static_assert(count_from_zero(Op::sum, Op::product, Op::min, Op::max, Op::average));
+static_assert(count_from_zero(Op::sum, Op::product, Op::min, Op::max, Op::average, Op::bit_and,
+                              Op::bit_or, Op::bit_xor));
 static_assert(count_from_zero(boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64,
                               float16, bfloat16, float32, float64, complex64, complex128));
 static_assert(count_from_zero(param_sync::Locking::lock_free, param_sync::Locking::locked));

@@ -78,6 +78,9 @@ std::uint64_t reduce_integers(DataType type, Op op, const std::vector<Bytes>& in
     const std::uint64_t next = load_integer(type, &inputs[i][offset]);
     if (op == Op::sum || op == Op::average) result += next;
     if (op == Op::product) result *= next;
+    if (op == Op::bit_and) result &= next;
+    if (op == Op::bit_or) result |= next;
+    if (op == Op::bit_xor) result ^= next;
     if (op == Op::min && (next ^ flip) < (result ^ flip)) result = next;
     if (op == Op::max && (next ^ flip) > (result ^ flip)) result = next;
   }
@@ -103,6 +106,7 @@ Number reduce_numbers(DataType type, Op op, const std::vector<Bytes>& inputs, st
 }  // namespace
 
 bool is_defined(DataType type, Op op) {
+  if (op > Op::average) return !is_floating(type);
   if (type == DataType::boolean) return op != Op::average;
   return !is_complex(type) || (op != Op::min && op != Op::max);
 }

@@ -14,7 +14,7 @@ namespace platoon::testing {
 using Bytes = std::vector<std::byte>;
 
 inline constexpr int kDataTypes = static_cast<int>(DataType::complex128) + 1;
-inline constexpr int kOps = static_cast<int>(Op::average) + 1;
+inline constexpr int kOps = static_cast<int>(Op::bit_xor) + 1;
 
 bool is_defined(DataType type, Op op);
 
