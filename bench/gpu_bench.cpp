@@ -60,7 +60,7 @@ class PlainNccl final : public OnGpu {
     nccl::UniqueId id{};
     if (rank() == 0) check(nccl_.GetUniqueId(&id));
     worker_.broadcast({&id, sizeof id, DataType::uint8}, 0);
-    nccl::Config config{.blocking = 1};
+    nccl::Config config;
     check(nccl_.CommInitRankConfig(&handle_, ranks(), id, rank(), &config));
   }
 
@@ -98,9 +98,9 @@ class Staged final : public OnGpu {
 void time_kernel(std::size_t bytes) {
   const cuda::Device device(Worker().device_index());
   const cuda::Device::Visit visit(device);
-  cuda::Queue queue(device);
+  cuda::Queue queue(device, nullptr);
   const std::shared_ptr<std::byte> memory = device.allocate(3 * bytes);
-  // As on the IPC path, where every block first reads this word across the bus.
+  // As on the IPC path, where this word is relayed to the GPU after each wait.
   const std::shared_ptr<std::byte> abort_word = device.allocate_pinned(4);
   std::fill_n(abort_word.get(), 4, std::byte{0});
   CUdeviceptr address = 0;
@@ -119,7 +119,10 @@ void time_kernel(std::size_t bytes) {
     return passes * static_cast<double>(bytes) * kCalls / time.count() / 1e9;
   };
   const Reduction sum(DataType::float32, Op::sum, 2);
-  const double kernel = bandwidth(3, [&] { queue.reduce(sum, sources, bytes, out); });
+  const double kernel = bandwidth(3, [&] {
+    queue.note_wait();
+    queue.reduce(sum, sources, bytes, out);
+  });
   const double copied = bandwidth(2, [&] { copy(out, sources[0], bytes, queue.stream()); });
   std::printf("%g %g\n", kernel, copied);
 }

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <platoon/detail/process_group.hpp>
+
 namespace platoon::python {
 namespace {
 
@@ -116,6 +118,9 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro(
           "dtype",
           [](const View& view) { return kTypes[static_cast<int>(view.buffer.type())].name; })
+      .def(
+          "wait_for_stream",
+          [](const View& view) { detail::wait_for_stream(view.buffer, check_signals); }, Waits())
       .def_prop_ro("is_on_gpu", [](const View& view) { return view.buffer.is_on_gpu(); })
       .def_prop_ro("shape", [](const View& view) {
         return std::vector<std::int64_t>(view.array.shape_ptr(),

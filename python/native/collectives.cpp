@@ -1,5 +1,8 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 
+#include <platoon/detail/process_group.hpp>
 #include <platoon/group.hpp>
 
 #include "arrays.hpp"
@@ -49,6 +52,31 @@ void bind_operations(nb::module_& module, const char* name) {
   // clang-format on
 }
 
+void bind_process_group(nb::module_& module) {
+  using Self = detail::ProcessGroup;
+  // clang-format off
+  nb::class_<Self, Group>(module, "Team")
+      .def("send_tagged", [](Self& self, const View& array, int destination, int tag) {
+        return self.send_tagged(array.buffer, destination, tag); }, Waits())
+      .def("receive_tagged", [](Self& self, const View& array, int source, int tag) {
+        return self.receive_tagged(array.buffer, source, tag); }, Waits())
+      .def("set_timeout", [](Self& self, Timeout timeout) {
+        self.set_timeout(to_duration(timeout)); }, nb::arg("timeout").none())
+      .def("abort", &Self::abort, Waits())
+      .def("close", &Self::close, Waits());
+  // clang-format on
+
+  module.def("job_place", &detail::job_place, Waits());
+  // Never destroyed: a daemon thread may be waiting in it while the interpreter exits.
+  module.def(
+      "open_team",
+      [](const std::string& name, const std::vector<int>& ranks, Timeout timeout) {
+        return new Self(name, ranks, to_duration(timeout), check_signals);
+      },
+      nb::arg("name"), nb::arg("ranks"), nb::arg("timeout").none(), nb::rv_policy::reference,
+      Waits());
+}
+
 }  // namespace
 
 void bind_collectives(nb::module_& module) {
@@ -66,7 +94,8 @@ void bind_collectives(nb::module_& module) {
       .def(
           "wait",
           [](Handle& handle, Timeout timeout) { return handle.wait_for(to_duration(timeout)); },
-          nb::arg("timeout").none(), Waits());
+          nb::arg("timeout").none(), Waits())
+      .def_prop_ro("source", &detail::source_of);
 
   bind_operations<void>(module, "Blocking");
   bind_operations<Handle>(module, "Nonblocking");
@@ -75,6 +104,7 @@ void bind_collectives(nb::module_& module) {
       .def_prop_ro("size", &Group::size)
       .def("nonblocking", &Group::async)
       .def("split", &Group::split, Waits());
+  bind_process_group(module);
 }
 
 }  // namespace platoon::python

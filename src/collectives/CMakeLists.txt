@@ -32,8 +32,9 @@ if(PLATOON_HAS_CUDA)
   platoon_fatbin(${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
   target_sources(platoon_collectives PRIVATE
     cuda/arena.cpp cuda/block_algorithms.cpp cuda/device.cpp cuda/driver.cpp cuda/ipc_algorithms.cpp
-    cuda/queue.cpp cuda/signals.cpp cuda/staging.cpp cuda/user_stream.cpp
-    gpu/backend.cpp gpu/local_work.cpp gpu/path.cpp gpu/rescue.cpp gpu/two_level.cpp
+    cuda/queue.cpp cuda/signals.cpp cuda/user_stream.cpp
+    gpu/backend.cpp gpu/failure.cpp gpu/gate.cpp gpu/host_path.cpp gpu/local_work.cpp
+    gpu/messenger.cpp gpu/operation.cpp gpu/path.cpp gpu/place.cpp gpu/rescue.cpp gpu/two_level.cpp
     nccl/communicator.cpp nccl/library.cpp nccl/nccl_algorithms.cpp)
   target_include_directories(platoon_collectives SYSTEM PUBLIC ${PLATOON_CUDA_INCLUDE_DIR})
   set_source_files_properties(cuda/queue.cpp PROPERTIES OBJECT_DEPENDS ${fatbin}

@@ -1,7 +1,6 @@
 #include "collectives/communicator.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include <fmt/core.h>
 #include <platoon/error.hpp>
@@ -37,13 +36,13 @@ class Communicator::Queued final : public Collective {
 };
 
 std::shared_ptr<Communicator> Communicator::join(std::unique_ptr<Job> job, const Tuning& tuning,
-                                                 std::function<void()> interrupt_check) {
+                                                 std::function<void()> interrupt_check,
+                                                 Clock::duration timeout) {
   const auto engine = share_until_fork(std::make_unique<Engine>(std::move(job), tuning));
   engine->set_interrupt_check(std::move(interrupt_check));
   Context& context = engine->context();
-  std::vector<int> everyone(context.roster.size());
-  std::iota(everyone.begin(), everyone.end(), 0);
-  auto world = std::make_shared<Communicator>(engine, 0, std::move(everyone));
+  context.waiter.set_timeout(timeout);
+  auto world = std::make_shared<Communicator>(engine, 0, context.roster.participants());
   // This also makes the connections along which news of a failure spreads.
   world->run({.kind = Kind::join});
   if (context.page.is_crowded()) context.waiter.stop_spinning();
@@ -57,22 +56,22 @@ Communicator::Communicator(std::shared_ptr<Engine> engine, std::uint32_t group,
 void Communicator::run(const Call& call) { run(call, checked(call)); }
 
 void Communicator::run(const Call& call, const Signature& signature) {
-  if (is_transfer(call.kind)) return engine_->run_transfer(make_transfer(call, signature));
   if (signature.memory == Memory::gpu) {
-    start_on_gpu(call, signature, true);
+    const std::shared_ptr<Task> task = start_on_gpu(call, signature, true);
+    if (is_transfer(call.kind)) engine_->wait(*task);
     return;
   }
+  if (is_transfer(call.kind)) return engine_->run_transfer(make_transfer(call, signature));
   Blocking collective(executor_, call, signature);
   engine_->run(collective);
 }
 
 std::shared_ptr<Task> Communicator::start(Call call) {
   const Signature signature = checked(call);
+  if (signature.memory == Memory::gpu) return start_on_gpu(call, signature, false);
   std::shared_ptr<Task> task;
   if (is_transfer(call.kind)) {
     task = make_transfer(call, signature);
-  } else if (signature.memory == Memory::gpu) {
-    return start_on_gpu(call, signature, false);
   } else {
     task = std::make_shared<Task>();
     task->collective = std::make_shared<Queued>(shared_from_this(), std::move(call), signature);
@@ -129,14 +128,16 @@ std::shared_ptr<Task> Communicator::make_transfer(const Call& call,
   auto task = std::make_shared<Task>();
   task->group = executor_.attendance().group;
   task->peer = executor_.attendance().members[call.root];
+  if (call.from_any_rank) task->senders = executor_.attendance().members;
   task->message = {signature, static_cast<std::byte*>(const_cast<void*>(call.in.data())),
                    call.in.bytes()};
-  if (signature.memory == Memory::gpu) task->stager = engine_->gpu().stage(*task, call);
   return task;
 }
 
 std::shared_ptr<Task> Communicator::start_on_gpu(const Call& call, const Signature& signature,
                                                  bool holds_stream) {
+  if (is_transfer(call.kind))
+    return engine_->gpu().start_transfer(make_transfer(call, signature), call);
   return engine_->gpu().start({shared_from_this(), &executor_}, call, signature, holds_stream);
 }
 

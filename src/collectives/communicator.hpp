@@ -14,9 +14,10 @@ namespace platoon::collectives {
 // What a Group refers to: it checks calls and hands them to the worker's Engine.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
-  // The group of all the job's workers. Returns once they have all joined.
+  // The group of all the job's participants. Returns once they have all joined.
   static std::shared_ptr<Communicator> join(std::unique_ptr<Job> job, const Tuning& tuning = {},
-                                            std::function<void()> interrupt_check = {});
+                                            std::function<void()> interrupt_check = {},
+                                            Clock::duration timeout = Clock::duration::max());
 
   // `members` are global ranks, in the group's order.
   Communicator(std::shared_ptr<Engine> engine, std::uint32_t group, std::vector<int> members);

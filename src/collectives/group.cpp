@@ -44,6 +44,11 @@ Handle detail::Access::start(collectives::Communicator& communicator, Call&& cal
       Handle::State{communicator.engine(), communicator.start(std::move(call))}));
 }
 
+int detail::Access::source_of(const Handle& receive) {
+  return collectives::index_of(receive.state_->task->peer,
+                               receive.state_->engine->context().roster.participants());
+}
+
 namespace {
 
 template <class Result>

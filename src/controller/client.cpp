@@ -40,14 +40,14 @@ class Client::Connections {
       : ticket_(std::move(ticket)), local_rank_(local_rank), check_(std::move(check)) {}
 
   // The only call with a deadline: the controller answers it at once, so silence means no path.
-  Response join() {
+  Response join(RequestBody greeting) {
     zmq::socket_t socket = make_socket();
     zmq::socket_t refusals(context_, zmq::socket_type::pair);
     zmq_socket_monitor(socket.handle(), "inproc://refusals", ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
     refusals.connect("inproc://refusals");
     socket.connect(ticket_.endpoint);
     const auto deadline = Clock::now() + std::chrono::milliseconds(ticket_.connect_timeout_ms);
-    send(socket, Join{});
+    send(socket, std::move(greeting));
     std::optional<Response> response;
     while (!(response = try_reply(socket))) {
       if (receive_frames(refusals, ZMQ_DONTWAIT)) {
@@ -171,9 +171,9 @@ class Client::Connections {
   std::vector<zmq::socket_t> idle_;
 };
 
-Client::Client(Ticket ticket, int local_rank, std::function<void()> check) {
+Client::Client(Ticket ticket, int local_rank, std::function<void()> check, RequestBody greeting) {
   auto first = std::make_unique<Connections>(std::move(ticket), local_rank, std::move(check));
-  welcome_ = std::get<Welcome>(accepted(first->join()).reply);
+  welcome_ = std::get<Welcome>(accepted(first->join(std::move(greeting))).reply);
   connections_ = first.release();
 }
 

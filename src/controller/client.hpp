@@ -33,8 +33,9 @@ struct Wait {
 // waits holds up no other. Failures and refusals throw std::runtime_error.
 class Client {
  public:
-  // Joins the job. `check` runs several times a second during every wait, and ends it by throwing.
-  Client(Ticket ticket, int local_rank, std::function<void()> check);
+  // `greeting` is a Join or a Greet. `check` runs several times a second during every wait, and
+  // ends it by throwing.
+  Client(Ticket ticket, int local_rank, std::function<void()> check, RequestBody greeting = Join{});
   ~Client();
 
   const Welcome& welcome() const { return welcome_; }

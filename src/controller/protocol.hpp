@@ -43,6 +43,8 @@ struct Host {
 };
 
 struct Join {};
+// As Join, but it does not count among the rank's joins.
+struct Greet {};
 
 struct Put {
   std::string key;
@@ -157,7 +159,7 @@ struct Central {
 };
 
 using RequestBody = std::variant<Join, Put, Get, Barrier, Withdraw, Ask, NextAsk, Respond, GiveUp,
-                                 OpenBatches, SendBatch, CloseBatches, TakeBatch, Central>;
+                                 OpenBatches, SendBatch, CloseBatches, TakeBatch, Central, Greet>;
 
 struct Request {
   std::uint32_t version = kVersion;

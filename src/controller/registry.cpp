@@ -70,6 +70,10 @@ Answers Registry::serve(const Caller& caller, const Join&) {
   return {{caller.peer, Welcome{caller.rank, joins_[caller.rank]++, hosts_}}};
 }
 
+Answers Registry::serve(const Caller& caller, const Greet&) {
+  return {{caller.peer, Welcome{caller.rank, joins_[caller.rank], hosts_}}};
+}
+
 Answers Registry::serve(const Caller& caller, const Put& put) {
   if (!store_.emplace(put.key, put.value).second) {
     return refuse(caller.peer, fmt::format("the key '{}' has already been written", put.key));

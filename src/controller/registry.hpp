@@ -44,6 +44,7 @@ class Registry {
   using Arrivals = std::map<int, std::string>;  // rank to peer
 
   Answers serve(const Caller& caller, const Join& join);
+  Answers serve(const Caller& caller, const Greet& greet);
   Answers serve(const Caller& caller, const Put& put);
   Answers serve(const Caller& caller, const Get& get);
   Answers serve(const Caller& caller, const Barrier& barrier);

@@ -1,6 +1,7 @@
 platoon_module(worker
-  SOURCES agent_client.cpp batch_layout.cpp launched_job.cpp membership.cpp remote_store.cpp
-          session.cpp shared_store.cpp solo_job.cpp subgroups.cpp updates.cpp
+  SOURCES agent_client.cpp batch_layout.cpp join.cpp launched_job.cpp membership.cpp
+          remote_store.cpp session.cpp shared_store.cpp solo_job.cpp subgroups.cpp
+          updates.cpp
   PUBLIC platoon_collectives platoon_controller platoon_link
   PRIVATE fmt::fmt)
 # As for the reductions: vectorised, and rounded alike on every host.
@@ -10,7 +11,7 @@ if(NOT PLATOON_SANITIZE)
 endif()
 
 add_library(platoon SHARED central_parameters.cpp controller.cpp global_dynamics.cpp
-                           param_sync.cpp worker.cpp)
+                           param_sync.cpp process_group.cpp worker.cpp)
 add_library(Platoon::platoon ALIAS platoon)
 set_target_properties(platoon PROPERTIES
   VERSION ${PROJECT_VERSION}

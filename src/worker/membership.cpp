@@ -13,7 +13,7 @@ bool Membership::is_offered(const Environment& environment) {
   return !value_of(environment, protocol::kSocketVariable).empty();
 }
 
-Membership::Membership(const Environment& environment)
+Membership::Membership(const Environment& environment, controller::RequestBody greeting)
     : agent(value_of(environment, protocol::kSocketVariable),
             value_of(environment, "PLATOON_JOB_ID")),
       local_rank(
@@ -22,8 +22,12 @@ Membership::Membership(const Environment& environment)
       ticket(wire::decode<controller::Ticket>(introduced.introduction.ticket)),
       page(introduced.status_page.get(), introduced.introduction.local_size,
            introduced.introduction.world_size),
-      client(ticket, local_rank, [this] {
-        if (page.aborted()) throw std::runtime_error("the job has failed: " + page.abort_reason());
-      }) {}
+      client(
+          ticket, local_rank,
+          [this] {
+            if (page.aborted())
+              throw std::runtime_error("the job has failed: " + page.abort_reason());
+          },
+          std::move(greeting)) {}
 
 }  // namespace platoon::worker

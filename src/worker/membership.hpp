@@ -11,7 +11,8 @@ namespace platoon::worker {
 struct Membership {
   static bool is_offered(const Environment& environment);
   // Throws a std::exception if the job cannot be joined.
-  explicit Membership(const Environment& environment);
+  explicit Membership(const Environment& environment,
+                      controller::RequestBody greeting = controller::Join{});
 
   const AgentClient agent;
   const int local_rank;

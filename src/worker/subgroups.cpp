@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/wire.hpp"
+#include "worker/join.hpp"
 
 namespace platoon::worker {
 namespace {
@@ -83,25 +84,13 @@ std::shared_ptr<collectives::Communicator> Subgroups::form(const std::vector<int
   session_.engine()->check_usable();
   const std::lock_guard lock(mutex_);
   const auto group = session_.attempt("forming a group", [&] {
-    check(ranks);
+    check_members(ranks, session_.roster().rank(), session_.roster().size());
     const std::uint32_t number = agree_on_number(ranks);
     session_.engine()->use_group(number);
     return std::make_shared<collectives::Communicator>(session_.engine(), number, ranks);
   });
   group->run({.kind = collectives::Kind::split});
   return group;
-}
-
-void Subgroups::check(std::vector<int> ranks) const {
-  std::sort(ranks.begin(), ranks.end());
-  if (!std::binary_search(ranks.begin(), ranks.end(), session_.roster().rank())) {
-    throw Error("only its members form a group, and this worker is not among them");
-  }
-  if (ranks.front() < 0 || ranks.back() >= session_.roster().size() ||
-      std::adjacent_find(ranks.begin(), ranks.end()) != ranks.end()) {
-    throw Error(
-        fmt::format("its ranks must differ, and be from 0 to {}", session_.roster().size() - 1));
-  }
 }
 
 // One that no member has used before: the lowest rank takes the highest of their offers.

@@ -18,7 +18,6 @@ class Subgroups {
   std::shared_ptr<collectives::Communicator> form(const std::vector<int>& ranks);
 
  private:
-  void check(std::vector<int> ranks) const;
   std::uint32_t agree_on_number(const std::vector<int>& ranks);
 
   const Session& session_;

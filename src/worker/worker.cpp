@@ -7,25 +7,13 @@
 #include "collectives/access.hpp"
 #include "worker/batch_layout.hpp"
 #include "worker/central_parameters.hpp"
+#include "worker/join.hpp"
 #include "worker/launched_job.hpp"
 #include "worker/session.hpp"
-#include "worker/solo_job.hpp"
 #include "worker/subgroups.hpp"
 
 namespace platoon {
 namespace {
-
-std::shared_ptr<collectives::Communicator> join_job(const std::function<void()>& interrupt_check) {
-  try {
-    std::unique_ptr<worker::Job> job = worker::join_launched_job();
-    return collectives::Communicator::join(job ? std::move(job) : worker::make_solo_job(), {},
-                                           worker::marking_interrupts(interrupt_check));
-  } catch (const collectives::Interruption& interruption) {
-    std::rethrow_exception(interruption.thrown);
-  } catch (const std::exception& error) {
-    throw Error(error.what());
-  }
-}
 
 std::string too_late(std::string_view awaited, std::chrono::duration<double> timeout) {
   return fmt::format("{} did not come within {:g} s; check the controller, or raise the timeout",
@@ -66,12 +54,10 @@ struct Worker::State {
 
 Worker::Worker() : Worker(nullptr) {}
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): programs are linked against this signature
 Worker::Worker(std::function<void()> interrupt_check)
-    : Group(detail::Access::group_of(join_job(interrupt_check))),
-      state_(std::make_unique<State>(*this, interrupt_check)) {
-  // From here on nothing stands between the engine and the caller, so the check goes unmarked.
-  state_->session.engine()->set_interrupt_check(std::move(interrupt_check));
-}
+    : Group(worker::join([] { return worker::join_launched_job(); }, interrupt_check)),
+      state_(std::make_unique<State>(*this, interrupt_check)) {}
 
 Worker::~Worker() { close(); }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdint>
 #include <iostream>
@@ -159,17 +160,120 @@ void mismatch_at_exit(TunedWorker& worker, const Arguments& /*arguments*/) {
   worker.all_reduce(part_of(buffer, 0, worker.is_last() ? 5 : 100), Op::sum);
 }
 
-// exit|kill: the last rank leaves, with no destructor run, while the others' streams wait for it.
+// exit|kill [in-driver]: the last rank leaves, with no destructor run, while the others' streams
+// wait for it. They may themselves be blocked in the driver by then.
 void leave(TunedWorker& worker, const Arguments& arguments) {
   const Buffer buffer = worker.make_buffer(10000);
   expect_failure(worker, buffer, [&] {
     worker.async().all_reduce(buffer, Op::sum).wait();
     for (int call = 0; call < (worker.is_last() ? 3 : 20); ++call)
       worker.all_reduce(buffer, Op::sum);
+    if (!worker.is_last() && arguments.size() > 1) worker.stream.synchronize();
     if (!worker.is_last()) return;
     if (arguments.at(0) == "kill") std::raise(SIGKILL);
     ::_exit(0);
   });
+}
+
+// The last rank is killed when the others are about to use NCCL for a new kind of call.
+void leave_unconnected(TunedWorker& worker, const Arguments& /*arguments*/) {
+  const Buffer buffer = worker.make_buffer(100);
+  expect_failure(worker, buffer, [&] {
+    worker.async().all_reduce(buffer, Op::sum).wait();
+    if (worker.is_last()) std::raise(SIGKILL);
+    worker.broadcast(buffer, 0);
+  });
+}
+
+// Rank 1 is killed while rank 0's messages to it are under way.
+void leave_message(TunedWorker& worker, const Arguments& /*arguments*/) {
+  constexpr int kMessages = 6;
+  const Buffer buffer = worker.make_buffer(10000);
+  Group pair = worker.split(worker.rank() / 2);
+  worker.barrier();
+  if (worker.rank() > 1) return;
+  expect_failure(worker, buffer, [&] {
+    for (int i = 0; i < kMessages && worker.rank() == 0; ++i) pair.send(buffer, 1);
+    if (worker.rank() == 0) return;
+    std::vector<Handle> receives(kMessages - 1);
+    for (Handle& receive : receives) receive = pair.async().receive(buffer, 0);
+    receives[1].wait();
+    std::raise(SIGKILL);
+  });
+}
+
+// Messages and collectives in each order that needs no help from a second hardware queue. Ranks 0
+// and 1 are the ends.
+void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
+  constexpr std::size_t kCount = 3000;
+  const int rank = worker.rank();
+  const int size = worker.size();
+  const Buffer mine = worker.make_buffer(kCount);
+  const Buffer theirs = worker.make_buffer(kCount);
+  const Buffer total = worker.make_buffer(kCount);
+  bool is_right = true;
+  const auto fill = [&](const Buffer& buffer, int value) {
+    worker.stream.copy(buffer.data(), std::vector<Value>(kCount, value).data(), buffer.bytes());
+  };
+  const auto expect = [&](const Buffer& buffer, int value) {
+    std::vector<Value> found(kCount);
+    worker.stream.copy(found.data(), buffer.data(), buffer.bytes());
+    is_right &= found == std::vector<Value>(kCount, value);
+  };
+  const auto round = [&](int number, const auto& sender, const auto& receiver) {
+    fill(mine, number);
+    fill(total, 1);
+    rank == 0 ? sender() : rank == 1 ? receiver() : worker.all_reduce(total, Op::sum);
+    expect(total, size);
+    if (rank == 1) expect(theirs, number);
+  };
+  const auto send_first = [&] {
+    Handle send = worker.async().send(mine, 1);
+    worker.all_reduce(total, Op::sum);
+    send.wait();
+  };
+  const auto receive_then_reduce = [&] {
+    worker.receive(theirs, 0);
+    worker.all_reduce(total, Op::sum);
+  };
+  const auto send_then_reduce = [&] {
+    worker.send(mine, 1);
+    worker.all_reduce(total, Op::sum);
+  };
+  worker.all_reduce(total, Op::sum);
+  round(2, send_first, receive_then_reduce);
+  // The receive comes only after the sender's collective has returned.
+  std::array<int, 1> note{};
+  Group notes = worker.split(0);
+  round(
+      3,
+      [&] {
+        Handle send = worker.async().send(mine, 1);
+        Handle sum = worker.async().all_reduce(total, Op::sum);
+        notes.send(note, 1);
+        send.wait();
+        sum.wait();
+      },
+      [&] {
+        notes.receive(note, 0);
+        receive_then_reduce();
+      });
+  round(4, send_then_reduce, [&] {
+    Handle receive = worker.async().receive(theirs, 0);
+    worker.all_reduce(total, Op::sum);
+    receive.wait();
+  });
+  round(5, send_then_reduce, [&] {
+    worker.all_reduce(total, Op::sum);
+    worker.receive(theirs, 0);
+  });
+
+  fill(mine, 10 + rank);
+  Handle send = worker.async().send(mine, (rank + 1) % size);
+  worker.receive(theirs, (rank + size - 1) % size);
+  send.wait();
+  expect(theirs, 10 + (rank + size - 1) % size);
+  std::cout << (is_right ? "right\n" : "wrong\n");
 }
 
 // host|other-gpu: where the last rank's buffer really is.
@@ -203,7 +307,7 @@ Tuning scaled(std::size_t slot_bytes) {
   return {.gpu_slot_bytes = slot_bytes,
           .gpu_one_shot_bytes = slot_bytes / 4,
           .gpu_work_bytes = 2 * slot_bytes,
-          .gpu_piece_bytes = slot_bytes / 2};
+          .gpu_message_patience = std::chrono::milliseconds(200)};
 }
 
 }  // namespace
@@ -213,9 +317,16 @@ int main(int argc, char** argv) {
     const std::map<std::string, Tuning> tunings = {
         {"tiny", scaled(4 << 10)}, {"small", scaled(64 << 10)}, {"usual", Tuning()}};
     const std::map<std::string, void (*)(TunedWorker&, const Arguments&)> scenarios = {
-        {"sweep", sweep}, {"chain", chain},       {"mismatch", mismatch},
-        {"leave", leave}, {"misplace", misplace}, {"mismatch-at-exit", mismatch_at_exit},
-        {"sum", sum}};
+        {"sweep", sweep},
+        {"chain", chain},
+        {"mismatch", mismatch},
+        {"leave", leave},
+        {"misplace", misplace},
+        {"mismatch-at-exit", mismatch_at_exit},
+        {"sum", sum},
+        {"messages", messages},
+        {"leave-message", leave_message},
+        {"leave-unconnected", leave_unconnected}};
     const Arguments words(argv + 1, argv + argc);
     TunedWorker worker(tunings.at(words.at(0)));
     scenarios.at(words.at(1))(worker, {words.begin() + 2, words.end()});

@@ -1,5 +1,6 @@
 """Which path is taken, and what is said, on simulated machines with something amiss."""
 
+import re
 import shutil
 
 import pytest
@@ -76,16 +77,62 @@ def test_without_nccl_one_host_uses_ipc_and_says_why(run):
 )
 def test_broken_ipc_is_found_at_the_start(run, quirk, cause):
     forced = run("--gpu-path", "ipc", PLATOON_SIM_QUIRKS=quirk)
-    assert forced.out.count(cause) == forced.out.count("Try --gpu-path nccl") == 2
+    assert forced.out.count(cause) == forced.out.count("Try --gpu-path auto") == 2
     shared = run("-D", "cuda0", "cuda0", PLATOON_SIM_QUIRKS=quirk)
-    assert shared.out.count(cause) == shared.out.count("refuses workers that share a GPU") == 2
+    assert shared.out.count("right") == 2
+    assert "use host memory (because CUDA IPC does not work" in shared.err and cause in shared.err
 
 
-@pytest.mark.parametrize("quirk", ["no-register", "no-memops"])
-def test_the_cpu_waits_where_streams_cannot_and_the_log_says_why(run, quirk):
+def test_mig_instances_of_one_card_are_not_given_to_nccl(run):
+    for scenario in ("sweep", 3, 84), ("chain", 3, 30):
+        result = run("-D", "cuda0", "cuda1", "cuda1", scenario=scenario, PLATOON_SIM_QUIRKS="mig")
+        assert result.out.count("right") == 3, result
+        assert "use host memory (because ranks 0-1 on" in result.err and "MIG" in result.err
+    forced = run("--gpu-path", "nccl", PLATOON_SIM_QUIRKS="mig")
+    assert forced.out.count("refuses workers that share a GPU or its card") == 2
+
+
+@pytest.mark.parametrize(
+    ("quirk", "cause"),
+    [
+        ("no-register", "cannot register shared memory"),
+        ("no-memops", "streams cannot signal"),
+        ("held-writes", "signals did not reach"),
+        ("slow-waits", "for a barrier between streams"),
+    ],
+)
+def test_the_cpu_waits_where_streams_cannot_and_the_log_says_why(run, quirk, cause):
     result = run("--gpu-path", "ipc", PLATOON_SIM_QUIRKS=quirk)
     assert result.out.count("right") == 2
-    assert "use CUDA IPC, waiting on the CPU (because " in result.err
+    assert "use CUDA IPC, waiting on the CPU (because " in result.err and cause in result.err
+
+
+def test_several_groups_work_on_an_nccl_before_2_26(run):
+    result = run(scenario=("chain", 1, 20), PLATOON_SIM_QUIRKS="old-nccl")
+    assert result.out.count("right") == 2, result
+    assert result.err.count("use NCCL 2.18.1") == 2
+
+
+@pytest.mark.parametrize(
+    ("devices", "way"),
+    [
+        ("cuda0 cuda1", "NCCL"),
+        ("cuda0 cuda1 cuda1", "NCCL"),
+        ("cuda0 cuda0", "host memory (because they share a GPU"),
+    ],
+)
+@pytest.mark.parametrize("quirk", ["", "one-queue"])
+def test_messages_and_collectives_do_not_block_each_other(run, devices, way, quirk):
+    result = run("-D", *devices.split(), scenario=("messages",), PLATOON_SIM_QUIRKS=quirk)
+    assert result.out.count("right") == len(devices.split()), result
+    assert f"GPU messages of ranks 0-1 use {way}" in result.err
+
+
+@pytest.mark.parametrize("path", ["ipc", "nccl"])
+@pytest.mark.parametrize("scenario", ["leave kill in-driver", "leave-unconnected", "leave-message"])
+def test_a_dead_peer_is_noticed_while_a_thread_is_blocked(run, path, scenario):
+    result = run("--gpu-path", path, scenario=scenario.split(), PLATOON_SIM_QUIRKS="driver-lock")
+    assert re.search("error: .*rank 1", "".join(result.lines_of(0))), result
 
 
 @pytest.mark.parametrize(
@@ -104,7 +151,7 @@ def test_ranks_must_agree_on_the_path(launcher, simulator, build_dir):
 @pytest.mark.parametrize(
     "call",
     [
-        "cuMemAlloc:3",
+        "cuMemAlloc:4",
         "cuModuleLoadData:1",
         "cuIpcGetMemHandle:1",
         "cuLaunchKernel:1",

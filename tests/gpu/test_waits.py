@@ -15,14 +15,13 @@ WAITS = [
     ("cuda/signals.cpp", r"if \(waits_on_cpu\(\)\) queue_\.wait_until.*;", "", "ipc-cpu-3 chain"),
     ("cuda/signals.cpp", r"static_cast<std::int32_t>.* >= 0", "true", "ipc-cpu-3 chain"),
     (
-        "cuda/staging.cpp",
-        r"driver\(\)\.EventQuery\(event_\.get\(\)\)",
+        "gpu/messenger.cpp",
+        r"cuda::driver\(\)\.(Event|Stream)Query\(.*?get\(\)\)",
         "CUDA_SUCCESS",
-        "ipc-2 sweep",
+        "nccl-3 sweep",
     ),
     ("gpu/backend.cpp", r"driver\(\)\.StreamWaitEvent\(.*, 0\)", "CUDA_SUCCESS", "ipc-2 chain"),
     ("gpu/backend.cpp", r"driver\(\)\.EventQuery\(.*?get\(\)\)", "CUDA_SUCCESS", "ipc-2 sweep"),
-    ("nccl/communicator.cpp", r"queue_\.wait_until.*;", "", "nccl-3 chain"),
 ]
 
 
@@ -50,8 +49,7 @@ def run_mutant(suite, build_dir):
 @pytest.mark.parametrize(("source", "cases"), mutants())
 def test_the_suite_fails_without_this_wait(run_mutant, source, cases):
     result = run_mutant(source, cases)
-    # Work that NCCL was not given time to queue can also hang the job.
-    symptoms = "simulator violation|] wrong|a wrong result|read wrong data|NCCL.*stopped by SIGTERM"
+    symptoms = "simulator violation|] wrong|a wrong result|read wrong data"
     assert result.code == 1
     assert re.search(symptoms, result.out, re.DOTALL), result.out
 

@@ -209,6 +209,7 @@ Signature check(const Call& call, int rank, int size) {
   if (signature.memory == Memory::gpu) check_gpu_buffers(call);
   signature.op = call.op;
   if (has_root(call.kind)) signature.root = call.root;
+  if (is_transfer(call.kind)) signature.layout = call.tag;
   return signature;
 }
 

@@ -18,6 +18,9 @@ struct Call {
   Op op = Op::sum;
   // For send and receive, the peer.
   int root = 0;
+  // A receive takes the first message with its tag, from `root` or from any rank.
+  std::uint32_t tag = 0;
+  bool from_any_rank = false;
   // Elements per rank of whichever side holds a block per rank; empty where they are equal.
   std::vector<std::size_t> in_counts;
   std::vector<std::size_t> out_counts;

@@ -33,7 +33,8 @@ enum class Memory : std::uint16_t { host, gpu };
 // Fields that do not apply keep their defaults.
 struct Signature {
   std::uint64_t count = 0;
-  // A digest of the counts of an uneven call, or of the counts and types of a grouped one.
+  // A digest of the counts of an uneven call, or of the counts and types of a grouped one. For a
+  // send or a receive, its tag.
   std::uint64_t layout = 0;
   // A job has at most 65,536 workers.
   std::uint16_t root = 0;

@@ -35,6 +35,8 @@ class Job {
   virtual int rank() const = 0;
   // Ranks run host by host, in this order.
   virtual const std::vector<Host>& hosts() const = 0;
+  // The ranks that share this store and this memory, in their group's order. Empty for all.
+  virtual std::vector<int> participants() const { return {}; }
   // This host's interface on the job's network; empty where the job has one host.
   virtual std::string network_interface() const = 0;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/text.hpp"
 
@@ -11,7 +12,8 @@ int index_of(int rank, const std::vector<int>& members) {
   return static_cast<int>(std::find(members.begin(), members.end(), rank) - members.begin());
 }
 
-Roster::Roster(const Job& job) : rank_(job.rank()), hosts_(job.hosts()) {
+Roster::Roster(const Job& job)
+    : rank_(job.rank()), hosts_(job.hosts()), participants_(job.participants()) {
   for (std::size_t host = 0; host < hosts_.size(); ++host) {
     host_of_.insert(host_of_.end(), hosts_[host].workers, static_cast<int>(host));
   }
@@ -19,6 +21,11 @@ Roster::Roster(const Job& job) : rank_(job.rank()), hosts_(job.hosts()) {
   first_local_ =
       static_cast<int>(std::find(host_of_.begin(), host_of_.end(), here) - host_of_.begin());
   local_size_ = hosts_[here].workers;
+  if (participants_.empty()) {
+    participants_.resize(size());
+    std::iota(participants_.begin(), participants_.end(), 0);
+  }
+  for (const int rank : participants_) local_participants_ += static_cast<int>(is_local(rank));
 }
 
 std::string Roster::describe(int rank) const { return describe(std::vector{rank}); }

@@ -18,7 +18,11 @@ class Roster {
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(host_of_.size()); }
   int host_of(int rank) const { return host_of_[rank]; }
-  bool spans_hosts() const { return local_size_ < size(); }
+
+  // As Job::participants, but never empty.
+  const std::vector<int>& participants() const { return participants_; }
+  int local_participants() const { return local_participants_; }
+  bool spans_hosts() const { return local_participants_ < std::ssize(participants_); }
 
   bool is_local(int rank) const { return host_of_[rank] == host_of_[rank_]; }
   // For a rank of this host.
@@ -36,6 +40,8 @@ class Roster {
   std::vector<int> host_of_;
   int first_local_ = 0;
   int local_size_ = 0;
+  std::vector<int> participants_;
+  int local_participants_ = 0;
 };
 
 }  // namespace platoon::collectives

@@ -39,8 +39,9 @@ struct Tuning {
   std::size_t gpu_one_shot_bytes = 4 << 20;
   // Each of the three areas of GPU memory that a worker keeps to itself.
   std::size_t gpu_work_bytes = 16 << 20;
-  // What a send or receive of GPU data moves through host memory at a time.
-  std::size_t gpu_piece_bytes = 2 << 20;
+  // How long a message of GPU data and a collective wait for each other, before the message takes
+  // the way through host memory.
+  std::chrono::milliseconds gpu_message_patience{100};
 
   std::chrono::milliseconds stall_warning = std::chrono::seconds(60);
 };

@@ -76,6 +76,13 @@ std::shared_ptr<std::byte> Device::allocate_pinned(std::size_t bytes) const {
   return own(static_cast<std::byte*>(data), driver().MemFreeHost);
 }
 
+void Device::copy_and_wait(void* to, const void* from, std::size_t bytes, CUstream stream) {
+  if (bytes == 0) return;
+  check(driver().MemcpyAsync(address_of(to), address_of(from), bytes, stream),
+        "copy between the GPU and the host");
+  check(driver().StreamSynchronize(stream), "copy between the GPU and the host");
+}
+
 void Device::check_buffer(const ConstBuffer& buffer) const {
   if (buffer.count() == 0) return;
   unsigned type = 0;

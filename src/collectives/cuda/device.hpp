@@ -53,6 +53,10 @@ class Device {
   std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) const;
 
+  // Between the GPU and pageable memory, either way. Returns when it is done. Unlike pinned memory,
+  // that can be allocated while a stream waits.
+  static void copy_and_wait(void* to, const void* from, std::size_t bytes, CUstream stream);
+
   // A kernel's fault would end all GPU work in the process, so these mistakes are refused first.
   void check_buffer(const ConstBuffer& buffer) const;
   static void check_stream(CUstream stream);

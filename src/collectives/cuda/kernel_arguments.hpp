@@ -16,6 +16,13 @@ inline constexpr unsigned kVectorBytes = 16;
 // What a block covers in one pass.
 inline constexpr unsigned kTileBytes = kThreadsPerBlock * kVectorBytes;
 
+// While the 32-bit `word` is set, a kernel does nothing. One block reads it from host memory, and
+// writes it to `relay` on the GPU, where larger grids read it. Each is 0 if there is none.
+struct AbortWord {
+  Address word;
+  Address relay;
+};
+
 // Copies pieces, of which none overlaps another's destination. It stages, packs and unpacks.
 struct CopyArguments {
   static constexpr const char* kKernel = "platoon_copy";
@@ -26,8 +33,7 @@ struct CopyArguments {
     std::uint64_t bytes;
   };
 
-  // If not 0, a 32-bit word in host memory. While it is set, the kernel does nothing.
-  Address abort;
+  AbortWord abort;
   std::uint32_t count;
   Piece pieces[kMostPieces];
 };
@@ -38,7 +44,7 @@ struct ReduceArguments {
   static constexpr const char* kKernel = "platoon_reduce";
   static constexpr unsigned kMostSources = 32;
 
-  Address abort;
+  AbortWord abort;
   Address out;
   Address second_out;  // 0 if there is none
   std::uint64_t bytes;

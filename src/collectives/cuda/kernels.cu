@@ -47,10 +47,14 @@ struct GpuThread {
   }
 };
 
-// The word is across the bus, so one thread reads it for its whole block.
-__device__ bool is_aborted(Address word) {
-  return word != 0 &&
-         __syncthreads_or(threadIdx.x == 0 && *reinterpret_cast<const volatile unsigned*>(word));
+__device__ bool is_aborted(AbortWord abort) {
+  if (abort.word == 0) return false;
+  unsigned value = 0;
+  if (threadIdx.x == 0) {
+    value = *reinterpret_cast<const volatile unsigned*>(abort.word);
+    if (abort.relay != 0) *reinterpret_cast<unsigned*>(abort.relay) = value;
+  }
+  return __syncthreads_or(value != 0);
 }
 
 }  // namespace

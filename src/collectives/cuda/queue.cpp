@@ -54,18 +54,42 @@ Arithmetic::Arithmetic(const Reduction& reduction)
 
 // Loading a kernel may wait for the whole GPU, so none is left to be loaded behind a waiting
 // stream.
-Queue::Queue(const Device& device)
+Queue::Queue(const Device& device, Wait wait)
     : processors_(device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
       stream_(device.make_stream()),
-      module_(load_kernels(device)) {
+      module_(load_kernels(device)),
+      relay_(device.allocate(sizeof(std::uint32_t))),
+      wait_(std::move(wait)) {
   check(driver().ModuleGetFunction(&copy_kernel_, module_.get(), CopyArguments::kKernel),
         "load a kernel");
   check(driver().ModuleGetFunction(&reduce_kernel_, module_.get(), ReduceArguments::kKernel),
         "load a kernel");
 }
 
+template <class Arguments>
+void Queue::launch(CUfunction kernel, Arguments& arguments, std::size_t tiles,
+                   int blocks_per_processor) {
+  if (tiles == 0) return;
+  const auto start = [this](CUfunction function, void* parameters, unsigned blocks) {
+    check(driver().LaunchKernel(function, blocks, 1, 1, kThreadsPerBlock, 1, 1, 0, stream(),
+                                &parameters, nullptr),
+          "launch a kernel");
+  };
+  const auto blocks = std::min<std::size_t>(tiles, processors_ * blocks_per_processor);
+  if (abort_word_ != 0) {
+    const AbortWord on_host{abort_word_, address_of(relay_.get())};
+    if (!is_relayed_ && blocks > 1) {
+      CopyArguments nothing{.abort = on_host};
+      start(copy_kernel_, &nothing, 1);
+    }
+    arguments.abort = is_relayed_ || blocks > 1 ? AbortWord{on_host.relay, 0} : on_host;
+    is_relayed_ = true;
+  }
+  start(kernel, &arguments, blocks);
+}
+
 void Queue::copy(std::span<const Copy> copies) {
-  CopyArguments arguments{.abort = abort_word_};
+  CopyArguments arguments{};
   std::size_t tiles = 0;
   for (const Copy& one : copies) {
     if (one.bytes > 0 && one.to != one.from) {
@@ -73,7 +97,7 @@ void Queue::copy(std::span<const Copy> copies) {
       tiles += divide_up(one.bytes, kTileBytes);
     }
     if (arguments.count == CopyArguments::kMostPieces || &one == &copies.back()) {
-      launch(copy_kernel_, &arguments, std::exchange(tiles, 0), kCopyBlocksPerProcessor);
+      launch(copy_kernel_, arguments, std::exchange(tiles, 0), kCopyBlocksPerProcessor);
       arguments.count = 0;
     }
   }
@@ -109,21 +133,11 @@ void Queue::reduce_strided(const Reduction& reduction, const std::byte* first, i
 
 void Queue::launch(const Reduction& reduction, ReduceArguments& arguments) {
   const Arithmetic arithmetic(reduction);
-  arguments.abort = abort_word_;
   arguments.divisor = reduction.divisor();
   arguments.type = arithmetic.type;
   arguments.op = arithmetic.op;
-  launch(reduce_kernel_, &arguments, divide_up(arguments.bytes, kTileBytes),
+  launch(reduce_kernel_, arguments, divide_up(arguments.bytes, kTileBytes),
          kReduceBlocksPerProcessor);
-}
-
-void Queue::launch(CUfunction kernel, void* arguments, std::size_t tiles,
-                   int blocks_per_processor) {
-  if (tiles == 0) return;
-  const auto blocks = std::min<std::size_t>(tiles, processors_ * blocks_per_processor);
-  check(driver().LaunchKernel(kernel, blocks, 1, 1, kThreadsPerBlock, 1, 1, 0, stream(), &arguments,
-                              nullptr),
-        "launch a kernel");
 }
 
 }  // namespace platoon::collectives::cuda

@@ -26,14 +26,18 @@ class Queue {
   using Ready = std::function<bool()>;
   using Wait = std::function<void(const Ready&)>;
 
-  explicit Queue(const Device& device);
+  // `wait` is how the adding thread waits on the CPU. It throws when the worker fails.
+  Queue(const Device& device, Wait wait);
 
   CUstream stream() const { return stream_.get(); }
   bool is_idle() const { return is_ready(driver().StreamQuery(stream())); }
-  void set_abort_word(CUdeviceptr word) { abort_word_ = word; }
 
-  // How the adding thread waits on the CPU. It throws when the worker fails.
-  void set_wait(Wait wait) { wait_ = std::move(wait); }
+  // Kernels do nothing once this word in host memory is set.
+  void set_abort_word(CUdeviceptr word) { abort_word_ = word; }
+  // For a wait on the stream that an abort would release. The kernels after it must see that abort.
+  void note_wait() { is_relayed_ = false; }
+
+  const Wait& wait() const { return wait_; }
   void wait_until(const Ready& ready) const { wait_(ready); }
 
   void copy(std::span<const Copy> copies);
@@ -47,7 +51,8 @@ class Queue {
 
  private:
   void launch(const Reduction& reduction, ReduceArguments& arguments);
-  void launch(CUfunction kernel, void* arguments, std::size_t tiles, int blocks_per_processor);
+  template <class Arguments>
+  void launch(CUfunction kernel, Arguments& arguments, std::size_t tiles, int blocks_per_processor);
 
   const int processors_;
   const Owned<CUstream> stream_;
@@ -55,7 +60,9 @@ class Queue {
   CUfunction copy_kernel_ = nullptr;
   CUfunction reduce_kernel_ = nullptr;
   CUdeviceptr abort_word_ = 0;
-  Wait wait_;
+  const std::shared_ptr<std::byte> relay_;
+  bool is_relayed_ = false;
+  const Wait wait_;
 };
 
 }  // namespace platoon::collectives::cuda

@@ -3,6 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include <fmt/core.h>
 
 namespace platoon::collectives::cuda {
 namespace {
@@ -11,6 +15,14 @@ namespace {
 // passes the wrap at once instead of a long one after days.
 constexpr std::uint32_t kFirstCount = 0xffffff00;
 constexpr std::uint32_t kFarAhead = 1U << 30;
+
+// Far more than the time slices of a busy GPU add up to.
+constexpr std::chrono::seconds kBarrierDeadline{2};
+constexpr std::chrono::seconds kReleaseDeadline{20};
+constexpr int kTrialBarriers = 7;
+// Waiting on the CPU makes calls block, so it must be the faster way by a wide margin.
+constexpr int kWorstSlowdown = 3;
+constexpr std::chrono::milliseconds kHarmlessDelay{3};
 
 }  // namespace
 
@@ -22,7 +34,9 @@ Signals::Signals(Context& context, const Device& device, Queue& queue, bool wait
       sent_(context.roster.local_size()) {
   const int workers = context.roster.local_size();
   const std::size_t bytes = round_up(row_bytes_ * workers, ::sysconf(_SC_PAGESIZE));
-  memory_ = Mapping(context.job->shared_memory("cuda/signals", bytes, workers).get(), bytes);
+  memory_ = Mapping(
+      context.job->shared_memory("cuda/signals", bytes, context.roster.local_participants()).get(),
+      bytes);
   for (int peer = 0; peer < workers; ++peer) counter(self_, peer) = sent_[peer] = kFirstCount;
   if (!wait_on_cpu) register_with_gpu(device);
 }
@@ -44,10 +58,59 @@ void Signals::register_with_gpu(const Device& device) {
             operation_on(word(self_, kProbe), CU_STREAM_MEM_OP_WAIT_VALUE_32, 0)};
   result = submit();
   queue_.wait_until([this] { return queue_.is_idle(); });
-  if (result == CUDA_SUCCESS && word(self_, kProbe) == 1) return;
-  device_address_ = 0;
+  waits_on_cpu_ = result != CUDA_SUCCESS || word(self_, kProbe) != 1;
+  if (!waits_on_cpu_) return;
   setback_ =
       "streams cannot signal: " + (result == CUDA_SUCCESS ? "a write was lost" : explain(result));
+}
+
+// Every member passes the same number of barriers whatever it finds, so the counts stay level.
+std::string Signals::try_stream_waits(Peers peers, std::byte* room) {
+  const bool had_streams = !waits_on_cpu();
+  bool has_stalled = false;
+  const auto median_barrier = [&] {
+    std::array<Clock::duration, kTrialBarriers> times{};
+    for (Clock::duration& time : times) {
+      const std::optional<Clock::duration> taken = time_barrier(peers, room);
+      time = taken.value_or(kBarrierDeadline);
+      if (!taken) has_stalled = waits_on_cpu_ = true;
+    }
+    std::ranges::sort(times);
+    return std::chrono::duration<double, std::milli>(times[kTrialBarriers / 2]);
+  };
+  const auto on_stream = median_barrier();
+  waits_on_cpu_ = true;
+  const auto on_cpu = median_barrier();
+  waits_on_cpu_ = !had_streams;
+  if (has_stalled) return "had a stream that other workers' signals did not reach";
+  if (!had_streams || on_stream < kWorstSlowdown * on_cpu + kHarmlessDelay) return {};
+  return fmt::format(
+      "took {:.1f} ms for a barrier between streams, and {:.1f} ms for one between CPUs",
+      on_stream.count(), on_cpu.count());
+}
+
+// Gives nothing if the CPU had to pass on this worker's signals. The kernel makes each worker need
+// a turn on the GPU, which a waiting stream might deny it.
+std::optional<Clock::duration> Signals::time_barrier(Peers peers, std::byte* room) {
+  const Clock::time_point start = Clock::now();
+  queue_.copy(room, room + 1, 1);
+  send(peers);
+  await(peers);
+  queue_.wait_until([&] { return queue_.is_idle() || Clock::now() - start >= kBarrierDeadline; });
+  const Clock::duration taken = Clock::now() - start;
+  bool were_sent = true;
+  for (const int peer : peers)
+    were_sent &= counter(self_, peer).exchange(sent_[peer]) == sent_[peer];
+  queue_.wait_until([&] { return queue_.is_idle() || Clock::now() - start >= kReleaseDeadline; });
+  if (!queue_.is_idle())
+    throw std::runtime_error(
+        "a stream does not see the signals of other workers; try --gpu-path ipc-cpu");
+  return were_sent ? std::optional(taken) : std::nullopt;
+}
+
+void Signals::wait_on_cpu(const std::string& setback) {
+  waits_on_cpu_ = true;
+  setback_ = setback;
 }
 
 void Signals::send(Peers peers) {
@@ -76,6 +139,7 @@ void Signals::await(Peers peers) {
         operation_on(counter(peer, self_), CU_STREAM_MEM_OP_WAIT_VALUE_32, sent_[peer]));
   }
   check(submit(), "make a stream wait");
+  queue_.note_wait();
 }
 
 void Signals::release() {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,9 +24,15 @@ class Signals {
 
   Signals(Context& context, const Device& device, Queue& queue, bool wait_on_cpu);
 
-  bool waits_on_cpu() const { return device_address_ == 0; }
+  bool waits_on_cpu() const { return waits_on_cpu_; }
   // Why it does, unless it was asked to.
   const std::string& setback() const { return setback_; }
+
+  // All of a team call this together, with idle queues, and lend it two bytes of GPU memory. It
+  // returns what is wrong with this worker's waits on a stream, if anything.
+  std::string try_stream_waits(Peers peers, std::byte* room);
+  // While the queue is idle.
+  void wait_on_cpu(const std::string& setback);
 
   // Once the work so far is done, signals each peer. Every signal of a pair is answered by one in
   // the other direction, so both keep the same count.
@@ -50,6 +57,7 @@ class Signals {
   CUstreamBatchMemOpParams operation_on(const std::atomic<std::uint32_t>& target,
                                         CUstreamBatchMemOpType type, std::uint32_t value) const;
   CUresult submit();
+  std::optional<Clock::duration> time_barrier(Peers peers, std::byte* room);
 
   Queue& queue_;
   const int self_;
@@ -57,6 +65,7 @@ class Signals {
   Mapping memory_;
   std::shared_ptr<std::byte> registration_;
   CUdeviceptr device_address_ = 0;
+  std::atomic<bool> waits_on_cpu_ = true;
   std::string setback_;
   std::vector<std::atomic<std::uint32_t>> sent_;
   std::vector<CUstreamBatchMemOpParams> batch_;

@@ -8,6 +8,7 @@
 #include <platoon/error.hpp>
 
 #include "collectives/common/blocked_signals.hpp"
+#include "collectives/common/lanes.hpp"
 
 namespace platoon::collectives {
 namespace {
@@ -36,9 +37,7 @@ std::string name_of(const Collective* collective) {
 Engine::Engine(std::unique_ptr<Job> job, const Tuning& tuning)
     : context_(std::move(job), tuning), transfers_(context_, [this](Task& task) {
         context_.job->record_progress(++operations_);
-        const Lock lock(mutex_);
-        task.succeeded = true;
-        task_ended_.notify_all();
+        finish(task);
       }) {
   context_.waiter.set_background(&transfers_);
 }
@@ -58,7 +57,7 @@ void Engine::check_usable() {
 }
 
 void Engine::throw_failure() {
-  failure_thrown_ = true;
+  if (!on_lane_thread) failure_thrown_ = true;
   throw Error(failure_.value_or(""));
 }
 
@@ -123,7 +122,7 @@ bool Engine::wait(const Task& task, Clock::time_point deadline) {
 void Engine::poll(const std::function<bool()>& is_ready) {
   const Clock::time_point start = Clock::now();
   for (Clock::time_point inspected = start; !is_ready();) {
-    check_usable();
+    if (const Lock lock(mutex_); stopped_) throw_failure();
     const Clock::time_point now = Clock::now();
     if (now - inspected >= kInspectionInterval) {
       inspected = now;
@@ -133,13 +132,19 @@ void Engine::poll(const std::function<bool()>& is_ready) {
   }
 }
 
+void Engine::finish(Task& task) {
+  const Lock lock(mutex_);
+  if (!stopped_) task.succeeded = true;
+  task_ended_.notify_all();
+}
+
 void Engine::check_for_interrupt() {
   try {
-    if (interrupt_check_) interrupt_check_();
+    if (interrupt_check_ && !on_lane_thread) interrupt_check_();
   } catch (...) {
     interrupted_ = true;
     Lock lock(mutex_);
-    fail(lock, "an operation", "was interrupted");
+    fail(lock, "an operation", as_mine("was interrupted"));
     throw;
   }
 }
@@ -153,35 +158,49 @@ bool Engine::settle(const Task& task) {
 }
 
 void Engine::refuse(std::string_view operation, std::string_view deed) {
+  report(operation, as_mine(deed));
+}
+
+void Engine::report(std::string_view operation, const std::string& cause) {
   check_process();
   Lock lock(mutex_);
   throw_if_unusable();
-  fail(lock, operation, deed);
+  fail(lock, operation, cause);
   throw_failure();
+}
+
+void Engine::abort(std::string_view deed) {
+  if (in_forked_child()) return;
+  Lock lock(mutex_);
+  failure_thrown_ = true;
+  fail(lock, "an operation", as_mine(deed));
 }
 
 void Engine::cancel(const Task& task, std::string_view deed) {
   if (task.succeeded || in_forked_child()) return;
   Lock lock(mutex_);
-  if (!task.succeeded) fail(lock, "an operation", deed);
+  if (!task.succeeded) fail(lock, "an operation", as_mine(deed));
 }
 
 void Engine::close() {
   if (in_forked_child()) return;
-  constexpr std::string_view kDeed = "destroyed its Worker while operations were unfinished";
+  const std::string cause =
+      as_mine("destroyed its Worker or group while operations were unfinished");
   Lock lock(mutex_);
   // The wait that called this interrupt check still uses the network. The next `close` leaves it.
-  if (driver_ == std::this_thread::get_id()) return fail(lock, "an operation", kDeed);
+  if (driver_ == std::this_thread::get_id()) return fail(lock, "an operation", cause);
   lock.unlock();
   if (std::uncaught_exceptions() == 0) gpu_->drain();
   lock.lock();
   // The thread is still the driver for a moment after it has reported its last transfer finished.
-  if (has_work() || (is_driven() && !thread_moves_transfers_)) fail(lock, "an operation", kDeed);
+  if (has_work() || gpu_->has_transfers() || (is_driven() && !thread_moves_transfers_))
+    fail(lock, "an operation", cause);
   const bool healthy = !failure_;
   if (healthy) failure_ = "this operation's Worker has been destroyed";
   stopped_ = true;
   work_arrived_.notify_all();
   lock.unlock();
+  const std::lock_guard closing(closing_);
   if (thread_.joinable()) thread_.join();
   if (context_.network && healthy && !context_.job->aborted()) context_.network->flush();
   context_.network.reset();
@@ -296,8 +315,8 @@ void Engine::record_failure(std::string_view operation, const std::string& cause
                          context_.roster.describe(context_.roster.rank()), cause);
 }
 
-void Engine::fail(Lock& lock, std::string_view operation, std::string_view deed) {
-  record_failure(operation, as_mine(deed));
+void Engine::fail(Lock& lock, std::string_view operation, const std::string& cause) {
+  record_failure(operation, cause);
   if (!is_driven()) return stop();
   context_.waiter.cancel();
   // From an interrupt check, the driver is this very thread, and stops when that returns.

@@ -43,10 +43,13 @@ class Engine {
   void run_transfer(const std::shared_ptr<Task>& task);
   bool wait(const Task& task, Clock::time_point deadline = Clock::time_point::max());
   // For a caller that waits for the GPU while the Engine watches the peers.
+  // Like `wait`, it throws only once the Engine has let go of all that it was lent.
   void poll(const std::function<bool()>& is_ready);
   void check_usable();
   // Throws in a forked child.
   void check_process() const;
+  // For a task that others carry out, and that was not started here.
+  void finish(Task& task);
   // Whether the interrupt check has thrown. Its exception is then the one to pass on.
   bool was_interrupted() const { return interrupted_; }
   // Waits where nothing may be thrown. Prints a failure that no caller has seen, and returns false.
@@ -54,6 +57,10 @@ class Engine {
 
   // Fails the worker, and through it the job's other workers, for something that this one did.
   [[noreturn]] void refuse(std::string_view operation, std::string_view deed);
+  // As `refuse`, with a cause that names its own ranks.
+  [[noreturn]] void report(std::string_view operation, const std::string& cause);
+  // As `refuse`, but it does not throw.
+  void abort(std::string_view deed);
   // Returns once the library has let go of the task's buffers; fails the worker if it had not yet.
   void cancel(const Task& task, std::string_view deed);
   // Cancels what is unfinished, and leaves the network. Later calls fail.
@@ -78,7 +85,7 @@ class Engine {
   void perform(Collective& collective);
   void move_transfers_until(const Task* task);
   void record_failure(std::string_view operation, const std::string& cause);
-  void fail(Lock& lock, std::string_view operation, std::string_view deed);
+  void fail(Lock& lock, std::string_view operation, const std::string& cause);
   void stop();
   std::string as_mine(std::string_view deed) const;
 
@@ -90,6 +97,8 @@ class Engine {
   std::function<void()> interrupt_check_;
   std::uint64_t operations_ = 0;
   std::atomic<std::uint32_t> unused_group_ = 1;
+  // Several threads may close at once.
+  std::mutex closing_;
 
   // Guards all below.
   std::mutex mutex_;

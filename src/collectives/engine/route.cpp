@@ -11,14 +11,15 @@
 namespace platoon::collectives {
 namespace {
 
-void check_match(const Context& context, const Message& receive, int sender,
-                 const std::byte* header) {
-  Signature sent;
-  std::memcpy(&sent, header, sizeof sent);
-  if (sent.count != receive.signature.count || sent.type != receive.signature.type ||
-      sent.memory != receive.signature.memory) {
-    throw_mismatch(context.roster, receive.signature, sender, sent);
-  }
+void write_header(const Message& message, std::byte* to) {
+  const MessageHeader header{message.signature, message.bytes};
+  std::memcpy(to, &header, sizeof header);
+}
+
+MessageHeader read_header(const std::byte* from) {
+  MessageHeader header;
+  std::memcpy(&header, from, sizeof header);
+  return header;
 }
 
 // Within a host: a circular buffer of whole cache lines, with one writer and one reader.
@@ -37,12 +38,16 @@ class Pipe final : public Route {
     ring_ = reinterpret_cast<std::byte*>(counters + 2);
   }
 
+  std::optional<MessageHeader> peek() override {
+    if (position_ == theirs_->load()) return std::nullopt;
+    return read_header(cursor());
+  }
+
   bool advance(Message& message) override {
     const std::uint64_t limit = theirs_->load() + (message.is_send() ? capacity_ : 0);
     if (position_ == limit) return false;
     if (!message.announced) {
-      if (message.is_send()) std::memcpy(cursor(), &message.signature, sizeof(Signature));
-      if (!message.is_send()) check_match(context_, message, peer_, cursor());
+      if (message.is_send()) write_header(message, cursor());
       message.announced = true;
       position_ += kCacheLine;
     }
@@ -77,7 +82,7 @@ class Pipe final : public Route {
   std::uint64_t position_ = 0;
 };
 
-// Between hosts: the signature, with small data behind it or larger data in a second message.
+// Between hosts: the header, with small data behind it or larger data in a second message.
 class NetworkRoute final : public Route {
  public:
   NetworkRoute(Context& context, std::uint32_t group, int peer)
@@ -85,16 +90,25 @@ class NetworkRoute final : public Route {
         channel_(ucx::transfer_channel(group)),
         peer_(peer),
         riding_limit_(std::min<std::size_t>(context.tuning.riding_bytes, 4096)),
-        envelope_(sizeof(Signature) + riding_limit_) {}
+        envelope_(sizeof(MessageHeader) + riding_limit_) {}
+
+  std::optional<MessageHeader> peek() override {
+    if (!std::exchange(started_, true)) {
+      request_ = context_.network->receive(peer_, channel_, envelope_.data(),
+                                           sizeof(MessageHeader) + riding_limit_);
+    }
+    if (!context_.network->finished(request_)) return std::nullopt;
+    return read_header(envelope_.data());
+  }
 
   bool advance(Message& message) override {
     if (!started_) {
-      start(message);
+      send_envelope(message);
       return started_ = true;
     }
     if (!context_.network->finished(request_)) return false;
     if (!message.announced) {
-      if (!message.is_send()) open_envelope(message);
+      if (!message.is_send()) copy_bytes(message.data, luggage(), riding_bytes(message));
       message.announced = true;
       message.moved = riding_bytes(message);
       if (!message.finished()) request_ = transfer(message, message.data, message.bytes);
@@ -109,7 +123,7 @@ class NetworkRoute final : public Route {
   std::size_t riding_bytes(const Message& message) const {
     return message.bytes <= riding_limit_ ? message.bytes : 0;
   }
-  std::byte* luggage() const { return envelope_.data() + sizeof(Signature); }
+  std::byte* luggage() const { return envelope_.data() + sizeof(MessageHeader); }
 
   ucx::Request transfer(const Message& message, std::byte* data, std::size_t bytes) {
     if (!message.is_send()) return context_.network->receive(peer_, channel_, data, bytes);
@@ -117,19 +131,10 @@ class NetworkRoute final : public Route {
                                   message.announced ? ucx::Pace::await_receive : ucx::Pace::eager);
   }
 
-  void start(const Message& message) {
-    std::size_t riding = riding_limit_;
-    if (message.is_send()) {
-      riding = riding_bytes(message);
-      std::memcpy(envelope_.data(), &message.signature, sizeof(Signature));
-      copy_bytes(luggage(), message.data, riding);
-    }
-    request_ = transfer(message, envelope_.data(), sizeof(Signature) + riding);
-  }
-
-  void open_envelope(const Message& message) const {
-    check_match(context_, message, peer_, envelope_.data());
-    copy_bytes(message.data, luggage(), riding_bytes(message));
+  void send_envelope(const Message& message) {
+    write_header(message, envelope_.data());
+    copy_bytes(luggage(), message.data, riding_bytes(message));
+    request_ = transfer(message, envelope_.data(), sizeof(MessageHeader) + riding_bytes(message));
   }
 
   Context& context_;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "collectives/calls/signature.hpp"
 #include "collectives/waiting/context.hpp"
@@ -18,16 +19,25 @@ struct Message {
   std::size_t moved = 0;
 
   bool is_send() const { return signature.kind == Kind::send; }
+  std::uint64_t tag() const { return signature.layout; }
   bool finished() const { return announced && moved == bytes; }
 };
 
-// One end of the way from one member of a group to another. It carries one message at a time,
-// signature first, and never blocks.
+// What goes ahead of a message's data.
+struct MessageHeader {
+  Signature signature;
+  std::uint64_t bytes = 0;
+};
+
+// One end of the way from one member of a group to another. It carries one message at a time, and
+// never blocks.
 class Route {
  public:
   virtual ~Route() = default;
 
-  // Returns whether the message got further. Throws if the sender's signature does not match.
+  // For the receiving end, between messages: the next one's header, if that has come.
+  virtual std::optional<MessageHeader> peek() = 0;
+  // Returns whether the message got further. A receive starts after `peek`, with the size it gave.
   virtual bool advance(Message& message) = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "collectives/calls/signature.hpp"
 #include "collectives/engine/route.hpp"
@@ -17,25 +18,23 @@ class Collective {
   virtual void run() = 0;
 };
 
-// Takes a message in GPU memory along a route, which carries host memory alone.
-class Stager {
- public:
-  virtual ~Stager() = default;
-  // As Route::advance.
-  virtual bool advance(Route& route, Message& message) = 0;
-  virtual bool waits_for_gpu() const = 0;
-};
-
 // An operation that has been handed to the Engine: a collective or, if that is null, a transfer.
 struct Task {
+  // Gives the message memory that lasts as long as the task.
+  void own_data(std::size_t bytes) {
+    storage = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    message.data = storage.get();
+    message.bytes = bytes;
+  }
+
   std::shared_ptr<Collective> collective;
 
   std::uint32_t group = 0;
-  // A global rank.
+  // A global rank. A receive from any of `senders` learns it when its message comes.
   int peer = 0;
+  std::vector<int> senders;
   Message message;
-  // Null for a message in host memory.
-  std::shared_ptr<Stager> stager;
+  std::unique_ptr<std::byte[]> storage;
 
   std::atomic<bool> succeeded = false;
 };

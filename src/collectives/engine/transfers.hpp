@@ -15,7 +15,8 @@
 
 namespace platoon::collectives {
 
-// A worker's unfinished sends and receives. Those on one route go in order; routes are independent.
+// A worker's unfinished sends and receives. Messages on one route go in order, and routes are
+// independent. A message goes to the oldest receive that has its tag and allows its sender.
 class Transfers final : public Background {
  public:
   Transfers(Context& context, std::function<void(Task&)> on_success)
@@ -27,20 +28,35 @@ class Transfers final : public Background {
 
   bool advance() override;
   std::vector<int> missing() override;
-  bool needs_network() const override { return remote_ > 0; }
-  bool needs_polling() const override;
+  bool needs_network() const override;
 
  private:
-  struct Queue {
-    std::unique_ptr<Route> route;
-    std::deque<std::shared_ptr<Task>> tasks;
+  using Tasks = std::deque<std::shared_ptr<Task>>;
 
-    bool waits_for_gpu() const {
-      return tasks.front()->stager && tasks.front()->stager->waits_for_gpu();
-    }
+  struct Queue {
+    bool is_idle() const { return waiting.empty() && !current; }
+
+    int peer = 0;
+    std::unique_ptr<Route> route;
+    // A receive from any rank waits in the queue of each.
+    Tasks waiting;
+    std::shared_ptr<Task> current;
+    // Messages that stood in the way of a receive with another tag, in memory of their own. The
+    // last may be `current`, and once a receive has claimed that one, it is `claimant`.
+    Tasks unexpected;
+    std::shared_ptr<Task> claimant;
+    bool is_busy = false;
   };
 
-  void admit();
+  Queue& queue_for(std::uint32_t group, int peer, bool sending);
+  void admit(const std::shared_ptr<Task>& task);
+  bool claim_unexpected(Queue& queue, const std::shared_ptr<Task>& receive);
+  bool start_next(Queue& queue);
+  void match(Task& receive, int sender, const Signature& sent) const;
+  void deliver(const Task& unexpected, Task& receive);
+  void finish_current(Queue& queue);
+  void succeed(Task& task);
+  bool awaits_peer(const Queue& queue) const;
 
   Context& context_;
   const std::function<void(Task&)> on_success_;
@@ -52,7 +68,6 @@ class Transfers final : public Background {
   std::map<std::tuple<std::uint32_t, int, bool>, Queue> queues_;
   std::vector<Queue*> busy_;
   std::size_t admitted_ = 0;
-  std::size_t remote_ = 0;
 };
 
 }  // namespace platoon::collectives

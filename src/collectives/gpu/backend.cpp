@@ -4,16 +4,18 @@
 #include <map>
 #include <optional>
 #include <thread>
+#include <variant>
 
-#include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "collectives/cuda/staging.hpp"
+#include "collectives/common/lanes.hpp"
 #include "collectives/engine/engine.hpp"
 #include "collectives/engine/gpu_backend.hpp"
+#include "collectives/gpu/failure.hpp"
+#include "collectives/gpu/gate.hpp"
+#include "collectives/gpu/host_path.hpp"
+#include "collectives/gpu/messenger.hpp"
 #include "collectives/gpu/path.hpp"
-#include "collectives/gpu/rescue.hpp"
-#include "collectives/gpu/steps.hpp"
 
 namespace platoon::collectives::gpu {
 namespace {
@@ -24,8 +26,6 @@ using Visit = cuda::Device::Visit;
 
 // A caller that is this far ahead of the GPU waits for it.
 constexpr std::size_t kMostUnfinished = 512;
-// How long an error of the GPU waits for news of a dead peer.
-constexpr std::chrono::seconds kGraceAfterError{1};
 
 // Whether a worker of this process ended with a failure that no call was left to throw.
 std::atomic<bool> has_unreported_failure = false;
@@ -37,50 +37,69 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   std::shared_ptr<Task> start(const std::shared_ptr<Executor>& group, const Call& call,
                               const Signature& signature, bool holds_stream) override {
     engine_.check_usable();
+    if (adder_ == std::this_thread::get_id()) {
+      throw Error("an operation cannot start from the interrupt check of another");
+    }
     const std::lock_guard lock(adding_);
-    return failing_the_worker(call, [&] {
+    adder_ = std::this_thread::get_id();
+    const std::shared_ptr<void> until_return(nullptr,
+                                             [this](void*) { adder_ = std::thread::id(); });
+
+    auto task = std::make_shared<Task>();
+    failing_the_worker(engine_, signature, [&] {
       const Visit visit(device_for(call));
-      Member& member = member_of(group, signature);
-      const std::size_t largest_count = agree_on_counts(group, call, signature);
-      const std::shared_ptr<Operation> operation = next_operation();
+      const cuda::Owned<CUevent> ended = next_event();
       // The task starts first: adding work can block, until a failure that only the task notices.
-      const std::shared_ptr<Task> task = watch(group, signature, member, operation);
-      unfinished_.emplace_back(task, operation);
+      const auto operation = std::make_shared<Operation>(engine_, group, signature);
+      task->collective = operation;
+      engine_.start(task);
+      unfinished_.emplace_back(task, ended);
       if (holds_stream) last_without_handle_ = task;
-      add(member, call, largest_count, *operation, holds_stream);
-      return task;
+      const Member& member = add(*operation, call, ended.get(), holds_stream);
+      report_end(*operation, ended, member.path.communicator);
     });
+    return task;
   }
 
-  std::shared_ptr<Stager> stage(const Task& transfer, const Call& call) override {
+  std::shared_ptr<Task> start_transfer(const std::shared_ptr<Task>& transfer,
+                                       const Call& call) override {
+    std::shared_ptr<Task> task;
     engine_.check_usable();
-    return failing_the_worker(call, [&] {
-      const Visit visit(device_for(call));
-      const std::lock_guard lock(opening_);
-      if (!staging_) staging_.emplace(*device_, context_.tuning.gpu_piece_bytes);
-      return staging_->stage(transfer, stream_of(call));
+    failing_the_worker(engine_, Signature(transfer->message.signature), [&] {
+      const cuda::Device& device = device_for(call);
+      const Visit visit(device);
+      const std::lock_guard lock(messaging_);
+      if (!messenger_) messenger_.emplace(engine_, device, rescue_, transfers_);
+      task = messenger_->start(transfer, stream_of(call));
     });
+    return task;
   }
+
+  bool has_transfers() const override { return transfers_ > 0; }
 
   void drain() override {
+    if (adder_ == std::this_thread::get_id()) return;
     std::unique_lock lock(adding_, std::try_to_lock);
     const std::shared_ptr<Task> task = lock ? std::exchange(last_without_handle_, {}) : nullptr;
     lock = {};
     if (task && !engine_.settle(*task)) has_unreported_failure = true;
   }
 
-  void abandon() override {
-    if (equipment_) rescue_.emplace(*equipment_, adding_);
-  }
+  void abandon() override { rescue_.start(); }
 
   void close() override {
-    rescue_.reset();
-    const std::scoped_lock lock(adding_, opening_);
-    staging_.reset();
-    if (!equipment_) return;
-    const Visit visit(equipment_->device);
-    // Every member has finished every operation, and unlike ncclCommDestroy this waits for none.
-    for (const auto& communicator : equipment_->communicators) communicator->abort();
+    // The wait that called this interrupt check still uses the GPU. The next `close` leaves it.
+    if (adder_ == std::this_thread::get_id()) return;
+    const std::scoped_lock lock(adding_, messaging_);
+    if (!device_) return;
+    const Visit visit(*device_);
+    watcher_.join();
+    messenger_.reset();
+    if (equipment_) {
+      driver().StreamSynchronize(equipment_->queue.stream());
+      gate_.remove_queue(equipment_->queue.stream());
+    }
+    rescue_.finish();
     unfinished_.clear();
     members_.clear();
     started_.reset();
@@ -91,52 +110,15 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   // This worker's part in one group.
   struct Member {
     Member(Path opened, const Equipment& equipment, const Executor& group)
-        : path(std::move(opened)),
-          dispatch(*path.algorithms, equipment.room(Equipment::Room::fusion), group.rank(),
-                   group.size()) {}
+        : path(std::move(opened)) {
+      if (!path.algorithms) return;
+      dispatch.emplace(*path.algorithms, equipment.room(Equipment::Room::fusion), group.rank(),
+                       group.size());
+    }
     Path path;
-    Dispatch dispatch;
+    // Empty where data goes through host memory.
+    std::optional<Dispatch> dispatch;
   };
-
-  struct Operation {
-    cuda::Owned<CUevent> ended;
-    // Until then the event stands for an earlier operation, or none.
-    std::atomic<bool> added = false;
-  };
-
-  // Whatever stops an operation halfway leaves the peers out of step.
-  template <class Work>
-  std::invoke_result_t<Work> failing_the_worker(const Call& call, const Work& work) {
-    try {
-      return blaming_a_dead_peer(work);
-    } catch (const std::exception& error) {
-      if (engine_.was_interrupted()) throw;
-      engine_.refuse(name_of(call.kind, call.form), fmt::format("failed: {}", error.what()));
-    }
-  }
-
-  // Reading the arena of a worker that has died can fail before the agent has told of that death.
-  template <class Work>
-  std::invoke_result_t<Work> blaming_a_dead_peer(const Work& work) const {
-    try {
-      return work();
-    } catch (const Error&) {
-      throw;
-    } catch (const std::runtime_error& error) {
-      const Roster& roster = context_.roster;
-      const Clock::time_point end = Clock::now() + kGraceAfterError;
-      while (roster.local_size() > 1 && Clock::now() < end) {
-        context_.waiter.check_health();
-        std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      }
-      for (int rank = 0; rank < roster.size(); ++rank) {
-        if (!roster.is_local(rank) || !context_.job->has_ended(rank)) continue;
-        throw std::runtime_error(fmt::format("{}; {} has exited, which may be why", error.what(),
-                                             roster.describe(rank)));
-      }
-      throw;
-    }
-  }
 
   const cuda::Device& device_for(const Call& call) {
     std::call_once(opened_, [this] { open_device(); });
@@ -161,86 +143,80 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
         new Watched{weak_from_this()});
   }
 
-  // Runs on the Engine after all earlier operations, so the queue is idle.
-  void run_steps(const std::shared_ptr<Executor>& group, const Signature& signature,
-                 std::function<void()> take) {
-    Steps steps(group, signature, std::move(take));
-    engine_.run(steps);
-  }
-
-  Member& member_of(const std::shared_ptr<Executor>& group, const Signature& signature) {
-    const std::uint32_t number = group->attendance().group;
-    if (const auto found = members_.find(number); found != members_.end()) return found->second;
-    run_steps(group, signature, [&] {
-      const Visit visit(*device_);
-      if (!equipment_) {
-        started_ = device_->make_event();
-        equipment_.emplace(*device_, context_.tuning);
-      }
-      equipment_->queue.set_wait(
-          [&](const auto& is_ready) { wait_for_gpu(context_.waiter, *group, is_ready); });
-      members_.try_emplace(number, open_path(context_, *group, *equipment_), *equipment_, *group);
-      equipment_->queue.set_wait([this](const auto& is_ready) { engine_.poll(is_ready); });
-    });
-    return members_.at(number);
-  }
-
-  std::size_t agree_on_counts(const std::shared_ptr<Executor>& group, const Call& call,
-                              const Signature& signature) {
-    std::size_t largest = 0;
-    if (is_uneven_all_to_all(signature)) {
-      run_steps(group, signature, [&] { largest = group->agree_on_uneven_counts(call); });
-    }
-    return largest;
-  }
-
-  std::shared_ptr<Operation> next_operation() {
+  cuda::Owned<CUevent> next_event() {
     if (unfinished_.size() == kMostUnfinished) engine_.wait(*unfinished_.front().first);
-    if (unfinished_.empty() || !unfinished_.front().first->succeeded) {
-      auto fresh = std::make_shared<Operation>();
-      fresh->ended = device_->make_event();
-      return fresh;
-    }
-    std::shared_ptr<Operation> reused = std::move(unfinished_.front().second);
+    if (unfinished_.empty() || !unfinished_.front().first->succeeded) return device_->make_event();
+    cuda::Owned<CUevent> reused = std::move(unfinished_.front().second);
     unfinished_.pop_front();
-    reused->added = false;
     return reused;
   }
 
-  // The last barrier vouches that no member's work was cut short, and so that what came from it is
-  // right. It also keeps each member, and its arena, there until all have finished.
-  std::shared_ptr<Task> watch(const std::shared_ptr<Executor>& group, const Signature& signature,
-                              const Member& member, const std::shared_ptr<Operation>& operation) {
-    auto task = std::make_shared<Task>();
-    task->collective = std::make_shared<Steps>(
-        group, signature, [this, &members = *group, nccl = member.path.communicator, operation] {
-          const Visit visit(*device_);
-          const auto has_ended = [&] {
-            if (nccl != nullptr && !nccl->is_healthy()) return false;
-            return operation->added && cuda::is_ready(driver().EventQuery(operation->ended.get()));
-          };
-          blaming_a_dead_peer([&] { wait_for_gpu(context_.waiter, members, has_ended); });
-          context_.waiter.check_health();
-          members.barrier();
-        });
-    engine_.start(task);
-    return task;
-  }
+  const Member& add(Operation& operation, const Call& call, CUevent ended, bool holds_stream) {
+    Member& member = member_of(operation);
+    std::size_t largest_count = 0;
+    if (!member.dispatch) {
+      wait_([&] { return operation.have_all_arrived(); });
+    } else if (is_uneven_all_to_all(operation.signature())) {
+      operation.take_step(
+          [&](Executor& group) { largest_count = group.agree_on_uneven_counts(call); });
+    }
+    let_sends_pass(operation);
 
-  void add(Member& member, const Call& call, std::size_t largest_count, Operation& operation,
-           bool holds_stream) {
+    const Gate::Turn turn = gate_.enter_with_collective(wait_);
     CUstream own = equipment_->queue.stream();
     CUstream callers = stream_of(call);
     check(driver().EventRecord(started_.get(), callers), "use the buffers' stream");
     check(driver().StreamWaitEvent(own, started_.get(), 0), "wait for the buffers' stream");
-    member.dispatch.run(call, largest_count);
-    if (equipment_->arena) equipment_->arena->end_operation();
-    check(driver().EventRecord(operation.ended.get(), own), "record a CUDA event");
-    if (holds_stream) {
-      check(driver().StreamWaitEvent(callers, operation.ended.get(), 0),
-            "hold the buffers' stream");
+    if (member.dispatch) {
+      member.dispatch->run(call, largest_count);
+    } else {
+      run_in_host_memory(operation, call, equipment_->queue);
     }
-    operation.added = true;
+    if (equipment_->arena) equipment_->arena->end_operation();
+    check(driver().EventRecord(ended, own), "record a CUDA event");
+    if (holds_stream)
+      check(driver().StreamWaitEvent(callers, ended, 0), "hold the buffers' stream");
+    return member;
+  }
+
+  Member& member_of(Operation& operation) {
+    const std::uint32_t number = operation.group().attendance().group;
+    if (const auto found = members_.find(number); found != members_.end()) return found->second;
+    // The queue is idle once the earlier operations have finished.
+    wait_([&] { return operation.have_all_arrived(); });
+    const Gate::Turn turn = gate_.enter_with_collective(wait_);
+    if (!equipment_) {
+      started_ = device_->make_event();
+      gate_.add_queue(equipment_.emplace(*device_, context_.tuning, wait_).queue.stream());
+    }
+    Path path = open_path(context_, operation, *equipment_, rescue_);
+    return members_.try_emplace(number, std::move(path), *equipment_, operation.group())
+        .first->second;
+  }
+
+  // The Gate's second rule. A collective that all have reached waits for no send.
+  void let_sends_pass(const Operation& operation) {
+    if (gate_.sends().empty()) return;
+    const Clock::time_point end = Clock::now() + context_.tuning.gpu_message_patience;
+    wait_([&] {
+      return operation.have_all_arrived() || gate_.sends().empty() || Clock::now() >= end;
+    });
+    if (operation.have_all_arrived()) return;
+    for (const auto& send : gate_.sends()) send->evacuate(wait_);
+  }
+
+  void report_end(const Operation& operation, const cuda::Owned<CUevent>& event, nccl::Comm* nccl) {
+    watcher_.post(
+        {}, [this, signature = operation.signature(), ended = operation.ended(), event, nccl] {
+          failing_the_worker_quietly(engine_, signature, [&] {
+            const Visit visit(*device_);
+            wait_([&] {
+              return (nccl == nullptr || nccl->is_healthy()) &&
+                     cuda::is_ready(driver().EventQuery(event.get()));
+            });
+            *ended = true;
+          });
+        });
   }
 
   struct Watched {
@@ -250,22 +226,28 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
 
   Engine& engine_;
   Context& context_;
+  Gate& gate_ = Gate::of_this_process();
+  const Gate::Wait wait_ = [this](const auto& is_ready) { engine_.poll(is_ready); };
   std::once_flag opened_;
   std::optional<cuda::Device> device_;
+  Rescue rescue_;
 
-  // Guards `staging_`.
-  std::mutex opening_;
-  std::optional<cuda::Staging> staging_;
+  // Guards `messenger_`.
+  std::mutex messaging_;
+  std::atomic<int> transfers_ = 0;
+  std::optional<Messenger> messenger_;
 
-  // Keeps the queue and the Engine in the same order, and guards all below but `rescue_`.
+  // Keeps the queue and the Engine in the same order, and guards all below.
   std::mutex adding_;
+  std::atomic<std::thread::id> adder_;
   std::optional<Equipment> equipment_;
   std::map<std::uint32_t, Member> members_;
   cuda::Owned<CUevent> started_;
   // In order. Those at the front may have finished, and then give their events to the next.
-  std::deque<std::pair<std::shared_ptr<Task>, std::shared_ptr<Operation>>> unfinished_;
+  std::deque<std::pair<std::shared_ptr<Task>, cuda::Owned<CUevent>>> unfinished_;
   std::shared_ptr<Task> last_without_handle_;
-  std::optional<Rescue> rescue_;
+  // The one thread that asks the GPU whether collectives have ended.
+  Lanes<std::monostate> watcher_;
 };
 
 }  // namespace

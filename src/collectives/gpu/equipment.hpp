@@ -4,22 +4,21 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <vector>
+#include <utility>
 
 #include "collectives/cuda/arena.hpp"
 #include "collectives/cuda/queue.hpp"
-#include "collectives/nccl/communicator.hpp"
 
 namespace platoon::collectives::gpu {
 
 // What a worker's GPU collectives use, whatever their groups. Allocating may wait for the whole
-// GPU, so this changes only while the queue is idle, and only on the Engine's driver.
+// GPU, so this changes only while the queue is idle.
 struct Equipment {
   enum class Room { fusion, two_level, nccl };
 
-  Equipment(const cuda::Device& gpu, const Tuning& tuning)
+  Equipment(const cuda::Device& gpu, const Tuning& tuning, cuda::Queue::Wait wait)
       : device(gpu),
-        queue(gpu),
+        queue(gpu, std::move(wait)),
         room_bytes(tuning.gpu_work_bytes),
         memory(gpu.allocate(3 * room_bytes)) {}
 
@@ -33,7 +32,6 @@ struct Equipment {
   const std::shared_ptr<std::byte> memory;
   // Made for the first group that uses IPC.
   std::optional<cuda::Arena> arena;
-  std::vector<std::unique_ptr<nccl::Comm>> communicators;
 };
 
 }  // namespace platoon::collectives::gpu

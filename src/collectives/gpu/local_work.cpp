@@ -15,6 +15,15 @@ using namespace cuda;
 constexpr int kBlocksPerProcessor = 4;
 constexpr auto kPollNap = std::chrono::microseconds(50);
 
+void poll_until_idle(CUstream stream, const std::function<void()>& check_caller) {
+  for (auto inspected = Clock::now(); !is_ready(driver().StreamQuery(stream));) {
+    std::this_thread::sleep_for(kPollNap);
+    if (Clock::now() - inspected < kInspectionInterval) continue;
+    inspected = Clock::now();
+    check_caller();
+  }
+}
+
 class CudaLocalWork final : public LocalWork {
  public:
   explicit CudaLocalWork(Engine& engine)
@@ -33,18 +42,10 @@ class CudaLocalWork final : public LocalWork {
     device_.check_buffer(on_gpu);
     Device::check_stream(on_gpu.stream());
     // The stream may be waiting for other workers, and the two calls below cannot be cancelled.
-    for (auto inspected = Clock::now(); !is_ready(driver().StreamQuery(on_gpu.stream()));) {
-      std::this_thread::sleep_for(kPollNap);
-      if (Clock::now() - inspected < kInspectionInterval) continue;
-      inspected = Clock::now();
-      check_caller();
-    }
+    poll_until_idle(on_gpu.stream(), check_caller);
     // A stream that a failure has released leaves garbage, which must not become central.
     engine_.check_usable();
-    check(driver().MemcpyAsync(address_of(to.data()), address_of(from.data()), from.bytes(),
-                               on_gpu.stream()),
-          "copy between the GPU and the host");
-    check(driver().StreamSynchronize(on_gpu.stream()), "copy between the GPU and the host");
+    Device::copy_and_wait(to.data(), from.data(), from.bytes(), on_gpu.stream());
   }
 
   void update(Step step, const Update& update, CudaStream stream) override {
@@ -82,6 +83,11 @@ class CudaLocalWork final : public LocalWork {
 
 std::unique_ptr<LocalWork> make_local_work(Engine& engine) {
   return std::make_unique<CudaLocalWork>(engine);
+}
+
+void wait_for_stream(int ordinal, CudaStream stream, const std::function<void()>& check) {
+  const Device::Visit visit{Device(ordinal)};
+  poll_until_idle(stream, check);
 }
 
 }  // namespace platoon::collectives::gpu

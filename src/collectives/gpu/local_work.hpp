@@ -31,4 +31,7 @@ class LocalWork {
 
 std::unique_ptr<LocalWork> make_local_work(Engine& engine);
 
+// Returns once a stream of that GPU is idle, and meanwhile calls `check`, which may throw.
+void wait_for_stream(int ordinal, CudaStream stream, const std::function<void()>& check);
+
 }  // namespace platoon::collectives::gpu

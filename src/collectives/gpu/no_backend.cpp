@@ -14,7 +14,10 @@ class NoBackend final : public Backend {
                               bool) override {
     refuse(call);
   }
-  std::shared_ptr<Stager> stage(const Task&, const Call& call) override { refuse(call); }
+  std::shared_ptr<Task> start_transfer(const std::shared_ptr<Task>&, const Call& call) override {
+    refuse(call);
+  }
+  bool has_transfers() const override { return false; }
   void drain() override {}
   void abandon() override {}
   void close() override {}

@@ -12,4 +12,8 @@ std::unique_ptr<LocalWork> make_local_work(Engine& /*engine*/) {
       "in PATH");
 }
 
+// This build has put no work on any stream.
+void wait_for_stream(int /*ordinal*/, CudaStream /*stream*/,
+                     const std::function<void()>& /*check*/) {}
+
 }  // namespace platoon::collectives::gpu

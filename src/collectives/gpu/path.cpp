@@ -4,14 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "collectives/cuda/ipc_algorithms.hpp"
+#include "collectives/gpu/place.hpp"
 #include "collectives/gpu/two_level.hpp"
 #include "collectives/nccl/nccl_algorithms.hpp"
 
@@ -21,83 +22,70 @@ namespace {
 using cuda::BlockAlgorithms;
 using Room = Equipment::Room;
 
-enum class Wish : std::uint64_t { automatic, ipc, ipc_cpu, nccl };
-constexpr std::array<std::string_view, 4> kWishNames = {"auto", "ipc", "ipc-cpu", "nccl"};
-
-Wish read_wish(const Environment& environment) {
-  const std::string name = value_of(environment, "PLATOON_GPU_PATH");
-  const auto* found = std::find(kWishNames.begin(), kWishNames.end(), name.empty() ? "auto" : name);
-  if (found == kWishNames.end()) {
-    throw std::runtime_error(
-        fmt::format("PLATOON_GPU_PATH is '{}'; make it auto, ipc, ipc-cpu or nccl", name));
-  }
-  return static_cast<Wish>(found - kWishNames.begin());
-}
-
-std::uint64_t digest_of(std::uint64_t start, const std::string& text) {
-  return std::accumulate(text.begin(), text.end(), start,
-                         [](std::uint64_t sum, unsigned char c) { return mix(sum, c); });
-}
-
 // Every decision rests on what all members have been told, so they all take the same.
 class PathFinder {
  public:
-  PathFinder(Context& context, Executor& group, Equipment& equipment)
+  PathFinder(Context& context, Operation& operation, Equipment& equipment, Rescue& rescue)
       : context_(context),
-        group_(group),
+        operation_(operation),
+        group_(operation.group()),
         equipment_(equipment),
+        rescue_(rescue),
         queue_(equipment.queue),
-        ranks_(group.attendance().members) {}
+        ranks_(group_.attendance().members) {}
 
   Path open() {
     meet();
     if (group_.size() == 1) return {std::make_unique<BlockAlgorithms>(queue_)};
     const Seating by_gpu(gpus_);
     const Seating by_host(hosts_);
-    std::vector<std::uint64_t> apart(group_.size());
-    std::iota(apart.begin(), apart.end(), 0);
-    if (wish_ == Wish::nccl) return connect(Seating(apart));
-
-    bool needs_ipc = wish_ != Wish::automatic;
-    if (!needs_ipc && by_gpu.cells() > 1 && by_host.cells() == 1) {
-      setback_ = find_nccl_fault();
-      needs_ipc = !setback_.empty();
+    if (wish_ == Wish::nccl) {
+      std::vector<std::uint64_t> apart(group_.size());
+      std::iota(apart.begin(), apart.end(), 0);
+      return connect(Seating(apart));
     }
-    const Seating& seating = needs_ipc ? by_host : by_gpu;
+
+    const bool is_forced = wish_ != Wish::automatic;
+    if (!is_forced && !split_card_.empty()) return through_host(split_card_);
+    if (!is_forced && by_gpu.cells() > 1 && by_host.cells() == 1) setback_ = find_nccl_fault();
+    const Seating& seating = is_forced || !setback_.empty() ? by_host : by_gpu;
     const std::string fault = seating.cells() < group_.size() ? open_cell(seating) : "";
     if (fault.empty()) return connect(seating);
-    if (needs_ipc) {
-      throw Error(
-          fmt::format("CUDA IPC does not work: {}. {}", fault,
-                      setback_.empty() ? "Try --gpu-path nccl" : "Nor does NCCL: " + setback_));
+    if (is_forced) {
+      throw Error(fmt::format("CUDA IPC does not work: {}. Try --gpu-path auto", fault));
     }
-    setback_ = "CUDA IPC does not work: " + fault;
-    cell_.reset();
-    return connect(Seating(apart));
+    return through_host(
+        fmt::format("CUDA IPC does not work: {}; and {}", fault,
+                    setback_.empty() ? "NCCL refuses workers that share a GPU" : setback_));
   }
 
  private:
-  // Workers that NCCL is told to take for different hosts are treated so here too.
   void meet() {
-    struct Member {
-      std::uint64_t host, gpu;
-      Wish wish;
-    };
-    const Environment environment = current_environment();
-    wish_ = read_wish(environment);
-    const std::uint64_t host = digest_of(mix(0, context_.roster.host_of(context_.roster.rank())),
-                                         value_of(environment, "NCCL_HOSTID"));
-    const std::vector<Member> members =
-        group_.all_gather(Member{host, digest_of(host, equipment_.device.uuid()), wish_});
+    const Place here = place_of(context_, equipment_.device);
+    wish_ = here.wish;
+    const std::vector<Place> places = operation_.all_gather(here);
+    std::map<std::uint64_t, int> first_on_card;
     for (int member = 0; member < group_.size(); ++member) {
-      hosts_.push_back(members[member].host);
-      gpus_.push_back(members[member].gpu);
-      if (members[member].wish == members[0].wish) continue;
-      const auto name = [&](int of) { return kWishNames[static_cast<int>(members[of].wish)]; };
+      const Place& place = places[member];
+      hosts_.push_back(place.host);
+      gpus_.push_back(place.gpu);
+      const int first = first_on_card.try_emplace(place.card, member).first->second;
+      if (places[first].gpu != place.gpu && split_card_.empty()) {
+        split_card_ = fmt::format(
+            "{} have MIG instances of one card, which neither NCCL nor CUDA IPC connects",
+            context_.roster.describe(ranks_of({first, member})));
+      }
+      if (place.wish == places[0].wish) continue;
       throw Error(fmt::format(
           "ranks disagree on PLATOON_GPU_PATH: {} has {} and {} has {}. Set it with --gpu-path",
-          describe(0), name(0), describe(member), name(member)));
+          describe(0), name_of(places[0].wish), describe(member), name_of(place.wish)));
     }
+  }
+
+  Path through_host(const std::string& reason) {
+    setback_ = reason;
+    announce("host memory");
+    return {};
   }
 
   // The first member's fault that is not empty, behind its name.
@@ -106,7 +94,7 @@ class PathFinder {
     context_.waiter.check_health();
     std::array<char, 400> mine{};
     fault.copy(mine.data(), mine.size() - 1);
-    const auto faults = group_.all_gather(mine);
+    const auto faults = operation_.all_gather(mine);
     for (int member = 0; member < group_.size(); ++member) {
       if (faults[member][0] != '\0') return describe(member) + " " + faults[member].data();
     }
@@ -121,7 +109,7 @@ class PathFinder {
     } catch (const std::runtime_error& error) {
       fault = error.what();
     }
-    const int first_version = group_.all_gather(version).front();
+    const int first_version = operation_.all_gather(version).front();
     if (fault.empty() && version != first_version) {
       fault = fmt::format("has NCCL {} ({}), but {} has {}; install the same on every host",
                           nccl::version_text(version), nccl::library().path, describe(0),
@@ -134,19 +122,36 @@ class PathFinder {
     const Seating::Place here = seating.places[group_.rank()];
     const std::vector<int> ranks = ranks_of(seating.members[here.cell]);
     std::string fault;
+    cuda::Arena::Team* team = nullptr;
     if (ranks.size() > cuda::IpcAlgorithms::kMostMembers) {
       fault = fmt::format("would share memory with {} workers, and the most is {}", ranks.size(),
                           cuda::IpcAlgorithms::kMostMembers);
     } else if (ranks.size() > 1) {
       auto& arena = equipment_.arena;
-      if (!arena) arena.emplace(context_, equipment_.device, queue_, wish_ == Wish::ipc_cpu);
-      if (cuda::Arena::Team* team = arena->form_team(ranks, fault)) {
+      if (!arena) {
+        rescue_.cover(
+            arena.emplace(context_, equipment_.device, queue_, wish_ == Wish::ipc_cpu).signals());
+      }
+      team = arena->form_team(ranks, fault);
+      if (team != nullptr) {
         cell_ = std::make_unique<cuda::IpcAlgorithms>(queue_, *arena, *team, here.seat,
                                                       context_.tuning);
       }
     }
     fault = share_fault(fault);
-    return fault.empty() ? share_fault(cell_ ? prove(*cell_, ranks) : "") : fault;
+    if (!fault.empty()) return fault;
+    if (wish_ != Wish::ipc_cpu) choose_waits(team);
+    return share_fault(cell_ ? prove(*cell_, ranks) : "");
+  }
+
+  // `team` is null for a member that is alone in its cell.
+  void choose_waits(const cuda::Arena::Team* team) {
+    cuda::Signals* signals =
+        team != nullptr && equipment_.arena ? &equipment_.arena->signals() : nullptr;
+    std::byte* room = equipment_.room(Room::two_level).data();
+    const std::string fault =
+        share_fault(signals != nullptr ? signals->try_stream_waits(team->peers, room) : "");
+    if (signals != nullptr && !fault.empty()) signals->wait_on_cpu(fault);
   }
 
   // `cell_` is already open, where there is one.
@@ -158,7 +163,7 @@ class PathFinder {
       if (fault.empty()) fault = share_fault(join_nccl(seating, path.communicator, leaders));
       if (!fault.empty()) throw Error(with_setback(fault));
     }
-    if (group_.rank() == 0) announce(seating);
+    announce(ways_of(seating));
     if (seating.cells() == 1) {
       path.algorithms = std::move(cell_);
     } else if (seating.cells() == group_.size()) {
@@ -175,16 +180,15 @@ class PathFinder {
   std::string join_nccl(const Seating& seating, nccl::Comm*& communicator,
                         std::unique_ptr<BlockAlgorithms>& algorithms) {
     const Seating::Place here = seating.places[group_.rank()];
+    const nccl::UniqueId id =
+        operation_.all_gather(group_.rank() == 0 ? nccl::Comm::make_unique_id() : nccl::UniqueId{})
+            .front();
     if (here.seat != 0) return {};
     std::vector<int> leaders;
     for (const std::vector<int>& cell : seating.members) leaders.push_back(ranks_[cell[0]]);
-    // The groups made by one split share a number, but no member.
-    const std::string key = fmt::format("nccl/{}/{}", group_.attendance().group, leaders[0]);
-    communicator =
-        equipment_.communicators.emplace_back(std::make_unique<nccl::Comm>(queue_)).get();
+    communicator = &rescue_.make_communicator(queue_.wait());
     try {
-      if (here.cell == 0) context_.job->put(key, nccl::Comm::make_unique_id());
-      communicator->connect(context_.job->get(key, leaders[0]), here.cell, seating.cells());
+      communicator->connect(equipment_.device, id, here.cell, seating.cells());
       algorithms = std::make_unique<nccl::NcclAlgorithms>(
           queue_, *communicator, here.cell, seating.cells(), equipment_.room(Room::nccl));
       return prove(*algorithms, leaders, communicator);
@@ -192,10 +196,10 @@ class PathFinder {
       throw;
     } catch (const std::runtime_error& error) {
       // The others may be waiting inside NCCL, so this fault cannot be shared as the rest are.
-      const bool shares = Seating(gpus_).cells() < seating.cells();
-      throw std::runtime_error(with_setback(
-          fmt::format("cannot connect NCCL{}. {}",
-                      shares ? ", which refuses workers that share a GPU" : "", error.what())));
+      const bool shares = Seating(gpus_).cells() < seating.cells() || !split_card_.empty();
+      throw std::runtime_error(with_setback(fmt::format(
+          "cannot connect NCCL{}. {}",
+          shares ? ", which refuses workers that share a GPU or its card" : "", error.what())));
     }
   }
 
@@ -234,7 +238,7 @@ class PathFinder {
     return {};
   }
 
-  void announce(const Seating& seating) {
+  std::string ways_of(const Seating& seating) {
     std::vector<std::string> ways;
     if (seating.cells() < group_.size()) {
       const bool on_cpu = equipment_.arena && equipment_.arena->signals().waits_on_cpu();
@@ -245,10 +249,14 @@ class PathFinder {
       ways.push_back(fmt::format("NCCL {} ({})", nccl::version_text(nccl::library().version),
                                  nccl::library().path));
     }
-    write_all(STDERR_FILENO,
-              with_setback(fmt::format("platoon: GPU collectives of {} use {}",
-                                       describe_ranks(ranks_), join(ways, ", then "))) +
-                  "\n");
+    return join(ways, ", then ");
+  }
+
+  void announce(const std::string& way) const {
+    if (group_.rank() != 0) return;
+    write_all(STDERR_FILENO, with_setback(fmt::format("platoon: GPU collectives of {} use {}",
+                                                      describe_ranks(ranks_), way)) +
+                                 "\n");
   }
 
   std::string with_setback(const std::string& text) const {
@@ -263,14 +271,18 @@ class PathFinder {
   std::string describe(int member) const { return context_.roster.describe(ranks_[member]); }
 
   Context& context_;
-  Executor& group_;
+  Operation& operation_;
+  const Executor& group_;
   Equipment& equipment_;
+  Rescue& rescue_;
   cuda::Queue& queue_;
   const std::vector<int>& ranks_;
   Wish wish_ = Wish::automatic;
   // Keys, by member.
   std::vector<std::uint64_t> hosts_;
   std::vector<std::uint64_t> gpus_;
+  // Says which members have different parts of one card, if any do.
+  std::string split_card_;
   std::unique_ptr<BlockAlgorithms> cell_;
   // Why the usual path was not taken.
   std::string setback_;
@@ -278,8 +290,8 @@ class PathFinder {
 
 }  // namespace
 
-Path open_path(Context& context, Executor& group, Equipment& equipment) {
-  return PathFinder(context, group, equipment).open();
+Path open_path(Context& context, Operation& operation, Equipment& equipment, Rescue& rescue) {
+  return PathFinder(context, operation, equipment, rescue).open();
 }
 
 }  // namespace platoon::collectives::gpu

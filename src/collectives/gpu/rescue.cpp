@@ -1,35 +1,50 @@
 #include "collectives/gpu/rescue.hpp"
 
 #include <chrono>
+#include <stdexcept>
 
 #include "collectives/common/blocked_signals.hpp"
 
 namespace platoon::collectives::gpu {
-namespace {
 
-void release_until_idle(Equipment& equipment, std::mutex& adding) {
-  const cuda::Device::Visit visit(equipment.device);
-  for (bool all_added = false;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-    if (equipment.arena) equipment.arena->signals().release();
-    // A CUDA call could block behind the adding thread's, and must not stop the releasing.
-    all_added = all_added || std::unique_lock(adding, std::try_to_lock).owns_lock();
-    if (all_added && cuda::driver().StreamQuery(equipment.queue.stream()) != CUDA_ERROR_NOT_READY) {
-      return;
-    }
+void Rescue::throw_if_started() const {
+  if (has_started_) throw std::runtime_error("the worker has failed");
+}
+
+void Rescue::cover(cuda::Signals& signals) {
+  const std::lock_guard lock(mutex_);
+  throw_if_started();
+  signals_ = &signals;
+}
+
+nccl::Comm& Rescue::make_communicator(const cuda::Queue::Wait& wait) {
+  const std::lock_guard lock(mutex_);
+  throw_if_started();
+  return communicators_.emplace_back(wait);
+}
+
+void Rescue::start() {
+  const std::lock_guard lock(mutex_);
+  has_started_ = true;
+  const BlockedSignals for_the_threads;
+  if (signals_ != nullptr) {
+    threads_.emplace_back([signals = signals_](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+        signals->release();
+      }
+    });
+  }
+  for (nccl::Comm& communicator : communicators_) {
+    threads_.emplace_back([&communicator] { communicator.abort(); });
   }
 }
 
-}  // namespace
-
-Rescue::Rescue(Equipment& equipment, std::mutex& adding) {
-  const BlockedSignals for_the_threads;
-  threads_.emplace_back([&] { release_until_idle(equipment, adding); });
-  for (const auto& communicator : equipment.communicators) {
-    threads_.emplace_back([&] {
-      const cuda::Device::Visit visit(equipment.device);
-      communicator->abort();
-    });
-  }
+void Rescue::finish() {
+  const std::lock_guard lock(mutex_);
+  threads_.clear();
+  signals_ = nullptr;
+  // Unlike ncclCommDestroy, this waits for no peer.
+  for (nccl::Comm& communicator : communicators_) communicator.abort();
 }
 
 }  // namespace platoon::collectives::gpu

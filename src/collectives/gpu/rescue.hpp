@@ -1,24 +1,38 @@
 #pragma once
 
+#include <list>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "collectives/gpu/equipment.hpp"
+#include "collectives/cuda/signals.hpp"
+#include "collectives/nccl/communicator.hpp"
 
 namespace platoon::collectives::gpu {
 
-// Frees a queue that may be waiting for peers who will never come. Its destructor returns once the
-// queue is idle and NCCL is gone.
+// Frees the streams of a failed worker, which may be waiting for peers who will never come. It
+// makes no CUDA call, since those can block behind a thread that waits for such a stream.
 //
-// The queue may hold waits for signals and kernels of several communicators in any order, and an
+// A stream may hold waits for signals and kernels of several communicators in any order, and an
 // abort returns only when its own kernels have run. So each of these jobs gets a thread.
 class Rescue {
  public:
-  // `adding` is held by any thread that is still adding work to the queue.
-  Rescue(Equipment& equipment, std::mutex& adding);
+  // Any thread may call these three. The first two throw once the rescue has started.
+  void cover(cuda::Signals& signals);
+  // It lasts as long as this does.
+  nccl::Comm& make_communicator(const cuda::Queue::Wait& wait);
+  void start();
+
+  // Once the streams are idle, during a Visit. Frees the communicators, and lets go of the signals.
+  void finish();
 
  private:
+  void throw_if_started() const;
+
+  std::mutex mutex_;
+  bool has_started_ = false;
+  cuda::Signals* signals_ = nullptr;
+  std::list<nccl::Comm> communicators_;
   std::vector<std::jthread> threads_;
 };
 

@@ -1,43 +1,66 @@
 #include "collectives/nccl/communicator.hpp"
 
 #include <exception>
+#include <future>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "collectives/common/blocked_signals.hpp"
 
 namespace platoon::collectives::nccl {
 namespace {
 
 constexpr std::chrono::seconds kGraceAfterError{3};
+// How long an abort waits for a thread to leave NCCL. One that stays longer is waiting for a peer,
+// and only the abort gets it out.
+constexpr std::chrono::seconds kTimeToLeave{1};
+
+Handle initialise(const cuda::Device& device, const UniqueId& id, int rank, int size) {
+  const cuda::Device::Visit visit(device);
+  Config config;
+  Handle handle = nullptr;
+  Result result = library().CommInitRankConfig(&handle, size, id, rank, &config);
+  while (result == Result::in_progress) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    Comm::check(library().CommGetAsyncError(handle, &result));
+  }
+  Comm::check(result);
+  return handle;
+}
 
 }  // namespace
 
-std::string Comm::make_unique_id() {
+UniqueId Comm::make_unique_id() {
   UniqueId id{};
   check(library().GetUniqueId(&id));
-  return {id.bytes, sizeof id};
+  return id;
 }
 
-void Comm::connect(const std::string& unique_id, int rank, int size) {
-  UniqueId id{};
-  unique_id.copy(id.bytes, sizeof id);
-  Config config;
-  std::unique_lock lock(mutex_);
-  check(library().CommInitRankConfig(&handle_, size, id, rank, &config));
-  lock.unlock();
-  queue_.wait_until([this] { return is_settled(); });
+// Nothing ends an initialisation whose peer has died, so it gets a thread that can be left behind.
+void Comm::connect(const cuda::Device& device, const UniqueId& id, int rank, int size) {
+  std::packaged_task<Handle()> task([=] { return initialise(device, id, rank, size); });
+  std::future<Handle> handle = task.get_future();
+  {
+    const BlockedSignals for_the_thread;
+    std::thread(std::move(task)).detach();
+  }
+  wait_([&] { return handle.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
+  handle_ = handle.get();
+  if (is_aborted_) abort();
 }
 
 void Comm::submit(const std::function<void(Handle)>& calls) {
   std::unique_lock lock(mutex_);
-  if (handle_ == nullptr) throw std::runtime_error("NCCL has been aborted");
+  Handle handle = handle_;
+  if (handle == nullptr) throw std::runtime_error("NCCL has been aborted");
   check(library().GroupStart());
   std::exception_ptr refusal;
   try {
-    calls(handle_);
+    calls(handle);
   } catch (...) {
     refusal = std::current_exception();
   }
@@ -45,7 +68,7 @@ void Comm::submit(const std::function<void(Handle)>& calls) {
   lock.unlock();
   // A call also returns an earlier, asynchronous error, and the wait finds the better word for
   // that.
-  queue_.wait_until([this] { return is_settled(); });
+  if (refusal || ended != Result::success) wait_([this] { return state() == Result::success; });
   if (refusal) std::rethrow_exception(refusal);
   check(ended);
 }
@@ -59,12 +82,13 @@ void Comm::check(Result result) {
 }
 
 Result Comm::state() {
-  // Where NCCL_COMM_BLOCKING overrides the mode, the holder may be there for long.
+  // The holder may be waiting for a peer.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return Result::in_progress;
-  if (handle_ == nullptr) throw std::runtime_error("NCCL has been aborted");
+  Handle handle = handle_;
+  if (handle == nullptr) throw std::runtime_error("NCCL has been aborted");
   Result state = Result::success;
-  check(library().CommGetAsyncError(handle_, &state));
+  check(library().CommGetAsyncError(handle, &state));
   if (state == Result::success || state == Result::in_progress) return state;
   const auto now = std::chrono::steady_clock::now();
   if (!failed_at_) failed_at_ = now;
@@ -73,9 +97,10 @@ Result Comm::state() {
 }
 
 void Comm::abort() {
-  std::unique_lock lock(mutex_);
-  Handle doomed = std::exchange(handle_, nullptr);
-  lock.unlock();
+  is_aborted_ = true;
+  std::unique_lock lock(mutex_, kTimeToLeave);
+  Handle doomed = handle_.exchange(nullptr);
+  lock = {};
   if (doomed != nullptr) library().CommAbort(doomed);
 }
 

@@ -1,35 +1,35 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <string>
 
 #include "collectives/cuda/queue.hpp"
 #include "collectives/nccl/library.hpp"
 
 namespace platoon::collectives::nccl {
 
-// An NCCL communicator in non-blocking mode, the only one in which it can safely be aborted. A lock
-// keeps one thread at a time inside it, and is never held across a wait. Every method needs a
-// Visit, and failures throw std::runtime_error.
+// An NCCL communicator in blocking mode. The other mode starts a thread for each call, and before
+// NCCL 2.26.2 crashes a thread that uses two communicators. NCCL_COMM_BLOCKING=0 can still force
+// it. Failures throw std::runtime_error.
 class Comm {
  public:
-  explicit Comm(cuda::Queue& queue) : queue_(queue) {}
+  explicit Comm(cuda::Queue::Wait wait) : wait_(std::move(wait)) {}
 
   // Starts a listener in this process, so a member has to make it.
-  static std::string make_unique_id();
-  void connect(const std::string& unique_id, int rank, int size);
+  static UniqueId make_unique_id();
+  void connect(const cuda::Device& device, const UniqueId& id, int rank, int size);
 
-  // Makes the calls as one group, and returns once their work is on the queue's stream.
+  // Makes the calls as one group, during a Visit, and returns once their work is on its stream.
+  // The first call of a kind waits for the peers to make theirs.
   void submit(const std::function<void(Handle)>& calls);
   // For the result of one of those calls.
   static void check(Result result);
 
-  // Any thread may call these three. NCCL tends to notice a dead peer before the agent does, so for
-  // a few seconds after such an error the first two are false, and only then throw.
-  bool is_settled() { return state() == Result::success; }
+  // Any thread may call these two. NCCL tends to notice a dead peer before the agent does, so for
+  // a few seconds after such an error the first is false, and only then throws.
   bool is_healthy() {
     const Result now = state();
     return now == Result::success || now == Result::in_progress;
@@ -40,9 +40,11 @@ class Comm {
  private:
   Result state();
 
-  cuda::Queue& queue_;
-  std::mutex mutex_;
-  Handle handle_ = nullptr;
+  const cuda::Queue::Wait wait_;
+  // Held by the thread that is inside NCCL.
+  std::timed_mutex mutex_;
+  std::atomic<Handle> handle_ = nullptr;
+  std::atomic<bool> is_aborted_ = false;
   std::optional<std::chrono::steady_clock::time_point> failed_at_;
 };
 

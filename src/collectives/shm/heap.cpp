@@ -115,7 +115,8 @@ std::byte* Heap::map(int rank, std::uint64_t bytes) {
 }
 
 Fd Heap::open_file(int rank) {
-  return job_.shared_memory("heap/" + std::to_string(rank), page_bytes(), roster_.local_size());
+  return job_.shared_memory("heap/" + std::to_string(rank), page_bytes(),
+                            roster_.local_participants());
 }
 
 }  // namespace platoon::collectives::shm

@@ -12,7 +12,7 @@ namespace platoon::collectives::shm {
 
 HostPage::HostPage(Job& job, const Roster& roster) : roster_(roster) {
   const std::size_t bytes = sizeof(Header) + roster.local_size() * sizeof(Doorbell);
-  memory_ = Mapping(job.shared_memory("host", bytes, roster.local_size()).get(), bytes);
+  memory_ = Mapping(job.shared_memory("host", bytes, roster.local_participants()).get(), bytes);
   header_ = reinterpret_cast<Header*>(memory_.data());
   doorbells_ = reinterpret_cast<Doorbell*>(header_ + 1);
 

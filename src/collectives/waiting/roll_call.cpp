@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include <platoon/error.hpp>
 
 #include "base/fd.hpp"
 
@@ -24,20 +25,31 @@ void RollCall::start(const Attendance* attendance, std::vector<int> awaited,
   }
   // No fixed member can speak for the host: one that only sends may have left the operation.
   if (open_ || !attendance->claim_report(period_ * 9 / 10)) return;
+  open_ = ask(*attendance, std::move(awaited), waited);
+}
 
-  std::vector<int> absent = attendance->absent_here();
+void RollCall::expire(const Attendance& attendance, std::vector<int> awaited,
+                      Clock::duration timeout) {
+  if (open_ && open_->has_expired) return;
+  open_ = ask(attendance, std::move(awaited), timeout);
+  open_->has_expired = true;
+}
+
+RollCall::Open RollCall::ask(const Attendance& attendance, std::vector<int> awaited,
+                             Clock::duration waited) {
+  std::vector<int> absent = attendance.absent_here();
   Clock::time_point due = Clock::now();
-  for (const int rank : attendance->members) {
+  for (const int rank : attendance.members) {
     if (roster_.is_local(rank)) continue;
     absent.push_back(rank);
     if (!network_->reach(rank, Clock::now())) continue;
     network_->send_note(rank, {.subject = ucx::Note::Subject::roll_call,
-                               .group = attendance->group,
-                               .operation = attendance->operation});
+                               .group = attendance.group,
+                               .operation = attendance.operation});
     due = Clock::now() + kTimeToAnswer;
   }
-  open_ = {
-      attendance->group, attendance->operation, std::move(absent), std::move(awaited), waited, due};
+  return {
+      attendance.group, attendance.operation, std::move(absent), std::move(awaited), waited, due};
 }
 
 void RollCall::handle(const Attendance* attendance, const ucx::Note& note) {
@@ -63,6 +75,12 @@ void RollCall::conclude_if_due(const Attendance* attendance) {
   const std::string who = call.absent.empty()
                               ? "all have arrived; waiting for " + roster_.describe(call.awaited)
                               : "missing: " + roster_.describe(call.absent);
+  if (call.has_expired) {
+    throw Error(fmt::format(
+        "the group's timeout of {:g} s has passed in {}; {}. See what holds them up, or raise the "
+        "timeout",
+        std::chrono::duration<double>(call.waited).count(), describe(attendance->signature), who));
+  }
   report_wait(roster_, call.waited, fmt::format("in {}; {}", describe(attendance->signature), who));
 }
 

@@ -40,8 +40,10 @@ class RollCall {
 
   // `attendance` is null outside a collective; `awaited` are the ranks waited for directly.
   void start(const Attendance* attendance, std::vector<int> awaited, Clock::duration waited);
+  // As `start`, for a collective that has run out of time. Its report is thrown as an Error.
+  void expire(const Attendance& attendance, std::vector<int> awaited, Clock::duration timeout);
   void handle(const Attendance* attendance, const ucx::Note& note);
-  // Prints the report once everyone has had time to answer.
+  // Makes the report once everyone has had time to answer.
   void conclude_if_due(const Attendance* attendance);
 
  private:
@@ -52,7 +54,10 @@ class RollCall {
     std::vector<int> awaited;
     Clock::duration waited;
     Clock::time_point due;
+    bool has_expired = false;
   };
+
+  Open ask(const Attendance& attendance, std::vector<int> awaited, Clock::duration waited);
 
   const Roster& roster_;
   ucx::Network* network_;

@@ -88,7 +88,7 @@ void Waiter::wait_slowly(Condition& condition) {
   if (spins_ && !remote && spin(condition)) return;
   Clock::time_point now = Clock::now();
   Clock::time_point last_movement = now;
-  stalled_since_ = now;
+  waiting_since_ = stalled_since_ = now;
   next_warning_ = now + stall_warning_;
   for (;; now = Clock::now()) {
     const Clock::duration still = now - last_movement;
@@ -159,6 +159,10 @@ void Waiter::inspect(Condition& condition, Clock::time_point last_movement) {
     next_warning_ = now + stall_warning_;
     roll_call_.start(attendance_, awaited, now - stalled_since_);
   }
+  if (const Clock::duration timeout = timeout_;
+      attendance_ != nullptr && now - waiting_since_ >= timeout) {
+    roll_call_.expire(*attendance_, condition.missing(), timeout);
+  }
   roll_call_.conclude_if_due(attendance_);
   if (now >= next_inspection_) {
     next_inspection_ = now + kInspectionInterval;
@@ -204,9 +208,7 @@ void Waiter::check_presence(int rank, Condition& condition, Clock::time_point la
 }
 
 void Waiter::sleep(Condition& condition) {
-  if (condition.needs_polling() || background_->needs_polling()) {
-    return std::this_thread::sleep_for(kNap);
-  }
+  if (condition.needs_polling()) return std::this_thread::sleep_for(kNap);
   const std::vector<int> awaited = missing(condition);
   const auto is_local = [this](int rank) { return roster_.is_local(rank); };
   const bool local = std::any_of(awaited.begin(), awaited.end(), is_local);

@@ -36,7 +36,6 @@ class Background {
   virtual bool advance() = 0;
   virtual std::vector<int> missing() = 0;
   virtual bool needs_network() const = 0;
-  virtual bool needs_polling() const = 0;
 
  protected:
   ~Background() = default;
@@ -68,7 +67,9 @@ class Waiter {
   // Spinning only delays a peer that needs this core.
   void stop_spinning();
 
-  // Other threads may call these two. After `cancel`, every wait throws.
+  // Other threads may call these three. The timeout limits each wait of a collective. After
+  // `cancel`, every wait throws.
+  void set_timeout(Clock::duration timeout) { timeout_ = timeout; }
   void wake();
   void cancel();
 
@@ -94,11 +95,14 @@ class Waiter {
   const std::function<void()>* interrupt_check_ = nullptr;
   bool spins_ = true;
   std::atomic<bool> cancelled_ = false;
+  std::atomic<Clock::duration> timeout_ = Clock::duration::max();
   Clock::duration yield_time_;
   Clock::duration yield_pause_{};
   Clock::time_point yield_again_at_;
   Clock::time_point next_inspection_;
   Clock::time_point next_warning_;
+  Clock::time_point waiting_since_;
+  // Unlike the last, this starts anew when a send or a receive moves.
   Clock::time_point stalled_since_;
   // When each rank of another host was first seen to have gone.
   std::map<int, Clock::time_point> gone_since_;

@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <set>
 #include <span>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "collectives/cuda/driver.hpp"
@@ -21,6 +23,8 @@
 struct CUctx_st {
   int ordinal;
   std::string gpu;
+  // Stands for its PCI address.
+  std::string card;
 };
 
 struct CUmod_st {};
@@ -40,6 +44,7 @@ namespace {
 pid_t initialised_by = 0;
 auto& contexts = *new std::deque<CUctx_st>;
 auto& pinned_sizes = *new std::map<void*, std::size_t>;
+auto& held_writes = *new std::vector<std::function<void()>>;
 // Plain data, so that it still works while the thread or the process ends.
 thread_local CUcontext context_stack[16];
 thread_local int context_depth = 0;
@@ -64,7 +69,9 @@ void Init(unsigned) {
   if (!contexts.empty()) return;
   std::istringstream mask(variable("CUDA_VISIBLE_DEVICES", "0"));
   for (std::string entry; std::getline(mask, entry, ',');) {
-    contexts.push_back({static_cast<int>(contexts.size()), host_name() + "/" + entry});
+    const std::string gpu = host_name() + "/" + entry;
+    contexts.push_back(
+        {static_cast<int>(contexts.size()), gpu, has_quirk("mig") ? host_name() : gpu});
   }
   refuse_if(contexts.empty(), CUDA_ERROR_NO_DEVICE);
   initialised_by = ::getpid();
@@ -91,10 +98,16 @@ void DeviceGetUuid(CUuuid* uuid, CUdevice device) {
   std::memcpy(uuid->bytes, halves, sizeof halves);
 }
 
-// So few that kernels must loop over their data.
-void DeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
-  require(which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, "an attribute that is not simulated");
-  *value = 1;
+void DeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+  const std::map<CUdevice_attribute, int> known = {
+      // So few that kernels must loop over their data.
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},
+      {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 0},
+      {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+       static_cast<int>(std::hash<std::string>()(contexts.at(device).card))},
+      {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 0}};
+  require(known.contains(which), "an attribute that is not simulated");
+  *value = known.at(which);
 }
 
 void DevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
@@ -144,7 +157,7 @@ void LaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned 
   enqueue(stream, kernel->launch(arguments[0], grid_x, block_x));
 }
 
-// --- Memory. Freeing waits for all work.
+// --- Memory. Freeing waits for all work, and so does allocating pinned memory.
 
 void MemAlloc(CUdeviceptr* address, std::size_t bytes) {
   *address = allocate(bytes, current().ordinal);
@@ -161,6 +174,7 @@ void MemFree(CUdeviceptr address) {
 }
 
 void MemHostAlloc(void** memory, std::size_t bytes, unsigned) {
+  synchronize_all();
   *memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   pinned_sizes[*memory] = bytes;
   register_host(*memory, bytes);
@@ -232,7 +246,10 @@ void StreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
 
 void StreamDestroy(CUstream stream) { stream_of(stream).destroyed = true; }
 
-void StreamQuery(CUstream stream) { refuse_if(!query(stream), CUDA_ERROR_NOT_READY); }
+void StreamQuery(CUstream stream) {
+  refuse_if(!query(stream), CUDA_ERROR_NOT_READY);
+  for (const auto& write : std::exchange(held_writes, {})) write();
+}
 
 void StreamSynchronize(CUstream stream) { synchronize(stream); }
 
@@ -256,15 +273,26 @@ Work write_value(CUdeviceptr address, std::uint32_t value) {
   return [=](const Actor& actor) {
     const Word word = word_at(address);
     note_written(word.name, value, actor.clock);
-    word.value = value;
+    const auto write = [word, value] { word.value = value; };
+    if (has_quirk("held-writes")) {
+      held_writes.emplace_back(write);
+    } else {
+      write();
+    }
     return true;
   };
 }
 
 Work wait_for_value(CUdeviceptr address, std::uint32_t value) {
-  return [=](Actor& actor) {
+  using Timer = std::chrono::steady_clock;
+  const std::chrono::milliseconds slice(has_quirk("slow-waits") ? 50 : 0);
+  return [=, asleep_until = Timer::time_point()](Actor& actor) mutable {
     const Word word = word_at(address);
-    if (static_cast<std::int32_t>(word.value - value) < 0) return false;
+    if (Timer::now() < asleep_until) return false;
+    if (static_cast<std::int32_t>(word.value - value) < 0) {
+      asleep_until = Timer::now() + slice;
+      return false;
+    }
     actor.clock.merge(before_value(word.name, value));
     return true;
   };
@@ -308,6 +336,9 @@ CUresult enter(std::string_view name, int& calls, const std::function<void()>& f
   const bool is_free = name == "cuInit" || name.starts_with("cuGetError");
   // In a forked child the lock may be held for ever.
   if (!is_free && initialised_by != ::getpid()) return CUDA_ERROR_NOT_INITIALIZED;
+  static std::mutex& driver_lock = *new std::mutex;
+  static const bool is_serial = has_quirk("driver-lock");
+  const auto alone = is_serial ? std::unique_lock(driver_lock) : std::unique_lock<std::mutex>();
   const std::lock_guard lock(big_lock());
   const bool needs_context = !is_free && !name.starts_with("cuD") && !name.starts_with("cuCtxP");
   static const std::string& doomed = *new std::string(variable("PLATOON_SIM_FAIL"));
@@ -341,6 +372,7 @@ struct Entry<function> {
 }  // namespace
 
 std::string current_gpu() { return current().gpu; }
+std::string current_card() { return current().card; }
 
 }  // namespace simulator
 

@@ -117,12 +117,26 @@ struct HostThread {
   std::size_t last = 0;
 };
 
+bool is_aborted(const Actor& actor, AbortWord abort, unsigned blocks) {
+  std::uint32_t value = 0;
+  if (abort.word == 0) return false;
+  if (is_device_address(abort.word)) {
+    require(blocks == 1, "many blocks that each read a word across the bus");
+    value = word_at(abort.word).value;
+  } else {
+    std::memcpy(&value, access(actor, abort.word, sizeof value, false), sizeof value);
+  }
+  if (abort.relay != 0)
+    std::memcpy(access(actor, abort.relay, sizeof value, true), &value, sizeof value);
+  return value != 0;
+}
+
 template <class Arguments, void (*body)(HostThread&, const Arguments&)>
 Work launch(const void* pointer, unsigned blocks, unsigned threads) {
   require(blocks > 0 && threads == kThreadsPerBlock, "a grid that the kernel was not written for");
   return [arguments = *static_cast<const Arguments*>(pointer), blocks](const Actor& actor) {
     if constexpr (!std::is_same_v<Arguments, UpdateArguments>) {
-      if (arguments.abort != 0 && word_at(arguments.abort).value != 0) return true;
+      if (is_aborted(actor, arguments.abort, blocks)) return true;
     }
     HostThread thread{ranges_of(arguments), blocks};
     check_overlaps(thread.ranges, !std::is_same_v<Arguments, CopyArguments>);

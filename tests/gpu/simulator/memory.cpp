@@ -215,6 +215,10 @@ CUdeviceptr device_address_of(void* registered) {
   return found->first + (static_cast<std::byte*>(registered) - found->second.host);
 }
 
+bool is_device_address(CUdeviceptr address) {
+  return containing(registrations, address) != registrations.end();
+}
+
 Word word_at(CUdeviceptr registered) {
   const auto found = containing(registrations, registered);
   require(found != registrations.end() && registered % 4 == 0,

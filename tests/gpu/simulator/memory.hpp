@@ -33,6 +33,9 @@ bool is_registered(const void* memory);
 // Differs from the host's address.
 CUdeviceptr device_address_of(void* registered);
 
+// Whether it is such an address.
+bool is_device_address(CUdeviceptr address);
+
 struct Word {
   std::atomic<std::uint32_t>& value;
   // The same in every process that maps it.

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <set>
 #include <thread>
@@ -53,7 +54,10 @@ struct ncclComm {
   CUstream stream = nullptr;
   unsigned polls_left = 0;
   std::set<std::string> peers;
-  std::atomic<bool> entered = false;
+  // The connections that calls have made, and the files with which the peers have yet to answer.
+  std::set<std::string> connections;
+  std::vector<std::string> unanswered;
+  std::atomic<int> threads_inside = 0;
 };
 
 namespace {
@@ -66,21 +70,18 @@ struct OpenGroup {
 };
 
 thread_local OpenGroup group;
+thread_local ncclComm_t last_in_background = nullptr;
 const char* last_error = "";
 
 class Inside {
  public:
   explicit Inside(ncclComm_t comm) : comm_(comm) {
-    require(!comm->entered.exchange(true), "two threads inside one NCCL communicator");
-    big_lock().lock();
+    require(comm->threads_inside++ == 0, "two threads inside one NCCL communicator");
+    const std::lock_guard lock(big_lock());
     require(!comm->member->aborted, "an NCCL communicator used after its abort");
-    require(current_gpu() == comm->gpu, "an NCCL call while another GPU is current");
   }
   Inside(const Inside&) = delete;
-  ~Inside() {
-    big_lock().unlock();
-    comm_->entered = false;
-  }
+  ~Inside() { --comm_->threads_inside; }
 
  private:
   ncclComm_t comm_;
@@ -113,11 +114,38 @@ bool has_lost_a_peer(const ncclComm& comm) {
          });
 }
 
+// NCCL connects two ranks when they first need it, on the CPU, and each waits for the other.
+void ask_for_connections(ncclComm& comm, const std::vector<NcclCall>& calls) {
+  const auto ask = [&](const std::string& name, const std::vector<int>& ranks) {
+    if (!comm.connections.insert(name).second) return;
+    const std::string prefix = shared_path(comm.member->id + "." + name + ".");
+    post(prefix + std::to_string(comm.member->rank), "");
+    for (const int rank : ranks) comm.unanswered.push_back(prefix + std::to_string(rank));
+  };
+  std::vector<int> everyone(comm.member->size);
+  std::iota(everyone.begin(), everyone.end(), 0);
+  for (const NcclCall& call : calls) {
+    const std::string self = std::to_string(comm.member->rank);
+    const std::string peer = std::to_string(call.root);
+    if (call.kind == NcclCall::send) {
+      ask((self + "to").append(peer), {call.root});
+    } else if (call.kind == NcclCall::receive) {
+      ask((peer + "to").append(self), {call.root});
+    } else {
+      ask("kind" + std::to_string(call.kind), everyone);
+    }
+  }
+}
+
 ncclResult_t poll(ncclComm& comm) {
+  const std::lock_guard lock(big_lock());
+  if (comm.member->aborted) return ncclInternalError;
+  std::erase_if(comm.unanswered, [](const std::string& path) { return peek(path).has_value(); });
+  // Only an abort ends the wait for a connection.
+  if (!comm.unanswered.empty()) return ncclInProgress;
   if (has_lost_a_peer(comm)) comm.state = ncclRemoteError;
   if (comm.state != ncclInProgress) return comm.state;
   if (!comm.connected) return comm.state = try_to_connect(comm);
-  // The launch is the work of a thread of NCCL's own, so a full stream blocks no caller.
   if (is_full(comm.stream) || comm.polls_left-- > 0) return ncclInProgress;
   try {
     enqueue(comm.stream, std::exchange(comm.held, nullptr));
@@ -127,13 +155,20 @@ ncclResult_t poll(ncclComm& comm) {
   }
 }
 
+// Ends a call. Its thread must be inside.
 ncclResult_t conclude(ncclComm_t comm) {
-  ncclResult_t state = ncclInProgress;
-  while (comm->blocking && state == ncclInProgress) {
-    ncclCommGetAsyncError(comm, &state);
-    std::this_thread::yield();
+  if (comm->blocking) {
+    ncclResult_t state = ncclInProgress;
+    while ((state = poll(*comm)) == ncclInProgress)
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    return state;
   }
-  return state;
+  // NCCL's issue 1605: a thread's state of the last non-blocking call is reset only by the next
+  // call on that same communicator.
+  require(version() >= 22602 || last_in_background == nullptr || last_in_background == comm,
+          "a second non-blocking communicator, which crashes this version of NCCL");
+  last_in_background = comm;
+  return ncclInProgress;
 }
 
 ncclResult_t add(ncclComm_t comm, CUstream stream, const NcclCall& call) {
@@ -171,12 +206,13 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
   require(config->magic == 0xcafebeef && config->size > offsetof(ncclConfig_t, blocking),
           "a malformed NCCL configuration");
   require(group.depth == 0, "a communicator made inside a group");
-  *comm =
-      new ncclComm{std::make_shared<NcclMember>(NcclMember{id.internal, rank, size}), current_gpu(),
-                   variable("NCCL_COMM_BLOCKING") == "1" || config->blocking != 0};
+  const std::string mode = variable("NCCL_COMM_BLOCKING", config->blocking != 0 ? "1" : "0");
+  *comm = new ncclComm{std::make_shared<NcclMember>(NcclMember{id.internal, rank, size}),
+                       current_gpu(), mode == "1"};
+  const Inside inside(*comm);
   const std::string introduction = introduction_of(*(*comm)->member, rank);
   require(!peek(introduction), "a unique id or a rank that is used twice");
-  post(introduction, std::to_string(version()) + " " + variable("NCCL_HOSTID") + (*comm)->gpu +
+  post(introduction, std::to_string(version()) + " " + variable("NCCL_HOSTID") + current_card() +
                          " " + std::to_string(::getpid()));
   return conclude(*comm);
 }
@@ -188,9 +224,12 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 
 // It waits for its kernels, which may be behind other work. The object stays, to catch later uses.
+// Another thread may be inside only if that one is blocked.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  const Inside inside(comm);
-  comm->member->aborted = true;
+  const std::lock_guard lock(big_lock());
+  require(comm->threads_inside == 0 || (comm->blocking && comm->state == ncclInProgress),
+          "an abort while another thread is at work in the communicator");
+  require(!std::exchange(comm->member->aborted, true), "an NCCL communicator aborted twice");
   block_until([&] { return comm->member->unfinished == (comm->held ? 1 : 0); });
   return ncclSuccess;
 }
@@ -205,14 +244,19 @@ ncclResult_t ncclGroupEnd() {
   if (--group.depth > 0 || group.calls.empty()) return ncclSuccess;
   ncclComm_t comm = group.comm;
   const std::vector<NcclCall> calls = std::exchange(group.calls, {});
+  const Inside inside(comm);
   {
-    const Inside inside(comm);
+    const std::lock_guard lock(big_lock());
+    require(current_gpu() == comm->gpu, "an NCCL call while another GPU is current");
+    require(comm->blocking || !variable("NCCL_COMM_BLOCKING").empty(),
+            "a non-blocking call, for which NCCL starts a thread");
     static std::minstd_rand random(seed());
     require(comm->state != ncclInProgress, "an NCCL call while the last is in progress");
     if (comm->state != ncclSuccess) return comm->state;
     comm->held = nccl_work(comm->member, calls);
     comm->stream = group.stream;
-    comm->polls_left = random() % 4;
+    comm->polls_left = comm->blocking ? 0 : random() % 4;
+    ask_for_connections(*comm, calls);
     comm->state = ncclInProgress;
   }
   return conclude(comm);

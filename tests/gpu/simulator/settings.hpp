@@ -17,8 +17,12 @@
 //     no-register      host memory cannot be registered
 //     no-memops        streams cannot write or wait for values
 //     one-queue        a process's streams share a hardware queue, so nothing passes a wait
+//     driver-lock      while one thread blocks in the driver, so does every other that calls it
+//     held-writes      what a stream writes to host memory shows only once that stream is idle
+//     slow-waits       a stream that has to wait for a value sleeps for a long time slice
+//     mig              the GPUs are MIG instances of one card
 //     old-driver       the driver is older than the kernels
-//     old-nccl         NCCL has another version
+//     old-nccl         NCCL is 2.18, with the faults of that version
 //     capturing        streams are being captured into a graph
 
 namespace simulator {

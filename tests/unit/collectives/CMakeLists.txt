@@ -5,5 +5,5 @@ target_include_directories(collectives_sweep PUBLIC ${PROJECT_SOURCE_DIR}/includ
 target_compile_options(collectives_sweep PRIVATE -O1)
 
 platoon_unit_test(collectives
-  SOURCES failures_test.cpp interface_test.cpp results_test.cpp thread_job.cpp
+  SOURCES failures_test.cpp interface_test.cpp messages_test.cpp results_test.cpp thread_job.cpp
   LIBRARIES collectives_sweep platoon_collectives)

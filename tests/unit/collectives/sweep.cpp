@@ -121,7 +121,7 @@ class Case {
     const collectives::Tuning& t = sweep_.tuning;
     // clang-format off
     if (sweep_.gpu) {
-      return {16, 64, t.gpu_one_shot_bytes / ranks, t.gpu_work_bytes / 8 / ranks, t.gpu_piece_bytes,
+      return {16, 64, t.gpu_one_shot_bytes / ranks, t.gpu_work_bytes / 8 / ranks, t.gpu_slot_bytes / 2,
               t.gpu_slot_bytes / ranks, t.gpu_slot_bytes, 3 * t.gpu_slot_bytes,
               t.gpu_work_bytes / ranks, t.gpu_work_bytes};
     }

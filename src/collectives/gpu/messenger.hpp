@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <tuple>
+
+#include "collectives/common/lanes.hpp"
+#include "collectives/engine/engine.hpp"
+#include "collectives/gpu/place.hpp"
+#include "collectives/gpu/rescue.hpp"
+
+namespace platoon::collectives::gpu {
+
+// Sends and receives of GPU data. An envelope in host memory finds the other end, as any message
+// does. The two ends then move the data: by NCCL, or through host memory where NCCL cannot connect
+// them or the Gate stays shut.
+class Messenger {
+ public:
+  // It keeps count of its transfers in `unfinished`, and its destructor waits for them. One thread
+  // at a time calls, during a Visit.
+  Messenger(Engine& engine, const cuda::Device& device, Rescue& rescue,
+            std::atomic<int>& unfinished);
+
+  // `transfer` is the task that the call would have in host memory, and `stream` its buffer's.
+  std::shared_ptr<Task> start(const std::shared_ptr<Task>& transfer, CUstream stream);
+
+ private:
+  class Transfer;
+
+  Engine& engine_;
+  const cuda::Queue::Wait wait_ = [this](const auto& is_ready) { engine_.poll(is_ready); };
+  const cuda::Device device_;
+  Rescue& rescue_;
+  const Place place_;
+  // 0 if NCCL cannot be loaded.
+  const int nccl_version_;
+  // Nothing on it waits for a peer that is not ready.
+  const cuda::Owned<CUstream> stream_;
+  std::uint32_t sends_ = 0;
+  std::atomic<int>& unfinished_;
+  std::atomic<bool> has_told_of_detour_ = false;
+  // A communicator for each peer, by global rank. They belong to whoever has a message's turn.
+  std::map<int, nccl::Comm*> pairs_;
+  // By group, peer, whether it sends, and tag. Its jobs use all of the above.
+  Lanes<std::tuple<std::uint32_t, int, bool, std::uint64_t>> lanes_;
+};
+
+}  // namespace platoon::collectives::gpu
