@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -12,7 +11,6 @@ import numpy as np
 from . import _gpu_arrays, _native
 from ._gpu_arrays import GpuLoan, is_cupy
 from ._native import View
-from .util import PlatoonError
 
 # An array or tensor that supports DLPack, or a variable with get_value and set_value. No library
 # but NumPy is imported for them: whoever has made such an array has imported its own.
@@ -159,16 +157,11 @@ class Loan:
         if self._gpu is not None:
             (self._gpu.end_finished if has_finished else self._gpu.end_in_stream)()
             self._gpu = None
-        for step in self._at_end:
-            step()
-        self._at_end.clear()
+        if self._at_end:
+            for step in self._at_end:
+                step()
+            self._at_end.clear()
         self._views.clear()
-
-    def abandon(self) -> None:
-        """After a call that raised, and that may have left work in its stream."""
-        if self._gpu is not None:
-            with contextlib.suppress(PlatoonError):  # the call's own error says more
-                self._gpu.wait_for_foreign_arrays()
 
     def __enter__(self) -> Loan:
         return self
@@ -176,8 +169,6 @@ class Loan:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
             self.end()
-        else:
-            self.abandon()
 
 
 def as_list(variables: Array | Iterable[Array]) -> list[Array]:

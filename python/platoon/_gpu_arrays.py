@@ -12,8 +12,9 @@ from typing import Any
 
 from ._native import View
 
-# Arrays whose wait was cut short, as by Ctrl-C, and that the GPU may therefore still use.
-_never_returned: list[View] = []
+# Foreign arrays of calls that raised or were interrupted, which the GPU may still use. They are
+# kept until a later call has waited for the default stream.
+_abandoned: set[View] = set()
 
 
 def is_cupy(value: object) -> bool:
@@ -75,22 +76,21 @@ class GpuLoan:
         # Each array of PyTorch or CuPy that is not contiguous, and the copy that takes its result.
         self.copies: list[tuple[Any, Any]] = []
 
-    def wait_for_foreign_arrays(self) -> None:
-        if not self.foreign_views:
-            return
-        try:
-            self.foreign_views[0].wait_for_stream()  # which they all have
-        except BaseException:
-            _never_returned.extend(self.foreign_views)
-            raise
+    def __del__(self) -> None:
+        _abandoned.update(self.foreign_views)
 
     def end_in_stream(self) -> None:
         """After a blocking call, whose stream is still the current one."""
         for array, result in self.copies:
             _copy_back(array, result)
-        self.wait_for_foreign_arrays()
+        if self.foreign_views:
+            earlier = _abandoned.copy()
+            self.foreign_views[0].wait_for_stream()  # which they all have
+            _abandoned.difference_update(earlier)
+            self.foreign_views.clear()
 
     def end_finished(self) -> None:
         """After a Handle is done, in any thread and stream. Then all streams may use the arrays."""
         for array, result in self.copies:
             _copy_back_and_wait(array, result)
+        self.foreign_views.clear()

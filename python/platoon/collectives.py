@@ -6,12 +6,11 @@ import collections
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from . import _native
 from ._arrays import NOTHING, Array, Loan, empty_like, value_of
-from .util import PlatoonError
 
 __all__ = ["Group", "Handle", "Operations"]
 
@@ -77,13 +76,9 @@ class Handle:
     def _forget_finished(cls) -> None:
         """Looks at two for each that starts, which keeps up at a constant cost."""
         for _ in range(2):
-            with contextlib.suppress(IndexError, ValueError):
-                oldest = cls._started[0]
-                try:
-                    if not oldest.done():
-                        cls._started.rotate(-1)
-                except PlatoonError:  # which may be of another group than the caller's
-                    cls._started.remove(oldest)
+            with contextlib.suppress(IndexError):
+                if not cls._started[0].done():
+                    cls._started.rotate(-1)
 
 
 def _conclude(started: _native.Handle | None, loan: Loan, result: Array) -> Any:
@@ -107,12 +102,7 @@ class Operations(Generic[Result]):
         self._group = group
         self._operations = operations
 
-    def _run(self, loan: Loan, result: Array, call: Callable[..., Any], *arguments: Any) -> Result:
-        try:
-            started = call(*arguments)
-        except BaseException:
-            loan.abandon()
-            raise
+    def _done(self, started: _native.Handle | None, loan: Loan, result: Array = None) -> Result:
         outcome: Result = _conclude(started, loan, result)
         return outcome
 
@@ -129,13 +119,13 @@ class Operations(Generic[Result]):
         return empty_like(src, (rows // self._group.size, *rest))
 
     def barrier(self) -> Result:
-        return self._run(Loan(), None, self._operations.barrier)
+        return self._done(self._operations.barrier(), Loan())
 
     def broadcast(self, array: Array, root: int = 0) -> Result:
         """In place."""
         loan = Loan()
         view = loan.read(array) if root == self._group.rank else loan.write(array)
-        return self._run(loan, array, self._operations.broadcast, view, root)
+        return self._done(self._operations.broadcast(view, root), loan, array)
 
     def all_reduce(self, src: Array, op: str, dest: Array = None) -> Result:
         """`dest` may be `src`."""
@@ -144,8 +134,8 @@ class Operations(Generic[Result]):
             src = value_of(src)
             dest = empty_like(src, src.shape)
         out = loan.write(dest)
-        view = out if dest is src else loan.read(src)
-        return self._run(loan, dest, self._operations.all_reduce, view, out, _op(op))
+        started = self._operations.all_reduce(out if dest is src else loan.read(src), out, _op(op))
+        return self._done(started, loan, dest)
 
     def reduce(self, src: Array, op: str, root: int = 0, dest: Array = None) -> Result:
         """Ranks other than the root get None."""
@@ -155,14 +145,14 @@ class Operations(Generic[Result]):
         elif dest is None:
             dest = empty_like(src, src.shape)
         view, out = loan.read(src), NOTHING if dest is None else loan.write(dest)
-        return self._run(loan, dest, self._operations.reduce, view, out, _op(op), root)
+        return self._done(self._operations.reduce(view, out, _op(op), root), loan, dest)
 
     def all_gather(self, src: Array, dest: Array = None, counts: Counts = None) -> Result:
         loan, src = Loan(), value_of(src)
         dest = self._joined(src, counts) if dest is None else dest
         sizes = _elements(counts, src.shape)
-        return self._run(
-            loan, dest, self._operations.all_gather, loan.read(src), loan.write(dest), sizes
+        return self._done(
+            self._operations.all_gather(loan.read(src), loan.write(dest), sizes), loan, dest
         )
 
     def gather(
@@ -175,9 +165,8 @@ class Operations(Generic[Result]):
         elif dest is None:
             dest = self._joined(src, counts)
         view, out = loan.read(src), NOTHING if dest is None else loan.write(dest)
-        return self._run(
-            loan, dest, self._operations.gather, view, out, root, _elements(counts, src.shape)
-        )
+        started = self._operations.gather(view, out, root, _elements(counts, src.shape))
+        return self._done(started, loan, dest)
 
     def reduce_scatter(
         self, src: Array, op: str, dest: Array = None, counts: Counts = None
@@ -185,8 +174,8 @@ class Operations(Generic[Result]):
         loan, src = Loan(), value_of(src)
         dest = self._share_of(src, counts) if dest is None else dest
         sizes = _elements(counts, src.shape)
-        view, out = loan.read(src), loan.write(dest)
-        return self._run(loan, dest, self._operations.reduce_scatter, view, out, _op(op), sizes)
+        started = self._operations.reduce_scatter(loan.read(src), loan.write(dest), _op(op), sizes)
+        return self._done(started, loan, dest)
 
     def scatter(
         self, src: Array, root: int = 0, dest: Array = None, counts: Counts = None
@@ -197,9 +186,8 @@ class Operations(Generic[Result]):
             raise TypeError("scatter needs src on the root, and src or dest on other ranks")
         dest = self._share_of(value_of(src), counts) if dest is None else dest
         view, out = loan.read(src) if root == self._group.rank else NOTHING, loan.write(dest)
-        return self._run(
-            loan, dest, self._operations.scatter, view, out, root, _elements(counts, out.shape)
-        )
+        started = self._operations.scatter(view, out, root, _elements(counts, out.shape))
+        return self._done(started, loan, dest)
 
     def all_to_all(
         self, src: Array, dest: Array = None, counts: Counts = None, dest_counts: Counts = None
@@ -212,31 +200,31 @@ class Operations(Generic[Result]):
                 else self._joined(src, dest_counts)
             )
         sent, got = _elements(counts, src.shape), _elements(dest_counts, src.shape)
-        return self._run(
-            loan, dest, self._operations.all_to_all, loan.read(src), loan.write(dest), sent, got
+        return self._done(
+            self._operations.all_to_all(loan.read(src), loan.write(dest), sent, got), loan, dest
         )
 
     def grouped_broadcast(self, arrays: Iterable[Array], root: int = 0) -> Result:
         """In place, on arrays of any sizes and types. Small ones travel together."""
         loan, arrays = Loan(), list(arrays)
         views = loan.read_all(arrays) if root == self._group.rank else loan.write_all(arrays)
-        return self._run(loan, arrays, self._operations.grouped_broadcast, views, root)
+        return self._done(self._operations.grouped_broadcast(views, root), loan, arrays)
 
     def grouped_all_reduce(self, arrays: Iterable[Array], op: str) -> Result:
         """In place, on arrays of any sizes and types. Small ones travel together."""
         loan, arrays = Loan(), list(arrays)
-        return self._run(
-            loan, arrays, self._operations.grouped_all_reduce, loan.write_all(arrays), _op(op)
+        return self._done(
+            self._operations.grouped_all_reduce(loan.write_all(arrays), _op(op)), loan, arrays
         )
 
     def send(self, array: Array, destination: int) -> Result:
         """May wait for its receive, so two ranks that swap arrays start one side nonblocking."""
         loan = Loan()
-        return self._run(loan, None, self._operations.send, loan.read(array), destination)
+        return self._done(self._operations.send(loan.read(array), destination), loan)
 
     def receive(self, array: Array, source: int) -> Result:
         loan = Loan()
-        return self._run(loan, array, self._operations.receive, loan.write(array), source)
+        return self._done(self._operations.receive(loan.write(array), source), loan, array)
 
 
 class Group(Operations[Array]):

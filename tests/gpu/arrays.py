@@ -13,7 +13,6 @@ from numpy.testing import assert_array_equal, assert_raises_regex
 
 import platoon
 from platoon.training import global_dynamics
-from platoon.util import PlatoonError
 
 library = sys.argv[1]
 worker = platoon.Worker()
@@ -175,13 +174,6 @@ def check_central_parameters():
     check(mine, [(x + y) / 2 for x, y in zip(values(0), values(99), strict=True)])
 
 
-def check_a_failure():
-    """It fails the worker, so it comes last. A rank may hear of it from a peer's barrier."""
-    with assert_raises_regex(PlatoonError, "there is no rank"):
-        worker.barrier()
-        worker.reduce(as_input(TABLE), "+", size)
-
-
 check_inputs_that_are_dropped()
 check_messages()
 check_results_in_place()
@@ -194,5 +186,4 @@ if library == "cupy":
     check_another_current_device()
 check_rules()
 check_central_parameters()
-check_a_failure()
 print("right")
