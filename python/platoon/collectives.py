@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from . import _native
 from ._arrays import NOTHING, Array, Loan, empty_like, value_of
+from .util import PlatoonError
 
 __all__ = ["Group", "Handle", "Operations"]
 
@@ -76,9 +77,13 @@ class Handle:
     def _forget_finished(cls) -> None:
         """Looks at two for each that starts, which keeps up at a constant cost."""
         for _ in range(2):
-            with contextlib.suppress(IndexError):
-                if not cls._started[0].done():
-                    cls._started.rotate(-1)
+            with contextlib.suppress(IndexError, ValueError):
+                oldest = cls._started[0]
+                try:
+                    if not oldest.done():
+                        cls._started.rotate(-1)
+                except PlatoonError:  # which may be of another group than the caller's
+                    cls._started.remove(oldest)
 
 
 def _conclude(started: _native.Handle | None, loan: Loan, result: Array) -> Any:

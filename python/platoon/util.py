@@ -3,7 +3,7 @@
 __all__ = ["EndOfData", "PlatoonError"]
 
 
-class PlatoonError(Exception):
+class PlatoonError(RuntimeError):
     """A failure of the job, of the controller, or of an operation between workers."""
 
 
