@@ -6,8 +6,9 @@ call joins it. Any other library's arrays are used in the default stream, and th
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ._native import View
@@ -31,25 +32,39 @@ def view_in_stream(array: Any, writable: bool, stream: int) -> View:
     return View(capsule, writable, stream, False)
 
 
-# CuPy allocates, copies and looks up streams on the current device, whichever an array is on.
+@contextlib.contextmanager
+def _using(choice: Any, previous: Any) -> Iterator[None]:
+    """For a device or stream of CuPy, whose own `with` would undo what the caller set by `use`."""
+    choice.use()
+    try:
+        yield
+    finally:
+        previous.use()
+
+
+def _on_device_of(array: Any) -> contextlib.AbstractContextManager[None]:
+    """CuPy allocates, copies and finds streams on the current device, whichever an array is on."""
+    return _using(array.device, sys.modules["cupy"].cuda.Device())
+
+
 def cupy_view(array: Any, writable: bool) -> View:
-    with array.device:
+    with _on_device_of(array):
         return view_in_stream(array, writable, sys.modules["cupy"].cuda.get_current_stream().ptr)
 
 
 def cupy_empty(like: Any, shape: Sequence[int]) -> Any:
-    with like.device:
+    with _on_device_of(like):
         return sys.modules["cupy"].empty(tuple(shape), like.dtype)
 
 
 def cupy_copy(array: Any) -> Any:
-    with array.device:
+    with _on_device_of(array):
         return array.copy(order="C")
 
 
 def _copy_back(array: Any, result: Any) -> None:
     if is_cupy(array):
-        with array.device:
+        with _on_device_of(array):
             array[...] = result
     else:
         array.detach().copy_(result)
@@ -58,8 +73,11 @@ def _copy_back(array: Any, result: Any) -> None:
 def _copy_back_and_wait(array: Any, result: Any) -> None:
     """In a stream of its own, since the caller's may be waiting for a later operation's peers."""
     if is_cupy(array):
-        with array.device, sys.modules["cupy"].cuda.Stream(non_blocking=True) as stream:
-            _copy_back(array, result)
+        cuda = sys.modules["cupy"].cuda
+        with _on_device_of(array):
+            stream = cuda.Stream(non_blocking=True)
+            with _using(stream, cuda.get_current_stream()):
+                _copy_back(array, result)
     else:
         cuda = sys.modules["torch"].cuda
         with cuda.stream(stream := cuda.Stream(array.device)):

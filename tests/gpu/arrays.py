@@ -4,6 +4,8 @@ Its argument names the arrays: "torch", "cupy", "jax", or "dlpack" for those of
 stand_ins/driver_array.py, which need nothing but the driver.
 """
 
+import contextlib
+import functools
 import os
 import sys
 from pathlib import Path
@@ -34,7 +36,7 @@ if library == "torch":
     torch.cuda.set_stream(torch.cuda.Stream())
     upload, download = lambda values: torch.from_numpy(values).cuda(), lambda x: x.cpu().numpy()
     other_stream = torch.cuda.Stream()
-    in_other_stream = lambda: torch.cuda.stream(other_stream)  # noqa: E731
+    in_other_stream = functools.partial(torch.cuda.stream, other_stream)
 elif library == "cupy":
     import cupy
 
@@ -42,7 +44,14 @@ elif library == "cupy":
     (stream := cupy.cuda.Stream(non_blocking=True)).use()
     upload, download = cupy.asarray, cupy.ndarray.get
     other_stream = cupy.cuda.Stream(non_blocking=True)
-    in_other_stream = lambda: other_stream  # noqa: E731
+
+    @contextlib.contextmanager
+    def in_other_stream():
+        other_stream.use()
+        yield
+        assert cupy.cuda.get_current_stream() == other_stream
+        stream.use()
+
 elif library == "jax":
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # workers may share the GPU
     import jax
@@ -130,9 +139,12 @@ def check_copies_and_streams():
 def check_another_current_device():
     """CuPy copies to the current device, whichever an array is on."""
     columns = upload(TABLE).T
-    with cupy.cuda.Device((worker.device_index + 1) % cupy.cuda.runtime.getDeviceCount()):
-        worker.all_reduce(columns, "+", columns)
-        gathered = worker.all_gather(columns)
+    other = (worker.device_index + 1) % cupy.cuda.runtime.getDeviceCount()
+    cupy.cuda.Device(other).use()
+    worker.all_reduce(columns, "+", columns)
+    gathered = worker.all_gather(columns)
+    assert cupy.cuda.Device().id == other
+    cupy.cuda.Device(worker.device_index).use()
     check([columns, gathered], [size * TABLE.T, np.tile(size * TABLE.T, (size, 1))])
 
 

@@ -17,16 +17,23 @@ class _Current(threading.local):
     def __init__(self):
         self.device = 0
         self.streams = {}
-        self.outer = []  # what the `with` blocks will restore
-
-
-_current = _Current()
+        self.entered = {Device: [], Stream: []}
 
 
 class _Selectable:
+    """A block's end restores the outer block's choice or the default, and never that of `use`.
+
+    CuPy's streams do so, and so did its devices in version 10.
+    """
+
     def __enter__(self):
-        _current.outer.append((_current.device, dict(_current.streams)))
+        _current.entered[type(self)].append(self)
         return self.use()
+
+    def __exit__(self, *failure):
+        entered = _current.entered[type(self)]
+        entered.pop()
+        (entered[-1] if entered else self._default()).use()
 
 
 class Device(_Selectable):
@@ -37,8 +44,8 @@ class Device(_Selectable):
         _current.device = self.id
         return self
 
-    def __exit__(self, *failure):
-        _current.device, _ = _current.outer.pop()
+    def _default(self):
+        return Device(0)
 
 
 class Stream(cuda_driver.Stream, _Selectable):
@@ -53,8 +60,11 @@ class Stream(cuda_driver.Stream, _Selectable):
         _current.streams[self.index] = self
         return self
 
-    def __exit__(self, *failure):
-        _, _current.streams = _current.outer.pop()
+    def _default(self):
+        return Stream(null=True)
+
+
+_current = _Current()
 
 
 def get_current_stream():
@@ -83,8 +93,7 @@ class ndarray(DeviceArray):
         return ndarray(self._layout.T, self._index)
 
     def get(self):
-        with self.device:
-            return self._download(get_current_stream())
+        return self._download(_current.streams.get(self._index, cuda_driver.Stream(self._index, 0)))
 
     def copy(self, order="C"):
         assert order == "C"
