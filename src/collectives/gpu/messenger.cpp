@@ -141,7 +141,7 @@ class Messenger::Transfer final : public Gate::Send {
     const std::shared_ptr<Task> peer_is_done = start_receive(0);
     const int other = is_first() ? 1 : 0;
     if (pair == nullptr) {
-      pair = &messenger_.rescue_.make_communicator(messenger_.wait_);
+      pair = &messenger_.rescue_.make_communicator(messenger_.device_, messenger_.wait_);
       pair->connect(messenger_.device_, id, 1 - other, 2);
       if (is_first()) announce("NCCL " + nccl::version_text(messenger_.nccl_version_));
     }

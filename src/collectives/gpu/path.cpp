@@ -186,7 +186,7 @@ class PathFinder {
     if (here.seat != 0) return {};
     std::vector<int> leaders;
     for (const std::vector<int>& cell : seating.members) leaders.push_back(ranks_[cell[0]]);
-    communicator = &rescue_.make_communicator(queue_.wait());
+    communicator = &rescue_.make_communicator(equipment_.device, queue_.wait());
     try {
       communicator->connect(equipment_.device, id, here.cell, seating.cells());
       algorithms = std::make_unique<nccl::NcclAlgorithms>(

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <stdexcept>
+#include <utility>
 
 #include "collectives/common/blocked_signals.hpp"
 
@@ -17,34 +18,43 @@ void Rescue::cover(cuda::Signals& signals) {
   signals_ = &signals;
 }
 
-nccl::Comm& Rescue::make_communicator(const cuda::Queue::Wait& wait) {
+// Its thread takes the GPU's context now, while that cannot block. With none, NCCL would open GPU
+// 0.
+nccl::Comm& Rescue::make_communicator(const cuda::Device& device, const cuda::Queue::Wait& wait) {
   const std::lock_guard lock(mutex_);
   throw_if_started();
-  return communicators_.emplace_back(wait);
+  nccl::Comm& communicator = communicators_.emplace_back(wait);
+  const BlockedSignals for_the_thread;
+  threads_.emplace_back([this, device, &communicator] {
+    const cuda::Device::Visit visit(device);
+    std::unique_lock waiting(mutex_);
+    started_.wait(waiting, [this] { return has_started_; });
+    waiting.unlock();
+    communicator.abort();
+  });
+  return communicator;
 }
 
 void Rescue::start() {
   const std::lock_guard lock(mutex_);
-  has_started_ = true;
-  const BlockedSignals for_the_threads;
-  if (signals_ != nullptr) {
-    threads_.emplace_back([signals = signals_](const std::stop_token& stop) {
-      for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-        signals->release();
-      }
-    });
-  }
-  for (nccl::Comm& communicator : communicators_) {
-    threads_.emplace_back([&communicator] { communicator.abort(); });
-  }
+  if (std::exchange(has_started_, true)) return;
+  started_.notify_all();
+  if (signals_ == nullptr) return;
+  const BlockedSignals for_the_thread;
+  threads_.emplace_back([signals = signals_](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      signals->release();
+    }
+  });
 }
 
+// A healthy worker's communicators are aborted too: unlike ncclCommDestroy, that waits for no peer.
 void Rescue::finish() {
-  const std::lock_guard lock(mutex_);
-  threads_.clear();
-  signals_ = nullptr;
-  // Unlike ncclCommDestroy, this waits for no peer.
-  for (nccl::Comm& communicator : communicators_) communicator.abort();
+  std::unique_lock lock(mutex_);
+  has_started_ = true;
+  started_.notify_all();
+  const std::vector<std::jthread> ending = std::exchange(threads_, {});
+  lock.unlock();
 }
 
 }  // namespace platoon::collectives::gpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -17,19 +18,24 @@ namespace platoon::collectives::gpu {
 // abort returns only when its own kernels have run. So each of these jobs gets a thread.
 class Rescue {
  public:
+  Rescue() = default;
+  Rescue(const Rescue&) = delete;
+  ~Rescue() { finish(); }
+
   // Any thread may call these three. The first two throw once the rescue has started.
   void cover(cuda::Signals& signals);
   // It lasts as long as this does.
-  nccl::Comm& make_communicator(const cuda::Queue::Wait& wait);
+  nccl::Comm& make_communicator(const cuda::Device& device, const cuda::Queue::Wait& wait);
   void start();
 
-  // Once the streams are idle, during a Visit. Frees the communicators, and lets go of the signals.
+  // Once the streams are idle. Frees the communicators, and lets go of the signals.
   void finish();
 
  private:
   void throw_if_started() const;
 
   std::mutex mutex_;
+  std::condition_variable started_;
   bool has_started_ = false;
   cuda::Signals* signals_ = nullptr;
   std::list<nccl::Comm> communicators_;

@@ -227,6 +227,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 // Another thread may be inside only if that one is blocked.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const std::lock_guard lock(big_lock());
+  require(current_gpu() == comm->gpu, "an NCCL call while another GPU is current");
   require(comm->threads_inside == 0 || (comm->blocking && comm->state == ncclInProgress),
           "an abort while another thread is at work in the communicator");
   require(!std::exchange(comm->member->aborted, true), "an NCCL communicator aborted twice");
