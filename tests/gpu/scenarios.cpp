@@ -160,18 +160,31 @@ void mismatch_at_exit(TunedWorker& worker, const Arguments& /*arguments*/) {
   worker.all_reduce(part_of(buffer, 0, worker.is_last() ? 5 : 100), Op::sum);
 }
 
-// exit|kill [in-driver]: the last rank leaves, with no destructor run, while the others' streams
-// wait for it. They may themselves be blocked in the driver by then.
+// exit|kill: the last rank leaves, with no destructor run, while the others' streams wait for it.
 void leave(TunedWorker& worker, const Arguments& arguments) {
   const Buffer buffer = worker.make_buffer(10000);
   expect_failure(worker, buffer, [&] {
     worker.async().all_reduce(buffer, Op::sum).wait();
     for (int call = 0; call < (worker.is_last() ? 3 : 20); ++call)
       worker.all_reduce(buffer, Op::sum);
-    if (!worker.is_last() && arguments.size() > 1) worker.stream.synchronize();
     if (!worker.is_last()) return;
     if (arguments.at(0) == "kill") std::raise(SIGKILL);
     ::_exit(0);
+  });
+}
+
+// Rank 1 of two exits while rank 0 is blocked in the driver, waiting for its stream.
+void leave_in_driver(TunedWorker& worker, const Arguments& /*arguments*/) {
+  const Buffer buffer = worker.make_buffer(100);
+  std::array<int, 1> all_are_queued{};
+  expect_failure(worker, buffer, [&] {
+    worker.async().all_reduce(buffer, Op::sum).wait();
+    if (worker.is_last()) worker.receive(all_are_queued, 0);
+    for (int call = 0; call < (worker.is_last() ? 9 : 10); ++call)
+      worker.all_reduce(buffer, Op::sum);
+    if (!worker.is_last()) worker.send(all_are_queued, 1);
+    worker.stream.synchronize();
+    if (worker.is_last()) ::_exit(0);
   });
 }
 
@@ -325,6 +338,7 @@ int main(int argc, char** argv) {
         {"mismatch-at-exit", mismatch_at_exit},
         {"sum", sum},
         {"messages", messages},
+        {"leave-in-driver", leave_in_driver},
         {"leave-message", leave_message},
         {"leave-unconnected", leave_unconnected}};
     const Arguments words(argv + 1, argv + argc);

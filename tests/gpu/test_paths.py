@@ -129,9 +129,9 @@ def test_messages_and_collectives_do_not_block_each_other(run, devices, way, qui
 
 
 @pytest.mark.parametrize("path", ["ipc", "nccl"])
-@pytest.mark.parametrize("scenario", ["leave kill in-driver", "leave-unconnected", "leave-message"])
+@pytest.mark.parametrize("scenario", ["leave-in-driver", "leave-unconnected", "leave-message"])
 def test_a_dead_peer_is_noticed_while_a_thread_is_blocked(run, path, scenario):
-    result = run("--gpu-path", path, scenario=scenario.split(), PLATOON_SIM_QUIRKS="driver-lock")
+    result = run("--gpu-path", path, scenario=[scenario], PLATOON_SIM_QUIRKS="driver-lock")
     assert re.search("error: .*rank 1", "".join(result.lines_of(0))), result
 
 

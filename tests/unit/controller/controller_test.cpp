@@ -120,6 +120,7 @@ TEST_CASE_FIXTURE(Serving, "seven workers get their ranks, meet, and read each o
   for (int rank = 0; rank < 7; ++rank) {
     CHECK(workers[rank].get() == std::pair(rank, std::string((rank + 1) % 7, '\0')));
   }
+  CHECK(Client(ticket(2), 3, never_cancel, Greet{}).welcome().rank == 6);
   CHECK(Client(ticket(2), 3, never_cancel).welcome().earlier_joins == 1);
 }
 

@@ -1,4 +1,4 @@
-"""Takes each wait out of the GPU code in turn, and expects the simulated suite to notice."""
+"""Puts faults into the GPU code, one at a time, and expects the simulator to show each."""
 
 import re
 import subprocess
@@ -36,11 +36,15 @@ def mutants():
             yield pytest.param(changed, cases, id=f"{name}:{line}", marks=pytest.mark.full)
 
 
+def build_mutant(build_dir, source):
+    (build_dir / "tests/gpu/mutant.cpp").write_text(source)
+    subprocess.run(["cmake", "--build", build_dir, "--target", "gpu_mutant"], check=True)
+
+
 @pytest.fixture
 def run_mutant(suite, build_dir):
     def run(source, cases):
-        (build_dir / "tests/gpu/mutant.cpp").write_text(source)
-        subprocess.run(["cmake", "--build", build_dir, "--target", "gpu_mutant"], check=True)
+        build_mutant(build_dir, source)
         return suite(cases, PLATOON_TEST_WORKER="tests/bin/gpu_mutant", PLATOON_TEST_PATIENCE="30")
 
     return run
@@ -60,3 +64,68 @@ def test_a_copy_passes_until_its_waits_are_taken_out(run_mutant):
     result = run_mutant(source.replace("signals_.await(team.peers);", ""), "ipc-2 chain")
     assert result.code == 1
     assert re.search("simulator violation: a race|read wrong data", result.out), result.out
+
+
+HANGS = "got SIGTERM"
+
+# The file, its code, what takes its place, the machine's quirk, the scenario, and the symptom.
+PRECAUTIONS = {
+    "blocking communicators": (
+        "nccl/communicator.cpp",
+        "Config config;",
+        "Config config{.blocking = 0};",
+        "old-nccl",
+        "sum",
+        "NCCL starts a thread",
+    ),
+    "sends pass collectives": (
+        "gpu/backend.cpp",
+        "let_sends_pass(operation);",
+        "",
+        "one-queue",
+        "messages",
+        HANGS,
+    ),
+    "detection without CUDA": (
+        "gpu/operation.cpp",
+        "return test_();",
+        "int v; cuda::driver().DriverGetVersion(&v); return test_();",
+        "driver-lock",
+        "leave-in-driver",
+        HANGS,
+    ),
+    "MIG": (
+        "gpu/path.cpp",
+        "return through_host(split_card_)",
+        "{}",
+        "mig",
+        "sum",
+        "Duplicate GPU",
+    ),
+    "relayed abort word": (
+        "cuda/queue.cpp",
+        "is_relayed_ || blocks > 1 ?",
+        "false ?",
+        "",
+        "chain 1 20",
+        "across the bus",
+    ),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precaution", PRECAUTIONS)
+def test_a_job_fails_without_this_precaution(launcher, simulator, build_dir, precaution):
+    name, code, instead, quirk, scenario, symptom = PRECAUTIONS[precaution]
+    source = (SOURCES / name).read_text()
+    assert source.count(code) == 1
+    preamble = f"""
+        #include "collectives/cuda/driver.hpp"
+        #define PLATOON_FATBIN "{build_dir}/src/collectives/kernels.fatbin"
+    """
+    build_mutant(build_dir, preamble + source.replace(code, instead))
+    path = "auto" if quirk else "ipc"
+    worker = [build_dir / "tests/bin/gpu_mutant", "small", *scenario.split()]
+    words = ["-k", "5", "10", launcher.program, "--gpu-path", path, "--", *worker]
+    result = launcher.run(*words, program="timeout", env={"PLATOON_SIM_QUIRKS": quirk})
+    assert re.search(symptom, result.out + result.err), result
