@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import datetime
-import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from ._torch_work import Work
 
 
 class _StreamWork(Work):
-    """Waiting makes the current stream wait, and not the CPU."""
+    """As with NCCL, waiting makes the current stream wait, and the CPU only if given a timeout."""
 
     def __init__(self, outputs: list[Any], stream: Any) -> None:
         super().__init__(outputs)
@@ -24,33 +23,52 @@ class _StreamWork(Work):
         self._future = torch.futures.Future(devices=[stream.device])
         self._future.set_result(outputs)
 
-    def wait(self, timeout: datetime.timedelta | None = None) -> bool:
+    def _has_ended(self, seconds: float | None) -> bool:
+        deadline = time.monotonic() + (seconds or 0)
+        while not (has_ended := self._ended.query()) and time.monotonic() < deadline:
+            time.sleep(0.0005)
+        return bool(has_ended)
+
+    def _wait_for(self, seconds: float | None) -> None:
+        self.synchronize()
+        if seconds is not None:
+            super()._wait_for(seconds)
+
+    def synchronize(self) -> None:
         torch.cuda.current_stream(self._device).wait_event(self._ended)
-        return super().wait()
-
-    def is_completed(self) -> bool:
-        return bool(self._ended.query())
 
 
-@functools.cache
-def _side_stream(device: Any) -> Any:
-    return torch.cuda.Stream(device)
+class Streams:
+    """Of one group. In a stream that groups shared, each would wait for the others' collectives."""
 
+    def __init__(self) -> None:
+        self._of_device: dict[Any, Any] = {}
 
-def on_stream(
-    start: Callable[[Loan], object], tensors: list[Any], outputs: list[Any], in_background: bool
-) -> Work:
-    """Runs a blocking call on CUDA tensors; in the background, beside the current stream."""
-    stream = current = torch.cuda.current_stream(tensors[0].device)
-    if in_background:
-        stream = _side_stream(current.device)
-        stream.wait_stream(current)
-        for tensor in tensors:
-            tensor.record_stream(stream)  # or the allocator could reuse it too early
-    with torch.cuda.stream(stream):
-        with Loan() as loan:
-            start(loan)
-        return _StreamWork(outputs, stream).keep_until_claimed()
+    def _side_stream(self, device: Any) -> Any:
+        if device not in self._of_device:
+            # PyTorch deals streams from a pool for each priority. Futures' callbacks take turns
+            # with those of the ordinary one, and would sooner or later be given this one too.
+            self._of_device[device] = torch.cuda.Stream(device, priority=-1)
+        return self._of_device[device]
+
+    def run(
+        self,
+        start: Callable[[Loan], object],
+        tensors: list[Any],
+        outputs: list[Any],
+        in_background: bool,
+    ) -> Work:
+        """Runs a blocking call on CUDA tensors; in the background, beside the current stream."""
+        stream = current = torch.cuda.current_stream(tensors[0].device)
+        if in_background:
+            stream = self._side_stream(current.device)
+            stream.wait_stream(current)
+            for tensor in tensors:
+                tensor.record_stream(stream)  # or the allocator could reuse it too early
+        with torch.cuda.stream(stream):
+            with Loan() as loan:
+                start(loan)
+            return _StreamWork(outputs, stream)
 
 
 def finish_current_stream() -> None:

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
 import torch.utils.dlpack
 
-from . import _native
+from . import _native, _torch_cuda, _torch_monitor, _torch_sparse
 from ._arrays import NOTHING, Loan
-from ._torch_cuda import finish_current_stream, on_stream
-from ._torch_work import Work, on_host
-from .channel import Worker
+from ._torch_compile import never_compiled
+from ._torch_team import Team
+from ._torch_work import (
+    CoalescedWork,
+    CollectiveWork,
+    MessageWork,
+    ReceiveWork,
+    Work,
+    profiled,
+)
 from .util import PlatoonError
 
 __all__: list[str] = []
@@ -24,12 +31,18 @@ Tensors: TypeAlias = list[Tensor]
 # Starts an operation with the blocking or the nonblocking calls, and lends it its tensors.
 Start: TypeAlias = Callable[[Any, Loan], Any]
 
+_ANY_RANK = -1
+_is_profiling = torch.autograd._profiler_enabled
+
 _OPS = (
     (dist.ReduceOp.SUM, _native.Op.sum),
     (dist.ReduceOp.AVG, _native.Op.average),
     (dist.ReduceOp.MAX, _native.Op.max),
     (dist.ReduceOp.MIN, _native.Op.min),
     (dist.ReduceOp.PRODUCT, _native.Op.product),
+    (dist.ReduceOp.BAND, _native.Op.bit_and),
+    (dist.ReduceOp.BOR, _native.Op.bit_or),
+    (dist.ReduceOp.BXOR, _native.Op.bit_xor),
 )
 
 
@@ -38,12 +51,19 @@ def _op(options: Any) -> _native.Op:
     for theirs, ours in _OPS:
         if wanted == theirs:
             return ours
-    raise NotImplementedError("the platoon back end reduces with SUM, AVG, MAX, MIN or PRODUCT")
+    raise NotImplementedError(
+        "the platoon back end reduces with SUM, AVG, MAX, MIN, PRODUCT, BAND, BOR or BXOR"
+    )
 
 
 def _root(options: Any) -> int:
     root: int = getattr(options, "rootRank", options or 0)
     return root
+
+
+def _listed(tensors: Tensors | Tensor) -> Tensors:
+    """A group's own methods take one tensor as well as a list of one."""
+    return tensors if isinstance(tensors, list) else [tensors]
 
 
 def _counts(tensors: Tensors) -> list[int]:
@@ -73,68 +93,133 @@ def _to_be_split(loan: Loan, tensors: Tensors) -> _native.View:
     return loan.write(whole)
 
 
+def _check_like_inputs(outputs: list[Tensors], inputs: Tensors, ranks: int) -> None:
+    wanted = [(tensor.shape, tensor.dtype) for tensor in inputs]
+    got = [[(tensor.shape, tensor.dtype) for tensor in of_rank] for of_rank in outputs]
+    if got != [wanted] * ranks:
+        raise PlatoonError(
+            f"all_gather_coalesced needs {ranks} lists of outputs, each with the shapes and types "
+            "of its inputs"
+        )
+
+
+@never_compiled
 class ProcessGroupPlatoon(dist.ProcessGroup):
     """PyTorch calls these methods from Python, and from C++ for DistributedDataParallel."""
 
     supports_splitting = False
+    # Asked by batch_isend_irecv, which then returns a Work for each message, as with Gloo.
     supports_coalescing = False
 
     def __init__(self, store: Any, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)
-        worker = Worker()
-        if size > worker.global_size:
-            raise PlatoonError(
-                f"PyTorch asks for a group of {size}, but Platoon's job has {worker.global_size}; "
-                "start the script with `platoon run`"
-            )
-        store.set(f"platoon/{rank}", str(worker.global_rank))
-        members = [int(store.get(f"platoon/{member}")) for member in range(size)]
-        self._blocking = worker.group(members)._group
-        self._nonblocking = self._blocking.nonblocking()
+        self._team = Team(store, rank, size, timeout.total_seconds())
+        self._streams = _torch_cuda.Streams()
+        self._coalesced: list[Work] | None = None
         self._name = self._description = ""
 
-    def _run(self, options: Any, inputs: Tensors, outputs: Tensors, start: Start) -> Work:
+    def _issue(self, name: str, tensors: Tensors, begin: Callable[..., Work], *args: Any) -> Work:
+        work = profiled(name, tensors, begin, *args) if _is_profiling() else begin(*args)
+        if self._coalesced is not None:
+            self._coalesced.append(work)
+        return work
+
+    def _run(
+        self,
+        name: str,
+        options: Any,
+        inputs: Tensors,
+        outputs: Tensors,
+        start: Start,
+        start_waits: bool = False,
+    ) -> Work:
+        """With `start_waits`, the operation has ended by the time that `start` returns."""
         # In older releases of PyTorch, options do not say whether the caller is about to wait.
         in_background = getattr(options, "asyncOp", True)
-        tensors = inputs + outputs
-        if tensors and tensors[0].is_cuda:
-            return on_stream(
-                lambda loan: start(self._blocking, loan), tensors, outputs, in_background
-            )
-        loan = Loan()
-        return on_host(
-            start(self._nonblocking if in_background else self._blocking, loan), loan, outputs
+        return self._issue(
+            name, inputs or outputs, self._begin, inputs, outputs, start, start_waits, in_background
         )
 
-    def barrier(self, opts: Any = None) -> Work:
-        finish_current_stream()
-        return self._run(opts, [], [], lambda calls, loan: calls.barrier())
+    def _begin(
+        self,
+        inputs: Tensors,
+        outputs: Tensors,
+        start: Start,
+        start_waits: bool,
+        in_background: bool,
+    ) -> Work:
+        team, tensors = self._team, inputs + outputs
+        if tensors and tensors[0].is_cuda:
+            team.order.queue.drain()
+            return self._streams.run(
+                lambda loan: start(team.blocking, loan),
+                tensors,
+                outputs,
+                in_background and not start_waits,
+            )
+        if in_background:
+            return CollectiveWork(team, outputs, start, start_waits)
+        if not team.outermost_queue.is_empty():
+            # The order must see that a callback which waits here is not idle.
+            work = CollectiveWork(team, outputs, start, start_waits)
+            work.wait()
+            return work
+        loan = Loan()
+        start(team.blocking, loan)
+        loan.end()
+        return Work(outputs)
 
-    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
-        (tensor,) = tensors
+    def barrier(self, opts: Any = None, timeout: datetime.timedelta | None = None) -> Work:
+        _torch_cuda.finish_current_stream()
+        timeout = getattr(opts, "timeout", timeout)
+        seconds = timeout.total_seconds() if timeout else 0  # PyTorch's default is negative
+        if seconds <= 0:
+            return self._run("barrier", opts, [], [], lambda calls, loan: calls.barrier())
+        team = self._team
         return self._run(
-            opts, [], tensors, lambda calls, loan: calls.broadcast(loan.write(tensor), _root(opts))
+            "barrier", opts, [], [], lambda *_: team.barrier_within(seconds), start_waits=True
+        )
+
+    def monitored_barrier(
+        self, timeout: datetime.timedelta | None = None, wait_all_ranks: bool = False
+    ) -> None:
+        seconds = self._team.timeout if timeout is None else timeout.total_seconds()
+        _torch_monitor.monitored_barrier(self, self._team, seconds, wait_all_ranks)
+
+    def broadcast(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
+        (tensor,) = tensors = _listed(tensors)
+        return self._run(
+            "broadcast",
+            opts,
+            [],
+            tensors,
+            lambda calls, loan: calls.broadcast(loan.write(tensor), _root(opts)),
         )
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
-        (tensor,) = tensors if isinstance(tensors, list) else [tensors]
+        (tensor,) = tensors = _listed(tensors)
+        op = _op(opts)
+        if tensor.is_sparse:
+            start = _torch_sparse.all_reduce(self._team, tensor, op)
+            return self._run("sparse_all_reduce", opts, [], tensors, start, start_waits=True)
 
-        def start(calls: Any, loan: Loan) -> Any:
+        def start_dense(calls: Any, loan: Loan) -> Any:
             view = loan.write(tensor)
-            return calls.all_reduce(view, view, _op(opts))
+            return calls.all_reduce(view, view, op)
 
-        return self._run(opts, [], [tensor], start)
+        return self._run("all_reduce", opts, [], tensors, start_dense)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
         return self._run(
+            "all_reduce",
             opts,
             [],
             tensors,
             lambda calls, loan: calls.grouped_all_reduce(loan.write_all(tensors), _op(opts)),
         )
 
-    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        (tensor,) = tensors
+    def reduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
+        (tensor,) = tensors = _listed(tensors)
 
         def start(calls: Any, loan: Loan) -> Any:
             view = loan.write(tensor)
@@ -142,11 +227,12 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
                 view, view if self.rank() == _root(opts) else NOTHING, _op(opts), _root(opts)
             )
 
-        return self._run(opts, [], tensors, start)
+        return self._run("reduce", opts, [], tensors, start)
 
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         (parts,), (mine,) = outputs, inputs
         return self._run(
+            "all_gather",
             opts,
             inputs,
             parts,
@@ -155,8 +241,25 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             ),
         )
 
+    def allgather_coalesced(
+        self, outputs: list[Tensors], inputs: Tensors, opts: Any = None
+    ) -> Work:
+        """`outputs` has a list like `inputs` for each rank."""
+        _check_like_inputs(outputs, inputs, self.size())
+        parts = [part for of_rank in outputs for part in of_rank]
+        return self._run(
+            "all_gather",
+            opts,
+            inputs,
+            parts,
+            lambda calls, loan: calls.all_gather(
+                _joined(loan, inputs), _to_be_split(loan, parts), []
+            ),
+        )
+
     def all_gather_single(self, output: Tensor, mine: Tensor, opts: Any = None) -> Work:
         return self._run(
+            "all_gather",
             opts,
             [mine],
             [output],
@@ -167,6 +270,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         return self._run(
+            "all_gather",
             opts,
             inputs,
             outputs,
@@ -182,7 +286,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             whole = _to_be_split(loan, parts) if parts else NOTHING
             return calls.gather(loan.read(mine), whole, _root(opts), [])
 
-        return self._run(opts, inputs, parts, start)
+        return self._run("gather", opts, inputs, parts, start)
 
     def gather_single(self, output: Tensor, mine: Tensor, opts: Any = None) -> Work:
         outputs = [output] if self.rank() == _root(opts) else []
@@ -192,7 +296,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
                 loan.read(mine), loan.write(output) if outputs else NOTHING, _root(opts), []
             )
 
-        return self._run(opts, [mine], outputs, start)
+        return self._run("gather", opts, [mine], outputs, start)
 
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         (mine,), parts = outputs, inputs[0] if inputs else []
@@ -201,11 +305,12 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             whole = _joined(loan, parts) if parts else NOTHING
             return calls.scatter(whole, loan.write(mine), _root(opts), [])
 
-        return self._run(opts, parts, outputs, start)
+        return self._run("scatter", opts, parts, outputs, start)
 
     def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         (mine,), (parts,) = outputs, inputs
         return self._run(
+            "reduce_scatter",
             opts,
             parts,
             outputs,
@@ -216,6 +321,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
 
     def reduce_scatter_single(self, mine: Tensor, whole: Tensor, opts: Any = None) -> Work:
         return self._run(
+            "reduce_scatter",
             opts,
             [whole],
             [mine],
@@ -228,6 +334,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         return self._run(
+            "reduce_scatter",
             opts,
             inputs,
             outputs,
@@ -238,6 +345,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         return self._run(
+            "all_to_all",
             opts,
             inputs,
             outputs,
@@ -260,6 +368,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         sent = _rows(source, source_splits, self.size())
         received = _rows(output, output_splits, self.size())
         return self._run(
+            "all_to_all",
             opts,
             [source],
             [output],
@@ -268,17 +377,46 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             ),
         )
 
-    # Messages arrive in the order sent, so as with NCCL the tag does not count.
+    # Messages are matched by peer and tag, and take no turn among the collectives.
     def send(self, tensors: Tensors, destination: int, tag: int = 0) -> Work:
-        (tensor,), loan = tensors, Loan()
-        return on_host(self._nonblocking.send(loan.read(tensor), destination), loan, tensors)
+        return self._issue("send", tensors, self._send, tensors, destination, tag)
 
     def recv(self, tensors: Tensors, source: int, tag: int = 0) -> Work:
-        (tensor,), loan = tensors, Loan()
-        return on_host(self._nonblocking.receive(loan.write(tensor), source), loan, tensors)
+        return self._issue("recv", tensors, self._receive, tensors, source, tag)
 
-    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> NoReturn:
-        raise NotImplementedError("the platoon back end receives from one named rank; give src")
+    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
+        return self._issue("recvAnySource", tensors, self._receive, tensors, _ANY_RANK, tag)
+
+    def _send(self, tensors: Tensors, destination: int, tag: int) -> Work:
+        (tensor,), loan = tensors, Loan()
+        started = self._team.blocking.send_tagged(loan.read(tensor), destination, tag)
+        awaited = f"the group's rank {destination} to receive tag {tag}"
+        return MessageWork(self._team, tensors, started, loan, awaited)
+
+    def _receive(self, tensors: Tensors, source: int, tag: int) -> Work:
+        (tensor,), loan = tensors, Loan()
+        started = self._team.blocking.receive_tagged(loan.write(tensor), source, tag)
+        sender = "any rank" if source == _ANY_RANK else f"the group's rank {source}"
+        return ReceiveWork(self._team, tensors, started, loan, f"{sender} to send tag {tag}")
+
+    # Operations start at once even between these, since none of them holds up a later message.
+    # PyTorch 2 passes a device; before 2.1 it passes the list of its Works to the second.
+    def _start_coalescing(self, *_: Any) -> None:
+        self._coalesced = []
+
+    def _end_coalescing(self, *_: Any) -> Work:
+        parts, self._coalesced = self._coalesced or [], None
+        return CoalescedWork(parts)
+
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self._team.set_timeout(timeout.total_seconds())
+
+    def shutdown(self) -> None:
+        self._team.close()
+
+    def abort(self) -> None:
+        self._team.abort("aborted a PyTorch process group")
+        self._team.close()
 
     # Their names in other releases of PyTorch.
     _allgather_base = all_gather_single
@@ -286,10 +424,22 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     _reduce_scatter_base = reduce_scatter_single
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
+    _set_default_timeout = set_timeout
 
     # The base class keeps these in a back end for each device, and this group is its own.
     def _get_backend(self, device: Any) -> ProcessGroupPlatoon:
         return self
+
+    get_backend = _get_backend
+
+    @property
+    def _device_types(self) -> list[Any]:
+        """Checkpoints and monitored_barrier look for the CPU here.
+
+        While PyTorch makes a group, any device here has it attach a recorder that needs C++.
+        """
+        is_made = self in dist.distributed_c10d._world.pg_map
+        return [torch.device("cpu"), torch.device("cuda")] if is_made else []
 
     def getBackendName(self) -> str:
         return "platoon"

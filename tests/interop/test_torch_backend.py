@@ -4,21 +4,69 @@ import pytest
 
 from support.python_jobs import NEWEST_PYTORCH, ONE_HOST, ROOT, TWO_HOSTS
 
-SCRIPT = ROOT / "tests/programs/torch/backend.py"
+PROGRAMS = ROOT / "tests/programs/torch"
+
+
+def slow(hosts, python, name):
+    return pytest.param(hosts, python, marks=pytest.mark.full, id=name)
+
+
+NEWEST = [
+    slow(ONE_HOST, NEWEST_PYTORCH, "one-host-newest"),
+    slow(TWO_HOSTS, NEWEST_PYTORCH, "two-hosts-newest"),
+]
+
+
+@pytest.fixture
+def check(launcher, python_jobs):
+    def run(program, hosts, python):
+        options = python_jobs.on(hosts)
+        result = launcher.succeed(*options, "--", python, PROGRAMS / program, timeout=300)
+        assert [result.lines_of(rank)[-1] for rank in range(3)] == ["all checked"] * 3
+
+    return run
 
 
 @pytest.mark.parametrize(
-    ("hosts", "python"),
-    [
-        (TWO_HOSTS, "python3"),
-        pytest.param(ONE_HOST, "python3", marks=pytest.mark.full),
-        pytest.param(ONE_HOST, NEWEST_PYTORCH, marks=pytest.mark.full, id="one-host-newest"),
-        pytest.param(TWO_HOSTS, NEWEST_PYTORCH, marks=pytest.mark.full, id="two-hosts-newest"),
-    ],
+    ("hosts", "python"), [(TWO_HOSTS, "python3"), slow(ONE_HOST, "python3", "one-host"), *NEWEST]
 )
-def test_collectives_groups_and_ddp(launcher, python_jobs, hosts, python):
-    result = launcher.succeed(*python_jobs.on(hosts), "--", python, SCRIPT, timeout=300)
-    assert [result.lines_of(rank)[-1] for rank in range(3)] == ["all checked"] * 3
+def test_collectives_groups_and_ddp(check, hosts, python):
+    check("backend.py", hosts, python)
+
+
+@pytest.mark.parametrize(("hosts", "python"), [(ONE_HOST, "python3"), NEWEST[1]])
+def test_the_order_timeouts_and_ends_of_groups(check, hosts, python):
+    check("groups.py", hosts, python)
+
+
+@pytest.mark.full
+def test_the_compiler_checkpoints_and_the_profiler(check):
+    check("features.py", ONE_HOST, NEWEST_PYTORCH)
+
+
+def test_trainers_beside_a_worker_that_never_joins(launcher, python_jobs):
+    script = launcher.write(
+        "trainers.py",
+        """
+import os, sys, time
+
+rank = int(os.environ["RANK"])
+if rank == 0:
+    while not os.path.exists("trained"):
+        time.sleep(0.05)
+    sys.exit()
+
+import platoon.torch, torch, torch.distributed as dist
+
+store = dist.FileStore("store", 2)
+dist.init_process_group("platoon", store=store, rank=rank - 1, world_size=2)
+dist.all_reduce(total := torch.tensor(10**rank))
+print(total.item())
+open("trained", "w").close()
+""",
+    )
+    result = launcher.succeed(*python_jobs.on(TWO_HOSTS), "--", "python3", script, timeout=120)
+    assert [result.lines_of(rank)[-1] for rank in (1, 2)] == ["110"] * 2
 
 
 @pytest.mark.full

@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from datetime import timedelta
 
 import pytest
 import torch
@@ -27,16 +28,29 @@ def blanks(tensors):
     return [torch.empty_like(tensor) for tensor in tensors]
 
 
+def finish(work):
+    """On CUDA tensors `wait` holds up only the current stream."""
+    assert work.wait()
+    if device != "cpu":
+        torch.cuda.current_stream().synchronize()
+    assert work.is_completed() and work.is_success()
+
+
 def check_collectives(async_op):
     def run(operation, *arguments, **options):
         work = operation(*arguments, async_op=async_op, **options)
-        assert not async_op or (work.wait() and work.is_completed())
+        if async_op:
+            finish(work)
 
     for op, expected in ("SUM", 6), ("PRODUCT", 6), ("MIN", 1), ("MAX", 3), ("AVG", 2):
         for dtype in torch.float32, torch.bfloat16, torch.int64:
             value = torch.tensor(rank + 1, dtype=dtype, device=device)
             run(dist.all_reduce, value, getattr(dist.ReduceOp, op))
             assert value == expected
+    for op, expected in ("BAND", 0b1000), ("BOR", 0b1111), ("BXOR", 0b1100):
+        bits = torch.tensor([0b1001, 0b1011, 0b1110][rank], device=device)
+        run(dist.all_reduce, bits, getattr(dist.ReduceOp, op))
+        assert bits == expected
     run(dist.all_reduce, flags := torch.tensor([rank == 1, False], device=device))
     assert flags.tolist() == [True, False]
     run(dist.all_reduce, columns := table.clone().T)
@@ -68,6 +82,69 @@ def check_collectives(async_op):
     run(dist.barrier)
 
 
+def check_sparse_and_coalesced_tensors():
+    rows = torch.eye(6, 2, device=device).roll(rank, 0) * (rank > 0)
+    finish(dist.all_reduce(sparse := rows.cpu().to_sparse(1).to(device), async_op=True))
+    assert sparse.cpu().to_dense().tolist() == [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0], [0, 0]]
+
+    finish(dist.group.WORLD.allreduce_coalesced(both := [table.clone(), table[0].clone()]))
+    assert_close(both, [3 * table, 3 * table[0]])
+    gathered = [blanks(both) for _ in range(3)]
+    finish(dist.group.WORLD.allgather_coalesced(gathered, [table + rank, table[0] - rank]))
+    assert_close(gathered, [[table + source, table[0] - source] for source in range(3)])
+
+
+def check_tags_and_any_source():
+    if rank == 0:
+        first, columns = torch.empty_like(table), table.new_empty(2, 6).T
+        dist.recv(columns, 1, tag=2)
+        dist.recv(first, 1, tag=1)
+        assert_close([first, columns], [table + 1, table + 2])
+        sources = []
+        for _ in range(2):
+            sources.append(dist.recv(first, tag=7))
+            assert_close(first, table * sources[-1])
+        assert sorted(sources) == [1, 2]
+        return
+    sends = [dist.isend(table + tag, 0, tag=tag) for tag in (1, 2) if rank == 1]
+    for work in *sends, dist.isend(table * rank, 0, tag=7):
+        finish(work)
+
+
+def check_coalescing():
+    """What batch_isend_irecv does for CUDA tensors in PyTorch 2.1 to 2.6."""
+    world, got = dist.group.WORLD, torch.empty_like(table)
+    world._start_coalescing(table.device)
+    dist.isend(table + rank, (rank + 1) % 3)
+    dist.irecv(got, (rank - 1) % 3)
+    dist.all_reduce(total := table.clone(), async_op=True)
+    finish(world._end_coalescing(table.device))
+    assert_close([got, total], [table + (rank - 1) % 3, 3 * table])
+
+
+def check_a_wait_with_a_timeout():
+    """The others start only once rank 0 has waited in vain."""
+    total, go_ahead = table.clone(), torch.zeros(1)
+    if rank != 0:
+        dist.recv(go_ahead, 0)
+    work = dist.all_reduce(total, async_op=True)
+    if rank == 0:
+        with pytest.raises(RuntimeError, match="timeout"):
+            work.wait(timedelta(milliseconds=50))
+        assert not work.is_completed()
+        for peer in 1, 2:
+            dist.send(go_ahead, peer)
+    assert work.wait(timedelta(minutes=5)) and work.is_completed()
+    assert_close(total, 3 * table)
+
+
+def check_the_profiler():
+    with torch.autograd.profiler.profile(record_shapes=True) as profile:
+        dist.all_reduce(table.clone())
+    (event,) = [event for event in profile.function_events if event.name.startswith("platoon:")]
+    assert (event.name, event.input_shapes) == ("platoon:all_reduce", [[6, 2]])
+
+
 def check_messages_futures_and_objects():
     got = torch.empty_like(table)
     ring = [
@@ -78,8 +155,8 @@ def check_messages_futures_and_objects():
         work.wait()
     assert_close(got, table + (rank - 1) % 3)
     assert_close(dist.all_reduce(table.clone(), async_op=True).get_future().wait(), [3 * table])
-    with pytest.raises(NotImplementedError, match="SUM, AVG, MAX, MIN or PRODUCT"):
-        dist.all_reduce(torch.ones(1, dtype=torch.int32), dist.ReduceOp.BXOR)
+    with pytest.raises(NotImplementedError, match="SUM, AVG, MAX, MIN, PRODUCT"):
+        dist.all_reduce(torch.ones(1), dist._make_nccl_premul_sum(2.0))
 
     dist.all_gather_object(names := [None] * 3, "x" * 100 * rank)
     assert names == ["", "x" * 100, "x" * 200]
@@ -170,6 +247,11 @@ def check_that_a_failure_reaches_a_future():
 
 check_collectives(async_op=False)
 check_collectives(async_op=True)
+check_sparse_and_coalesced_tensors()
+check_tags_and_any_source()
+check_coalescing()
+check_a_wait_with_a_timeout()
+check_the_profiler()
 check_messages_futures_and_objects()
 check_groups()
 check_ddp_against_gloo()

@@ -1,0 +1,46 @@
+"""Keeps torch.compile out of the back end.
+
+It compiles every Python frame that runs under a compiled function, even one that C++ calls, as
+DistributedDataParallel's does. It then loses track of the objects that the library hands out.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+Class = TypeVar("Class", bound=type)
+
+# The public torch.compiler.disable would import the compiler, which takes seconds.
+_frames: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+
+
+def _skipped_with_callees(method: Callable[..., Any]) -> Callable[..., Any]:
+    if hasattr(_frames, "set_code_exec_strategy"):
+        skip = _frames._FrameAction.SKIP
+        _frames.set_code_exec_strategy(method.__code__, _frames._FrameExecStrategy(skip, skip))
+        return method
+
+    # Before PyTorch 2.7 a frame can be skipped only alone.
+    def call(*args: Any, **options: Any) -> Any:
+        compiler = _frames.set_eval_frame(None)
+        try:
+            return method(*args, **options)
+        finally:
+            _frames.set_eval_frame(compiler)
+
+    _frames.skip_code(call.__code__)
+    return functools.wraps(method)(call)
+
+
+def never_compiled(cls: Class) -> Class:
+    """Applies to the public methods, and to those that PyTorch calls by a private name."""
+    if torch.__version__ >= (2, 0):
+        for name, member in list(vars(cls).items()):
+            if inspect.isfunction(member) and (name[0] != "_" or hasattr(cls.__mro__[1], name)):
+                setattr(cls, name, _skipped_with_callees(member))
+    return cls

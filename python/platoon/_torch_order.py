@@ -1,0 +1,85 @@
+"""Keeps a group's collectives in one order on every rank, although callbacks run on other threads.
+
+A hook such as PowerSGD's starts collectives from the callbacks of one bucket's future, while
+autograd's thread starts the next bucket's. So whatever is called after `get_future()` waits in a
+queue until that future's callbacks have run. The callbacks' own calls go first, through a queue of
+their own, since they can ask for futures too. That is the order that CUDA tensors get from NCCL.
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .util import PlatoonError
+
+Result = TypeVar("Result")
+
+# Each pending future has a thread, because its callbacks may wait for a later one.
+waiters = concurrent.futures.ThreadPoolExecutor(max_workers=256, thread_name_prefix="platoon")
+
+# Callbacks that do nothing for this many seconds may be waiting for a call that is queued.
+_LONGEST_IDLE = 1.0
+
+
+def wait_unless_exiting(has_ended: Callable[[float], bool]) -> None:
+    """Python joins a pool's threads as it exits, and they must not keep a crashed worker alive."""
+    while not has_ended(0.25):
+        try:
+            # Python has no public hook that runs before it joins them, but then pools refuse work.
+            waiters.submit(int)
+        except RuntimeError:
+            raise PlatoonError("this worker is exiting, and an operation has not ended") from None
+
+
+class Queue:
+    """Runs steps one after another, on a thread of its own."""
+
+    def __init__(self) -> None:
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="platoon")
+        self._last: concurrent.futures.Future[Any] | None = None
+
+    def is_empty(self) -> bool:
+        last = self._last
+        return last is None or last.done()
+
+    def add(self, step: Callable[[], Result]) -> concurrent.futures.Future[Result]:
+        self._last = added = self._thread.submit(step)
+        return added
+
+    def drain(self) -> None:
+        if (last := self._last) is not None:
+            last.exception()
+
+
+class Order(threading.local):
+    """Of one group. `queue` is where this thread's calls wait."""
+
+    def __init__(self, queue: Queue, is_communicating: Callable[[], bool]) -> None:
+        self.queue = self._outermost = queue
+        self._is_communicating = is_communicating
+
+    def run_callbacks(self, complete: Callable[[], object]) -> None:
+        """A step of a queue. Ends when the callbacks that `complete` runs end, or fall idle."""
+        inner = Queue()
+        clocks: list[int] = []
+
+        def run() -> None:
+            clocks.append(time.pthread_getcpuclockid(threading.get_ident()))
+            self.queue = inner
+            try:
+                complete()
+            finally:
+                self.queue = self._outermost
+
+        running = waiters.submit(run)
+        idle_at = None  # their thread's CPU time, if the group had nothing to do for them
+        while concurrent.futures.wait([running], _LONGEST_IDLE / 2).not_done:
+            if not clocks or not inner.is_empty() or self._is_communicating():
+                idle_at = None
+            elif idle_at == (idle_at := time.clock_gettime_ns(clocks[0])):
+                return
+        inner.drain()
