@@ -71,7 +71,7 @@ def _copy_back(array: Any, result: Any) -> None:
 
 
 def _copy_back_and_wait(array: Any, result: Any) -> None:
-    """In a stream of its own, since the caller's may be waiting for a later operation's peers."""
+    """In another stream, since the caller's may be waiting for a later operation's peers."""
     if is_cupy(array):
         cuda = sys.modules["cupy"].cuda
         with _on_device_of(array):

@@ -19,7 +19,7 @@ class _Current(threading.local):
 _current = _Current()
 _streams = {}
 _POOLED_STREAMS = 4  # PyTorch goes round 32, but the simulator has room for 64 in a whole job
-_turns = itertools.count()
+_turns = {False: itertools.count(), True: itertools.count()}
 
 
 def caller_is_pytorch(depth=2):
@@ -41,7 +41,9 @@ class Stream(cuda_driver.Stream):
     """There is one object for each stream."""
 
     def __new__(cls, device=None, priority=0):
-        return cls._numbered(index_of(device), 1 + next(_turns) % _POOLED_STREAMS)
+        is_urgent = priority < 0  # these have a pool of their own
+        number = 1 + next(_turns[is_urgent]) % _POOLED_STREAMS
+        return cls._numbered(index_of(device), -number if is_urgent else number)
 
     def __init__(self, device=None, priority=0):
         pass
