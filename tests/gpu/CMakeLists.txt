@@ -18,7 +18,9 @@ target_link_libraries(gpu_worker PRIVATE gpu_scenarios)
 add_executable(gpu_bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cpp)
 target_link_libraries(gpu_bench PRIVATE Platoon::platoon platoon_bench platoon_collectives)
 
-add_test(NAME gpu.hardware COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/suite ${PROJECT_BINARY_DIR})
+# The tests' Python has no library that can use a GPU. scripts/gpu-check runs those cases.
+add_test(NAME gpu.hardware
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/suite ${PROJECT_BINARY_DIR} "!^(ddp|python)")
 set_tests_properties(gpu.hardware PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 900)
 
 find_path(PLATOON_NCCL_INCLUDE_DIR nccl.h HINTS ${PLATOON_CUDA_INCLUDE_DIR})
