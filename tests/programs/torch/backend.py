@@ -4,9 +4,9 @@ import copy
 import sys
 from datetime import timedelta
 
-import pytest
 import torch
 import torch.distributed as dist
+from numpy.testing import assert_raises_regex
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
@@ -129,7 +129,7 @@ def check_a_wait_with_a_timeout():
         dist.recv(go_ahead, 0)
     work = dist.all_reduce(total, async_op=True)
     if rank == 0:
-        with pytest.raises(RuntimeError, match="timeout"):
+        with assert_raises_regex(RuntimeError, "timeout"):
             work.wait(timedelta(milliseconds=50))
         assert not work.is_completed()
         for peer in 1, 2:
@@ -155,7 +155,7 @@ def check_messages_futures_and_objects():
         work.wait()
     assert_close(got, table + (rank - 1) % 3)
     assert_close(dist.all_reduce(table.clone(), async_op=True).get_future().wait(), [3 * table])
-    with pytest.raises(NotImplementedError, match="SUM, AVG, MAX, MIN, PRODUCT"):
+    with assert_raises_regex(NotImplementedError, "SUM, AVG, MAX, MIN, PRODUCT"):
         dist.all_reduce(torch.ones(1), dist._make_nccl_premul_sum(2.0))
 
     dist.all_gather_object(names := [None] * 3, "x" * 100 * rank)
@@ -241,7 +241,7 @@ def check_tensors_in_platoons_own_calls():
 
 
 def check_that_a_failure_reaches_a_future():
-    with pytest.raises(Exception, match="ranks disagree"):
+    with assert_raises_regex(Exception, "ranks disagree"):
         dist.all_reduce(torch.ones(rank + 1), async_op=True).get_future().wait()
 
 
