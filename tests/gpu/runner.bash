@@ -85,8 +85,8 @@ attempt() {
 
 # The paths that the last job's groups announced, less the files and reasons in brackets.
 path_taken() {
-  grep -aoP 'collectives of .* use \K.*' "$scratch/err" | sed 's/ ([^)]*)//g' | sort -u | paste -sd '|' |
-    sed 's/|/; /g' || true
+  sed -n 's/ ([^)]*)//g; s/.*GPU collectives of .* use //p; s/.*GPU messages of .* use /messages by /p' \
+    "$scratch/err" | LC_ALL=C sort -u | paste -sd '|' | sed 's/|/; /g'
 }
 
 # check NAME EXIT_CODE LINES EXPECTED LOGGED LAYOUT PATH PROGRAM [ARGUMENT...]: that many workers print

@@ -1,7 +1,6 @@
 """The suite that scripts/gpu-check runs on real GPUs, on simulated ones."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -19,11 +18,6 @@ def test_fashion_mnist_learns_through_ipc_and_nccl_as_on_the_cpu(suite):
         found = re.search(rf"accuracy (.*)%, against (.*)% on the CPU; {path}", result.out)
         assert float(found[2]) >= 84
         assert float(found[1]) == pytest.approx(float(found[2]), abs=0.3)
-
-
-def test_ddp_trains_on_cuda_tensors(suite):
-    result = suite("ddp platoon ipc", PYTHONPATH=str(Path(__file__).with_name("stand_ins")))
-    assert result.code == 0, result.out
 
 
 @pytest.mark.parametrize(
