@@ -456,6 +456,10 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     def setGroupDesc(self, description: str) -> None:
         self._description = description
 
+    # Older releases, such as 2.4, do not route these through the four methods above.
+    group_name, _set_group_name = property(getGroupName), setGroupName
+    group_desc, _set_group_desc = property(getGroupDesc), setGroupDesc
+
 
 _DEVICES = {"devices": ["cpu", "cuda"]} if torch.__version__ >= (2, 1) else {}
 dist.Backend.register_backend("platoon", ProcessGroupPlatoon, **_DEVICES)
