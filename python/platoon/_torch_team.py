@@ -53,7 +53,7 @@ class _Link:
 
 
 class Team:
-    """The group and its Works own this, since older PyTorch destroys a group by dropping it."""
+    """Closes when it is dropped, which is how older PyTorch destroys a group."""
 
     def __init__(self, store: Any, rank: int, size: int, timeout: float) -> None:
         _stop.exit_on_stop()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import concurrent.futures
 import contextlib
 import datetime
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -20,11 +21,18 @@ from ._torch_team import Team
 from .collectives import Handle, _conclude
 from .util import PlatoonError
 
-# In older releases of PyTorch, C++ that holds a Work does not keep its Python half alive. It waits
-# for each before it has started this many more.
+# Starts an operation with the blocking or the nonblocking calls, and lends it its tensors.
+Start: TypeAlias = Callable[[Any, Loan], Any]
+
+# C++ that holds a Work does not keep its Python half alive, and would then wait for ever.
+# Newer PyTorch mends this for operations that C++ starts. Older PyTorch waits for each of those
+# before it has started this many more.
 _MUST_KEEP = torch.__version__ < (2, 10)
 _MOST_UNCLAIMED = 64
 _unclaimed: dict[int, Work] = {}
+# In every release, DDP's join() starts an all-reduce of one number in Python and hands its Work to
+# C++, which in the backward pass waits for it and then asks for its future.
+_of_one_number: collections.deque[Work] = collections.deque(maxlen=256)
 
 
 class WaitTimeout(PlatoonError, TimeoutError):
@@ -116,6 +124,13 @@ class Work(dist._Work):
         return self._outputs
 
 
+def keep_for_ddp(work: Work) -> Work:
+    outputs = work._outputs
+    if len(outputs) == 1 and outputs[0].shape == (1,) and not outputs[0].requires_grad:
+        _of_one_number.append(work)
+    return work
+
+
 def profiled(name: str, tensors: list[Any], begin: Callable[..., Work], *args: Any) -> Work:
     """Begins an operation within an event that has its tensors' shapes."""
     event = torch.autograd._record_function_with_args_enter(f"platoon:{name}", *tensors)
@@ -145,26 +160,20 @@ class CollectiveWork(Work):
     _handle: Handle | None = None
     _turn: concurrent.futures.Future[None] | None = None
 
-    def __init__(
-        self,
-        team: Team,
-        outputs: list[Any],
-        start: Callable[[Any, Loan], _native.Handle | None],
-        start_waits: bool,
-    ) -> None:
+    def __init__(self, team: Team, outputs: list[Any], start: Start, start_waits: bool) -> None:
         super().__init__(outputs)
-        self._team = team
-        self._queue = team.order.queue
+        # Not the team, which would then stay open for as long as this is kept.
+        self._order, self._queue = team.order, team.order.queue
         if start_waits or not self._queue.is_empty():
-            self._turn = self._queue.add(lambda: self._start(start))
+            self._turn = self._queue.add(lambda: self._start(team, start))
         else:
-            self._start(start)
+            self._start(team, start)
 
-    def _start(self, start: Callable[[Any, Loan], _native.Handle | None]) -> None:
+    def _start(self, team: Team, start: Start) -> None:
         loan = Loan()
-        started = start(self._team.nonblocking, loan)
+        started = start(team.nonblocking, loan)
         if started is not None:
-            self._team.link.latest = started
+            team.link.latest = started
         self._handle = _conclude(started, loan, None)
 
     def _has_ended(self, seconds: float | None) -> bool:
@@ -178,7 +187,7 @@ class CollectiveWork(Work):
         return self._handle is None or self._handle._wait(seconds)
 
     def _complete_later(self, complete: Callable[[], object]) -> None:
-        self._queue.add(lambda: self._team.order.run_callbacks(complete))
+        self._queue.add(lambda: self._order.run_callbacks(complete))
 
 
 class MessageWork(Work):

@@ -19,7 +19,9 @@ from ._torch_work import (
     CollectiveWork,
     MessageWork,
     ReceiveWork,
+    Start,
     Work,
+    keep_for_ddp,
     profiled,
 )
 from .util import PlatoonError
@@ -28,8 +30,6 @@ __all__: list[str] = []
 
 Tensor: TypeAlias = Any
 Tensors: TypeAlias = list[Tensor]
-# Starts an operation with the blocking or the nonblocking calls, and lends it its tensors.
-Start: TypeAlias = Callable[[Any, Loan], Any]
 
 _ANY_RANK = -1
 _is_profiling = torch.autograd._profiler_enabled
@@ -151,22 +151,22 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         team, tensors = self._team, inputs + outputs
         if tensors and tensors[0].is_cuda:
             team.order.queue.drain()
-            return self._streams.run(
+            work = self._streams.run(
                 lambda loan: start(team.blocking, loan),
                 tensors,
                 outputs,
                 in_background and not start_waits,
             )
+            return keep_for_ddp(work) if in_background else work
         if in_background:
-            return CollectiveWork(team, outputs, start, start_waits)
-        if not team.outermost_queue.is_empty():
-            # The order must see that a callback which waits here is not idle.
-            work = CollectiveWork(team, outputs, start, start_waits)
-            work.wait()
-            return work
-        loan = Loan()
-        start(team.blocking, loan)
-        loan.end()
+            return keep_for_ddp(CollectiveWork(team, outputs, start, start_waits))
+        if team.outermost_queue.is_empty():
+            loan = Loan()
+            start(team.blocking, loan)
+            loan.end()
+        else:
+            # In a callback too, so that the order sees why the callback's thread is idle.
+            CollectiveWork(team, outputs, start, start_waits).wait()
         return Work(outputs)
 
     def barrier(self, opts: Any = None, timeout: datetime.timedelta | None = None) -> Work:

@@ -224,6 +224,16 @@ def check_ddp_against_gloo():
     assert not torch.equal(ours["layers.0.weight"], model.layers[0].weight)
 
 
+def check_ddp_with_uneven_inputs():
+    """A gradient is the mean over the ranks that still have inputs."""
+    ddp = DistributedDataParallel(torch.nn.Linear(1, 1, bias=False).to(device))
+    with ddp.join(divide_by_initial_world_size=False):
+        for mean in [2, 2.5, 3][: rank + 1]:
+            ddp.zero_grad()
+            ddp(torch.tensor([rank + 1.0], device=device)).backward()
+            assert_close(ddp.module.weight.grad.cpu(), torch.full((1, 1), float(mean)))
+
+
 def check_tensors_in_platoons_own_calls():
     weights = torch.nn.Parameter(torch.full((2, 3), rank + 1.0, device=device).T)
     assert_close(worker.all_reduce(weights, "+"), torch.full_like(weights, 6))
@@ -255,6 +265,7 @@ check_the_profiler()
 check_messages_futures_and_objects()
 check_groups()
 check_ddp_against_gloo()
+check_ddp_with_uneven_inputs()
 check_tensors_in_platoons_own_calls()
 check_that_a_failure_reaches_a_future()
 dist.destroy_process_group()

@@ -59,13 +59,15 @@ def check_collectives_in_a_compiled_function():
 def check_functional_collectives():
     table = torch.arange(12.0).reshape(6, 2)
     mine = table.split(2)[rank]
+    both = functional.all_reduce_coalesced([table, mine], "sum", world)
     results = [
         (functional.all_reduce(table, "max", world), table),
         (functional.broadcast(table * rank, 2, world), 2 * table),
         (functional.all_gather_tensor(mine, 0, world), table),
         (functional.reduce_scatter_tensor(table, "sum", 0, world), 3 * mine),
         (functional.all_to_all_single(table, None, None, world), mine.repeat(3, 1)),
-        (functional.all_reduce_coalesced([table, mine], "sum", world)[0], 3 * table),
+        (both[0], 3 * table),
+        (both[1], 3 * mine),
     ]
     for result, expected in reversed(results):
         assert_close(result + 0, expected)
