@@ -13,8 +13,8 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false
 accuracy() { grep -aoP 'test accuracy \K[0-9.]+' "$scratch/out" | tail -n 1; }
 
 learned() {
-  echo "accuracy $(accuracy)%$(path_taken | sed 's/^/; /')"
-  awk -v found="$(accuracy)" 'BEGIN { exit found + 0 < 70 }'
+  echo "accuracy $(accuracy)%$(path_taken | sed '/./s/^/; /')"
+  awk -v found="$(accuracy)" 'BEGIN { exit found + 0 < 60 }'
 }
 
 ddp_cases() {

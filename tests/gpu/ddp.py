@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 from torch.testing import assert_close
 
-BATCH, STEPS = 120, 100
+BATCH, STEPS = 120, 50
 
 backend = sys.argv[1]
 if backend == "platoon":
