@@ -34,7 +34,8 @@ if(PLATOON_HAS_CUDA)
     cuda/arena.cpp cuda/block_algorithms.cpp cuda/device.cpp cuda/driver.cpp cuda/ipc_algorithms.cpp
     cuda/queue.cpp cuda/signals.cpp cuda/user_stream.cpp
     gpu/backend.cpp gpu/failure.cpp gpu/gate.cpp gpu/host_path.cpp gpu/local_work.cpp
-    gpu/messenger.cpp gpu/operation.cpp gpu/path.cpp gpu/place.cpp gpu/rescue.cpp gpu/two_level.cpp
+    gpu/messenger.cpp gpu/nccl_pair.cpp gpu/operation.cpp gpu/path.cpp gpu/place.cpp
+    gpu/rescue.cpp gpu/two_level.cpp
     nccl/communicator.cpp nccl/library.cpp nccl/nccl_algorithms.cpp)
   target_include_directories(platoon_collectives SYSTEM PUBLIC ${PLATOON_CUDA_INCLUDE_DIR})
   set_source_files_properties(cuda/queue.cpp PROPERTIES OBJECT_DEPENDS ${fatbin}

@@ -58,7 +58,7 @@ void Communicator::run(const Call& call) { run(call, checked(call)); }
 void Communicator::run(const Call& call, const Signature& signature) {
   if (signature.memory == Memory::gpu) {
     const std::shared_ptr<Task> task = start_on_gpu(call, signature, true);
-    if (is_transfer(call.kind)) engine_->wait(*task);
+    if (is_transfer(call.kind)) engine_->wait_in_transfer(*task);
     return;
   }
   if (is_transfer(call.kind)) return engine_->run_transfer(make_transfer(call, signature));

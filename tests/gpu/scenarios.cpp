@@ -142,14 +142,16 @@ void expect_failure(TunedWorker& worker, const Buffer& buffer, const auto& work)
   std::cout << "a later call did not fail alike\n";
 }
 
-// count|memory: what differs on the last rank, in the second call.
+// count|memory|operation: what differs on the last rank, in the second call.
 void mismatch(TunedWorker& worker, const Arguments& arguments) {
   const Buffer buffer = worker.make_buffer(100000);
   std::vector<Value> on_host(buffer.count());
   const Buffer odd = arguments.at(0) == "count" ? part_of(buffer, 0, 5) : Buffer(on_host);
   expect_failure(worker, buffer, [&] {
     worker.all_reduce(buffer, Op::sum);
-    worker.all_reduce(worker.is_last() ? odd : buffer, Op::sum);
+    if (arguments.at(0) != "operation")
+      return worker.all_reduce(worker.is_last() ? odd : buffer, Op::sum);
+    worker.is_last() ? worker.broadcast(buffer, 0) : worker.reduce(buffer, buffer, Op::sum, 0);
   });
 }
 
@@ -215,6 +217,23 @@ void leave_message(TunedWorker& worker, const Arguments& /*arguments*/) {
   });
 }
 
+bool passes_round_a_ring(TunedWorker& worker) {
+  const int from = (worker.rank() + worker.size() - 1) % worker.size();
+  std::vector<Value> values(3000, worker.rank());
+  const Buffer mine = worker.make_buffer(values.size());
+  const Buffer theirs = worker.make_buffer(values.size());
+  worker.stream.copy(mine.data(), values.data(), mine.bytes());
+  Handle send = worker.async().send(mine, (worker.rank() + 1) % worker.size());
+  worker.receive(theirs, from);
+  send.wait();
+  worker.stream.copy(values.data(), theirs.data(), theirs.bytes());
+  return values == std::vector<Value>(values.size(), from);
+}
+
+void ring(TunedWorker& worker, const Arguments& /*arguments*/) {
+  std::cout << (passes_round_a_ring(worker) ? "right\n" : "wrong\n");
+}
+
 // Messages and collectives in each order that needs no help from a second hardware queue. Ranks 0
 // and 1 are the ends.
 void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
@@ -224,6 +243,7 @@ void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
   const Buffer mine = worker.make_buffer(kCount);
   const Buffer theirs = worker.make_buffer(kCount);
   const Buffer total = worker.make_buffer(kCount);
+  const Buffer spare = worker.make_buffer(kCount);
   bool is_right = true;
   const auto fill = [&](const Buffer& buffer, int value) {
     worker.stream.copy(buffer.data(), std::vector<Value>(kCount, value).data(), buffer.bytes());
@@ -276,17 +296,35 @@ void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
     worker.all_reduce(total, Op::sum);
     receive.wait();
   });
-  round(5, send_then_reduce, [&] {
-    worker.all_reduce(total, Op::sum);
-    worker.receive(theirs, 0);
-  });
+  round(
+      5,
+      [&] {
+        worker.send(total, 1);
+        send_then_reduce();
+      },
+      [&] {
+        worker.all_reduce(total, Op::sum);
+        Handle first = worker.async().receive(spare, 0);
+        worker.receive(theirs, 0);
+        first.wait();
+      });
 
-  fill(mine, 10 + rank);
-  Handle send = worker.async().send(mine, (rank + 1) % size);
-  worker.receive(theirs, (rank + size - 1) % size);
-  send.wait();
-  expect(theirs, 10 + (rank + size - 1) % size);
-  std::cout << (is_right ? "right\n" : "wrong\n");
+  // Small sends need no receive to have started.
+  worker.send(part_of(mine, 0, 10), (rank + 1) % size);
+  worker.receive(part_of(spare, 0, 10), (rank + size - 1) % size);
+
+  std::cout << (is_right && passes_round_a_ring(worker) ? "right\n" : "wrong\n");
+}
+
+// It frees none of its own GPU memory, which would wait for every stream.
+void close_after_error(TunedWorker& worker, const Arguments& /*arguments*/) {
+  try {
+    worker.all_reduce(worker.make_buffer(100), Op::sum);
+  } catch (const Error& error) {
+    detail::Access::engine_of(worker)->close();
+    std::cout << "error: " << error.what() << "\n" << std::flush;
+  }
+  ::_exit(0);
 }
 
 // host|other-gpu: where the last rank's buffer really is.
@@ -320,6 +358,7 @@ Tuning scaled(std::size_t slot_bytes) {
   return {.gpu_slot_bytes = slot_bytes,
           .gpu_one_shot_bytes = slot_bytes / 4,
           .gpu_work_bytes = 2 * slot_bytes,
+          .gpu_eager_bytes = slot_bytes / 8,
           .gpu_message_patience = std::chrono::milliseconds(200)};
 }
 
@@ -338,6 +377,8 @@ int main(int argc, char** argv) {
         {"mismatch-at-exit", mismatch_at_exit},
         {"sum", sum},
         {"messages", messages},
+        {"ring", ring},
+        {"close-after-error", close_after_error},
         {"leave-in-driver", leave_in_driver},
         {"leave-message", leave_message},
         {"leave-unconnected", leave_unconnected}};

@@ -16,7 +16,13 @@ WAITS = [
     ("cuda/signals.cpp", r"static_cast<std::int32_t>.* >= 0", "true", "ipc-cpu-3 chain"),
     (
         "gpu/messenger.cpp",
-        r"cuda::driver\(\)\.(Event|Stream)Query\(.*?get\(\)\)",
+        r"cuda::driver\(\)\.EventQuery\(.*?get\(\)\)",
+        "CUDA_SUCCESS",
+        "nccl-3 sweep",
+    ),
+    (
+        "gpu/nccl_pair.cpp",
+        r"cuda::driver\(\)\.StreamQuery\(stream_\)",
         "CUDA_SUCCESS",
         "nccl-3 sweep",
     ),
@@ -85,6 +91,14 @@ PRECAUTIONS = {
         "one-queue",
         "messages",
         HANGS,
+    ),
+    "arrival before connecting": (
+        "gpu/backend.cpp",
+        "may_connect || ",
+        "",
+        "one-queue",
+        "mismatch operation",
+        "an abort while",
     ),
     "detection without CUDA": (
         "gpu/operation.cpp",

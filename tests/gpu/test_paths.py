@@ -40,7 +40,7 @@ def test_real_hosts_use_nccl_between_gpus_and_ipc_within_one(launcher, simulator
 
     result = run("-H", "h1,h2", "-D", "cuda0", "cuda0", scenario=("chain", 5, 40))
     assert result.out.count("right") == 4, result
-    assert "ranks 0-3 use CUDA IPC, then NCCL" in result.err
+    assert re.search("ranks 0-3 use CUDA IPC.*, then NCCL", result.err)
 
 
 def test_nccl_versions_are_compared_before_connecting(launcher, simulator, cluster, run):
@@ -126,6 +126,28 @@ def test_messages_and_collectives_do_not_block_each_other(run, devices, way, qui
     result = run("-D", *devices.split(), scenario=("messages",), PLATOON_SIM_QUIRKS=quirk)
     assert result.out.count("right") == len(devices.split()), result
     assert f"GPU messages of ranks 0-1 use {way}" in result.err
+
+
+def test_messages_go_through_the_host_if_one_end_cannot_connect_nccl(
+    launcher, simulator, build_dir
+):
+    script = '[ $RANK = 0 ] || export PLATOON_SIM_QUIRKS=no-nccl-network; exec "$0" tiny ring'
+    result = launcher.succeed("--", "sh", "-c", script, build_dir / "tests/bin/gpu_worker")
+    assert result.out.count("right") == 2, result
+    assert result.err.count("use host memory (because rank 1 cannot connect NCCL") == 2
+
+
+def test_calls_that_disagree_do_not_get_as_far_as_connecting_nccl(run):
+    result = run(scenario=("mismatch", "operation"))
+    assert result.out.count("disagree on the operation") == 2, result
+
+
+@pytest.mark.full
+def test_a_stream_that_cannot_be_released_is_an_error_and_no_hang(run):
+    result = run(
+        "--gpu-path", "ipc", scenario=("close-after-error",), PLATOON_SIM_QUIRKS="blind-waits"
+    )
+    assert result.out.count("use --gpu-path ipc-cpu") == 2, result
 
 
 @pytest.mark.parametrize("path", ["ipc", "nccl"])

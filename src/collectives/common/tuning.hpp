@@ -39,6 +39,9 @@ struct Tuning {
   std::size_t gpu_one_shot_bytes = 4 << 20;
   // Each of the three areas of GPU memory that a worker keeps to itself.
   std::size_t gpu_work_bytes = 16 << 20;
+  // Up to this, a message of GPU data goes through host memory, and needs no word from its
+  // receiver.
+  std::size_t gpu_eager_bytes = 256 << 10;
   // How long a message of GPU data and a collective wait for each other, before the message takes
   // the way through host memory.
   std::chrono::milliseconds gpu_message_patience{100};

@@ -1,12 +1,14 @@
 #include "collectives/cuda/queue.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <stdexcept>
 
 #include <fmt/core.h>
 
 #include "collectives/calls/signature.hpp"
 #include "collectives/common/tuning.hpp"
+#include "collectives/cuda/update_body.hpp"
 #include "collectives/elements/arithmetic.hpp"
 
 asm(".pushsection .rodata\n"
@@ -24,9 +26,7 @@ namespace {
 constexpr int kCopyBlocksPerProcessor = 4;
 constexpr int kReduceBlocksPerProcessor = 2;
 
-}  // namespace
-
-Owned<CUmodule> load_kernels(const Device& device) {
+Owned<CUmodule> load_module(const Device& device) {
   CUmodule module = nullptr;
   const CUresult result = driver().ModuleLoadData(&module, platoon_kernels);
   if (result == CUDA_SUCCESS) return device.own(module, driver().ModuleUnload);
@@ -38,6 +38,23 @@ Owned<CUmodule> load_kernels(const Device& device) {
       "the driver and the GPU",
       device.name(), explain(result), CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10, version / 1000,
       version % 1000 / 10));
+}
+
+}  // namespace
+
+std::shared_ptr<const Kernels> load_kernels(const Device& device) {
+  static std::mutex loading;
+  static auto& loaded = *new std::weak_ptr<const Kernels>;
+  const std::lock_guard lock(loading);
+  if (auto kernels = loaded.lock()) return kernels;
+  const auto kernels = std::make_shared<Kernels>(Kernels{load_module(device)});
+  for (const auto& [function, name] : {std::pair(&kernels->copy, CopyArguments::kKernel),
+                                       std::pair(&kernels->reduce, ReduceArguments::kKernel),
+                                       std::pair(&kernels->update, UpdateArguments::kKernel)}) {
+    check(driver().ModuleGetFunction(function, kernels->module.get(), name), "load a kernel");
+  }
+  loaded = kernels;
+  return kernels;
 }
 
 Arithmetic::Arithmetic(const Reduction& reduction)
@@ -52,19 +69,12 @@ Arithmetic::Arithmetic(const Reduction& reduction)
   }
 }
 
-// Loading a kernel may wait for the whole GPU, so none is left to be loaded behind a waiting
-// stream.
 Queue::Queue(const Device& device, Wait wait)
     : processors_(device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
       stream_(device.make_stream()),
-      module_(load_kernels(device)),
+      kernels_(load_kernels(device)),
       relay_(device.allocate(sizeof(std::uint32_t))),
-      wait_(std::move(wait)) {
-  check(driver().ModuleGetFunction(&copy_kernel_, module_.get(), CopyArguments::kKernel),
-        "load a kernel");
-  check(driver().ModuleGetFunction(&reduce_kernel_, module_.get(), ReduceArguments::kKernel),
-        "load a kernel");
-}
+      wait_(std::move(wait)) {}
 
 template <class Arguments>
 void Queue::launch(CUfunction kernel, Arguments& arguments, std::size_t tiles,
@@ -80,7 +90,7 @@ void Queue::launch(CUfunction kernel, Arguments& arguments, std::size_t tiles,
     const AbortWord on_host{abort_word_, address_of(relay_.get())};
     if (!is_relayed_ && blocks > 1) {
       CopyArguments nothing{.abort = on_host};
-      start(copy_kernel_, &nothing, 1);
+      start(kernels_->copy, &nothing, 1);
     }
     arguments.abort = is_relayed_ || blocks > 1 ? AbortWord{on_host.relay, 0} : on_host;
     is_relayed_ = true;
@@ -97,7 +107,7 @@ void Queue::copy(std::span<const Copy> copies) {
       tiles += divide_up(one.bytes, kTileBytes);
     }
     if (arguments.count == CopyArguments::kMostPieces || &one == &copies.back()) {
-      launch(copy_kernel_, arguments, std::exchange(tiles, 0), kCopyBlocksPerProcessor);
+      launch(kernels_->copy, arguments, std::exchange(tiles, 0), kCopyBlocksPerProcessor);
       arguments.count = 0;
     }
   }
@@ -136,7 +146,7 @@ void Queue::launch(const Reduction& reduction, ReduceArguments& arguments) {
   arguments.divisor = reduction.divisor();
   arguments.type = arithmetic.type;
   arguments.op = arithmetic.op;
-  launch(reduce_kernel_, arguments, divide_up(arguments.bytes, kTileBytes),
+  launch(kernels_->reduce, arguments, divide_up(arguments.bytes, kTileBytes),
          kReduceBlocksPerProcessor);
 }
 

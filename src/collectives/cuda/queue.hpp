@@ -10,7 +10,16 @@
 
 namespace platoon::collectives::cuda {
 
-Owned<CUmodule> load_kernels(const Device& device);
+struct Kernels {
+  Owned<CUmodule> module;
+  CUfunction copy = nullptr;
+  CUfunction reduce = nullptr;
+  CUfunction update = nullptr;
+};
+
+// Loading a kernel may wait for the whole GPU, and so for another group's waiting stream. All are
+// therefore loaded at once, and shared by the process. It needs a Visit.
+std::shared_ptr<const Kernels> load_kernels(const Device& device);
 
 // A reduction as kernels see it: bool is uint8, a complex sum is a real one, an average is a sum.
 struct Arithmetic {
@@ -56,9 +65,7 @@ class Queue {
 
   const int processors_;
   const Owned<CUstream> stream_;
-  Owned<CUmodule> module_;
-  CUfunction copy_kernel_ = nullptr;
-  CUfunction reduce_kernel_ = nullptr;
+  const std::shared_ptr<const Kernels> kernels_;
   CUdeviceptr abort_word_ = 0;
   const std::shared_ptr<std::byte> relay_;
   bool is_relayed_ = false;

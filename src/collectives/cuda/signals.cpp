@@ -18,7 +18,7 @@ constexpr std::uint32_t kFarAhead = 1U << 30;
 
 // Far more than the time slices of a busy GPU add up to.
 constexpr std::chrono::seconds kBarrierDeadline{2};
-constexpr std::chrono::seconds kReleaseDeadline{20};
+constexpr std::chrono::seconds kReleaseDeadline{10};
 constexpr int kTrialBarriers = 7;
 // Waiting on the CPU makes calls block, so it must be the faster way by a wide margin.
 constexpr int kWorstSlowdown = 3;
@@ -57,7 +57,7 @@ void Signals::register_with_gpu(const Device& device) {
   batch_ = {operation_on(word(self_, kProbe), CU_STREAM_MEM_OP_WRITE_VALUE_32, 1),
             operation_on(word(self_, kProbe), CU_STREAM_MEM_OP_WAIT_VALUE_32, 0)};
   result = submit();
-  queue_.wait_until([this] { return queue_.is_idle(); });
+  wait_for_release();
   waits_on_cpu_ = result != CUDA_SUCCESS || word(self_, kProbe) != 1;
   if (!waits_on_cpu_) return;
   setback_ =
@@ -101,11 +101,17 @@ std::optional<Clock::duration> Signals::time_barrier(Peers peers, std::byte* roo
   bool were_sent = true;
   for (const int peer : peers)
     were_sent &= counter(self_, peer).exchange(sent_[peer]) == sent_[peer];
-  queue_.wait_until([&] { return queue_.is_idle() || Clock::now() - start >= kReleaseDeadline; });
-  if (!queue_.is_idle())
-    throw std::runtime_error(
-        "a stream does not see the signals of other workers; try --gpu-path ipc-cpu");
+  wait_for_release();
   return were_sent ? std::optional(taken) : std::nullopt;
+}
+
+// For a queue whose waits have all been met. No way is left to free one that does not see that, and
+// the user's own work could come to stand behind it.
+void Signals::wait_for_release() const {
+  const Clock::time_point end = Clock::now() + kReleaseDeadline;
+  queue_.wait_until([&] { return queue_.is_idle() || Clock::now() >= end; });
+  if (queue_.is_idle()) return;
+  throw std::runtime_error("a stream does not see writes to host memory; use --gpu-path ipc-cpu");
 }
 
 void Signals::wait_on_cpu(const std::string& setback) {

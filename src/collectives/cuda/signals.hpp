@@ -57,6 +57,7 @@ class Signals {
   CUstreamBatchMemOpParams operation_on(const std::atomic<std::uint32_t>& target,
                                         CUstreamBatchMemOpType type, std::uint32_t value) const;
   CUresult submit();
+  void wait_for_release() const;
   std::optional<Clock::duration> time_barrier(Peers peers, std::byte* room);
 
   Queue& queue_;

@@ -103,6 +103,13 @@ void Engine::run_transfer(const std::shared_ptr<Task>& task) {
   wait(*task);
 }
 
+void Engine::wait_in_transfer(const Task& task) {
+  context_.job->record_waiting(kTransfer);
+  const std::shared_ptr<Job> until_return(context_.job.get(),
+                                          [](Job* job) { job->record_waiting({}); });
+  wait(task);
+}
+
 bool Engine::wait(const Task& task, Clock::time_point deadline) {
   if (task.succeeded) return true;
   check_process();
@@ -257,7 +264,8 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
   std::optional<std::string> cause;
   std::exception_ptr interruption;
   // A transfer that moves in the background holds nobody up.
-  if (collective != nullptr || on_callers_thread) {
+  const bool is_waiting = collective != nullptr || on_callers_thread;
+  if (is_waiting) {
     context_.job->record_waiting(collective != nullptr ? name_of(collective->signature().kind)
                                                        : kTransfer);
   }
@@ -275,7 +283,7 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
     cause = context_.page.has_failure() ? context_.page.failure()
                                         : as_mine(fmt::format("failed: {}", error.what()));
   }
-  context_.job->record_waiting({});
+  if (is_waiting) context_.job->record_waiting({});
   context_.waiter.set_attendance(nullptr);
   lock.lock();
   driver_ = {};

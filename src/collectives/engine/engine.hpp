@@ -41,6 +41,8 @@ class Engine {
   void run(Collective& collective);
   void start(const std::shared_ptr<Task>& task);
   void run_transfer(const std::shared_ptr<Task>& task);
+  // As `wait`, and the agent sees that this worker is in a send or a receive.
+  void wait_in_transfer(const Task& task);
   bool wait(const Task& task, Clock::time_point deadline = Clock::time_point::max());
   // For a caller that waits for the GPU while the Engine watches the peers.
   // Like `wait`, it throws only once the Engine has let go of all that it was lent.

@@ -1,8 +1,10 @@
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <thread>
 #include <variant>
 
@@ -26,9 +28,30 @@ using Visit = cuda::Device::Visit;
 
 // A caller that is this far ahead of the GPU waits for it.
 constexpr std::size_t kMostUnfinished = 512;
+// How long closing a failed worker waits for its stream.
+constexpr std::chrono::seconds kTimeToDrain{5};
 
 // Whether a worker of this process ended with a failure that no call was left to throw.
 std::atomic<bool> has_unreported_failure = false;
+
+bool drains_in_time(CUstream stream) {
+  const Clock::time_point end = Clock::now() + kTimeToDrain;
+  while (driver().StreamQuery(stream) == CUDA_ERROR_NOT_READY) {
+    if (Clock::now() >= end) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
+}
+
+// Calls with the same key need the same connections of NCCL's, which picks its algorithm by size.
+std::uint64_t connection_key(const Signature& signature, std::size_t largest_count) {
+  std::uint64_t key = std::bit_width(signature.count + largest_count);
+  for (const int field : {static_cast<int>(signature.kind), static_cast<int>(signature.form),
+                          static_cast<int>(signature.type), static_cast<int>(signature.op)}) {
+    key = mix(key, field);
+  }
+  return key;
+}
 
 class CudaBackend final : public Backend, public std::enable_shared_from_this<CudaBackend> {
  public:
@@ -55,8 +78,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
       engine_.start(task);
       unfinished_.emplace_back(task, ended);
       if (holds_stream) last_without_handle_ = task;
-      const Member& member = add(*operation, call, ended.get(), holds_stream);
-      report_end(*operation, ended, member.path.communicator);
+      add(*operation, call, ended, holds_stream);
     });
     return task;
   }
@@ -91,13 +113,14 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     // The wait that called this interrupt check still uses the GPU. The next `close` leaves it.
     if (adder_ == std::this_thread::get_id()) return;
     const std::scoped_lock lock(adding_, messaging_);
-    if (!device_) return;
+    if (!device_ || left_behind_) return;
     const Visit visit(*device_);
     watcher_.join();
     messenger_.reset();
-    if (equipment_) {
-      driver().StreamSynchronize(equipment_->queue.stream());
-      gate_.remove_queue(equipment_->queue.stream());
+    if (equipment_ && !drains_in_time(equipment_->queue.stream())) {
+      // Freeing would wait for that stream, which the rescue may yet release.
+      left_behind_ = shared_from_this();
+      return;
     }
     rescue_.finish();
     unfinished_.clear();
@@ -118,6 +141,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     Path path;
     // Empty where data goes through host memory.
     std::optional<Dispatch> dispatch;
+    std::set<std::uint64_t> connection_keys;
   };
 
   const cuda::Device& device_for(const Call& call) {
@@ -151,15 +175,19 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     return reused;
   }
 
-  const Member& add(Operation& operation, const Call& call, CUevent ended, bool holds_stream) {
+  void add(Operation& operation, const Call& call, const cuda::Owned<CUevent>& ended,
+           bool holds_stream) {
     Member& member = member_of(operation);
     std::size_t largest_count = 0;
-    if (!member.dispatch) {
-      wait_([&] { return operation.have_all_arrived(); });
-    } else if (is_uneven_all_to_all(operation.signature())) {
+    if (member.dispatch && is_uneven_all_to_all(operation.signature())) {
       operation.take_step(
           [&](Executor& group) { largest_count = group.agree_on_uneven_counts(call); });
     }
+    // A thread that waits for a peer inside NCCL hears no interrupt, and makes an abort unsafe.
+    const bool may_connect =
+        member.path.communicator != nullptr &&
+        member.connection_keys.insert(connection_key(operation.signature(), largest_count)).second;
+    if (may_connect || !member.dispatch) wait_([&] { return operation.have_all_arrived(); });
     let_sends_pass(operation);
 
     const Gate::Turn turn = gate_.enter_with_collective(wait_);
@@ -173,10 +201,10 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
       run_in_host_memory(operation, call, equipment_->queue);
     }
     if (equipment_->arena) equipment_->arena->end_operation();
-    check(driver().EventRecord(ended, own), "record a CUDA event");
+    check(driver().EventRecord(ended.get(), own), "record a CUDA event");
     if (holds_stream)
-      check(driver().StreamWaitEvent(callers, ended, 0), "hold the buffers' stream");
-    return member;
+      check(driver().StreamWaitEvent(callers, ended.get(), 0), "hold the buffers' stream");
+    report_end(operation, ended, member.path.communicator, turn);
   }
 
   Member& member_of(Operation& operation) {
@@ -187,14 +215,14 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     const Gate::Turn turn = gate_.enter_with_collective(wait_);
     if (!equipment_) {
       started_ = device_->make_event();
-      gate_.add_queue(equipment_.emplace(*device_, context_.tuning, wait_).queue.stream());
+      equipment_.emplace(*device_, context_.tuning, wait_);
     }
     Path path = open_path(context_, operation, *equipment_, rescue_);
     return members_.try_emplace(number, std::move(path), *equipment_, operation.group())
         .first->second;
   }
 
-  // The Gate's second rule. A collective that all have reached waits for no send.
+  // A peer may join this collective only after it has received. Once all have joined, none does.
   void let_sends_pass(const Operation& operation) {
     if (gate_.sends().empty()) return;
     const Clock::time_point end = Clock::now() + context_.tuning.gpu_message_patience;
@@ -205,18 +233,19 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     for (const auto& send : gate_.sends()) send->evacuate(wait_);
   }
 
-  void report_end(const Operation& operation, const cuda::Owned<CUevent>& event, nccl::Comm* nccl) {
-    watcher_.post(
-        {}, [this, signature = operation.signature(), ended = operation.ended(), event, nccl] {
-          failing_the_worker_quietly(engine_, signature, [&] {
-            const Visit visit(*device_);
-            wait_([&] {
-              return (nccl == nullptr || nccl->is_healthy()) &&
-                     cuda::is_ready(driver().EventQuery(event.get()));
-            });
-            *ended = true;
-          });
+  void report_end(const Operation& operation, const cuda::Owned<CUevent>& event, nccl::Comm* nccl,
+                  const Gate::Turn& turn) {
+    watcher_.post({}, [this, signature = operation.signature(), ended = operation.ended(), event,
+                       nccl, turn] {
+      failing_the_worker_quietly(engine_, signature, [&] {
+        const Visit visit(*device_);
+        wait_([&] {
+          return (nccl == nullptr || nccl->is_healthy()) &&
+                 cuda::is_ready(driver().EventQuery(event.get()));
         });
+        *ended = true;
+      });
+    });
   }
 
   struct Watched {
@@ -246,6 +275,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   // In order. Those at the front may have finished, and then give their events to the next.
   std::deque<std::pair<std::shared_ptr<Task>, cuda::Owned<CUevent>>> unfinished_;
   std::shared_ptr<Task> last_without_handle_;
+  // Keeps all this until the process ends.
+  std::shared_ptr<CudaBackend> left_behind_;
   // The one thread that asks the GPU whether collectives have ended.
   Lanes<std::monostate> watcher_;
 };

@@ -1,6 +1,5 @@
 #include "collectives/gpu/gate.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace platoon::collectives::gpu {
@@ -11,40 +10,31 @@ Gate& Gate::of_this_process() {
   return only;
 }
 
-void Gate::add_queue(CUstream stream) {
-  const std::lock_guard lock(mutex_);
-  queues_.push_back(stream);
-}
-
-void Gate::remove_queue(CUstream stream) {
-  const std::lock_guard lock(mutex_);
-  std::erase(queues_, stream);
-}
-
-bool Gate::has_collectives() {
-  const std::lock_guard lock(mutex_);
-  return adding_ > 0 || std::ranges::any_of(queues_, [](CUstream stream) {
-           return !cuda::is_ready(cuda::driver().StreamQuery(stream));
-         });
-}
-
 Gate::Turn Gate::enter_with_collective(const Wait& wait) {
   wait([this] {
     const std::lock_guard lock(mutex_);
-    if (!has_message_) ++adding_;
+    if (!has_message_) ++collectives_;
     return !has_message_;
   });
   return {this, [](Gate* gate) {
             const std::lock_guard lock(gate->mutex_);
-            --gate->adding_;
+            --gate->collectives_;
           }};
 }
 
+bool Gate::has_collectives() {
+  const std::lock_guard lock(mutex_);
+  return collectives_ > 0;
+}
+
 Gate::Turn Gate::enter_with_message(const Wait& wait) {
-  wait([this] {
+  bool has_entered = false;
+  wait([&] {
     const std::lock_guard lock(mutex_);
-    return !std::exchange(has_message_, true);
+    if (collectives_ > 0) return true;
+    return has_entered = !std::exchange(has_message_, true);
   });
+  if (!has_entered) return nullptr;
   return {this, [](Gate* gate) {
             const std::lock_guard lock(gate->mutex_);
             gate->has_message_ = false;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -9,15 +8,15 @@
 
 namespace platoon::collectives::gpu {
 
-// Keeps this process's collectives and messages, of all groups, from blocking each other on the
-// GPU. Streams may share a hardware queue, in which nothing passes work that waits for a peer.
-// Collectives come in a common order and messages do not, so:
+// Keeps this process's messages from blocking each other, or its collectives, on the GPU. Streams
+// may share a hardware queue, in which nothing passes work that waits for a peer, and messages come
+// in no order that the ranks share. So:
 //
-// - A message goes to NCCL only while both ends hold their gates and have no collective on the GPU.
+// - A message goes to NCCL only while both ends have its turn, which no collective has meanwhile.
 // - A collective that may have to wait for a peer is added only once no send needs the GPU, since
 //   that peer may be waiting for the send.
 //
-// Any thread may call, during a Visit.
+// Any thread may call. Nothing here makes a CUDA call.
 class Gate {
  public:
   using Wait = cuda::Queue::Wait;
@@ -27,22 +26,18 @@ class Gate {
   // A send whose data is still on the GPU.
   class Send {
    public:
-    // Copies the data to host memory, unless it has left already.
+    virtual ~Send() = default;
+    // Copies the data to host memory, unless it has left already. It needs a Visit.
     virtual void evacuate(const Wait& wait) = 0;
-
-   protected:
-    ~Send() = default;
   };
 
   static Gate& of_this_process();
 
-  void add_queue(CUstream stream);
-  void remove_queue(CUstream stream);
-  bool has_collectives();
-
-  // Any number of threads may be adding collectives, or one may be moving a message. A message's
-  // turn starts even if earlier collectives are unfinished.
+  // Any number of collectives have turns at once, each until the GPU has finished it.
   Turn enter_with_collective(const Wait& wait);
+  bool has_collectives();
+  // Waits for other messages. Gives null if a collective has a turn, since that one may be waiting
+  // for a peer who has given this message its turn.
   Turn enter_with_message(const Wait& wait);
 
   void add_send(std::shared_ptr<Send> send);
@@ -51,8 +46,7 @@ class Gate {
 
  private:
   std::mutex mutex_;
-  std::vector<CUstream> queues_;
-  int adding_ = 0;
+  int collectives_ = 0;
   bool has_message_ = false;
   std::vector<std::shared_ptr<Send>> sends_;
 };

@@ -55,10 +55,8 @@ class CudaLocalWork final : public LocalWork {
     for (const std::byte* array : update.arrays) {
       if (array != nullptr) device_.check_buffer({array, update.count, update.type, stream});
     }
-    if (kernel_ == nullptr) {
-      module_ = load_kernels(device_);
-      check(driver().ModuleGetFunction(&kernel_, module_.get(), UpdateArguments::kKernel),
-            "load a kernel");
+    if (!kernels_) {
+      kernels_ = load_kernels(device_);
       most_blocks_ =
           kBlocksPerProcessor * device_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     }
@@ -66,7 +64,7 @@ class CudaLocalWork final : public LocalWork {
     void* parameters = &arguments;
     const auto blocks =
         std::min<std::size_t>(divide_up(update.count, kThreadsPerBlock), most_blocks_);
-    check(driver().LaunchKernel(kernel_, blocks, 1, 1, kThreadsPerBlock, 1, 1, 0, stream,
+    check(driver().LaunchKernel(kernels_->update, blocks, 1, 1, kThreadsPerBlock, 1, 1, 0, stream,
                                 &parameters, nullptr),
           "launch a kernel");
   }
@@ -74,8 +72,7 @@ class CudaLocalWork final : public LocalWork {
  private:
   Engine& engine_;
   const Device device_;
-  Owned<CUmodule> module_;
-  CUfunction kernel_ = nullptr;
+  std::shared_ptr<const Kernels> kernels_;
   int most_blocks_ = 0;
 };
 

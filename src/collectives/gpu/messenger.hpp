@@ -8,14 +8,14 @@
 
 #include "collectives/common/lanes.hpp"
 #include "collectives/engine/engine.hpp"
+#include "collectives/gpu/nccl_pair.hpp"
 #include "collectives/gpu/place.hpp"
-#include "collectives/gpu/rescue.hpp"
 
 namespace platoon::collectives::gpu {
 
 // Sends and receives of GPU data. An envelope in host memory finds the other end, as any message
-// does. The two ends then move the data: by NCCL, or through host memory where NCCL cannot connect
-// them or the Gate stays shut.
+// does. The two ends then move the data by NCCL or, if it is small or NCCL cannot take it now,
+// through host memory.
 class Messenger {
  public:
   // It keeps count of its transfers in `unfinished`, and its destructor waits for them. One thread
@@ -28,23 +28,25 @@ class Messenger {
 
  private:
   class Transfer;
+  // Group, peer, whether it sends, and tag.
+  using Key = std::tuple<std::uint32_t, int, bool, std::uint64_t>;
 
   Engine& engine_;
   const cuda::Queue::Wait wait_ = [this](const auto& is_ready) { engine_.poll(is_ready); };
   const cuda::Device device_;
   Rescue& rescue_;
   const Place place_;
-  // 0 if NCCL cannot be loaded.
-  const int nccl_version_;
   // Nothing on it waits for a peer that is not ready.
   const cuda::Owned<CUstream> stream_;
   std::uint32_t sends_ = 0;
   std::atomic<int>& unfinished_;
   std::atomic<bool> has_told_of_detour_ = false;
-  // A communicator for each peer, by global rank. They belong to whoever has a message's turn.
-  std::map<int, nccl::Comm*> pairs_;
-  // By group, peer, whether it sends, and tag. Its jobs use all of the above.
-  Lanes<std::tuple<std::uint32_t, int, bool, std::uint64_t>> lanes_;
+  // By global rank. They belong to whoever has a message's turn at the Gate.
+  std::map<int, NcclPair> pairs_;
+  // Copies of received data to the GPU, apart so that no sender waits for one.
+  Lanes<Key> deliveries_;
+  // Its jobs use all of the above.
+  Lanes<Key> transfers_;
 };
 
 }  // namespace platoon::collectives::gpu

@@ -22,6 +22,8 @@ namespace {
 using cuda::BlockAlgorithms;
 using Room = Equipment::Room;
 
+constexpr int kTrialsOfWaits = 3;
+
 // Every decision rests on what all members have been told, so they all take the same.
 class PathFinder {
  public:
@@ -149,8 +151,12 @@ class PathFinder {
     cuda::Signals* signals =
         team != nullptr && equipment_.arena ? &equipment_.arena->signals() : nullptr;
     std::byte* room = equipment_.room(Room::two_level).data();
-    const std::string fault =
-        share_fault(signals != nullptr ? signals->try_stream_waits(team->peers, room) : "");
+    std::string fault;
+    // A busy moment of the host must not decide this for the whole job.
+    for (int trial = 0; trial < kTrialsOfWaits; ++trial) {
+      fault = share_fault(signals != nullptr ? signals->try_stream_waits(team->peers, room) : "");
+      if (fault.empty()) break;
+    }
     if (signals != nullptr && !fault.empty()) signals->wait_on_cpu(fault);
   }
 

@@ -49,9 +49,12 @@ void Rescue::start() {
 }
 
 // A healthy worker's communicators are aborted too: unlike ncclCommDestroy, that waits for no peer.
+// They go one at a time, since older versions of NCCL handle that better.
 void Rescue::finish() {
   std::unique_lock lock(mutex_);
-  has_started_ = true;
+  if (!std::exchange(has_started_, true)) {
+    for (nccl::Comm& communicator : communicators_) communicator.abort();
+  }
   started_.notify_all();
   const std::vector<std::jthread> ending = std::exchange(threads_, {});
   lock.unlock();

@@ -28,7 +28,7 @@ class Rescue {
   nccl::Comm& make_communicator(const cuda::Device& device, const cuda::Queue::Wait& wait);
   void start();
 
-  // Once the streams are idle. Frees the communicators, and lets go of the signals.
+  // Once the streams are idle, during a Visit. Frees the communicators, and lets go of the signals.
   void finish();
 
  private:

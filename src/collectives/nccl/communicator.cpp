@@ -15,8 +15,8 @@ namespace platoon::collectives::nccl {
 namespace {
 
 constexpr std::chrono::seconds kGraceAfterError{3};
-// How long an abort waits for a thread to leave NCCL. One that stays longer is waiting for a peer,
-// and only the abort gets it out.
+// How long an abort waits for a thread to leave NCCL. One that stays longer is waiting for a dead
+// peer. NCCL makes no promise for an abort then, but nothing else gets that thread out.
 constexpr std::chrono::seconds kTimeToLeave{1};
 
 Handle initialise(const cuda::Device& device, const UniqueId& id, int rank, int size) {
@@ -41,14 +41,19 @@ UniqueId Comm::make_unique_id() {
 }
 
 // Nothing ends an initialisation whose peer has died, so it gets a thread that can be left behind.
-void Comm::connect(const cuda::Device& device, const UniqueId& id, int rank, int size) {
+void Comm::connect(const cuda::Device& device, const UniqueId& id, int rank, int size,
+                   const std::function<bool()>& gives_up) {
   std::packaged_task<Handle()> task([=] { return initialise(device, id, rank, size); });
   std::future<Handle> handle = task.get_future();
   {
     const BlockedSignals for_the_thread;
     std::thread(std::move(task)).detach();
   }
-  wait_([&] { return handle.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
+  const auto has_ended = [&] {
+    return handle.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  };
+  wait_([&] { return has_ended() || (gives_up && gives_up()); });
+  if (!has_ended()) return;
   handle_ = handle.get();
   if (is_aborted_) abort();
 }

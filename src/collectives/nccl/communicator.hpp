@@ -20,10 +20,12 @@ class Comm {
 
   // Starts a listener in this process, so a member has to make it.
   static UniqueId make_unique_id();
-  void connect(const cuda::Device& device, const UniqueId& id, int rank, int size);
+  // It stays unconnected if `gives_up` says so first.
+  void connect(const cuda::Device& device, const UniqueId& id, int rank, int size,
+               const std::function<bool()>& gives_up = {});
 
   // Makes the calls as one group, during a Visit, and returns once their work is on its stream.
-  // The first call of a kind waits for the peers to make theirs.
+  // A call of a new kind or size may wait for the peers to make theirs.
   void submit(const std::function<void(Handle)>& calls);
   // For the result of one of those calls.
   static void check(Result result);

@@ -285,7 +285,9 @@ Work write_value(CUdeviceptr address, std::uint32_t value) {
 
 Work wait_for_value(CUdeviceptr address, std::uint32_t value) {
   using Timer = std::chrono::steady_clock;
-  const std::chrono::milliseconds slice(has_quirk("slow-waits") ? 50 : 0);
+  const std::chrono::milliseconds slice(has_quirk("blind-waits")  ? 1'000'000
+                                        : has_quirk("slow-waits") ? 50
+                                                                  : 0);
   return [=, asleep_until = Timer::time_point()](Actor& actor) mutable {
     const Word word = word_at(address);
     if (Timer::now() < asleep_until) return false;

@@ -109,9 +109,9 @@ ncclResult_t try_to_connect(ncclComm& comm) {
 
 // NCCL learns of a peer's end from its sockets, and these close before the process can be reaped.
 bool has_lost_a_peer(const ncclComm& comm) {
-  return comm.member->unfinished > 0 && std::ranges::any_of(comm.peers, [](const std::string& pid) {
-           return ::access(("/proc/" + pid + "/fd/0").c_str(), F_OK) != 0;
-         });
+  return std::ranges::any_of(comm.peers, [](const std::string& pid) {
+    return ::access(("/proc/" + pid + "/fd/0").c_str(), F_OK) != 0;
+  });
 }
 
 // NCCL connects two ranks when they first need it, on the CPU, and each waits for the other.
@@ -143,7 +143,7 @@ ncclResult_t poll(ncclComm& comm) {
   std::erase_if(comm.unanswered, [](const std::string& path) { return peek(path).has_value(); });
   // Only an abort ends the wait for a connection.
   if (!comm.unanswered.empty()) return ncclInProgress;
-  if (has_lost_a_peer(comm)) comm.state = ncclRemoteError;
+  if (comm.member->unfinished > 0 && has_lost_a_peer(comm)) comm.state = ncclRemoteError;
   if (comm.state != ncclInProgress) return comm.state;
   if (!comm.connected) return comm.state = try_to_connect(comm);
   if (is_full(comm.stream) || comm.polls_left-- > 0) return ncclInProgress;
@@ -209,6 +209,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
   const std::string mode = variable("NCCL_COMM_BLOCKING", config->blocking != 0 ? "1" : "0");
   *comm = new ncclComm{std::make_shared<NcclMember>(NcclMember{id.internal, rank, size}),
                        current_gpu(), mode == "1"};
+  if (has_quirk("no-nccl-network")) return ncclSystemError;
   const Inside inside(*comm);
   const std::string introduction = introduction_of(*(*comm)->member, rank);
   require(!peek(introduction), "a unique id or a rank that is used twice");
@@ -224,11 +225,11 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
 }
 
 // It waits for its kernels, which may be behind other work. The object stays, to catch later uses.
-// Another thread may be inside only if that one is blocked.
+// NCCL allows no other thread inside. One that is blocked for a dead peer is let pass.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const std::lock_guard lock(big_lock());
   require(current_gpu() == comm->gpu, "an NCCL call while another GPU is current");
-  require(comm->threads_inside == 0 || (comm->blocking && comm->state == ncclInProgress),
+  require(comm->threads_inside == 0 || (comm->state == ncclInProgress && has_lost_a_peer(*comm)),
           "an abort while another thread is at work in the communicator");
   require(!std::exchange(comm->member->aborted, true), "an NCCL communicator aborted twice");
   block_until([&] { return comm->member->unfinished == (comm->held ? 1 : 0); });

@@ -23,6 +23,8 @@
 //     mig              the GPUs are MIG instances of one card
 //     old-driver       the driver is older than the kernels
 //     old-nccl         NCCL is 2.18, with the faults of that version
+//     no-nccl-network  NCCL cannot make a communicator
+//     blind-waits      a stream that has to wait for a value never sees it
 //     capturing        streams are being captured into a graph
 
 namespace simulator {
