@@ -30,7 +30,7 @@ if(NOT PLATOON_NCCL_INCLUDE_DIR)
 endif()
 add_subdirectory(simulator)
 
-# test_waits.py writes a changed copy of a source file here, which then hides the original's object.
+# test_mutants.py writes a changed copy of a source file here, which then hides the original's object.
 file(TOUCH ${CMAKE_CURRENT_BINARY_DIR}/mutant.cpp)
 add_executable(gpu_mutant EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/mutant.cpp)
 target_link_libraries(gpu_mutant PRIVATE gpu_scenarios)
