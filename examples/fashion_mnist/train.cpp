@@ -8,8 +8,8 @@
 
 #include <cstdio>
 #include <exception>
+#include <memory>
 #include <numeric>
-#include <optional>
 #include <sstream>
 #include <string_view>
 
@@ -35,6 +35,17 @@ float test_accuracy(platoon::Worker& worker, std::span<const float> weights, con
   return 100 * static_cast<float>(right) / static_cast<float>(test.size());
 }
 
+// Every worker gets the same bits, so their weights never drift apart.
+void average(platoon::Worker& worker, std::span<float> gradient, const GpuArray* on_gpu) {
+  if (on_gpu == nullptr) {
+    worker.all_reduce(gradient, platoon::Op::average);
+    return;
+  }
+  on_gpu->upload(gradient);
+  worker.all_reduce(platoon::on_gpu(on_gpu->data(), gradient.size()), platoon::Op::average);
+  on_gpu->download(gradient);
+}
+
 void train(const std::string& folder, int epochs, bool uses_gpu) {
   platoon::Worker worker;
   const bool speaks = worker.global_rank() == 0;
@@ -50,8 +61,8 @@ void train(const std::string& folder, int epochs, bool uses_gpu) {
 
   // Any array would do. The workers of a host reduce one from `allocate` without copying it.
   const platoon::SharedArray<float> gradient = worker.allocate<float>(kParameters);
-  std::optional<GpuArray> gpu_gradient;
-  if (uses_gpu) gpu_gradient.emplace(worker.device_index(), kParameters);
+  const auto gpu_gradient =
+      uses_gpu ? std::make_unique<GpuArray>(worker.device_index(), kParameters) : nullptr;
   std::vector<float> velocity(kParameters);
   // Averaging over the workers turns this into 1 / kBatch, even if their shares are unequal.
   const float scale = static_cast<float>(worker.global_size()) / kBatch;
@@ -71,14 +82,7 @@ void train(const std::string& folder, int epochs, bool uses_gpu) {
                 backward(weights, training.image(sample), training.label(sample), scale, gradient);
       }
 
-      // Every worker gets the same bits, so their weights never drift apart.
-      if (gpu_gradient) {
-        gpu_gradient->upload(gradient);
-        worker.all_reduce(platoon::on_gpu(gpu_gradient->data(), kParameters), platoon::Op::average);
-        gpu_gradient->download(gradient);
-      } else {
-        worker.all_reduce(gradient, platoon::Op::average);
-      }
+      average(worker, gradient, gpu_gradient.get());
       const float rate =
           kLearningRate * static_cast<float>(steps - step) / static_cast<float>(steps);
       for (std::size_t i = 0; i < kParameters; ++i) {
