@@ -47,7 +47,9 @@ _OPS = (
 
 
 def _op(options: Any) -> _native.Op:
-    wanted = getattr(options, "reduceOp", dist.ReduceOp.SUM if options is None else options)
+    if options is None:
+        return _native.Op.sum
+    wanted = getattr(options, "reduceOp", options)
     for theirs, ours in _OPS:
         if wanted == theirs:
             return ours
@@ -136,6 +138,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         """With `start_waits`, the operation has ended by the time that `start` returns."""
         # In older releases of PyTorch, options do not say whether the caller is about to wait.
         in_background = getattr(options, "asyncOp", True)
+        if self._coalesced is None and not _is_profiling():  # the usual case, kept short
+            return self._begin(inputs, outputs, start, start_waits, in_background)
         return self._issue(
             name, inputs or outputs, self._begin, inputs, outputs, start, start_waits, in_background
         )

@@ -1,6 +1,6 @@
 """Runs the cases of PyTorch's own distributed_test.py on three ranks, with Gloo and with Platoon.
 
-    suite.py LAUNCHER [--backend gloo|platoon] [PATTERN...]
+    suite.py LAUNCHER [PATTERN...] [--backend gloo|platoon]
 
 A case that Gloo passes is run on Platoon, and it is a failure here if Platoon does not pass it too.
 Importing PyTorch takes far longer than a case does, so each rank is forked from this process. It
@@ -194,6 +194,7 @@ def main():
         and any(fnmatch.fnmatch(name, pattern) for pattern in options.patterns)
         and not getattr(getattr(Cases, name), "__unittest_skip__", False)
     ]
+    cases.sort(key=lambda name: not re.search("uneven|compile|parity", name))  # the slowest first
     counts, failures = collections.Counter(), []
     with concurrent.futures.ProcessPoolExecutor(CASES_AT_ONCE, FORK) as pool:
         runs = [pool.submit(compare, options.launcher, backends, case) for case in cases]
