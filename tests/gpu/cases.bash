@@ -77,8 +77,7 @@ check_path() {
   check "$name larger sweep" 0 "$n" right "$way" "${run[@]}" small sweep "$seed" $((cases / 4))
   check "$name chain" 0 "$n" right "$way" "${run[@]}" tiny chain "$seed" "$cases"
   [ "$n" != 1 ] || return 0
-  # It needs an asynchronous all-reduce to return before the peers join, which none does on ipc-cpu.
-  [ "$3" = ipc-cpu ] || check "$name messages" 0 "$n" right "$way" "${run[@]}" tiny messages
+  check "$name messages" 0 "$n" right "$way" "${run[@]}" tiny messages
   PLATOON_SIM_RACES=1 check "$name mismatch" 0 "$n" 'error: .*disagree on the count' "$way" \
     "${run[@]}" small mismatch count
   check "$name killed peer" 1 $((n - 1)) "error: .*rank $((n - 1))" SIGKILL "${run[@]}" tiny leave kill

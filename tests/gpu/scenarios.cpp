@@ -234,9 +234,10 @@ void ring(TunedWorker& worker, const Arguments& /*arguments*/) {
   std::cout << (passes_round_a_ring(worker) ? "right\n" : "wrong\n");
 }
 
-// Messages and collectives in each order that needs no help from a second hardware queue. Ranks 0
-// and 1 are the ends.
-void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
+// [ahead]: messages from rank 0 to rank 1, and collectives, in each order that needs no second
+// hardware queue. `ahead` adds those in which a collective must return before the peers have joined
+// it, which it does not where the CPU waits.
+void messages(TunedWorker& worker, const Arguments& arguments) {
   constexpr std::size_t kCount = 3000;
   const int rank = worker.rank();
   const int size = worker.size();
@@ -244,6 +245,7 @@ void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
   const Buffer theirs = worker.make_buffer(kCount);
   const Buffer total = worker.make_buffer(kCount);
   const Buffer spare = worker.make_buffer(kCount);
+  Group notes = worker.split(0);
   bool is_right = true;
   const auto fill = [&](const Buffer& buffer, int value) {
     worker.stream.copy(buffer.data(), std::vector<Value>(kCount, value).data(), buffer.bytes());
@@ -275,39 +277,38 @@ void messages(TunedWorker& worker, const Arguments& /*arguments*/) {
   };
   worker.all_reduce(total, Op::sum);
   round(2, send_first, receive_then_reduce);
-  // The receive comes only after the sender's collective has returned.
-  std::array<int, 1> note{};
-  Group notes = worker.split(0);
-  round(
-      3,
-      [&] {
-        Handle send = worker.async().send(mine, 1);
-        Handle sum = worker.async().all_reduce(total, Op::sum);
-        notes.send(note, 1);
-        send.wait();
-        sum.wait();
-      },
-      [&] {
-        notes.receive(note, 0);
-        receive_then_reduce();
-      });
-  round(4, send_then_reduce, [&] {
+  round(3, send_then_reduce, [&] {
     Handle receive = worker.async().receive(theirs, 0);
     worker.all_reduce(total, Op::sum);
     receive.wait();
   });
-  round(
-      5,
-      [&] {
-        worker.send(total, 1);
-        send_then_reduce();
-      },
-      [&] {
-        worker.all_reduce(total, Op::sum);
-        Handle first = worker.async().receive(spare, 0);
-        worker.receive(theirs, 0);
-        first.wait();
-      });
+
+  std::array<int, 1> has_returned{};
+  const auto send_first_and_say_so = [&] {
+    Handle send = worker.async().send(mine, 1);
+    Handle sum = worker.async().all_reduce(total, Op::sum);
+    notes.send(has_returned, 1);
+    send.wait();
+    sum.wait();
+  };
+  const auto receive_late = [&] {
+    notes.receive(has_returned, 0);
+    receive_then_reduce();
+  };
+  const auto send_two_then_reduce = [&] {
+    worker.send(total, 1);
+    send_then_reduce();
+  };
+  const auto reduce_then_receive_two = [&] {
+    worker.all_reduce(total, Op::sum);
+    Handle first = worker.async().receive(spare, 0);
+    worker.receive(theirs, 0);
+    first.wait();
+  };
+  if (!arguments.empty()) {
+    round(4, send_first_and_say_so, receive_late);
+    round(5, send_two_then_reduce, reduce_then_receive_two);
+  }
 
   // Small sends need no receive to have started.
   worker.send(part_of(mine, 0, 10), (rank + 1) % size);

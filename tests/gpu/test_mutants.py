@@ -89,7 +89,7 @@ PRECAUTIONS = {
         "let_sends_pass(operation);",
         "",
         "one-queue",
-        "messages",
+        "messages ahead",
         HANGS,
     ),
     "arrival before connecting": (

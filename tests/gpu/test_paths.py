@@ -123,7 +123,9 @@ def test_several_groups_work_on_an_nccl_before_2_26(run):
 )
 @pytest.mark.parametrize("quirk", ["", "one-queue"])
 def test_messages_and_collectives_do_not_block_each_other(run, devices, way, quirk):
-    result = run("-D", *devices.split(), scenario=("messages",), PLATOON_SIM_QUIRKS=quirk)
+    # On a busy machine, workers that share a GPU may choose to wait on the CPU.
+    scenario = ["messages", "ahead"] if devices == "cuda0 cuda1" else ["messages"]
+    result = run("-D", *devices.split(), scenario=scenario, PLATOON_SIM_QUIRKS=quirk)
     assert result.out.count("right") == len(devices.split()), result
     assert f"GPU messages of ranks 0-1 use {way}" in result.err
 

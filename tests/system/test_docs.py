@@ -27,7 +27,7 @@ NOT_RUN = {
     "export PATH=": "test_install.py runs a job from a prefix",
     "source PREFIX/": "test_completion.py",
     "fpath+=": "test_completion.py",
-    "scripts/gpu-check": "needs a GPU; tests/gpu/test_suite.py runs its suite and its bundle",
+    "scripts/gpu-check": "needs a GPU; tests/gpu runs its suite and its bundle",
     "platoon bench -- --gpu": "needs a GPU; tests/gpu runs the collectives on simulated ones",
     "exec platoon run": "test_slurm.py, under a real Slurm",
     "salloc": "test_slurm.py, under a real Slurm",

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <stdexcept>
 
 #include <fmt/core.h>
@@ -68,19 +69,22 @@ void Signals::register_with_gpu(const Device& device) {
 std::string Signals::try_stream_waits(Peers peers, std::byte* room) {
   const bool had_streams = !waits_on_cpu();
   bool has_stalled = false;
-  const auto median_barrier = [&] {
+  const auto typical_barrier = [&] {
     std::array<Clock::duration, kTrialBarriers> times{};
     for (Clock::duration& time : times) {
       const std::optional<Clock::duration> taken = time_barrier(peers, room);
       time = taken.value_or(kBarrierDeadline);
       if (!taken) has_stalled = waits_on_cpu_ = true;
     }
+    // Members may take turns to be slow, which a median would hide. The worst time is left out.
     std::ranges::sort(times);
-    return std::chrono::duration<double, std::milli>(times[kTrialBarriers / 2]);
+    return std::accumulate(times.begin(), times.end() - 1,
+                           std::chrono::duration<double, std::milli>()) /
+           (kTrialBarriers - 1);
   };
-  const auto on_stream = median_barrier();
+  const auto on_stream = typical_barrier();
   waits_on_cpu_ = true;
-  const auto on_cpu = median_barrier();
+  const auto on_cpu = typical_barrier();
   waits_on_cpu_ = !had_streams;
   if (has_stalled) return "had a stream that other workers' signals did not reach";
   if (!had_streams || on_stream < kWorstSlowdown * on_cpu + kHarmlessDelay) return {};
