@@ -67,7 +67,7 @@ def check_functional_collectives():
         (functional.reduce_scatter_tensor(table, "sum", 0, world), 3 * mine),
         (functional.all_to_all_single(table, None, None, world), mine.repeat(3, 1)),
         (both[0], 3 * table),
-        (both[1], 3 * mine),
+        (both[1], sum(table.split(2))),
     ]
     for result, expected in reversed(results):
         assert_close(result + 0, expected)
