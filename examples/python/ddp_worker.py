@@ -54,6 +54,7 @@ for epoch in range(checkpoint.get("epoch", 0) + 1, args.epochs + 1):
         ).backward()
         optimizer.step()
 
+    dist.barrier()  # raises if a peer has failed, which on a GPU leaves wrong gradients behind
     if rank == 0:
         state = {"epoch": epoch, "model": model.state_dict(), "optimizer": optimizer.state_dict()}
         torch.save(state, args.checkpoint + ".new")

@@ -63,6 +63,7 @@ void bind_process_group(nb::module_& module) {
       .def("set_timeout", [](Self& self, Timeout timeout) {
         self.set_timeout(to_duration(timeout)); }, nb::arg("timeout").none())
       .def("abort", &Self::abort, Waits())
+      .def("check_not_failed", &Self::check_not_failed, Waits())
       .def("close", &Self::close, Waits());
   // clang-format on
 

@@ -8,30 +8,46 @@ from typing import Any
 
 import torch
 
+from . import _native
 from ._arrays import Loan
+from ._torch_compile import never_compiled
 from ._torch_work import Work
 
 
+@never_compiled
 class _StreamWork(Work):
     """As with NCCL, waiting makes the current stream wait, and the CPU only if given a timeout."""
 
-    def __init__(self, outputs: list[Any], stream: Any) -> None:
+    def __init__(self, group: _native.Team, outputs: list[Any], stream: Any) -> None:
         super().__init__(outputs)
+        self._group = group
+        self._has_succeeded = False
         self._device = stream.device
         self._ended = stream.record_event()
         # It records events of its own in the current stream, which is `stream`.
         self._future = torch.futures.Future(devices=[stream.device])
         self._future.set_result(outputs)
 
+    def is_completed(self) -> bool:
+        return bool(self._ended.query())
+
     def _has_ended(self, seconds: float | None) -> bool:
         deadline = time.monotonic() + (seconds or 0)
-        while not (has_ended := self._ended.query()) and time.monotonic() < deadline:
+        while not (has_ended := self.is_completed()) and time.monotonic() < deadline:
             time.sleep(0.0005)
-        return bool(has_ended)
+        self._check_group()
+        self._has_succeeded = has_ended
+        return has_ended
+
+    def _check_group(self) -> None:
+        if not self._has_succeeded:
+            self._group.check_not_failed()
 
     def _wait_for(self, seconds: float | None) -> None:
         self.synchronize()
-        if seconds is not None:
+        if seconds is None:
+            self._check_group()
+        else:
             super()._wait_for(seconds)
 
     def synchronize(self) -> None:
@@ -41,7 +57,8 @@ class _StreamWork(Work):
 class Streams:
     """Of one group. In a stream that groups shared, each would wait for the others' collectives."""
 
-    def __init__(self) -> None:
+    def __init__(self, group: _native.Team) -> None:
+        self._group = group
         self._of_device: dict[Any, Any] = {}
 
     def _side_stream(self, device: Any) -> Any:
@@ -68,7 +85,7 @@ class Streams:
         with torch.cuda.stream(stream):
             with Loan() as loan:
                 start(loan)
-            return _StreamWork(outputs, stream)
+            return _StreamWork(self._group, outputs, stream)
 
 
 def finish_current_stream() -> None:

@@ -116,7 +116,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     def __init__(self, store: Any, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(rank, size)
         self._team = Team(store, rank, size, timeout.total_seconds())
-        self._streams = _torch_cuda.Streams()
+        self._streams = _torch_cuda.Streams(self._team.blocking)
         self._coalesced: list[Work] | None = None
         self._name = self._description = ""
 

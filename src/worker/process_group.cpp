@@ -47,6 +47,8 @@ void ProcessGroup::set_timeout(std::chrono::nanoseconds timeout) {
 
 void ProcessGroup::abort(const std::string& deed) { Access::engine_of(*this)->abort(deed); }
 
+void ProcessGroup::check_not_failed() { Access::engine_of(*this)->check_not_failed(); }
+
 void ProcessGroup::close() { Access::engine_of(*this)->close(); }
 
 int source_of(const Handle& receive) { return Access::source_of(receive); }

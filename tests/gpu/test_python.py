@@ -100,6 +100,13 @@ def test_every_line_of_the_back_end_for_cuda_runs_and_is_right(gpu_jobs, path, p
     assert gpu_jobs.lines_not_run("_torch_cuda") == []
 
 
+def test_the_back_end_where_the_cpu_waits_for_peers(gpu_jobs, launcher):
+    launcher.env["PLATOON_GPU_PATH"] = "ipc-cpu"
+    result = gpu_jobs.run("CUDA IPC", BACK_END, "cuda")
+    assert result.code == 0, result.err
+    assert "use CUDA IPC, waiting on the CPU" in result.err
+
+
 @pytest.mark.parametrize(
     ("module", "wait", "script"),
     [

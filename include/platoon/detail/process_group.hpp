@@ -34,6 +34,8 @@ class PLATOON_API ProcessGroup : public Group {
   void set_timeout(std::chrono::nanoseconds timeout);
   // Fails the group on all its members, with "rank R on HOST " and `deed` as the cause.
   void abort(const std::string& deed);
+  // A failure releases GPU streams as success does, so the end of their work does not tell which.
+  void check_not_failed();
   void close();
 };
 

@@ -56,6 +56,12 @@ void Engine::check_usable() {
   throw_if_unusable();
 }
 
+void Engine::check_not_failed() {
+  check_process();
+  const Lock lock(mutex_);
+  if (failure_ && !closed_in_order_) throw_failure();
+}
+
 void Engine::throw_failure() {
   if (!on_lane_thread) failure_thrown_ = true;
   throw Error(failure_.value_or(""));
@@ -203,7 +209,10 @@ void Engine::close() {
   if (has_work() || gpu_->has_transfers() || (is_driven() && !thread_moves_transfers_))
     fail(lock, "an operation", cause);
   const bool healthy = !failure_;
-  if (healthy) failure_ = "this operation's Worker has been destroyed";
+  if (healthy) {
+    failure_ = "this operation's Worker has been destroyed";
+    closed_in_order_ = true;
+  }
   stopped_ = true;
   work_arrived_.notify_all();
   lock.unlock();

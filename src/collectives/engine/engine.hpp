@@ -48,6 +48,8 @@ class Engine {
   // Like `wait`, it throws only once the Engine has let go of all that it was lent.
   void poll(const std::function<bool()>& is_ready);
   void check_usable();
+  // Throws only a failure. An engine that was closed in good order has none.
+  void check_not_failed();
   // Throws in a forked child.
   void check_process() const;
   // For a task that others carry out, and that was not started here.
@@ -117,6 +119,7 @@ class Engine {
   bool failure_thrown_ = false;
   // Set once no buffer is in use any more; every unfinished task has then failed.
   bool stopped_ = false;
+  bool closed_in_order_ = false;
   std::thread thread_;
 };
 

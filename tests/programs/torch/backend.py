@@ -1,5 +1,6 @@
 """Run on three workers. Its argument is the device, by default the CPU."""
 
+import contextlib
 import copy
 import sys
 from datetime import timedelta
@@ -122,20 +123,35 @@ def check_coalescing():
     assert_close([got, total], [table + (rank - 1) % 3, 3 * table])
 
 
+def wait_for_go_ahead():
+    """From rank 0. Where the CPU waits for a GPU's peers, rank 0 is held in its call and cannot
+    send one, so this gives up. Returns the receive, which the caller must finish."""
+    receive = dist.irecv(torch.zeros(1), 0)
+    with contextlib.suppress(TimeoutError):
+        receive.wait(timedelta(seconds=600 if device == "cpu" else 3))
+    return receive
+
+
 def check_a_wait_with_a_timeout():
     """The others start only once rank 0 has waited in vain."""
-    total, go_ahead = table.clone(), torch.zeros(1)
+    total, has_timed_out, has_given_up = table.clone(), False, False
     if rank != 0:
-        dist.recv(go_ahead, 0)
+        go_ahead = wait_for_go_ahead()
+        has_given_up = not go_ahead.is_completed()
     work = dist.all_reduce(total, async_op=True)
     if rank == 0:
-        with assert_raises_regex(RuntimeError, "timeout"):
+        try:
             work.wait(timedelta(milliseconds=50))
-        assert not work.is_completed()
+        except RuntimeError as error:
+            has_timed_out = "timeout" in str(error)
         for peer in 1, 2:
-            dist.send(go_ahead, peer)
+            dist.send(torch.zeros(1), peer)
+    else:
+        go_ahead.wait()
     assert work.wait(timedelta(minutes=5)) and work.is_completed()
     assert_close(total, 3 * table)
+    dist.all_reduce(outcomes := torch.tensor([has_timed_out, has_given_up]))
+    assert outcomes.any()
 
 
 def check_the_profiler():
@@ -146,14 +162,15 @@ def check_the_profiler():
 
 
 def check_messages_futures_and_objects():
-    got = torch.empty_like(table)
-    ring = [
-        dist.P2POp(dist.isend, table + rank, (rank + 1) % 3),
-        dist.P2POp(dist.irecv, got, (rank - 1) % 3),
-    ]
-    for work in dist.batch_isend_irecv(ring):
-        work.wait()
-    assert_close(got, table + (rank - 1) % 3)
+    for message in table, table.repeat(8192, 1):  # NCCL carries only the larger
+        got = torch.empty_like(message)
+        ring = [
+            dist.P2POp(dist.isend, message + rank, (rank + 1) % 3),
+            dist.P2POp(dist.irecv, got, (rank - 1) % 3),
+        ]
+        for work in dist.batch_isend_irecv(ring):
+            work.wait()
+        assert_close(got, message + (rank - 1) % 3)
     assert_close(dist.all_reduce(table.clone(), async_op=True).get_future().wait(), [3 * table])
     with assert_raises_regex(NotImplementedError, "SUM, AVG, MAX, MIN, PRODUCT"):
         dist.all_reduce(torch.ones(1), dist._make_nccl_premul_sum(2.0))
@@ -250,6 +267,25 @@ def check_tensors_in_platoons_own_calls():
     assert (weights == 4).all() and (halves == 6).all()
 
 
+def check_that_a_failure_reaches_a_work():
+    group = dist.new_group()
+    dist.all_reduce(table.clone(), group=group)  # which connects it
+    finish(succeeded := dist.all_reduce(table.clone(), group=group, async_op=True))
+    dist.barrier()
+    if rank == 1:
+        go_ahead = wait_for_go_ahead()
+        group.abort()
+        go_ahead.wait()
+    elif rank == 0:
+        with assert_raises_regex(RuntimeError, "rank 1 .* aborted"):
+            try:
+                work = dist.all_reduce(table.clone(), group=group, async_op=True)
+            finally:
+                dist.send(torch.zeros(1), 1)
+            work.wait(timedelta(minutes=5))
+    assert succeeded.is_success()
+
+
 def check_that_a_failure_reaches_a_future():
     with assert_raises_regex(Exception, "ranks disagree"):
         dist.all_reduce(torch.ones(rank + 1), async_op=True).get_future().wait()
@@ -267,6 +303,7 @@ check_groups()
 check_ddp_against_gloo()
 check_ddp_with_uneven_inputs()
 check_tensors_in_platoons_own_calls()
+check_that_a_failure_reaches_a_work()
 check_that_a_failure_reaches_a_future()
 dist.destroy_process_group()
 print("all checked")
