@@ -77,7 +77,10 @@ check_path() {
   check "$name larger sweep" 0 "$n" right "$way" "${run[@]}" small sweep "$seed" $((cases / 4))
   check "$name chain" 0 "$n" right "$way" "${run[@]}" tiny chain "$seed" "$cases"
   [ "$n" != 1 ] || return 0
-  check "$name messages" 0 "$n" right "$way" "${run[@]}" tiny messages
+  # The messages go from rank 0 to rank 1, by NCCL unless those share a GPU.
+  local message_way=$way
+  [ "${2:0:2}" = "${2:3:2}" ] || message_way='GPU messages of .* use NCCL'
+  check "$name messages" 0 "$n" right "$message_way" "${run[@]}" tiny messages
   PLATOON_SIM_RACES=1 check "$name mismatch" 0 "$n" 'error: .*disagree on the count' "$way" \
     "${run[@]}" small mismatch count
   check "$name killed peer" 1 $((n - 1)) "error: .*rank $((n - 1))" SIGKILL "${run[@]}" tiny leave kill

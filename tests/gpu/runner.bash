@@ -85,7 +85,8 @@ attempt() {
 
 # The paths that the last job's groups announced, less the files and reasons in brackets.
 path_taken() {
-  sed -n 's/ ([^)]*)//g; s/.*GPU collectives of .* use //p; s/.*GPU messages of .* use /messages by /p' \
+  sed -n -e 's/ (because .*//; s/ ([^)]*)//g' \
+    -e 's/.*GPU collectives of .* use //p; s/.*GPU messages of .* use /messages by /p' \
     "$scratch/err" | LC_ALL=C sort -u | paste -sd '|' | sed 's/|/; /g'
 }
 
