@@ -18,28 +18,42 @@ from .util import PlatoonError
 
 Result = TypeVar("Result")
 
-# Each pending future has a thread, because its callbacks may wait for a later one.
-waiters = concurrent.futures.ThreadPoolExecutor(max_workers=256, thread_name_prefix="platoon")
 
-# Callbacks that do nothing for this many seconds may be waiting for a call that is queued.
-_LONGEST_IDLE = 1.0
+class _Pool(concurrent.futures.ThreadPoolExecutor):
+    def __init__(self, most_threads: int) -> None:
+        super().__init__(most_threads, thread_name_prefix="platoon")
+
+    def run(self, step: Callable[[], Result]) -> concurrent.futures.Future[Result]:
+        try:
+            return self.submit(step)
+        except RuntimeError as refusal:
+            raise PlatoonError(
+                "this worker is exiting, and an operation has not ended; if another thread "
+                "trains, make the main thread join it"
+            ) from refusal
+
+
+# Each pending future has a thread, because its callbacks may wait for a later one.
+waiters = _Pool(256)
+
+# Callbacks that stay idle for a whole interval may be waiting for a call that is queued. A thread
+# that waits in another group still polls, so a little CPU time counts as idle.
+_IDLE_INTERVAL = 0.5
+_MOST_CPU_WHEN_IDLE = 0.02 * _IDLE_INTERVAL
 
 
 def wait_unless_exiting(has_ended: Callable[[float], bool]) -> None:
     """Python joins a pool's threads as it exits, and they must not keep a crashed worker alive."""
     while not has_ended(0.25):
-        try:
-            # Python has no public hook that runs before it joins them, but then pools refuse work.
-            waiters.submit(int)
-        except RuntimeError:
-            raise PlatoonError("this worker is exiting, and an operation has not ended") from None
+        # Python has no public hook that runs before it joins them, but then pools refuse work.
+        waiters.run(int)
 
 
 class Queue:
     """Runs steps one after another, on a thread of its own."""
 
     def __init__(self) -> None:
-        self._thread = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="platoon")
+        self._thread = _Pool(1)
         self._last: concurrent.futures.Future[Any] | None = None
 
     def is_empty(self) -> bool:
@@ -47,7 +61,7 @@ class Queue:
         return last is None or last.done()
 
     def add(self, step: Callable[[], Result]) -> concurrent.futures.Future[Result]:
-        self._last = added = self._thread.submit(step)
+        self._last = added = self._thread.run(step)
         return added
 
     def drain(self) -> None:
@@ -75,11 +89,13 @@ class Order(threading.local):
             finally:
                 self.queue = self._outermost
 
-        running = waiters.submit(run)
+        running = waiters.run(run)
         idle_at = None  # their thread's CPU time, if the group had nothing to do for them
-        while concurrent.futures.wait([running], _LONGEST_IDLE / 2).not_done:
+        while concurrent.futures.wait([running], _IDLE_INTERVAL).not_done:
             if not clocks or not inner.is_empty() or self._is_communicating():
                 idle_at = None
-            elif idle_at == (idle_at := time.clock_gettime_ns(clocks[0])):
+                continue
+            before, idle_at = idle_at, time.clock_gettime(clocks[0])
+            if before is not None and idle_at - before < _MOST_CPU_WHEN_IDLE:
                 return
         inner.drain()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from .util import PlatoonError
 _MOST_DIMENSIONS = 16
 # The entries come from sparse tensors of the same shape. Unless told so, newer releases warn.
 _UNCHECKED = {"check_invariants": False} if torch.__version__ >= (2, 0) else {}
+# PyTorch 2.11 warns even then.
+warnings.filterwarnings("ignore", "Sparse invariant checks", module=__name__)
 
 
 def _gather_rows(team: Team, mine: Any, rows: list[int]) -> Any:

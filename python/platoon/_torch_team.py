@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+import sys
 import weakref
 from typing import Any
 
@@ -15,6 +16,9 @@ from .util import PlatoonError
 
 # A group's timeout is for its operations, and can be too short to connect in.
 _LEAST_SECONDS_TO_CONNECT = 60.0
+# How long an exit waits for unfinished collectives. Python does not tell exit handlers the exit
+# code, and a worker that calls sys.exit(1) must not stay for the group's whole timeout.
+_SECONDS_AT_EXIT = 10.0
 
 
 def _find_members(store: Any, rank: int, size: int, global_rank: int) -> tuple[str, list[int]]:
@@ -49,6 +53,9 @@ class _Link:
         if self.latest is not None:
             with contextlib.suppress(PlatoonError):
                 wait_unless_exiting(self.latest.wait)
+            if not hasattr(sys, "last_value"):  # which an uncaught exception sets
+                with contextlib.suppress(PlatoonError):
+                    self.latest.wait(_SECONDS_AT_EXIT)
         self.native.close()
 
 

@@ -6,6 +6,7 @@ import collections
 import concurrent.futures
 import contextlib
 import datetime
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -60,7 +61,7 @@ class Work(dist._Work):
         return True
 
     def _complete_later(self, complete: Callable[[], object]) -> None:
-        waiters.submit(complete)
+        waiters.run(complete)
 
     def _claim(self) -> None:
         if _MUST_KEEP:
@@ -125,9 +126,11 @@ class Work(dist._Work):
 
 
 def keep_for_ddp(work: Work) -> Work:
-    outputs = work._outputs
-    if len(outputs) == 1 and outputs[0].shape == (1,) and not outputs[0].requires_grad:
-        _of_one_number.append(work)
+    if len(outputs := work._outputs) == 1 and outputs[0].shape == (1,):
+        # DDP's number is neither of these, which would keep a larger tensor or a graph alive.
+        is_view, has_graph = outputs[0]._base is not None, outputs[0].requires_grad
+        if not is_view and not has_graph:
+            _of_one_number.append(work)
     return work
 
 
@@ -144,7 +147,7 @@ def profiled(name: str, tensors: list[Any], begin: Callable[..., Work], *args: A
     if not ends_here:
         ended = torch.futures.Future()
         torch.ops.profiler._call_end_callbacks_on_jit_fut(event, ended)
-        work._recording = waiters.submit(_watch, work, ended)
+        work._recording = waiters.run(functools.partial(_watch, work, ended))
     return work
 
 

@@ -82,3 +82,20 @@ def test_a_pending_future_does_not_keep_a_crashed_worker_alive(python_jobs):
     result = python_jobs.run(worker, hosts="localhost:2")
     assert result.code == 1
     assert "| ValueError: out of luck" in result.err
+
+
+@pytest.mark.full
+def test_an_exit_waits_for_a_collective_that_nobody_waited_for(python_jobs):
+    worker = """
+        import platoon.torch, torch
+        torch.distributed.init_process_group("platoon")
+        total = torch.ones(1)
+        if rank == 0:
+            torch.distributed.all_reduce(total, async_op=True)
+        else:
+            time.sleep(2)  # a straggler: no event marks that rank 0 is waiting as it exits
+            torch.distributed.all_reduce(total)
+            assert total == 2
+    """
+    result = python_jobs.run(worker, hosts="localhost:2")
+    assert result.code == 0, result.err

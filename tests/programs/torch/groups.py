@@ -111,6 +111,19 @@ def check_a_callback_that_waits_for_a_later_call():
     assert first.wait()[0] == 3
 
 
+def check_a_callback_that_waits_in_another_group():
+    """Rank 0's callback needs the others in `other`, and they first need rank 0 in `group`."""
+    group, other = new_group(), new_group()
+    if rank != 0:
+        dist.barrier()
+    first = started(1, group).get_future()
+    if rank == 0:
+        first = first.then(lambda _: total(5, other))
+        dist.barrier()
+    assert total(2, group) == 6
+    assert (first.wait() if rank == 0 else total(5, other)) == 15
+
+
 def train_with_power_sgd(model, group, one_at_a_time):
     def hook(state, bucket):
         buckets.add(bucket.index())
