@@ -1,44 +1,65 @@
 pkg_check_modules(ssh2 REQUIRED IMPORTED_TARGET libssh2>=1.10)
 find_package(nlohmann_json REQUIRED)
 
-# What needs no link to a host. Unit tests take only this, which shortens the sanitizers' builds.
-platoon_module(launcher_logic
-  SOURCES installation.cpp start/command.cpp start/worker_environment.cpp
-          machine/blame.cpp machine/host_pool.cpp machine/job_machine.cpp machine/job_phases.cpp
-          report/hints.cpp report/last_words.cpp report/output_tail.cpp
-          front_end/bar_rows.cpp front_end/line_splitter.cpp
-          watch/growing_file.cpp watch/observation.cpp
-          connect/slurm_grants.cpp connect/ssh_settings.cpp network/search.cpp
-          devices/accelerator_type.cpp devices/choice.cpp devices/masks.cpp devices/placement.cpp
-          frameworks/either_mpi.cpp frameworks/framework.cpp frameworks/horovod.cpp
-          frameworks/jax.cpp frameworks/mpi_world.cpp frameworks/mpich.cpp frameworks/openmpi.cpp
-          frameworks/registry.cpp frameworks/tensorflow.cpp
+# One target for each folder, so that a unit test builds only what it needs.
+platoon_module(launcher_terminal
+  SOURCES installation.cpp
+          terminal/bar_rows.cpp terminal/console.cpp terminal/footer.cpp terminal/front_end.cpp
+          terminal/input_reader.cpp terminal/job_process.cpp terminal/line_splitter.cpp
+          terminal/printer.cpp terminal/progress.cpp terminal/tty.cpp
   PUBLIC platoon_config platoon_link
+  PRIVATE fmt::fmt Threads::Threads)
+
+platoon_module(launcher_hosts
+  SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/folder_sync.cpp hosts/host_link.cpp
+          hosts/login_queue.cpp
+          hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
+          hosts/devices/placement.cpp
+          hosts/network/controller_tunnels.cpp hosts/network/search.cpp hosts/network/survey.cpp
+          hosts/transports/command_transport.cpp hosts/transports/helper_socket.cpp
+          hosts/transports/libssh2_keys.cpp hosts/transports/libssh2_session.cpp
+          hosts/transports/prompts.cpp hosts/transports/slurm_grants.cpp
+          hosts/transports/srun_transport.cpp hosts/transports/ssh_advice.cpp
+          hosts/transports/ssh_settings.cpp hosts/transports/ssh_transport.cpp
+  PUBLIC platoon_launcher_terminal
+  PRIVATE PkgConfig::ssh2 fmt::fmt Threads::Threads)
+
+platoon_module(launcher_watch
+  SOURCES watch/growing_file.cpp watch/job_index.cpp watch/job_view.cpp watch/json.cpp
+          watch/known_job.cpp watch/log_reader.cpp watch/observation.cpp watch/reception.cpp
+          watch/table.cpp watch/visit.cpp
+  PUBLIC platoon_launcher_terminal
+  PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
+
+# The parts of job/ that do no I/O.
+platoon_module(launcher_job_logic
+  SOURCES job/frameworks/either_mpi.cpp job/frameworks/framework.cpp job/frameworks/horovod.cpp
+          job/frameworks/jax.cpp job/frameworks/mpi_world.cpp job/frameworks/mpich.cpp
+          job/frameworks/openmpi.cpp job/frameworks/registry.cpp job/frameworks/tensorflow.cpp
+          job/machine/blame.cpp job/machine/host_pool.cpp job/machine/job_machine.cpp
+          job/machine/job_phases.cpp
+          job/report/hints.cpp job/report/last_words.cpp job/report/output_tail.cpp
+          job/start/command.cpp job/start/worker_environment.cpp
+  PUBLIC platoon_launcher_hosts
   PRIVATE fmt::fmt)
 
-platoon_module(launcher
+platoon_module(launcher_job
   SOURCES job/attempt.cpp job/audience.cpp job/input_relay.cpp job/job.cpp job/measurement.cpp
-          start/folder_sync.cpp start/rendezvous.cpp start/steps.cpp start/user_controller.cpp
-          report/error_file.cpp report/report.cpp report/stall_report.cpp
-          logs/job_record.cpp logs/log_folder.cpp logs/output_log.cpp logs/worker_output.cpp
-          front_end/footer.cpp front_end/front_end.cpp front_end/input_reader.cpp
-          front_end/printer.cpp front_end/terminal.cpp
-          console/console.cpp console/job_process.cpp console/progress.cpp
-          commands/common.cpp commands/doctor.cpp commands/run.cpp
-          commands/bench.cpp commands/help.cpp commands/completion/completion.cpp
-          commands/completion/names.cpp
-          connect/agent_delivery.cpp connect/command_transport.cpp connect/connector.cpp
-          connect/helper_socket.cpp connect/host_link.cpp connect/libssh2_keys.cpp
-          connect/libssh2_session.cpp
-          connect/login_queue.cpp connect/prompts.cpp connect/srun_transport.cpp
-          connect/ssh_advice.cpp connect/ssh_transport.cpp
-          doctor/checkup.cpp doctor/diagnosis.cpp doctor/presentation.cpp
-          network/controller_tunnels.cpp network/survey.cpp
-          watch/job_index.cpp watch/job_view.cpp watch/json.cpp watch/known_job.cpp
-          watch/log_reader.cpp watch/reception.cpp watch/table.cpp watch/visit.cpp
-          commands/jobs.cpp commands/logs.cpp commands/ps.cpp commands/stop.cpp
-  PUBLIC platoon_launcher_logic
-  PRIVATE platoon_controller PkgConfig::ssh2 nlohmann_json::nlohmann_json fmt::fmt Threads::Threads)
+          job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
+          job/logs/worker_output.cpp
+          job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
+          job/start/rendezvous.cpp job/start/steps.cpp job/start/user_controller.cpp
+  PUBLIC platoon_launcher_job_logic platoon_launcher_watch
+  PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
+
+platoon_module(launcher
+  SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/jobs.cpp
+          commands/logs.cpp commands/ps.cpp commands/run.cpp commands/stop.cpp
+          commands/completion/completion.cpp commands/completion/names.cpp
+          commands/doctor/checkup.cpp commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp
+          commands/doctor/presentation.cpp
+  PUBLIC platoon_launcher_job
+  PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
 file(RELATIVE_PATH agent_dir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}
      ${CMAKE_INSTALL_PREFIX}/${PLATOON_AGENT_DIR})

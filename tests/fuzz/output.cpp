@@ -1,9 +1,9 @@
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
-#include "launcher/front_end/bar_rows.hpp"
-#include "launcher/front_end/line_splitter.hpp"
-#include "launcher/report/hints.hpp"
-#include "launcher/report/last_words.hpp"
+#include "launcher/job/report/hints.hpp"
+#include "launcher/job/report/last_words.hpp"
+#include "launcher/terminal/bar_rows.hpp"
+#include "launcher/terminal/line_splitter.hpp"
 
 namespace platoon::fuzz {
 namespace {

@@ -30,8 +30,7 @@ LAYERS = {
     "agent": "processes gpus mpi services workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
     "config": ". help rc hosts schedulers planning",
-    "launcher": "devices network . machine report front_end console logs connect frameworks start "
-    "doctor watch job commands",
+    "launcher": ". terminal hosts watch job commands",
 }
 
 # The headers of each dependency, and the folders that include them.
@@ -39,7 +38,7 @@ DOORS = {
     r"boost/asio": "base",
     r"boost/program_options": "config",
     r"ini\.h": "config",
-    r"libssh2": "launcher/connect",
+    r"libssh2": "launcher/hosts/transports",
     r"pmix\w*\.h": "pmix",
     r"zmq": "controller",
     r"uc[mpst]/": "collectives/ucx",

@@ -7,8 +7,8 @@
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 #include "config/error.hpp"
-#include "launcher/front_end/protocol.hpp"
-#include "launcher/outcome.hpp"
+#include "launcher/exit_code.hpp"
+#include "launcher/terminal/protocol.hpp"
 
 namespace platoon::launcher {
 namespace {

@@ -1,6 +1,6 @@
 #include "launcher/commands/completion/completion.hpp"
 #include "launcher/commands/run.hpp"
-#include "launcher/connect/helper_socket.hpp"
+#include "launcher/hosts/transports/helper_socket.hpp"
 
 int main(int argc, char** argv) {
   using namespace platoon::launcher;

@@ -6,12 +6,12 @@
 #include "launcher/commands/bench.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"
-#include "launcher/commands/doctor.hpp"
+#include "launcher/commands/doctor/doctor.hpp"
 #include "launcher/commands/help.hpp"
 #include "launcher/commands/jobs.hpp"
 #include "launcher/commands/run.hpp"
-#include "launcher/connect/helper_socket.hpp"
-#include "launcher/outcome.hpp"
+#include "launcher/exit_code.hpp"
+#include "launcher/hosts/transports/helper_socket.hpp"
 
 namespace platoon::launcher {
 namespace {

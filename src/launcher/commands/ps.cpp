@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/jobs.hpp"
-#include "launcher/outcome.hpp"
+#include "launcher/exit_code.hpp"
 #include "launcher/watch/known_job.hpp"
 #include "launcher/watch/observation.hpp"
 #include "launcher/watch/presentation.hpp"

@@ -9,11 +9,11 @@
 #include "config/help/pages.hpp"
 #include "config/help/screens.hpp"
 #include "launcher/commands/common.hpp"
-#include "launcher/frameworks/registry.hpp"
-#include "launcher/front_end/front_end.hpp"
 #include "launcher/installation.hpp"
+#include "launcher/job/frameworks/registry.hpp"
 #include "launcher/job/job.hpp"
-#include "launcher/start/user_controller.hpp"
+#include "launcher/job/start/user_controller.hpp"
+#include "launcher/terminal/front_end.hpp"
 
 namespace platoon::launcher {
 namespace {

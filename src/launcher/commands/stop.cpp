@@ -3,7 +3,7 @@
 #include "config/messages.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/jobs.hpp"
-#include "launcher/outcome.hpp"
+#include "launcher/exit_code.hpp"
 #include "launcher/watch/known_job.hpp"
 #include "launcher/watch/presentation.hpp"
 

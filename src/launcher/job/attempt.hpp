@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "controller/server.hpp"
-#include "launcher/frameworks/mpi_world.hpp"
-#include "launcher/frameworks/registry.hpp"
-#include "launcher/logs/job_record.hpp"
-#include "launcher/logs/worker_output.hpp"
-#include "launcher/machine/blame.hpp"
-#include "launcher/machine/job_events.hpp"
-#include "launcher/network/controller_tunnels.hpp"
-#include "launcher/report/error_file.hpp"
-#include "launcher/report/report.hpp"
-#include "launcher/start/steps.hpp"
+#include "launcher/hosts/network/controller_tunnels.hpp"
+#include "launcher/job/frameworks/mpi_world.hpp"
+#include "launcher/job/frameworks/registry.hpp"
+#include "launcher/job/logs/job_record.hpp"
+#include "launcher/job/logs/worker_output.hpp"
+#include "launcher/job/machine/blame.hpp"
+#include "launcher/job/machine/job_events.hpp"
+#include "launcher/job/report/error_file.hpp"
+#include "launcher/job/report/report.hpp"
+#include "launcher/job/start/steps.hpp"
 
 namespace platoon::launcher {
 

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "config/plan.hpp"
-#include "launcher/console/console.hpp"
 #include "launcher/job/input_relay.hpp"
 #include "launcher/job/measurement.hpp"
+#include "launcher/terminal/console.hpp"
 #include "launcher/watch/job_index.hpp"
 #include "launcher/watch/reception.hpp"
 

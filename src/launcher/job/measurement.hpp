@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/event_loop.hpp"
-#include "launcher/roster.hpp"
+#include "launcher/job/roster.hpp"
 #include "launcher/watch/protocol.hpp"
 
 namespace platoon::launcher {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/fd.hpp"
-#include "launcher/front_end/bar_rows.hpp"
+#include "launcher/terminal/bar_rows.hpp"
 
 namespace platoon::launcher::watch {
 namespace {

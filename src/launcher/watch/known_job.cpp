@@ -9,7 +9,7 @@
 #include "base/environment.hpp"
 #include "config/error.hpp"
 #include "config/messages.hpp"
-#include "launcher/logs/log_folder.hpp"
+#include "launcher/watch/job_files.hpp"
 
 namespace platoon::launcher::watch {
 namespace {

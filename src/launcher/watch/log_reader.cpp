@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "base/text.hpp"
-#include "launcher/front_end/bar_rows.hpp"
-#include "launcher/logs/log_folder.hpp"
+#include "launcher/terminal/bar_rows.hpp"
+#include "launcher/watch/job_files.hpp"
 
 namespace platoon::launcher::watch {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/query.hpp"
-#include "launcher/front_end/printer.hpp"
+#include "launcher/terminal/printer.hpp"
 #include "launcher/watch/growing_file.hpp"
 #include "launcher/watch/job_view.hpp"
 

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <variant>
 
-#include "launcher/front_end/protocol.hpp"
+#include "launcher/terminal/protocol.hpp"
 #include "link/messages.hpp"
 
 // The frames between a job process and its visitors: `platoon ps`, `logs`, `attach` and `stop`.

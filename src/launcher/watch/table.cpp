@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "config/messages.hpp"
-#include "launcher/front_end/terminal.hpp"
+#include "launcher/terminal/tty.hpp"
 #include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher::watch {

@@ -1,4 +1,4 @@
-#include "launcher/devices/placement.hpp"
+#include "launcher/hosts/devices/placement.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "config/device_list.hpp"
-#include "launcher/devices/accelerator_type.hpp"
+#include "launcher/hosts/devices/accelerator_type.hpp"
 
 namespace platoon::launcher {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/front_end/bar_rows.hpp"
+#include "launcher/terminal/bar_rows.hpp"
 
 #include <random>
 

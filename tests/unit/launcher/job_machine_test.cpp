@@ -1,4 +1,4 @@
-#include "launcher/machine/job_machine.hpp"
+#include "launcher/job/machine/job_machine.hpp"
 
 #include <algorithm>
 #include <csignal>

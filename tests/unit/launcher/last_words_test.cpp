@@ -1,12 +1,12 @@
-#include "launcher/report/last_words.hpp"
+#include "launcher/job/report/last_words.hpp"
 
 #include <csignal>
 
 #include <doctest/doctest.h>
 
 #include "base/text.hpp"
-#include "launcher/report/hints.hpp"
-#include "launcher/report/output_tail.hpp"
+#include "launcher/job/report/hints.hpp"
+#include "launcher/job/report/output_tail.hpp"
 
 namespace platoon::launcher {
 namespace {

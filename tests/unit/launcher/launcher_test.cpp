@@ -3,10 +3,10 @@
 #include <doctest/doctest.h>
 
 #include "base/text.hpp"
-#include "launcher/connect/ssh_settings.hpp"
-#include "launcher/front_end/line_splitter.hpp"
-#include "launcher/start/command.hpp"
-#include "launcher/start/worker_environment.hpp"
+#include "launcher/hosts/transports/ssh_settings.hpp"
+#include "launcher/job/start/command.hpp"
+#include "launcher/job/start/worker_environment.hpp"
+#include "launcher/terminal/line_splitter.hpp"
 
 namespace platoon::launcher {
 namespace {

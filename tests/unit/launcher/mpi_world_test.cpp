@@ -1,4 +1,4 @@
-#include "launcher/frameworks/mpi_world.hpp"
+#include "launcher/job/frameworks/mpi_world.hpp"
 
 #include <doctest/doctest.h>
 

@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "base/text.hpp"
-#include "launcher/network/search.hpp"
+#include "launcher/hosts/network/search.hpp"
 
 namespace platoon::launcher {
 namespace {

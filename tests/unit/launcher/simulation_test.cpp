@@ -9,7 +9,7 @@
 
 #include <doctest/doctest.h>
 
-#include "launcher/machine/job_machine.hpp"
+#include "launcher/job/machine/job_machine.hpp"
 
 namespace platoon::launcher {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/connect/slurm_grants.hpp"
+#include "launcher/hosts/transports/slurm_grants.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,0 +1,52 @@
+#include "launcher/hosts/connector.hpp"
+
+#include <fmt/core.h>
+
+#include "launcher/installation.hpp"
+#include "launcher/terminal/console.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+std::string agent_path() { return helper_path("platoon-agent"); }
+
+}  // namespace
+
+Connector::Connector(EventLoop& event_loop, Children& own_children, Console& console,
+                     const config::Plan& job_plan)
+    : loop(event_loop),
+      children(own_children),
+      plan(job_plan),
+      progress(loop, console, plan.hosts.size()),
+      prompts(loop, console, [this] { logins.advance(); }),
+      // A server waits only so long for a login that is queued behind a question.
+      logins(loop, [this] { return prompts.is_open(); }),
+      console_(console) {}
+
+std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
+                                            Transport::OnEnd on_end) {
+  const TransportContext context{loop, children, prompts, environment};
+  if (host.step) {
+    return start_slurm_step(context, *host.step, host.is_local ? agent_path() : kRemoteCommand,
+                            std::move(socket), std::move(on_end));
+  }
+  if (host.is_local) {
+    return start_local_agent(context, agent_path(), std::move(socket), std::move(on_end));
+  }
+  if (!plan.rsh.value.empty()) {
+    return start_rsh_shell(context, plan.rsh.value, host, std::move(socket), std::move(on_end));
+  }
+  return start_ssh_shell(context, host, std::move(socket), std::move(on_end));
+}
+
+const AgentImage& Connector::agent_image() {
+  if (!agent_image_) agent_image_.emplace(agent_path());
+  return *agent_image_;
+}
+
+void Connector::warn_of_wait(const std::string& why, config::Seconds patience) {
+  if (std::exchange(has_warned_, true)) return;
+  console_.say(fmt::format("warning: {}; trying for up to {:g} s", why, patience.count()));
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,238 @@
+#include "launcher/hosts/devices/choice.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "config/messages.hpp"
+#include "launcher/hosts/devices/accelerator_type.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+using config::Device;
+using Kind = Device::Kind;
+using Texts = std::vector<std::string>;
+
+// "ada's python (pid 4242, 20480 MiB)".
+std::string describe_user(const link::GpuUser& user) {
+  Texts facts;
+  if (user.pid != 0) facts.push_back(fmt::format("pid {}", user.pid));
+  if (user.memory_mib != 0) facts.push_back(fmt::format("{} MiB", user.memory_mib));
+  const std::string program = user.program.empty() ? "an unseen process" : user.program;
+  return config::printable(fmt::format("{}{}{} ({})", user.user, user.user.empty() ? "" : "'s ",
+                                       program, join(facts, ", ")));
+}
+
+std::string describe_use(const link::Gpu& gpu) {
+  constexpr std::size_t kUsersNamed = 3;
+  std::vector<link::GpuUser> users = gpu.users;
+  std::stable_sort(users.begin(), users.end(),
+                   [](auto& a, auto& b) { return a.memory_mib > b.memory_mib; });
+  Texts names;
+  for (const link::GpuUser& user : users) names.push_back(describe_user(user));
+  if (names.size() > kUsersNamed) {
+    names.resize(kUsersNamed);
+    names.back() += fmt::format(" and {} more", users.size() - kUsersNamed);
+  }
+  return "in use by " + join(names, ", ");
+}
+
+std::string describe_gpu(const VisibleGpu& one, bool with_uuid) {
+  const link::Gpu& gpu = one.gpu;
+  Texts facts{config::printable(gpu.name)};
+  if (gpu.memory_mib != 0) facts.push_back(fmt::format("{} MiB", gpu.memory_mib));
+  if (with_uuid && !gpu.uuid.empty() && gpu.uuid != one.name) facts.push_back(gpu.uuid);
+  if (gpu.is_integrated) facts.emplace_back("integrated, so taken only when named");
+  if (gpu.lacks_instances) facts.emplace_back("in MIG mode with no instance");
+  if (!gpu.users.empty()) facts.push_back(describe_use(gpu));
+  return one.name + ": " + join(facts, ", ");
+}
+
+class Chooser {
+ public:
+  Chooser(const config::Host& host, const config::Plan& plan, const HostGpus& gpus)
+      : host_(host), type_(plan.accelerator), free_(plan.free), vendors_(gpus) {}
+
+  Choice choose() {
+    if (host_.devices.value) {
+      for (const Device& device : *host_.devices.value) take_named(device);
+    } else {
+      take_all(find_vendor());
+    }
+    std::set<const void*> told;
+    for (const Choice::Worker& worker : choice_.workers) {
+      if (worker.gpu == nullptr) continue;
+      if (!worker.vendor->doubt.empty() && told.insert(worker.vendor).second) {
+        choice_.warnings.push_back("cannot tell which GPUs are in use: " + worker.vendor->doubt);
+      }
+      if (!worker.gpu->gpu.users.empty() && told.insert(worker.gpu).second) {
+        choice_.warnings.push_back(
+            fmt::format("{} is already {}", worker.device.name, describe_use(worker.gpu->gpu)));
+      }
+    }
+    return std::move(choice_);
+  }
+
+ private:
+  void take_named(const Device& device) {
+    if (device.kind == Kind::cpu || device.kind == Kind::opencl) {
+      return choice_.workers.push_back({device});
+    }
+    const Choice::Worker worker = find_named(device);
+    check_can_select(*worker.vendor);
+    const link::Gpu& gpu = worker.gpu->gpu;
+    const std::string named = fmt::format("{} ({})", device.name, host_.devices.source);
+    if (gpu.lacks_instances) refuse(named + " is in MIG mode, and has no instance to run on");
+    if (!is_of_type(gpu, type_.value)) {
+      refuse(fmt::format("{} is no {} (accelerator: {})", named, type_.value, type_.source));
+    }
+    if (free_.value && !gpu.users.empty()) {
+      refuse(fmt::format("{} is not free (free: {}); name another, or add --no-free", named,
+                         free_.source));
+    }
+    choice_.workers.push_back(worker);
+  }
+
+  Choice::Worker find_named(const Device& device) const {
+    std::vector<Choice::Worker> found;
+    for (const VisibleGpus& vendor : vendors_) {
+      if (device.is_uuid) {
+        for (const VisibleGpu* gpu : find_by_uuid(vendor.gpus, device.name)) {
+          found.push_back({device, &vendor, gpu});
+        }
+      } else if (vendor.kind == device.kind) {
+        for (const VisibleGpu& gpu : vendor.gpus) {
+          if (gpu.number == device.index) return {device, &vendor, &gpu};
+        }
+      }
+    }
+    if (found.size() == 1) return found.front();
+    for (const VisibleGpus& vendor : vendors_) {
+      if (found.empty() && vendor.kind == device.kind) check_listed(vendor);
+    }
+    refuse(fmt::format(fmt::runtime(found.empty() ? "there is no {} ({})"
+                                                  : "{} ({}) is the start of several UUIDs"),
+                       device.name, host_.devices.source),
+           device.is_uuid);
+  }
+
+  bool suits(const VisibleGpu& one) const {
+    if (one.gpu.lacks_instances) return false;
+    return type_.value.empty() ? !one.gpu.is_integrated : is_of_type(one.gpu, type_.value);
+  }
+
+  // A framework is built for one vendor, so a job takes the GPUs of the first that has any. Those
+  // that are broken or masked count too, or a fault would quietly move the job to other GPUs.
+  const VisibleGpus& find_vendor() const {
+    for (const VisibleGpus& vendor : vendors_) {
+      if (std::any_of(vendor.gpus.begin(), vendor.gpus.end(), [&](auto& g) { return suits(g); })) {
+        return vendor;
+      }
+      if (!type_.value.empty()) continue;
+      if (vendor.all.has_card) check_listed(vendor);
+      const auto& all = vendor.all.gpus;
+      if (std::any_of(all.begin(), all.end(), [](auto& gpu) { return !gpu.is_integrated; })) {
+        refuse("");
+      }
+    }
+    for (const VisibleGpus& vendor : vendors_) {
+      // An installed nvidia-smi is sign enough of a GPU, where sysfs shows no bus.
+      if (vendor.all.has_card || vendor.kind == Kind::cuda) check_listed(vendor);
+    }
+    if (type_.value.empty()) refuse("");
+    refuse(fmt::format("there is no {} ({})", type_.value, type_.source));
+  }
+
+  void take_all(const VisibleGpus& vendor) {
+    check_can_select(vendor);
+    const std::optional<int> count = host_.workers.value;
+    for (const VisibleGpu& one : vendor.gpus) {
+      if (count == std::ssize(choice_.workers)) return;
+      if (one.gpu.lacks_instances && type_.value.empty()) {
+        choice_.warnings.push_back("leaving out " + describe_gpu(one, false));
+      } else if (suits(one) && free_.value && !one.gpu.users.empty()) {
+        choice_.warnings.push_back(
+            fmt::format("leaving out {}, which is {}", one.name, describe_use(one.gpu)));
+      } else if (suits(one)) {
+        choice_.workers.push_back({{one.name, vendor.kind, one.number}, &vendor, &one});
+      }
+    }
+    const std::string noun = fmt::format("{}{}{}GPU", free_.value ? "free " : "", type_.value,
+                                         type_.value.empty() ? "" : " ");
+    if (choice_.workers.empty()) refuse(fmt::format("there is no {} ({})", noun, free_.source));
+    if (count && *count > std::ssize(choice_.workers)) {
+      refuse(fmt::format("{} workers were asked for ({}), but there {} only {}", *count,
+                         host_.workers.source, choice_.workers.size() == 1 ? "is" : "are",
+                         count_of(choice_.workers.size(), noun)));
+    }
+    for (const std::string& bus : vendor.all.lost) {
+      choice_.warnings.push_back(
+          fmt::format("leaving out the GPU at {}: no driver has started it", bus));
+    }
+    if (!count && type_.value.empty()) warn_of_other_vendors(vendor);
+  }
+
+  void warn_of_other_vendors(const VisibleGpus& taken) {
+    Texts names;
+    for (const VisibleGpus& vendor : vendors_) {
+      for (const VisibleGpu& one : vendor.gpus) {
+        if (&vendor != &taken && suits(one)) names.push_back(one.name);
+      }
+    }
+    if (names.empty()) return;
+    choice_.warnings.push_back(fmt::format(
+        "leaving out {}, of another vendor; choose with -D or --accelerator", join(names, ", ")));
+  }
+
+  static void check_listed(const VisibleGpus& vendor) {
+    if (!vendor.all.fault.empty()) throw GpuFault(vendor.all.fault + "; or add --cpu");
+  }
+
+  void check_can_select(const VisibleGpus& vendor) const {
+    if (!vendor.doubt.empty() && (free_.value || !type_.value.empty())) {
+      throw NoSuchDevice("cannot choose GPUs by type or use: " + vendor.doubt);
+    }
+    if (free_.value && !vendor.all.users_fault.empty()) {
+      throw GpuFault(fmt::format("cannot tell which GPUs are free: {}\nadd --no-free to take any",
+                                 vendor.all.users_fault));
+    }
+  }
+
+  // Says `problem`, if there is more of one than a lack of GPUs, and then what the host has.
+  [[noreturn]] void refuse(const std::string& problem, bool with_uuids = false) const {
+    Texts gpus;
+    Texts masks;
+    Texts doubts;
+    for (const VisibleGpus& vendor : vendors_) {
+      for (const VisibleGpu& one : vendor.gpus) gpus.push_back(describe_gpu(one, with_uuids));
+      if (!vendor.masked_by.empty()) masks.push_back(vendor.masked_by);
+      if (!vendor.doubt.empty()) doubts.push_back("\n" + vendor.doubt);
+    }
+    const std::string within = masks.empty() ? "" : " within its " + join(masks, " and ");
+    if (gpus.empty()) {
+      throw NoSuchDevice(fmt::format("{}{}no GPU was found{}; to run without one, add --cpu",
+                                     problem, problem.empty() ? "" : ": ", within));
+    }
+    const char* no_default = "no GPU is taken by default, so name one with -D or add --cpu";
+    throw NoSuchDevice(fmt::format("{}; this host has{}:\n{}{}",
+                                   problem.empty() ? no_default : problem, within, join(gpus, "\n"),
+                                   join(doubts, "")));
+  }
+
+  const config::Host& host_;
+  const config::Setting<std::string>& type_;
+  const config::Setting<bool>& free_;
+  const HostGpus& vendors_;
+  Choice choice_;
+};
+
+}  // namespace
+
+Choice choose_devices(const config::Host& host, const config::Plan& plan, const HostGpus& gpus) {
+  return Chooser(host, plan, gpus).choose();
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "config/plan.hpp"
+#include "launcher/hosts/devices/choice.hpp"
+#include "link/inventory.hpp"
+
+namespace platoon::launcher {
+
+struct Placement {
+  struct Worker {
+    std::string device;
+    int device_index = 0;          // its ordinal under `variables`
+    std::optional<link::Gpu> gpu;  // where it has one, and it is known which
+    std::string gpu_key;           // the same for one GPU, by whichever name its host was reached
+    Environment variables;         // masks, and what else follows from its device
+    std::vector<int> cpus;         // none: unbound
+  };
+
+  std::vector<Worker> workers;  // by local rank
+  std::vector<std::string> warnings;
+};
+
+bool needs_gpu_list(const config::Host& host);
+
+struct HostFacts {
+  const link::Inventory& inventory;
+  const Environment& environment;  // the workers', with any mask that the host already has
+  std::string own_name;
+  int cores = 0;
+};
+
+// Gives each of a host's workers its device and cores. Throws NoSuchDevice and GpuFault.
+Placement place_workers(const config::Host& host, const config::Plan& plan, const HostFacts& facts);
+
+}  // namespace platoon::launcher

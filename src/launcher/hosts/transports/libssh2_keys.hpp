@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <libssh2.h>
+
+#include "launcher/hosts/transports/ssh_settings.hpp"
+
+namespace platoon::launcher {
+
+// Those of the user's key files with which libssh2 can log in unaided.
+std::vector<std::string> usable_keys(const PlainLogin& login);
+
+// What the user's known_hosts files say of one host. It must not outlive `session`.
+class KnownHost {
+ public:
+  KnownHost(LIBSSH2_SESSION* session, const PlainLogin& login);
+
+  // False too if libssh2 cannot judge by those files.
+  bool is_listed() const;
+  bool has_key(std::string_view key) const;
+
+ private:
+  void read_files(const PlainLogin& login);
+  int look_up(std::string_view key) const;
+
+  std::string name_;
+  std::unique_ptr<LIBSSH2_KNOWNHOSTS, void (*)(LIBSSH2_KNOWNHOSTS*)> entries_;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,247 @@
+#include "launcher/hosts/transports/libssh2_session.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <stdexcept>
+
+#include <fmt/core.h>
+#include <libssh2.h>
+
+#include "launcher/hosts/transports/libssh2_keys.hpp"
+#include "launcher/hosts/transports/ssh_advice.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr std::size_t kKeptErrorBytes = 4096;
+constexpr int kWriteAgainMs = 10;
+
+// Its message takes the place of ssh's error stream.
+class ConnectionFailed : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class Session {
+ public:
+  Session(const PlainLogin& login, int link) : login_(login), link_(link) {}
+  Session(const Session&) = delete;
+
+  ~Session() {
+    // Neither waits: the session is non-blocking.
+    if (greeted_) libssh2_session_disconnect(session_, "done");
+    ::shutdown(server_.get(), SHUT_RDWR);
+    libssh2_session_free(session_);
+  }
+
+  bool log_in() {
+    const std::vector<std::string> keys = usable_keys(login_);
+    if (keys.empty() || !choose_algorithms() || !greet_known_host()) return false;
+    return std::any_of(keys.begin(), keys.end(), [&](const std::string& key) {
+      return complete([&] {
+               return libssh2_userauth_publickey_fromfile_ex(
+                   session_, login_.user.c_str(), login_.user.size(), nullptr, key.c_str(), "");
+             }) == 0;
+    });
+  }
+
+  ToolResult run(const char* command) {
+    require(complete([&] {
+      channel_ = libssh2_channel_open_session(session_);
+      return channel_ != nullptr ? 0 : libssh2_session_last_errno(session_);
+    }));
+    require(complete([&] { return libssh2_channel_exec(channel_, command); }));
+    while (libssh2_channel_eof(channel_) == 0) {
+      // Any call may take in packets meant for another, so the output is read last before a wait.
+      const bool sent = send_input();
+      const bool got_errors = receive_errors();
+      if (!receive_output() && !sent && !got_errors) {
+        // Those reads may have taken in what the input waits for: room, or a key exchange's end.
+        wait(POLLIN, input_.empty() && !input_ended_ ? POLLIN : 0,
+             input_.empty() ? -1 : kWriteAgainMs);
+      }
+    }
+    complete([&] { return libssh2_channel_wait_closed(channel_); });
+    return {.status = {.code = libssh2_channel_get_exit_status(channel_)}, .error = errors_};
+  }
+
+ private:
+  // libssh2 keeps, in the user's order, those that it knows.
+  bool choose_algorithms() {
+    const std::pair<int, const std::string&> choices[] = {
+        {LIBSSH2_METHOD_KEX, login_.key_exchanges},
+        {LIBSSH2_METHOD_HOSTKEY, login_.host_key_algorithms},
+        {LIBSSH2_METHOD_CRYPT_CS, login_.ciphers},
+        {LIBSSH2_METHOD_CRYPT_SC, login_.ciphers},
+        {LIBSSH2_METHOD_MAC_CS, login_.macs},
+        {LIBSSH2_METHOD_MAC_SC, login_.macs}};
+    return std::all_of(std::begin(choices), std::end(choices), [&](const auto& choice) {
+      return libssh2_session_method_pref(session_, choice.first, choice.second.c_str()) == 0;
+    });
+  }
+
+  void connect() {
+    const addrinfo wanted{.ai_family = login_.address_family == "inet"    ? AF_INET
+                                       : login_.address_family == "inet6" ? AF_INET6
+                                                                          : AF_UNSPEC,
+                          .ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    const int lookup =
+        ::getaddrinfo(login_.host_name.c_str(), login_.port.c_str(), &wanted, &found);
+    if (lookup != 0) {
+      throw ConnectionFailed(
+          fmt::format("cannot find the address of {}: {}", login_.host_name, gai_strerror(lookup)));
+    }
+    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
+    int error = 0;
+    for (const addrinfo* address = found; address != nullptr; address = address->ai_next) {
+      error = connect_to(*address);
+      if (error == 0) return;
+    }
+    throw ConnectionFailed(fmt::format("cannot connect to {} port {}: {}", login_.host_name,
+                                       login_.port, std::strerror(error)));
+  }
+
+  void turn_on(int tcp_option) {
+    const int on = 1;
+    ::setsockopt(server_.get(), IPPROTO_TCP, tcp_option, &on, sizeof on);
+  }
+
+  // Returns an errno value.
+  int connect_to(const addrinfo& address) {
+    server_ = Fd(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (!server_) return errno;
+    // The login is many small messages, each of which would otherwise wait for an acknowledgement.
+    turn_on(TCP_NODELAY);
+    if (::connect(server_.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
+    if (errno != EINPROGRESS) return errno;
+    const int patience_s = login_.connect_timeout_s.value_or(0);
+    if (!wait(POLLOUT, 0, patience_s > 0 ? patience_s * 1000 : -1)) return ETIMEDOUT;
+    int error = 0;
+    socklen_t size = sizeof error;
+    ::getsockopt(server_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+    return error;
+  }
+
+  // The entries go when this returns, or the launcher would hold a copy for each host.
+  bool greet_known_host() {
+    const KnownHost known(session_, login_);
+    if (!known.is_listed()) return false;  // before a handshake is spent on it
+    connect();
+    libssh2_session_set_blocking(session_, 0);
+    greeted_ = complete([&] { return libssh2_session_handshake(session_, server_.get()); }) == 0;
+    if (!greeted_) return false;
+    std::size_t size = 0;
+    const char* key = libssh2_session_hostkey(session_, &size, nullptr);
+    return key != nullptr && known.has_key({key, size});
+  }
+
+  // These three say whether anything moved.
+  bool send_input() {
+    if (input_.empty() && !input_ended_) {
+      const ssize_t count = ::recv(link_, buffer_, sizeof buffer_, MSG_DONTWAIT);
+      if (count > 0) input_.assign(buffer_, count);
+      input_ended_ = count == 0;
+      if (input_ended_) require(finish_packet([&] { return libssh2_channel_send_eof(channel_); }));
+    }
+    if (input_.empty()) return false;
+    const ssize_t sent = require(finish_packet(
+        [&] { return libssh2_channel_write(channel_, input_.data(), input_.size()); }));
+    if (sent > 0) input_.erase(0, sent);
+    return sent > 0;
+  }
+
+  bool receive_errors() {
+    const ssize_t count = read_stream(SSH_EXTENDED_DATA_STDERR);
+    if (count <= 0) return false;
+    errors_.append(buffer_, count);
+    errors_.erase(0, errors_.size() - std::min(errors_.size(), kKeptErrorBytes));
+    return true;
+  }
+
+  bool receive_output() {
+    const ssize_t count = read_stream(0);
+    if (count > 0 && !write_all(link_, {buffer_, static_cast<std::size_t>(count)})) {
+      throw ConnectionFailed("cancelled");
+    }
+    return count >= 0;
+  }
+
+  ssize_t read_stream(int stream) {
+    return require(finish_packet(
+        [&] { return libssh2_channel_read_ex(channel_, stream, buffer_, sizeof buffer_); }));
+  }
+
+  // A call that has sent half a packet must be repeated before any other is made.
+  ssize_t finish_packet(const std::function<ssize_t()>& call) {
+    ssize_t result = 0;
+    while ((result = call()) == LIBSSH2_ERROR_EAGAIN &&
+           (libssh2_session_block_directions(session_) & LIBSSH2_SESSION_BLOCK_OUTBOUND) != 0) {
+      wait(POLLOUT, 0, -1);
+    }
+    return result;
+  }
+
+  ssize_t complete(const std::function<ssize_t()>& call) {
+    ssize_t result = 0;
+    while ((result = finish_packet(call)) == LIBSSH2_ERROR_EAGAIN) {
+      // Until the command runs, sshd holds a small packet back for the last one's acknowledgement,
+      // which this end would delay for 40 ms.
+      turn_on(TCP_QUICKACK);
+      wait(POLLIN, 0, -1);
+    }
+    return result;
+  }
+
+  ssize_t require(ssize_t result) {
+    if (result >= 0 || result == LIBSSH2_ERROR_EAGAIN) return result;
+    char* reason = nullptr;
+    libssh2_session_last_error(session_, &reason, nullptr, 0);
+    throw ConnectionFailed(fmt::format("the SSH connection was lost ({})", reason));
+  }
+
+  // False if the time ran out.
+  bool wait(short from_server, short from_link, int timeout_ms) {
+    pollfd watched[] = {{server_.get(), from_server, 0}, {link_, from_link, 0}};
+    const auto ready = TEMP_FAILURE_RETRY(::poll(watched, 2, timeout_ms));
+    if ((watched[1].revents & POLLHUP) != 0) throw ConnectionFailed("cancelled");
+    return ready > 0;
+  }
+
+  const PlainLogin& login_;
+  int link_;
+  Fd server_;
+  LIBSSH2_SESSION* session_ = libssh2_session_init();
+  LIBSSH2_CHANNEL* channel_ = nullptr;  // freed with the session
+  bool greeted_ = false;
+  std::string input_;
+  bool input_ended_ = false;
+  std::string errors_;
+  char buffer_[32768];
+};
+
+}  // namespace
+
+std::optional<ToolResult> run_with_libssh2(const PlainLogin& login, const char* command,
+                                           int socket) {
+  // libssh2's set-up is not thread-safe, but that of a static is.
+  static const bool initialised = libssh2_init(0) == 0;
+  if (!initialised) return std::nullopt;
+  try {
+    Session session(login, socket);
+    if (!session.log_in()) return std::nullopt;
+    return session.run(command);
+  } catch (const std::exception& error) {
+    return ToolResult{.status = {.code = kSshFailed}, .error = error.what()};
+  }
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "launcher/hosts/transports/helper_socket.hpp"
+#include "launcher/terminal/tty.hpp"
+
+namespace platoon::launcher {
+
+class Console;
+
+// Puts the questions of every ssh to the user, one at a time. An answer that holds for more than
+// one login, such as a key's passphrase or a jump host's password, is asked for once.
+class Prompts {
+ public:
+  // `on_closed` runs whenever no question is left.
+  Prompts(EventLoop& loop, Console& console, Callback on_closed);
+  Prompts(const Prompts&) = delete;
+  ~Prompts();
+
+  // Sets `environment` up so that an ssh under it asks here. False if nobody can be asked.
+  bool direct_here(Environment& environment);
+  bool is_open() const { return !waiting_.empty(); }
+  // Forgets the answers, and asks no more: a question would hold up the workers' output.
+  void stop();
+
+ private:
+  struct Remembered {
+    std::string answer;
+    std::set<int> given_to;
+  };
+
+  void take(HelperCall call);
+  void serve();
+  void reply(const Answer& answer);
+
+  EventLoop& loop_;
+  Console& console_;
+  Callback on_closed_;
+  std::optional<HelperSocket> socket_;
+  std::deque<HelperCall> waiting_;  // the first is on the terminal
+  std::map<std::string, Remembered> remembered_;
+  bool is_stopped_ = false;
+};
+
+}  // namespace platoon::launcher

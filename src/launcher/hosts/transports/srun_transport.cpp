@@ -1,0 +1,147 @@
+// A host's agent as a step of the Slurm job, so that Slurm counts, confines and ends its workers.
+
+#include <algorithm>
+#include <csignal>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "launcher/hosts/transports/slurm_grants.hpp"
+#include "launcher/hosts/transports/ssh_advice.hpp"
+#include "launcher/hosts/transports/transport.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+// srun reads most SLURM_ variables as options, and sbatch has shaped those for the user's tasks.
+// Only the ones that lead it to the controller, the nodes and the site's plug-ins stay.
+constexpr std::string_view kNeededBySrun[] = {"SLURM_CONF", "SLURM_JWT", "SLURM_WORKING_CLUSTER",
+                                              "SLURM_NODE_A", "SLURM_SPANK"};
+// These would pass for the node's own.
+constexpr std::string_view kOfThisHost[] = {
+    "HOSTNAME",           "PLATOON_DEVICES",  "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "HIP_VISIBLE_DEVICES"};
+
+// Workers still get the launcher's variables, through the link.
+Environment environment_for_srun(Environment environment) {
+  std::erase_if(environment, [](const auto& variable) {
+    const auto starts = [&](std::string_view start) { return variable.first.starts_with(start); };
+    if (starts("SLURM_") || starts("SRUN_")) return std::ranges::none_of(kNeededBySrun, starts);
+    return std::ranges::count(kOfThisHost, variable.first) > 0;
+  });
+  return environment;
+}
+
+// Asks scontrol what the job has on the node, and then runs srun with that. Left alone, a step of
+// one task would get one task's GPUs, or ask one node for those of the whole job.
+class Step : public std::enable_shared_from_this<Step> {
+ public:
+  Step(const TransportContext& context, config::SlurmStep place, std::string program, Fd socket,
+       Transport::OnEnd on_end)
+      : children_(context.children),
+        environment_(environment_for_srun(context.environment)),
+        place_(std::move(place)),
+        program_(std::move(program)),
+        socket_(std::move(socket)),
+        on_end_(std::move(on_end)) {}
+
+  void start() {
+    run(request({"scontrol", "--details", "show", "job", place_.job}), &Step::launch);
+  }
+
+  // After SIGKILL srun could not tell Slurm to end the step.
+  void give_up() {
+    on_end_ = nullptr;
+    if (pid_ != 0) ::kill(pid_, SIGTERM);
+  }
+
+ private:
+  SpawnRequest request(std::vector<std::string> words) const {
+    const auto path = find_program(words.front(), value_of(environment_, "PATH"), "/");
+    if (!path) {
+      throw std::runtime_error(
+          fmt::format("there is no {} on the launcher; put Slurm's commands in PATH, give --rsh "
+                      "'ssh {{host}}', or unset SLURM_JOB_ID to run outside the job",
+                      words.front()));
+    }
+    return {.path = *path, .arguments = std::move(words), .environment = environment_};
+  }
+
+  void run(const SpawnRequest& tool, void (Step::*next)(const ToolResult&)) {
+    pid_ = children_.run_tool(tool, [self = shared_from_this(), next](const ToolResult& result) {
+      self->pid_ = 0;
+      if (!self->on_end_) return;
+      try {
+        (*self.*next)(result);
+      } catch (const std::runtime_error& error) {
+        self->end(error.what());
+      }
+    });
+  }
+
+  void launch(const ToolResult& job) {
+    if (!job.status.succeeded()) return explain(job);
+    std::vector<std::string> words{"srun",
+                                   "--quiet",
+                                   "--nodelist=" + place_.node,
+                                   "--nodes=1",
+                                   "--ntasks=1",
+                                   "--overlap",     // with the launcher's own step, if it is in one
+                                   "--unbuffered",  // the link has no lines
+                                   "--cpu-bind=none",
+                                   "--mpi=none",
+                                   "--export=ALL",
+                                   "--chdir=/",
+                                   "--job-name=platoon"};
+    for (const std::string& option : step_options(job.output, place_)) words.push_back(option);
+    words.push_back(program_);
+    SpawnRequest srun = request(std::move(words));
+    srun.input = srun.output = socket_.get();
+    run(srun, &Step::explain);
+    socket_.close();
+  }
+
+  void explain(const ToolResult& result) {
+    const std::string said = last_lines(result.error, 3);
+    end(
+        fmt::format("{}\n`scontrol show job {}` tells whether Slurm has ended the job, and why; "
+                    "to run outside it, unset SLURM_JOB_ID",
+                    said.empty() ? "srun " + result.status.describe() : said, place_.job));
+  }
+
+  void end(std::string why) {
+    socket_.close();
+    std::exchange(on_end_, nullptr)({std::move(why)});
+  }
+
+  Children& children_;
+  Environment environment_;
+  config::SlurmStep place_;
+  std::string program_;
+  Fd socket_;
+  Transport::OnEnd on_end_;
+  pid_t pid_ = 0;
+};
+
+class SrunTransport final : public Transport {
+ public:
+  explicit SrunTransport(std::shared_ptr<Step> step) : step_(std::move(step)) { step_->start(); }
+  ~SrunTransport() override { step_->give_up(); }
+
+  std::string name() const override { return "srun"; }
+
+ private:
+  std::shared_ptr<Step> step_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> start_slurm_step(const TransportContext& context,
+                                            const config::SlurmStep& place,
+                                            const std::string& program, Fd socket,
+                                            Transport::OnEnd on_end) {
+  return std::make_unique<SrunTransport>(
+      std::make_shared<Step>(context, place, program, std::move(socket), std::move(on_end)));
+}
+
+}  // namespace platoon::launcher

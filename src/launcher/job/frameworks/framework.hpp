@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launcher/job/host_setup.hpp"
+
+// What a framework needs beyond torchrun's variables, which every job has. Each is one file of this
+// folder, a line in registry.cpp, and a name among the choices of --framework.
+namespace platoon::launcher {
+
+// One worker, as a framework sets it up.
+class WorkerSetup {
+ public:
+  WorkerSetup(const std::vector<HostSetup>& hosts, const Roster& roster,
+              const std::vector<std::string>& endpoints, const link::Start& start,
+              link::WorkerSpec& worker)
+      : hosts_(hosts), roster_(roster), endpoints_(endpoints), start_(start), worker_(worker) {}
+
+  // Every worker's address and port, by rank, if the framework needs ports.
+  const std::vector<std::string>& endpoints() const { return endpoints_; }
+  const HostSetup& host() const { return hosts_[roster_.workers[rank()].host]; }
+  int rank() const { return worker_.rank; }
+
+  // The value that the worker has so far; empty if none.
+  std::string get(const std::string& name) const;
+  void set(const std::string& name, std::string value);
+  // Yields to the user's own value.
+  void set_default(const std::string& name, std::string value);
+
+ private:
+  const std::vector<HostSetup>& hosts_;
+  const Roster& roster_;
+  const std::vector<std::string>& endpoints_;
+  const link::Start& start_;
+  link::WorkerSpec& worker_;
+};
+
+struct Framework {
+  std::string_view name;
+  void (*set_variables)(WorkerSetup& worker) = nullptr;
+  bool needs_pmi = false;
+  bool needs_pmix = false;
+  bool needs_worker_ports = false;  // WorkerSetup::endpoints
+  bool takes_every_gpu = false;     // so each worker must see only its own
+
+  bool is_mpi() const { return needs_pmi || needs_pmix; }
+};
+
+namespace frameworks {
+extern const Framework kJax, kTensorFlow, kMpich, kOpenMpi, kEitherMpi, kHorovod;
+}
+
+}  // namespace platoon::launcher

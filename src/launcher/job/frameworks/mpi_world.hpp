@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "launcher/job/outcome.hpp"
+#include "launcher/job/roster.hpp"
+#include "link/mpi.hpp"
+
+namespace platoon::launcher {
+
+// The launcher's part in an attempt's MPI. It joins the hosts' fences, and fails a rank that aborts
+// or that leaves the others waiting for ever. It does no I/O. A `host` is an id.
+class MpiWorld {
+ public:
+  struct Handlers {
+    std::function<void(int host, const link::Fenced&)> send;
+    std::function<void(const Failure&)> fail;
+    std::function<void(const std::string&)> warn;
+  };
+
+  MpiWorld(const Roster& roster, Handlers handlers);
+
+  // The hosts serve an MPI.
+  void expect_every_rank() { is_served_ = true; }
+
+  // Throws wire::Malformed.
+  void receive(int host, const link::MpiReport& report);
+  // The rank has exited with code 0, and the roster says in what circumstances.
+  void rank_succeeded(int rank);
+  // If so, the end of its process is no second failure.
+  bool has_failed(int rank) const { return failed_.contains(rank); }
+
+ private:
+  enum class Stage { outside, started, finalized };
+
+  void on(int host, const link::Fence& fence);
+  void on(int host, const link::MpiStarted& started);
+  void on(int host, const link::MpiFinalized& finalized);
+  void on(int host, const link::MpiAborted& aborted);
+  void on(int host, const link::MpiUnserved& unserved);
+  void on(int host, const link::PmixMissing& missing);
+
+  void release(const std::string& key, const std::map<int, std::string>& shares) const;
+  void fail_deserter();
+  void fail(int rank, int code, std::string deed);
+  int checked(int host, int rank) const;
+
+  const Roster& roster_;
+  Handlers handlers_;
+  bool is_served_ = false;
+  std::map<std::string, std::map<int, std::string>> fences_;  // the shares so far, by host
+  std::vector<Stage> stages_;                                 // by rank
+  std::set<int> failed_;
+  std::optional<int> first_started_;
+  std::optional<int> deserter_;  // the first to succeed without finalizing
+  std::size_t succeeded_ = 0;
+  std::string pmix_missing_;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,121 @@
+#include "launcher/job/frameworks/registry.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <stdexcept>
+
+#include <fmt/core.h>
+
+#include "base/fd.hpp"
+#include "base/interfaces.hpp"
+#include "launcher/installation.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+using namespace frameworks;
+
+constexpr std::size_t kMaxServerBytes = std::size_t{8} << 20;
+constexpr Framework kNone{.name = "none"};
+constexpr const Framework* kAll[] = {&kJax,     &kTensorFlow, &kMpich,
+                                     &kOpenMpi, &kEitherMpi,  &kHorovod};
+
+// PMIx knows hosts by the first part of their names, which two of them may share.
+link::MpiLayout layout_of(const std::vector<HostSetup>& hosts) {
+  link::MpiLayout layout{.world = "platoon-" + random_id(24)};
+  std::set<std::string> taken;
+  for (const HostSetup& host : hosts) {
+    std::string name = host.own_name.substr(0, host.own_name.find_first_of(".,;"));
+    while (name.empty() || !taken.insert(name).second) {
+      name += fmt::format("-{}", layout.hosts.size());
+    }
+    layout.hosts.push_back({name, static_cast<int>(host.placement.workers.size())});
+  }
+  return layout;
+}
+
+std::vector<std::string> endpoints_of(const std::vector<HostSetup>& hosts) {
+  std::vector<std::string> endpoints;
+  for (const HostSetup& host : hosts) {
+    for (const int port : host.worker_ports) {
+      endpoints.push_back(endpoint_of(host.meeting.interface.address, std::to_string(port)));
+    }
+  }
+  return endpoints;
+}
+
+}  // namespace
+
+const Framework& framework_named(const std::string& name) {
+  const auto found = std::ranges::find(kAll, name, &Framework::name);
+  return found == std::end(kAll) ? kNone : **found;
+}
+
+void adapt_to_framework(config::Plan& plan) {
+  if (framework_named(plan.framework.value).takes_every_gpu && plan.isolate_devices.is_default()) {
+    plan.isolate_devices = {true, "--framework " + plan.framework.value};
+  }
+}
+
+std::string framework_mismatch(const config::Plan& plan, const link::MpiUse& use) {
+  const Framework& given = framework_named(plan.framework.value);
+  const Framework& needed = framework_named(use.framework);
+  if (&given == &kNone || !needed.is_mpi() || (given.needs_pmi && needed.needs_pmi) ||
+      (given.needs_pmix && needed.needs_pmix)) {
+    return "";
+  }
+  return fmt::format("{}, so with --framework {} each worker would be an MPI job of one; use {}",
+                     use.evidence, given.name, option_for(use));
+}
+
+std::string option_for(const link::MpiUse& use) {
+  return use.framework == kEitherMpi.name ? "--framework mpich or openmpi"
+                                          : "--framework " + use.framework;
+}
+
+FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts,
+                               const Roster& roster)
+    : hosts_(hosts),
+      roster_(roster),
+      endpoints_(endpoints_of(hosts)),
+      framework_(&framework_named(plan.framework.value)) {
+  // One worker is a job of one in any case.
+  const bool has_peers = roster.workers.size() > 1;
+  const link::MpiUse& use = hosts.front().mpi_use;
+  if (plan.framework.value == "auto" && has_peers && !use.framework.empty()) {
+    framework_ = &framework_named(use.framework);
+    notice_ = use.evidence + "; the workers form one MPI job";
+  }
+  mpi_.watches = !framework_->is_mpi() && has_peers && plan.framework.value != kNone.name;
+  mpi_.serves_pmi = framework_->needs_pmi;
+  if (framework_->needs_pmix) load_pmix_server();
+  if (framework_->is_mpi()) mpi_.layout = layout_of(hosts);
+}
+
+void FrameworkSetup::load_pmix_server() {
+  const std::string path = helper_path("platoon-pmix");
+  if (std::filesystem::exists(path)) {
+    mpi_.pmix_server = read_file(path, kMaxServerBytes);
+    return;
+  }
+  const std::string lack =
+      "this Platoon cannot launch Open MPI; for that, build it with libpmix 4.2 or later";
+  if (!framework_->needs_pmi) throw std::runtime_error(lack);
+  notice_ += (notice_.empty() ? "" : ", but ") + lack;
+}
+
+void FrameworkSetup::add_to(link::Start& start, int host) const {
+  start.mpi = mpi_;
+  start.mpi.layout.here = host;
+  if (is_mpi() && hosts_.size() > 1) start.mpi.ucx_interface = roster_.hosts[host].interface;
+  // All hosts run the same program, so one tells of all.
+  start.mpi.watches &= host == 0;
+  if (framework_->set_variables == nullptr) return;
+  for (link::WorkerSpec& spec : start.workers) {
+    WorkerSetup worker(hosts_, roster_, endpoints_, start, spec);
+    framework_->set_variables(worker);
+  }
+}
+
+}  // namespace platoon::launcher

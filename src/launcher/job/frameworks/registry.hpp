@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launcher/job/frameworks/framework.hpp"
+
+// Finds a job's framework, and applies it.
+namespace platoon::launcher {
+
+// One that adds nothing, for "auto", "none" and any other name.
+const Framework& framework_named(const std::string& name);
+
+// Changes the defaults that do not suit the plan's framework.
+void adapt_to_framework(config::Plan& plan);
+
+// Why the plan's framework would leave each of a host's workers alone; empty if it would not.
+std::string framework_mismatch(const config::Plan& plan, const link::MpiUse& use);
+
+// "--framework mpich": what a user is to write for that use.
+std::string option_for(const link::MpiUse& use);
+
+// The set-up of one attempt. Its arguments must outlive it.
+class FrameworkSetup {
+ public:
+  // Throws std::runtime_error if only the PMIx server would do, and it is not installed.
+  FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts,
+                 const Roster& roster);
+
+  // What to tell the user of a framework that was picked, or is served in part. May be empty.
+  const std::string& notice() const { return notice_; }
+  bool is_mpi() const { return framework_->is_mpi(); }
+  void add_to(link::Start& start, int host) const;
+
+ private:
+  void load_pmix_server();
+
+  const std::vector<HostSetup>& hosts_;
+  const Roster& roster_;
+  const std::vector<std::string> endpoints_;
+  const Framework* framework_;
+  std::string notice_;
+  link::MpiSetup mpi_;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "config/plan.hpp"
+#include "launcher/job/outcome.hpp"
+#include "launcher/job/report/report.hpp"
+#include "launcher/job/roster.hpp"
+#include "launcher/terminal/console.hpp"
+
+namespace platoon::launcher {
+
+// Keeps job.json and events.jsonl, whose format docs/jobs.md gives. Users keep these files, so a
+// field is only ever added. Neither holds an environment value. A failed write warns, once.
+// What the console says goes to launcher.log.
+class JobRecord {
+ public:
+  using Field = std::pair<const char*, std::variant<int, std::string>>;
+
+  // Throws if the files cannot be made.
+  JobRecord(Console& console, std::string folder, std::string job_id, const config::Plan& plan);
+  ~JobRecord();
+
+  void log_event(const char* name, const std::vector<Field>& fields);
+  void log_start(const Roster& roster, int rank);
+  void log_end(const Roster& roster, int rank, ExitStatus status);
+  // Keeps the end of an attempt that failed.
+  void note_failure(const Roster& roster, const std::vector<Failure>& failures,
+                    const Explanation& explanation);
+  // Replaces job.json in one step. `outcome` is null until the job is over.
+  void save(const Roster& roster, const Outcome* outcome);
+  // Frees the space that was held back for the last words, on a disk that may have filled up.
+  void make_room() { reserve_.close(); }
+  // What `save` would write.
+  std::string text(const Roster& roster, const Outcome* outcome) const;
+
+ private:
+  struct History;
+
+  // Logs worker_`what`, or controller_`what`.
+  void log_process_event(const Roster& roster, int rank, const std::string& what,
+                         std::vector<Field> fields);
+  void hold_back(std::size_t bytes);
+  void warn_once(const std::string& problem);
+
+  Console& console_;
+  std::string folder_;
+  std::string job_id_;
+  const config::Plan& plan_;
+  std::string started_at_;
+  Fd events_;
+  Fd place_;  // the folder, wherever it is moved
+  Fd reserve_;
+  std::unique_ptr<History> history_;
+  bool warned_ = false;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,157 @@
+#include "launcher/job/logs/worker_output.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "base/wire.hpp"
+#include "launcher/job/logs/log_folder.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+// Holds a long traceback. In a job of thousands of workers the window is smaller, and counts.
+constexpr std::uint32_t kTailBytes = 16 << 10;
+
+// A line that its writer leaves unfinished for this long is taken for a prompt.
+constexpr std::chrono::milliseconds kPromptDelay{50};
+
+bool is_shown(const config::Plan& plan, std::optional<int> rank) {
+  if (plan.detach.value) return false;
+  return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value
+              : !plan.quiet.value;
+}
+
+// All streams together may have about 16 MiB under way.
+std::uint32_t window_for(std::size_t processes) {
+  return std::clamp<std::size_t>((8 << 20) / processes, 4 << 10, 512 << 10);
+}
+
+}  // namespace
+
+WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan,
+                           const Roster& roster, const std::string& log_folder, Grant grant)
+    : console_(console),
+      roster_(roster),
+      grant_(std::move(grant)),
+      window_(window_for(roster.processes())),
+      input_rank_(plan.input_rank.value),
+      prompt_timer_(loop) {
+  for (int rank = 0; rank < roster.processes(); ++rank) {
+    const Roster::Host& host = roster.host_of(rank);
+    const auto worker = roster.is_controller(rank) ? std::nullopt : std::optional(rank);
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+      OutputLog log(fmt::format("{}/{}.{}", log_folder, roster.process(rank).log,
+                                fd == STDOUT_FILENO ? "out" : "err"));
+      if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
+      warn_of(log);
+      console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
+                               label_of(host.name, worker), worker ? host.name : ""});
+      streams_.push_back({host.id, std::move(log), OutputTail(std::min(window_, kTailBytes)),
+                          is_shown(plan, worker)});
+    }
+  }
+}
+
+WorkerOutput::Stream& WorkerOutput::stream_of(int host, link::StreamId id) {
+  if (id >= streams_.size() || streams_[id].host != host) {
+    throw wire::Malformed("its agent sent output of a worker that is not its own");
+  }
+  return streams_[id];
+}
+
+void WorkerOutput::receive(int host, const link::StreamData& data) {
+  Stream& stream = stream_of(host, data.stream);
+  if (data.bytes.size() > window_ - stream.owed_credit) {
+    throw wire::Malformed("its agent sent more output than it was given room for");
+  }
+  stream.log.write(data.bytes);
+  warn_of(stream.log);
+  stream.tail.append(data.bytes, Clock::now());
+  if (stream.is_shown) show(data);
+  if (static_cast<int>(data.stream / 2) == input_rank_) show_prompt_soon();
+
+  stream.owed_credit += data.bytes.size();
+  if (stream.owed_credit < window_ / 2) return;
+  if (stream.is_shown && waits_for_console_ && console_.congested()) {
+    held_back_.insert(data.stream);
+  } else {
+    grant_owed(data.stream);
+  }
+}
+
+void WorkerOutput::end(int host, link::StreamId stream) {
+  if (!std::exchange(stream_of(host, stream).ended, true)) console_.show(EndLine{stream});
+}
+
+void WorkerOutput::show(const link::StreamData& data) {
+  const bool skips = !waits_for_console_ && console_.congested();
+  const bool skipped = std::exchange(streams_[data.stream].skipping, skips);
+  if (!skips) return console_.show(Output{data.stream, data.bytes});
+  // What is shown after the gap must not pass for the rest of the line before it.
+  if (!skipped) console_.show(EndLine{data.stream});
+  skipped_bytes_ += data.bytes.size();
+}
+
+void WorkerOutput::show_prompt_soon() {
+  prompt_timer_.start(kPromptDelay, [this, rank = input_rank_.value_or(0)] {
+    // A slow reader, not the worker, may be why the rest has not come.
+    for (const link::StreamId id : {error_of(rank), output_of(rank)}) {
+      if (!held_back_.contains(id)) console_.show(ShowUnfinished{id});
+    }
+  });
+}
+
+void WorkerOutput::warn_of(const OutputLog& log) {
+  if (log.problem().empty() || std::exchange(warned_of_logs_, true)) return;
+  console_.say(fmt::format("warning: {}; the job goes on, with gaps in its logs", log.problem()));
+}
+
+void WorkerOutput::grant_owed(link::StreamId id) {
+  grant_(streams_[id].host, {id, std::exchange(streams_[id].owed_credit, 0)});
+}
+
+void WorkerOutput::console_caught_up() {
+  for (const link::StreamId id : std::exchange(held_back_, {})) grant_owed(id);
+}
+
+void WorkerOutput::stop_waiting_for_console() {
+  waits_for_console_ = false;
+  console_caught_up();
+}
+
+void WorkerOutput::finish() {
+  held_back_.clear();
+  std::set<int> cut_off;
+  std::vector<const OutputLog*> damaged;
+  std::uint64_t lost_bytes = 0;
+  for (link::StreamId id = 0; id < streams_.size(); ++id) {
+    const Stream& stream = streams_[id];
+    const int rank = static_cast<int>(id / 2);
+    if (!stream.ended) console_.show(EndLine{id});
+    if (!stream.ended && roster_.process(rank).pid != 0 && !roster_.is_controller(rank)) {
+      cut_off.insert(rank);
+    }
+    if (stream.log.lost_bytes() > 0) damaged.push_back(&stream.log);
+    lost_bytes += stream.log.lost_bytes();
+  }
+  if (skipped_bytes_ > 0) {
+    console_.say(fmt::format("warning: {} of the last output went to the logs alone",
+                             count_of(skipped_bytes_, "byte")));
+  }
+  if (!damaged.empty()) {
+    console_.say(fmt::format(
+        "warning: {} could not be written to {}", count_of(lost_bytes, "byte"),
+        damaged.size() == 1 ? damaged.front()->path() : count_of(damaged.size(), "log")));
+  }
+  if (!cut_off.empty()) {
+    console_.say(fmt::format("warning: the last output of {} may have been lost with the link",
+                             describe_ranks({cut_off.begin(), cut_off.end()})));
+  }
+}
+
+}  // namespace platoon::launcher

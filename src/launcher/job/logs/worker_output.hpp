@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/plan.hpp"
+#include "launcher/job/logs/output_log.hpp"
+#include "launcher/job/report/output_tail.hpp"
+#include "launcher/job/roster.hpp"
+#include "launcher/terminal/console.hpp"
+#include "link/messages.hpp"
+
+namespace platoon::launcher {
+
+// Takes the streams of one attempt to the console and the log files. A stream earns new credit only
+// while the console keeps up, so a slow reader slows the workers and costs no memory.
+class WorkerOutput {
+ public:
+  using Grant = std::function<void(int host, const link::StreamCredit&)>;
+
+  static link::StreamId output_of(int rank) { return 2 * rank; }
+  static link::StreamId error_of(int rank) { return 2 * rank + 1; }
+
+  // Throws if the first attempt's logs cannot be made. A job that is under way goes on without.
+  WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster,
+               const std::string& log_folder, Grant grant);
+
+  std::uint32_t window() const { return window_; }
+
+  // These throw wire::Malformed unless the stream is one of `host`'s, and within its credit.
+  void receive(int host, const link::StreamData& data);
+  void end(int host, link::StreamId stream);
+
+  void console_caught_up();
+  // The user wants out: rather than wait for the console, keep output to the logs.
+  void stop_waiting_for_console();
+  // Shows what lost hosts left unfinished, and says what output went missing.
+  void finish();
+
+  // Whether any process may be waiting for the console's reader.
+  bool holds_back() const { return !held_back_.empty(); }
+
+  Testimony testimony(int rank) const {
+    return testimony_of(streams_[output_of(rank)].tail, streams_[error_of(rank)].tail);
+  }
+
+ private:
+  struct Stream {
+    int host;
+    OutputLog log;
+    OutputTail tail;
+    bool is_shown;
+    std::uint32_t owed_credit = 0;
+    bool ended = false;
+    bool skipping = false;
+  };
+
+  Stream& stream_of(int host, link::StreamId id);
+  void show(const link::StreamData& data);
+  void show_prompt_soon();
+  void grant_owed(link::StreamId id);
+  void warn_of(const OutputLog& log);
+
+  Console& console_;
+  const Roster& roster_;
+  Grant grant_;
+  std::uint32_t window_;
+  std::optional<int> input_rank_;
+  Timer prompt_timer_;
+  std::vector<Stream> streams_;
+  std::set<link::StreamId> held_back_;
+  bool waits_for_console_ = true;
+  std::uint64_t skipped_bytes_ = 0;
+  bool warned_of_logs_ = false;
+};
+
+}  // namespace platoon::launcher

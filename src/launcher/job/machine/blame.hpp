@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/event_loop.hpp"
+#include "launcher/job/outcome.hpp"
+
+// Tells the cause of a failure from its consequences, which are often heard of first. All times
+// are the launcher's: hosts' clocks play no part.
+namespace platoon::launcher {
+
+// How long a process may take to exit once it has printed its error.
+inline constexpr std::chrono::seconds kSlowExit{60};
+
+// An error that a process printed as the last thing of note.
+struct Symptom {
+  Clock::time_point at;    // when its first line arrived
+  bool lost_peer = false;  // it complains of another process's end
+  bool uncaught = false;   // it is one that ends a program, rather than one that was only logged
+};
+
+// A failure that was heard of, or a process that ended badly once Platoon was stopping it.
+struct Suspect {
+  Failure failure;
+  Clock::time_point at;  // when it was heard; for a lost host, when it must have been gone
+  int signal_sent = 0;   // by Platoon, before the process ended
+  std::optional<Symptom> symptom;
+};
+
+// `suspects` are in the order heard, and the first set the stop off. Returns the cause, and then
+// the other failures that are not Platoon's own doing.
+std::vector<Failure> assign_blame(const std::vector<Suspect>& suspects);
+
+}  // namespace platoon::launcher

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "base/event_loop.hpp"
+#include "launcher/job/outcome.hpp"
+
+// What the job machine is told, and what it asks for. A `host` is an id, as in Roster::Host.
+namespace platoon::launcher {
+
+namespace event {
+struct HostHeard {  // any message at all
+  int host;
+};
+struct HostGreeted {  // its agent runs
+  int host;
+};
+struct HostReady {
+  int host;
+  int processes;
+};
+struct HostCleared {  // none of the attempt's processes is left there
+  int host;
+};
+struct LinkEnded {
+  int host;
+  std::string reason;
+};
+struct Arranged {};
+struct ProcessEnded {
+  int host;
+  int rank;
+  ExitStatus status;
+  int signal_sent = 0;  // by Platoon, before that
+};
+struct RankFailed {  // by what it has done in MPI, however its process ends
+  Failure failure;
+  int signal_sent = 0;
+};
+struct Progressed {};  // there was output, or a collective has finished
+struct Failed {        // any failure but a process's or a link's
+  Failure failure;
+};
+struct Interrupted {
+  int signal;
+};
+struct Paused {  // the launcher itself has not run
+  Clock::duration length;
+};
+struct Tick {};
+}  // namespace event
+
+using Event =
+    std::variant<event::HostHeard, event::HostGreeted, event::HostReady, event::HostCleared,
+                 event::LinkEnded, event::Arranged, event::ProcessEnded, event::RankFailed,
+                 event::Progressed, event::Failed, event::Interrupted, event::Paused, event::Tick>;
+
+struct Action {
+  enum class Kind {
+    arrange,  // `members` are chosen; Arranged or Failed follows
+    cancel_arranging,
+    start_workers,
+    inspect,           // ask how each process stands, before the stop changes that
+    announce_stop,     // the attempt ends early, and `outcome` says why
+    announce_restart,  // it is over, and `outcome` has its cause
+    finish,            // comes once, last
+    // The rest are for `host`.
+    connect,  // with a new link
+    stop_workers,
+    kill_workers,
+    close_link,  // LinkEnded follows
+    drop_link,   // nothing more is heard
+    warn_of_silence,
+    warn_of_absence,  // the job goes on without it, and `problem_of` says why
+  };
+
+  Kind kind;
+  int host = -1;
+  bool operator==(const Action&) const = default;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/event_loop.hpp"
+#include "launcher/job/machine/blame.hpp"
+
+namespace platoon::launcher {
+
+// The end of a stream, and when each part of it arrived.
+class OutputTail {
+ public:
+  explicit OutputTail(std::size_t limit) : limit_(limit) {}
+
+  void append(std::string_view bytes, Clock::time_point now);
+  const std::string& text() const { return text_; }
+  // `position` is within `text`.
+  Clock::time_point arrival_of(std::size_t position) const;
+  Clock::time_point last_arrival() const;
+  std::string_view since(Clock::time_point time) const;
+
+ private:
+  struct Mark {
+    std::uint64_t offset;  // in the whole stream
+    Clock::time_point time;
+  };
+
+  void drop_a_mark();
+
+  std::size_t limit_;
+  std::string text_;
+  std::uint64_t total_ = 0;
+  std::vector<Mark> marks_;
+};
+
+// What a process's two streams tell of its end.
+struct Testimony {
+  std::string_view text;  // within one of the tails
+  bool is_standard_error = true;
+  std::optional<Symptom> symptom;
+};
+
+// Standard error counts, unless the process went on long after that and spoke on standard output.
+Testimony testimony_of(const OutputTail& output, const OutputTail& error);
+
+}  // namespace platoon::launcher

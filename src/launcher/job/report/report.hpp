@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "launcher/job/outcome.hpp"
+#include "launcher/job/report/output_tail.hpp"
+#include "launcher/job/roster.hpp"
+
+// The words for how an attempt or a job ended.
+namespace platoon::launcher {
+
+// "rank 3 on lisa1 (cuda0) exited with code 1" or "lisa1: ...".
+std::string describe(const Failure& failure, const Roster& roster);
+
+// Said as soon as a running attempt is to end early. The cause is not known yet.
+std::string stop_notice(const Outcome& outcome, const Roster& roster);
+
+// Why an attempt failed, for the report and job.json alike.
+struct Explanation {
+  std::string cause;
+  std::vector<std::string> last_lines;
+  std::vector<std::string> hints;
+  std::vector<std::string> others;  // how the other processes stood or ended, by ranges of ranks
+  std::string log;                  // within the job's log folder; empty if no process is quoted
+};
+
+using LastWords = std::function<Testimony(int rank)>;
+
+// `failures` is not empty.
+Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
+                    const LastWords& last_words);
+
+// `subject` is what has failed: "the job" or "attempt 0".
+std::string failure_report(const std::string& subject, const Explanation& explanation,
+                           const std::string& log_folder);
+
+// Said last; empty after success. `explanation` counts only if the outcome has failures.
+std::string final_report(const Outcome& outcome, const Roster& roster,
+                         const Explanation& explanation, const std::string& log_folder);
+
+}  // namespace platoon::launcher

@@ -1,0 +1,138 @@
+#include "launcher/job/start/worker_environment.hpp"
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+namespace platoon::launcher {
+namespace {
+
+// A final '*' stands for any ending.
+// clang-format off
+constexpr std::string_view kOfAnOuterLauncher[] = {
+    "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
+    "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_*",
+    "NODE_RANK", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE",
+    "HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_*", "HOROVOD_CROSS_*", "HOROVOD_HOSTNAME",
+    "PMI_*", "PMIX_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_*",
+    "OMPI_COMM_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_MCA_orte_*", "OMPI_MCA_ess*", "OMPI_MCA_pmix",
+    "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "SLURM_TASK_PID",
+    "SLURM_NTASKS*", "SLURM_NPROCS", "SLURM_STEP*", "SLURM_SRUN_*", "SLURM_CPU_BIND*", "SLURM_PMI*",
+    "SLURM_LAUNCH_NODE_IPADDR"};
+
+constexpr std::string_view kOfOneMachine[] = {
+    "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "HOST", "HOSTNAME", "TMPDIR", "TMP", "TEMP",
+    "PWD", "OLDPWD", "SHLVL", "_", "SSH_*", "SUDO_*", "KRB5CCNAME", "TMUX*", "STY",
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR", "XDG_SESSION_*", "XDG_SEAT", "XDG_VTNR",
+    "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR",
+    "PLATOON_DEVICES", "SLURMD_NODENAME", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE",
+    "SLURM_CPUS_ON_NODE", "SLURM_TOPOLOGY_*", "PBS_NODENUM", "PBS_VNODENUM", "PBS_TASKNUM",
+    "K_MPI_JOB_ROLE", "NVIDIA_DRIVER_CAPABILITIES"};
+// clang-format on
+
+bool is_among(std::string_view name, std::span<const std::string_view> patterns) {
+  return std::any_of(patterns.begin(), patterns.end(), [name](std::string_view pattern) {
+    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
+                                  : name == pattern;
+  });
+}
+
+// On the first host, the larger side of MASTER_PORT, which rank 0 may not have bound yet.
+std::string ports_for_ucx(const JobFacts& job, int host) {
+  auto [low, high] = job.plan.ports.value;
+  if (host == 0 && low < high) {
+    if (job.master_port - low > high - job.master_port) {
+      high = job.master_port - 1;
+    } else {
+      low = job.master_port + 1;
+    }
+  }
+  return std::to_string(low) + "-" + std::to_string(high);
+}
+
+// Theano knows CUDA and OpenCL devices, and one CPU.
+std::string theano_device(const Roster::Worker& worker) {
+  if (worker.device.starts_with("cpu")) return "cpu";
+  if (worker.device.starts_with("opencl")) return worker.device;
+  return "cuda" + std::to_string(worker.device_index);
+}
+
+}  // namespace
+
+Environment inherited_environment(const Environment& login, const Environment& launcher,
+                                  const config::Host& host) {
+  Environment environment = login;
+  for (const auto& [name, value] : launcher) {
+    if (!is_among(name, kOfOneMachine)) environment[name] = value;
+  }
+  std::erase_if(environment,
+                [](const auto& variable) { return is_among(variable.first, kOfAnOuterLauncher); });
+  for (const auto& [name, setting] : host.env) environment[name] = setting.value;
+  return environment;
+}
+
+Environment host_variables(const JobFacts& job, int host, const Environment& inherited, int cores) {
+  const Roster::Host& here = job.roster.hosts[host];
+  const std::string world_size = std::to_string(job.roster.workers.size());
+  const std::string local_size = std::to_string(here.workers);
+  const std::string host_index = std::to_string(host);
+  const std::string host_count = std::to_string(job.roster.hosts.size());
+
+  Environment variables{
+      {"MASTER_ADDR", job.roster.hosts.front().address},
+      {"MASTER_PORT", std::to_string(job.master_port)},
+      {"GLOO_SOCKET_IFNAME", here.interface},
+      {"NCCL_SOCKET_IFNAME", "=" + here.interface},  // without '=', eth1 matches eth10 too
+      {"OMP_NUM_THREADS", std::to_string(std::max(1, cores / here.workers))},
+      {"PYTHONUNBUFFERED", "1"},
+      {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
+  };
+  // An interface may have both kinds of address, of which NCCL and UCX would take IPv4's.
+  if (here.address.find(':') != std::string::npos) {
+    variables.insert({{"NCCL_SOCKET_FAMILY", "AF_INET6"}, {"UCX_TCP_AF_PRIO", "inet6,inet"}});
+  }
+  if (job.plan.ports.value.low != 0) variables["UCX_TCP_PORT_RANGE"] = ports_for_ucx(job, host);
+  // Those above yield to the user's own values. Those below describe the job, and do not.
+  std::erase_if(variables,
+                [&](const auto& variable) { return inherited.contains(variable.first); });
+  variables.insert({
+      {"PLATOON_JOB_ID", job.job_id},
+      {"WORLD_SIZE", world_size},
+      {"LOCAL_WORLD_SIZE", local_size},
+      {"GROUP_RANK", host_index},
+      {"GROUP_WORLD_SIZE", host_count},
+      {"ROLE_NAME", "default"},
+      {"ROLE_WORLD_SIZE", world_size},
+      {"TORCHELASTIC_RUN_ID", job.job_id},
+      {"TORCHELASTIC_RESTART_COUNT", std::to_string(job.roster.attempt)},
+      {"TORCHELASTIC_MAX_RESTARTS", std::to_string(job.plan.max_restarts.value)},
+      {"TORCHELASTIC_USE_AGENT_STORE", "False"},  // rank 0 hosts PyTorch's store
+      // Lightning's and DeepSpeed's names for the same numbers.
+      {"NODE_RANK", host_index},
+      {"LOCAL_SIZE", local_size},
+      {"CROSS_RANK", host_index},
+      {"CROSS_SIZE", host_count},
+  });
+  return variables;
+}
+
+Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited) {
+  const Roster::Worker& worker = job.roster.workers[rank];
+  Environment variables{
+      {"RANK", std::to_string(rank)},
+      {"ROLE_RANK", std::to_string(rank)},
+      {"LOCAL_RANK", std::to_string(rank - job.roster.hosts[worker.host].first_rank)},
+      {"PLATOON_DEVICE", worker.device},
+      {"PLATOON_DEVICE_INDEX", std::to_string(worker.device_index)},
+  };
+  if (!job.plan.command.experiment.empty()) {
+    const std::string flags = value_of(inherited, "THEANO_FLAGS");
+    variables["THEANO_FLAGS"] =
+        flags + (flags.empty() ? "" : ",") + "device=" + theano_device(worker);
+  }
+  return variables;
+}
+
+}  // namespace platoon::launcher

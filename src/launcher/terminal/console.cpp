@@ -1,0 +1,93 @@
+#include "launcher/terminal/console.hpp"
+
+#include <csignal>
+
+#include "base/wire.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr std::size_t kCongestedBytes = std::size_t{1} << 20;
+
+}  // namespace
+
+Console::Console(EventLoop& loop, Fd front_end)
+    : loop_(loop),
+      channel_(loop, duplicate(front_end.get()), duplicate(front_end.get()),
+               {.on_frame =
+                    [this](std::string_view frame) {
+                      std::visit([this](const auto& body) { receive(body); },
+                                 wire::decode<ToJob>(frame));
+                    },
+                .on_end = [this](const std::string&) { lose_front_end(); },
+                .on_flushed = [this] { caught_up(); }}),
+      flush_timer_(loop) {
+  // The terminal cannot signal this process, but `kill` and a shutdown can.
+  loop.on_signal(SIGTERM, [this] { signal(SIGTERM); });
+}
+
+void Console::say(const std::string& text) {
+  const Say words = own_words(text);
+  if (keeper_) keeper_(words.text);
+  show(words);
+}
+
+void Console::inform(const std::string& text) {
+  if (!is_quiet_) show(own_words(text));
+}
+
+void Console::show(const ToFrontEnd& message) {
+  if (is_quiet_ && std::holds_alternative<StatusLine>(message)) return;
+  channel_.send(wire::encode(message));
+}
+
+void Console::detach(const std::string& job_id) {
+  is_detached_ = true;
+  for (const int passed : {SIGINT, SIGUSR1, SIGUSR2}) {
+    loop_.on_signal(passed, [this, passed] { signal(passed); });
+  }
+  show(Detached{job_id});
+}
+
+void Console::lose_front_end() {
+  is_detached_ ? receive(Answer{}) : signal(SIGHUP);
+  caught_up();
+}
+
+void Console::ask(const Question& question, std::function<void(const Answer&)> on_answer) {
+  on_answer_ = std::move(on_answer);
+  if (!is_detached_) return show(question);
+  loop_.post([this] { receive(Answer{}); });
+}
+
+void Console::receive(const Answer& answer) {
+  if (on_answer_) std::exchange(on_answer_, nullptr)(answer);
+}
+
+void Console::receive(const link::Input& input) {
+  if (listeners_.on_input) listeners_.on_input(input.bytes);
+}
+
+bool Console::congested() const { return channel_.unsent_bytes() > kCongestedBytes; }
+
+void Console::signal(int signal) {
+  if (!is_for_workers(signal)) {
+    signalled_ = true;
+    if (flushing_) loop_.stop();
+  }
+  if (listeners_.on_signal) listeners_.on_signal(signal);
+}
+
+void Console::caught_up() {
+  if (flushing_) loop_.stop();
+  if (listeners_.on_caught_up) listeners_.on_caught_up();
+}
+
+void Console::flush() {
+  if (channel_.unsent_bytes() == 0) return;
+  flushing_ = true;
+  if (signalled_) flush_timer_.start(std::chrono::seconds(1), [this] { loop_.stop(); });
+  loop_.run();
+}
+
+}  // namespace platoon::launcher

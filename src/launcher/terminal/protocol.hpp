@@ -1,0 +1,90 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <string>
+#include <tuple>
+#include <variant>
+
+#include "launcher/terminal/tty.hpp"
+#include "link/messages.hpp"
+
+// The frames between the front end and the job process, which are always the same program.
+namespace platoon::launcher {
+
+// --- To the front end
+
+// Platoon's own words, in whole lines.
+struct Say {
+  std::string text;
+  static auto fields(auto& self) { return std::tie(self.text); }
+};
+
+inline constexpr const char* kOwnWordsPrefix = "platoon: ";
+inline Say own_words(const std::string& text) { return {kOwnWordsPrefix + text + "\n"}; }
+
+// Output travels as it was written and is cut into lines on arrival. Prefixes can make it many
+// times larger, and this way they never wait in a queue.
+struct OpenStream {
+  std::uint32_t stream = 0;
+  int fd = 0;         // standard output or error
+  std::string label;  // before each line, unless empty
+  std::string host;   // which gives the label its colour
+  static auto fields(auto& self) { return std::tie(self.stream, self.fd, self.label, self.host); }
+};
+
+struct Output {
+  std::uint32_t stream = 0;
+  std::string bytes;
+  static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
+};
+
+// Ends the line that is under way, if there is one.
+struct EndLine {
+  std::uint32_t stream = 0;
+  static auto fields(auto& self) { return std::tie(self.stream); }
+};
+
+// The line that is under way may be a prompt, and its writer waiting for an answer.
+struct ShowUnfinished {
+  std::uint32_t stream = 0;
+  static auto fields(auto& self) { return std::tie(self.stream); }
+};
+
+// One line at the foot of the terminal, which the next replaces. Empty text clears it.
+struct StatusLine {
+  std::string text;
+  static auto fields(auto& self) { return std::tie(self.text); }
+};
+
+// Asks for one link::Input.
+struct WantInput {};
+
+// The job no longer needs the front end.
+struct Detached {
+  std::string job_id;
+  static auto fields(auto& self) { return std::tie(self.job_id); }
+};
+
+// The job is being stopped, maybe by a signal that the front end did not get.
+struct StoppedBy {
+  int signal = 0;
+  static auto fields(auto& self) { return std::tie(self.signal); }
+};
+
+using ToFrontEnd = std::variant<Say, OpenStream, Output, EndLine, ShowUnfinished, StatusLine,
+                                Question, WantInput, Detached, StoppedBy>;
+
+// --- To the job process
+
+struct Signalled {
+  int signal = 0;
+  static auto fields(auto& self) { return std::tie(self.signal); }
+};
+
+using ToJob = std::variant<Signalled, Answer, link::Input>;
+
+// Every other signal stops the job.
+inline bool is_for_workers(int signal) { return signal == SIGUSR1 || signal == SIGUSR2; }
+
+}  // namespace platoon::launcher
