@@ -1,13 +1,3 @@
-// inih is not given the file itself. It cuts lines at 200 bytes and section names at 49, ends a
-// header at the first ], and takes any indented line for a continuation, where Python compares
-// indents. So each line is first recast into a form that every build of inih reads alike:
-//
-//   [env n[01-16]]           [2]                  a header, as its position
-//       NAME = long value    NAME = long|         a key, with no indent
-//                             | value|            the rest of a long line, as a continuation
-//
-// The bars keep inih from trimming the white space at a cut.
-
 #include "config/rc/ini.hpp"
 
 #include <fmt/core.h>
@@ -19,145 +9,64 @@
 #include "config/messages.hpp"
 #include "config/words.hpp"
 
+// inih reads the `key = value` lines, but is not given the whole file, because an rc file must mean
+// what it means to configparser. Whatever its run-time settings, Debian's inih 55:
+//
+//   - ends a header at the first ], as in [env n[01-16]], and cuts it at 49 bytes;
+//   - takes the second of two keys with the same indent for a continuation line;
+//   - keeps a ; comment on a continuation line, and drops the empty lines of a value;
+//   - reports neither a section without keys nor the line number of a key.
+//
+// The settings could lift its limit on the length of a line, but they are Debian's own addition.
 namespace platoon::config {
 namespace {
 
-constexpr std::size_t kPieceBytes = INI_MAX_LINE - 8;  // leaves room for indent, bars and line end
-constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::size_t kInihLineBytes = INI_MAX_LINE - 8;  // with room for the end of the line
+constexpr std::size_t kNotFound = std::string_view::npos;
 
 std::string_view without_comment(std::string_view line) {
   line = trim(line);
   if (line.starts_with('#') || line.starts_with(';')) return {};
-  for (std::size_t at = line.find(';'); at != kNowhere; at = line.find(';', at + 1)) {
+  for (std::size_t at = line.find(';'); at != kNotFound; at = line.find(';', at + 1)) {
     if (trim(line.substr(at - 1, 1)).empty()) return trim(line.substr(0, at));
   }
   return line;
 }
 
-class Parser {
- public:
-  Parser(const std::string& file, const Warn& warn) : file_(file), warn_(warn) {}
-
-  std::vector<IniSection> parse(std::string_view text) && {
-    recast(text);
-    const int error = ini_parse_string(recast_.c_str(), on_value, this);
-    if (error < 0) throw std::bad_alloc();
-    if (error > 0) reject_line(pieces_.at(error - 1));
-    for (IniSection& section : sections_) {
-      for (IniEntry& entry : section.entries) {
-        if (!holds_variables(section.name)) entry.key = to_lower(entry.key);
-      }
-    }
-    return std::move(sections_);
+std::string parse_header(const Word& line, const Warn& warn) {
+  const std::string_view text = line.text;
+  const std::size_t close = text.rfind(']');
+  if (close == kNotFound || close == 1) reject(line, "is not a section header like [platoon]");
+  const std::string_view after = trim(text.substr(close + 1));
+  if (!after.empty() && !after.starts_with('#') && !after.starts_with(';')) {
+    warn(fmt::format("{}: the text after {} is ignored; put it on a line of its own", line.source,
+                     quote(text.substr(0, close + 1))));
   }
+  return to_lower(trim(text.substr(1, close - 1)));
+}
 
- private:
-  // One line of what inih reads.
-  struct Piece {
-    enum class Kind { header, key, continuation, rest_of_line };
-
-    Kind kind;
-    int number;             // of the line that it is part of
-    std::string_view line;  // that line
-    int blanks = 0;         // the empty lines before it, which count inside a value
-    bool is_secret = false;
+IniEntry parse_entry(const Word& line, int number, bool is_variable) {
+  const auto store = [](void* entry, const char* /*section*/, const char* key, const char* value) {
+    *static_cast<IniEntry*>(entry) = {key, value};
+    return 1;
   };
-
-  void recast(std::string_view text) {
-    std::size_t key_indent = kNowhere;  // none while no value is open
-    int blanks = 0;
-    for (int number = 1; !text.empty(); ++number) {
-      const std::string_view whole = take_line(text);
-      const std::string_view line = without_comment(whole);
-      if (trim(whole).empty()) ++blanks;
-      if (line.empty()) continue;
-      const auto indent = static_cast<std::size_t>(line.data() - whole.data());
-      if (indent > key_indent) {
-        add_pieces({Piece::Kind::continuation, number, line, blanks});
-      } else if (line.starts_with('[')) {
-        add_header(number, line);
-        key_indent = kNowhere;
-      } else {
-        add_pieces({Piece::Kind::key, number, line});
-        key_indent = indent;
-      }
-      blanks = 0;
-    }
-  }
-
-  void add_header(int number, std::string_view line) {
-    const std::size_t close = line.rfind(']');
-    if (close == kNowhere || close == 1) {
-      reject({std::string(line), source(number)}, "is not a section header like [platoon]");
-    }
-    const std::string_view after = trim(line.substr(close + 1));
-    if (!after.empty() && !after.starts_with('#') && !after.starts_with(';')) {
-      warn_(fmt::format("{}: the text after {} is ignored; put it on a line of its own",
-                        source(number), quote(line.substr(0, close + 1))));
-    }
-    recast_ += fmt::format("[{}]\n", sections_.size());
-    pieces_.push_back({Piece::Kind::header, number, line});
-    sections_.push_back({to_lower(trim(line.substr(1, close - 1))), number});
-  }
-
-  void add_pieces(Piece piece) {
-    if (sections_.empty()) {
-      const std::string_view key = trim(piece.line.substr(0, piece.line.find_first_of("=:")));
-      reject({std::string(key), source(piece.number)},
-             "comes before any section; put [platoon] above it, or # before a comment");
-    }
-    piece.is_secret = holds_variables(sections_.back().name);
-    for (std::size_t at = 0; at < piece.line.size(); at += kPieceBytes) {
-      if (piece.kind != Piece::Kind::key) recast_ += " |";
-      recast_.append(piece.line.substr(at, kPieceBytes)).append("|\n");
-      pieces_.push_back(piece);
-      piece.kind = Piece::Kind::rest_of_line;
-    }
-  }
-
-  static int on_value(void* self, const char* section, const char* key, const char* value) {
-    return static_cast<Parser*>(self)->store(section, key, value) ? 1 : 0;
-  }
-
-  // Calls and pieces are in step until inih meets a bad line, and then the result is dropped.
-  bool store(std::string_view section, std::string_view key, std::string_view value) {
-    while (pieces_.at(next_).kind == Piece::Kind::header) ++next_;
-    const Piece& piece = pieces_[next_++];
-    auto& entries = sections_.at(parse_number<std::size_t>(section).value_or(0)).entries;
-    value.remove_suffix(1);
-    if (piece.kind == Piece::Kind::key) {
-      entries.push_back({std::string(key), std::string(value), {piece.number}});
-      return !key.empty();
-    }
-    if (entries.empty() || value.empty()) return false;
-    IniEntry& entry = entries.back();
-    if (piece.kind == Piece::Kind::continuation) {
-      entry.value.append(piece.blanks + 1, '\n');
-      entry.lines.insert(entry.lines.end(), piece.blanks + 1, piece.number);
-    }
-    entry.value += value.substr(1);
-    return true;
-  }
-
-  [[noreturn]] void reject_line(const Piece& piece) const {
-    const std::size_t key_bytes = piece.line.find_first_of("=:");
+  // inih gets as much of the line as fits its buffer. The bar keeps it from trimming at the cut.
+  const std::string start = line.text.substr(0, kInihLineBytes);
+  IniEntry entry;
+  if (ini_parse_string((start + "|").c_str(), store, &entry) < 0) throw std::bad_alloc();
+  if (entry.key.empty()) {
+    const std::size_t key_bytes = line.text.find_first_of("=:");
     const std::string problem =
-        key_bytes != kNowhere && key_bytes >= kPieceBytes
-            ? fmt::format("has a key of {} bytes or more, which is the limit", kPieceBytes)
+        key_bytes != kNotFound && key_bytes >= kInihLineBytes
+            ? fmt::format("has a key of {} bytes or more, which is the limit", kInihLineBytes)
             : "is not 'key = value'; if it continues the value above, indent it further";
-    throw Error(fmt::format("{}: {} {}", source(piece.number),
-                            piece.is_secret ? "this line" : quote(piece.line), problem));
+    throw Error(fmt::format("{}: {} {}", line.source, is_variable ? "this line" : quote(line.text),
+                            problem));
   }
-
-  std::string source(int number) const { return fmt::format("{}:{}", file_, number); }
-
-  const std::string& file_;
-  const Warn& warn_;
-  std::string recast_;
-  std::vector<Piece> pieces_;  // one for each line of `recast_`
-  std::size_t next_ = 0;       // the piece that inih reports next
-  std::vector<IniSection> sections_;
-};
+  entry.value.pop_back();
+  entry.value.append(line.text, start.size());
+  return {is_variable ? entry.key : to_lower(entry.key), entry.value, {number}};
+}
 
 }  // namespace
 
@@ -167,7 +76,36 @@ bool holds_variables(std::string_view section) {
 
 std::vector<IniSection> parse_ini(std::string_view text, const std::string& file,
                                   const Warn& warn) {
-  return Parser(file, warn).parse(text);
+  std::vector<IniSection> sections;
+  std::size_t key_indent = kNotFound;  // until the section has a key that a line could continue
+  int empty_lines = 0;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view whole = take_line(text);
+    const std::string_view content = without_comment(whole);
+    if (trim(whole).empty()) ++empty_lines;
+    if (content.empty()) continue;
+
+    const Word line{std::string(content), fmt::format("{}:{}", file, number)};
+    const auto indent = static_cast<std::size_t>(content.data() - whole.data());
+    if (indent > key_indent) {
+      IniEntry& entry = sections.back().entries.back();
+      entry.value.append(empty_lines + 1, '\n').append(content);
+      entry.lines.insert(entry.lines.end(), empty_lines + 1, number);
+    } else if (content.starts_with('[')) {
+      sections.push_back({parse_header(line, warn), number});
+      key_indent = kNotFound;
+    } else if (sections.empty()) {
+      // The value may be a secret, so the message has the key alone.
+      reject({std::string(trim(content.substr(0, content.find_first_of("=:")))), line.source},
+             "comes before any section; put [platoon] above it, or # before a comment");
+    } else {
+      IniSection& section = sections.back();
+      section.entries.push_back(parse_entry(line, number, holds_variables(section.name)));
+      key_indent = indent;
+    }
+    empty_lines = 0;
+  }
+  return sections;
 }
 
 }  // namespace platoon::config
