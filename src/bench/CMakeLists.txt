@@ -1,7 +1,7 @@
 # The measuring loop, which bench/ also runs on MPI.
 platoon_module(bench
   SOURCES benchmark.cpp options.cpp workload.cpp
-  PRIVATE platoon_base fmt::fmt)
+  PRIVATE platoon_base platoon_config fmt::fmt)
 if(PLATOON_HAS_CUDA)
   target_sources(platoon_bench PRIVATE gpu_memory.cpp)
   target_link_libraries(platoon_bench PRIVATE platoon_collectives)

@@ -11,6 +11,7 @@
 namespace platoon::bench {
 namespace {
 
+// Buffers from Worker::allocate, for --allocate.
 class AllocatedMemory final : public HostMemory {
  public:
   explicit AllocatedMemory(Worker& worker) : worker_(worker) {}
@@ -24,7 +25,7 @@ class AllocatedMemory final : public HostMemory {
   Worker& worker_;
 };
 
-class Platoon final : public Library {
+class PlatoonLibrary final : public Library {
  public:
   int rank() const override { return worker_.global_rank(); }
   int ranks() const override { return worker_.global_size(); }
@@ -80,7 +81,7 @@ class Platoon final : public Library {
 
 int main(int argc, char** argv) {
   try {
-    platoon::bench::Platoon library;
+    platoon::bench::PlatoonLibrary library;
     return platoon::bench::run_benchmark(library, argc, argv);
   } catch (const std::bad_alloc&) {
     std::fputs("platoon bench: out of memory; lower --max-bytes\n", stderr);

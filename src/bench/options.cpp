@@ -1,67 +1,49 @@
 #include "bench/options.hpp"
 
-#include <getopt.h>
-
 #include <algorithm>
-#include <array>
 #include <string>
 
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "config/command_line.hpp"
+#include "config/help/bench_options.hpp"
 
 namespace platoon::bench {
 namespace {
 
-// `platoon bench` explains the options, from the table in config/help/bench_options.cpp.
-constexpr std::string_view kUsage =
-    "Times collectives as a worker of a job. `platoon bench --help` lists the options.\n";
-
-// In the order of their enumerations.
-constexpr std::array kOperations = {"all_reduce", "broadcast", "all_gather", "reduce_scatter",
-                                    "all_to_all", "reduce",    "gather",     "scatter"};
-constexpr std::array kTypes = {"int8",   "int16",  "int32",   "int64",    "uint8",   "uint16",
-                               "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
 constexpr auto kFirstType = static_cast<std::size_t>(DataType::int8);
 
-enum LongOnly { kAllocate = 256, kGpu, kInPlace, kGrouped, kJson };
-constexpr option kOptions[] = {{"operation", required_argument, nullptr, 'o'},
-                               {"min-bytes", required_argument, nullptr, 'b'},
-                               {"max-bytes", required_argument, nullptr, 'e'},
-                               {"factor", required_argument, nullptr, 'f'},
-                               {"type", required_argument, nullptr, 'd'},
-                               {"milliseconds", required_argument, nullptr, 't'},
-                               {"allocate", no_argument, nullptr, kAllocate},
-                               {"gpu", no_argument, nullptr, kGpu},
-                               {"in-place", no_argument, nullptr, kInPlace},
-                               {"grouped", required_argument, nullptr, kGrouped},
-                               {"json", no_argument, nullptr, kJson},
-                               {"help", no_argument, nullptr, 'h'},
-                               {}};
-
-template <class Names>
-std::size_t parse_name(std::string_view flag, std::string_view text, const Names& names) {
-  const auto found = std::find(names.begin(), names.end(), text);
-  if (found != names.end()) return found - names.begin();
-  throw UsageError(fmt::format("{} takes one of {}, not '{}'", flag, fmt::join(names, ", "), text));
+std::span<const std::string_view> choices_of(std::string_view option) {
+  return config::find_option(option, config::bench_options())->choices;
 }
 
-std::size_t parse_count(std::string_view flag, std::string_view text, std::size_t least) {
+// The position of `text` among the choices of `option`.
+std::size_t parse_choice(std::string_view option, std::string_view text) {
+  const auto choices = choices_of(option);
+  const auto found = std::ranges::find(choices, text);
+  if (found != choices.end()) return found - choices.begin();
+  throw UsageError(
+      fmt::format("--{} takes one of {}, not '{}'", option, fmt::join(choices, ", "), text));
+}
+
+std::size_t parse_at_least(std::size_t least, const config::Word& word) {
   constexpr std::size_t kMost = 1'000'000;
-  const std::size_t count = parse_number<std::size_t>(text).value_or(0);
+  const std::size_t count = parse_number<std::size_t>(word.text).value_or(0);
   if (count >= least && count <= kMost) return count;
   throw UsageError(
-      fmt::format("{} takes a number from {} to {}, not '{}'", flag, least, kMost, text));
+      fmt::format("{} takes a number from {} to {}, not '{}'", word.flag, least, kMost, word.text));
 }
 
-std::size_t parse_size(std::string_view flag, std::string_view text) {
+std::size_t parse_size(const config::Word& word) {
+  const std::string_view text = word.text;
   constexpr std::size_t kMost = std::size_t{1} << 40;
   const std::size_t unit = text.empty() ? text.npos : std::string_view("kKmMgG").find(text.back());
   const std::size_t shift = unit == text.npos ? 0 : 10 * (unit / 2 + 1);
   const std::string_view digits = text.substr(0, text.size() - (shift > 0 ? 1 : 0));
   const std::size_t count = parse_number<std::size_t>(digits).value_or(0);
   if (count > 0 && count <= kMost >> shift) return count << shift;
-  throw UsageError(fmt::format("{} takes a size from 1 to 1024G, not '{}'", flag, text));
+  throw UsageError(fmt::format("{} takes a size from 1 to 1024G, not '{}'", word.flag, text));
 }
 
 void check_combination(const Options& options) {
@@ -83,52 +65,49 @@ void check_combination(const Options& options) {
 }  // namespace
 
 Options parse_options(int argc, char** argv) {
-  Options options;
-  for (int code = 0;
-       (code = ::getopt_long(argc, argv, ":o:b:e:f:d:t:h", kOptions, nullptr)) != -1;) {
-    switch (code) {
-      case 'o':
-        options.operations.clear();
-        for (const std::string& name : split(optarg, ',')) {
-          options.operations.push_back(
-              static_cast<Operation>(parse_name("--operation", name, kOperations)));
-        }
-        break;
-      case 'd':
-        options.type = static_cast<DataType>(kFirstType + parse_name("--type", optarg, kTypes));
-        break;
-        // clang-format off
-      case 'b': options.min_bytes = parse_size("--min-bytes", optarg); break;
-      case 'e': options.max_bytes = parse_size("--max-bytes", optarg); break;
-      case 'f': options.factor = parse_count("--factor", optarg, 2); break;
-      case 't': options.milliseconds = parse_count("--milliseconds", optarg, 1); break;
-      case kGrouped: options.grouped = parse_count("--grouped", optarg, 1); break;
-      case kAllocate: options.allocate = true; break;
-      case kGpu: options.gpu = true; break;
-      case kInPlace: options.in_place = true; break;
-      case kJson: options.json = true; break;
-      case 'h': options.help = true; break;
-      case ':': throw UsageError(fmt::format("{} needs a value", argv[optind - 1]));
-        // clang-format on
-      default:
-        throw UsageError(optopt > 0 && optopt < kAllocate
-                             ? fmt::format("-{:c} is not an option", optopt)
-                             : fmt::format("{} is not an option", argv[optind - 1]));
+  const config::CommandLine line =
+      config::parse_command_line({argv + 1, argv + argc}, config::bench_options());
+  for (const auto& stray :
+       {line.operands, line.after_dashes.value_or(std::vector<std::string>())}) {
+    if (!stray.empty()) throw UsageError(stray.front() + " is not an option");
+  }
+  if (!line.unknown_option.empty()) throw UsageError(line.unknown_option + " is not an option");
+
+  Options options{.allocate = line.has("allocate"),
+                  .gpu = line.has("gpu"),
+                  .in_place = line.has("in-place"),
+                  .json = line.has("json"),
+                  .help = line.has("help")};
+  for (const auto& word : line.values("operation")) {
+    options.operations.clear();
+    for (const std::string& name : split(word.text, ',')) {
+      options.operations.push_back(static_cast<Operation>(parse_choice("operation", name)));
     }
   }
-  if (optind < argc) throw UsageError(fmt::format("{} is not an option", argv[optind]));
+  for (const auto& word : line.values("type")) {
+    options.type = static_cast<DataType>(kFirstType + parse_choice("type", word.text));
+  }
+  for (const auto& word : line.values("min-bytes")) options.min_bytes = parse_size(word);
+  for (const auto& word : line.values("max-bytes")) options.max_bytes = parse_size(word);
+  for (const auto& word : line.values("factor")) options.factor = parse_at_least(2, word);
+  for (const auto& word : line.values("grouped")) options.grouped = parse_at_least(1, word);
+  for (const auto& word : line.values("milliseconds")) {
+    options.milliseconds = parse_at_least(1, word);
+  }
   check_combination(options);
   return options;
 }
 
-std::string_view usage() { return kUsage; }
+std::string_view usage() {
+  return "Times collectives as a worker of a job. `platoon bench --help` lists the options.\n";
+}
 
 std::string_view name_of(Operation operation) {
-  return kOperations.at(static_cast<std::size_t>(operation));
+  return choices_of("operation")[static_cast<std::size_t>(operation)];
 }
 
 std::string_view name_of(DataType type) {
-  return kTypes.at(static_cast<std::size_t>(type) - kFirstType);
+  return choices_of("type")[static_cast<std::size_t>(type) - kFirstType];
 }
 
 }  // namespace platoon::bench

@@ -1,14 +1,19 @@
 #pragma once
 
+// What a benchmark program is asked to time. Its arguments are parsed with the launcher's parser
+// and table (config/help/bench_options.cpp); their values are checked here.
+
 #include <cstddef>
-#include <stdexcept>
 #include <string_view>
 #include <vector>
 
 #include <platoon/types.hpp>
 
+#include "config/error.hpp"
+
 namespace platoon::bench {
 
+// In the order of the choices of --operation.
 enum class Operation {
   all_reduce,
   broadcast,
@@ -36,10 +41,7 @@ struct Options {
   bool help = false;
 };
 
-class UsageError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+using UsageError = config::Error;
 
 // Throws UsageError.
 Options parse_options(int argc, char** argv);

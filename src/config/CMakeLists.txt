@@ -1,7 +1,8 @@
 find_package(nlohmann_json 3.9 REQUIRED)
 pkg_check_modules(inih REQUIRED inih)
 
-# Each shared library adds to the launcher's start-up time, so take archives where there are any.
+# Each shared library adds to the launcher's start-up time, and platoon-bench would need it on every
+# host, so take archives where there are any.
 find_library(PLATOON_INIH_LIBRARY NAMES libinih.a inih HINTS ${inih_LIBRARY_DIRS} REQUIRED)
 find_library(PLATOON_BOOST_OPTIONS_LIBRARY libboost_program_options.a
              PATHS ${Boost_DIR}/../.. NO_DEFAULT_PATH)

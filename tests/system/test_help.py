@@ -80,16 +80,28 @@ def test_every_lasting_option_is_in_the_template_and_the_rc_page(platoon, man):
 
 
 def test_the_help_of_bench_has_the_options_and_choices_that_its_workers_read(platoon):
-    source = (ROOT / "src/bench/options.cpp").read_text()
+    def complaint(*options):
+        result = platoon("bench", "--cpu", "--", *options)
+        assert result.code != 0
+        return result.err
+
     text = platoon("help", "bench").out
-    read = re.findall(r"""\{"([a-z-]+)", (no|required)_argument, nullptr, (?:'(.)')?""", source)
-    explained = re.findall(r"(?m)^  (?:-(.), |    )--([a-z-]+) (\S*)", text)
-    assert read == [
-        (name, "required" if value else "no", letter) for letter, name, value in explained
-    ]
-    for table in "kOperations", "kTypes":
-        choices = re.findall(r'"(\w+)"', re.search(table + r" = \{(.*?)\}", source, re.DOTALL)[1])
-        assert f"Choices: {', '.join(choices)} -" in words_of(text)
+    rows = re.findall(r"(?m)^  (?:(-.), |    )(--[a-z-]+) (\S*)", text)
+    for letter, name, placeholder in rows:
+        if placeholder:
+            # Only a worker checks a value, so its complaint shows that it reads the option.
+            said = re.search(
+                rf"{name} takes (one of )?(.*), not '\?'", complaint(letter or name, "?")
+            )
+            assert said, name
+            assert not said[1] or f"Choices: {said[2]} -" in words_of(text)
+    assert words_of(text).count("Choices: ") == 2
+
+    # --json shows in the output, in test_bench.py. The other switches can contradict each other.
+    switches = [name for _, name, placeholder in rows if not placeholder]
+    assert switches == ["--allocate", "--gpu", "--in-place", "--json", "--help"]
+    assert "--allocate is for host memory" in complaint("--allocate", "--gpu")
+    assert "--in-place is for all_reduce" in complaint("--in-place", "-o", "gather")
 
 
 @pytest.mark.parametrize("topic", [*COMMANDS, "platoon", "platoon-launcher", "platoonrc"])

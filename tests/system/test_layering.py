@@ -21,7 +21,7 @@ MAY_INCLUDE = {
     "pmix": {"base", "link"},
     "launcher": {"base", "config", "link", "controller"},
     "worker": {"base", "link", "controller", "collectives"},
-    "bench": {"base", "collectives"},
+    "bench": {"base", "config", "collectives"},
 }
 
 # The layers within a folder, lowest first. Each may include those before it. "." stands for the

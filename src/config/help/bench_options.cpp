@@ -6,9 +6,11 @@ namespace {
 using enum Option::Takes;
 using enum Option::Scope;
 
+// In the order of bench::Operation.
 constexpr std::string_view kOperations[] = {"all_reduce",     "broadcast",  "all_gather",
                                             "reduce_scatter", "all_to_all", "reduce",
                                             "gather",         "scatter"};
+// In the order of DataType, from int8.
 constexpr std::string_view kTypes[] = {"int8",    "int16",    "int32",   "int64",
                                        "uint8",   "uint16",   "uint32",  "uint64",
                                        "float16", "bfloat16", "float32", "float64"};

@@ -1,13 +1,14 @@
 #pragma once
 
+// The options that follow -- in `platoon bench`. The launcher explains them and catches typos
+// before a job starts; the workers take their values in bench/options.cpp.
+
 #include <span>
 
 #include "config/options.hpp"
 
 namespace platoon::config {
 
-// What follows -- in `platoon bench`. The workers read it, in bench/options.cpp; this table is to
-// explain it and to catch a slip before a job starts. A test holds the two together.
 std::span<const Option> bench_options();
 
 }  // namespace platoon::config
