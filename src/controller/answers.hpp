@@ -1,5 +1,8 @@
 #pragma once
 
+// What the Registry and its queues take and return: who made a request, and the replies to send
+// now. A request that must wait returns none, and a later call returns its reply.
+
 #include <iterator>
 #include <string>
 #include <vector>
@@ -7,10 +10,9 @@
 #include "controller/payload.hpp"
 #include "controller/protocol.hpp"
 
-// What goes into the parts of the Registry, and what comes out.
 namespace platoon::controller {
 
-struct Caller {
+struct Requester {
   std::string peer;  // the return address
   int rank = 0;      // or kUserController
   Payload payload;
@@ -30,7 +32,7 @@ inline Answers& operator+=(Answers& answers, Answers more) {
 }
 
 inline Answers refuse(const std::string& peer, std::string reason) {
-  return {{peer, Refusal{std::move(reason)}}};
+  return {{peer, Refused{std::move(reason)}}};
 }
 
 }  // namespace platoon::controller

@@ -4,49 +4,50 @@
 
 namespace platoon::controller {
 
-Answers BatchQueue::open(const Caller& sender, const OpenBatches& open) {
+Answers BatchQueue::open(const Requester& sender, const OpenBatches& open) {
   senders_.insert(open.pid);
   end_.reset();
   return {{sender.peer, Done{}}};
 }
 
-Answers BatchQueue::send(const Caller& sender, const SendBatch& batch) {
+Answers BatchQueue::send(const Requester& sender, const SendBatch& batch) {
   if (!has_workers_) return {{sender.peer, Ended{}}};
   senders_.insert(batch.pid);
   end_.reset();
   entries_.push_back({{batch.layout}, sender.payload, sender.peer, batch.most_waiting});
-  return move_along();
+  return dispatch();
 }
 
-Answers BatchQueue::close(const Caller& sender, const CloseBatches& close) {
+Answers BatchQueue::close(const Requester& sender, const CloseBatches& close) {
   senders_.erase(close.pid);
   Answers answers = end_if_no_sender();
   return answers += {{sender.peer, Done{}}};
 }
 
-Answers BatchQueue::take(const Caller& worker) {
+Answers BatchQueue::take(const Requester& worker) {
   takers_.push_back(worker);
-  return move_along();
+  return dispatch();
 }
 
 bool BatchQueue::withdraw(const std::string& peer) {
-  return std::erase_if(takers_, [&](const Caller& taker) { return taker.peer == peer; }) > 0 ||
-         std::erase_if(entries_, [&](const Entry& entry) { return entry.sender == peer; }) > 0;
+  return std::erase_if(takers_, [&](const Requester& taker) { return taker.peer == peer; }) > 0 ||
+         std::erase_if(entries_, [&](const QueuedBatch& entry) { return entry.sender == peer; }) >
+             0;
 }
 
 Answers BatchQueue::put_back(const Batch& batch, const Payload& payload) {
   entries_.push_front({batch, payload});
-  return move_along();
+  return dispatch();
 }
 
 void BatchQueue::rank_ended(int rank) {
-  std::erase_if(takers_, [rank](const Caller& taker) { return taker.rank == rank; });
+  std::erase_if(takers_, [rank](const Requester& taker) { return taker.rank == rank; });
 }
 
 Answers BatchQueue::workers_ended() {
   has_workers_ = false;
   Answers answers;
-  for (const Entry& entry : std::exchange(entries_, {})) {
+  for (const QueuedBatch& entry : std::exchange(entries_, {})) {
     if (entry.sender) answers.push_back({*entry.sender, Ended{}});
   }
   return answers;
@@ -65,29 +66,29 @@ Answers BatchQueue::end_if_no_sender() {
         "a process that sent minibatches has ended without closing them; see the controller's log");
   }
   end_ = Ended{};
-  return move_along();
+  return dispatch();
 }
 
-// Its children may go on sending.
+// The user's controller may have left child processes that go on sending.
 Answers BatchQueue::controller_ended() {
   if (end_ || !senders_.empty()) return {};
   return fail("the controller has ended without sending minibatches");
 }
 
 Answers BatchQueue::fail(const std::string& reason) {
-  end_ = Refusal{reason};
-  return move_along();
+  end_ = Refused{reason};
+  return dispatch();
 }
 
-Answers BatchQueue::move_along() {
+Answers BatchQueue::dispatch() {
   Answers answers;
-  const auto release_sender = [&](Entry& entry) {
+  const auto release_sender = [&](QueuedBatch& entry) {
     if (const auto sender = std::exchange(entry.sender, {})) answers.push_back({*sender, Done{}});
   };
   for (; !takers_.empty(); takers_.pop_front()) {
     const std::string& taker = takers_.front().peer;
     if (!entries_.empty()) {
-      Entry& entry = entries_.front();
+      QueuedBatch& entry = entries_.front();
       release_sender(entry);
       answers.push_back({taker, std::move(entry.batch), std::move(entry.payload)});
       entries_.pop_front();

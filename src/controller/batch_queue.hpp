@@ -1,5 +1,7 @@
 #pragma once
 
+// Queues minibatches between the processes that send them and the workers.
+
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -10,40 +12,42 @@
 
 namespace platoon::controller {
 
-// Minibatches between their senders and the workers. They wait here, so a sender may end first,
-// and leave only for a worker that is asking, so none is stranded with one that has finished.
+// The batches are stored here, so a sender may exit before they are taken. One leaves only for a
+// worker that is asking for it, so none is lost with a worker that has finished.
 class BatchQueue {
  public:
-  Answers open(const Caller& sender, const OpenBatches& open);
-  Answers send(const Caller& sender, const SendBatch& batch);
-  Answers close(const Caller& sender, const CloseBatches& close);
-  Answers take(const Caller& worker);
+  Answers open(const Requester& sender, const OpenBatches& open);
+  Answers send(const Requester& sender, const SendBatch& batch);
+  Answers close(const Requester& sender, const CloseBatches& close);
+  Answers take(const Requester& worker);
+  // Returns whether `peer` had a request waiting.
   bool withdraw(const std::string& peer);
-  // For a batch whose taker had gone.
+  // Returns a batch to the front of the queue, because its worker had disconnected.
   Answers put_back(const Batch& batch, const Payload& payload);
 
   void rank_ended(int rank);
   Answers workers_ended();
   Answers sender_ended(int pid);
   Answers controller_ended();
-  // Once the batches have run out, takers are refused.
+  // Has workers refused with `reason` once the queued batches have run out.
   Answers fail(const std::string& reason);
 
  private:
-  struct Entry {
+  struct QueuedBatch {
     Batch batch;
     Payload payload;
-    std::optional<std::string> sender;  // while it is held back
+    std::optional<std::string> sender;  // its address, until the send has been answered
     std::uint32_t most_waiting = 0;
   };
 
   Answers end_if_no_sender();
-  Answers move_along();
+  // Gives batches to the waiting workers, and answers the senders for whom there is now room.
+  Answers dispatch();
 
-  std::deque<Entry> entries_;
-  std::deque<Caller> takers_;
+  std::deque<QueuedBatch> entries_;
+  std::deque<Requester> takers_;
   std::set<int> senders_;     // by process id
-  std::optional<Reply> end_;  // for takers that find no batch; without it they wait
+  std::optional<Reply> end_;  // the reply when the queue is empty; without it workers wait
   bool has_lost_sender_ = false;
   bool has_workers_ = true;
 };

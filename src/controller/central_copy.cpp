@@ -10,33 +10,33 @@ std::string describe_abandoned_lock(const std::string& holder) {
   return holder + " ended while it held the lock, and may have left the parameters half written";
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Central& request) {
+Answers CentralCopy::serve(const Requester& caller, const Central& request) {
   return std::visit([&](const auto& step) { return this->serve(caller, step); }, request.step);
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Lock&) {
+Answers CentralCopy::serve(const Requester& caller, const Lock&) {
   if (abandoned_) return {{caller.peer, *abandoned_}};
   waiting_.push_back(caller);
-  return holder_ ? Answers{} : pass_lock_on();
+  return holder_ ? Answers{} : grant_lock_to_next();
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Unlock&) {
+Answers CentralCopy::serve(const Requester& caller, const Unlock&) {
   if (holder_ != caller.rank) return refuse(caller.peer, "this worker does not hold the lock");
-  Answers answers = pass_lock_on();
+  Answers answers = grant_lock_to_next();
   return answers += {{caller.peer, Done{}}};
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Declare& declare) {
+Answers CentralCopy::serve(const Requester& caller, const Declare& declare) {
   Answers answers{{caller.peer, Done{layout_.value_or("")}}};
   if (!layout_) layout_ = declare.layout;
   return answers;
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Read&) {
+Answers CentralCopy::serve(const Requester& caller, const Read&) {
   return {{caller.peer, Version{version_}, values_}};
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Write& write) {
+Answers CentralCopy::serve(const Requester& caller, const Write& write) {
   if (write.only_over != 0 && write.only_over != version_) {
     return {{caller.peer, Version{version_}}};
   }
@@ -45,7 +45,7 @@ Answers CentralCopy::serve(const Caller& caller, const Write& write) {
   return {{caller.peer, Done{}}};
 }
 
-Answers CentralCopy::serve(const Caller& caller, const Add& add) {
+Answers CentralCopy::serve(const Requester& caller, const Add& add) {
   const Payload& sum = caller.payload;
   for (const Segment& segment : add.segments) {
     if (sum.size != values_.size || !segment.fits(sum.size)) {
@@ -59,26 +59,26 @@ Answers CentralCopy::serve(const Caller& caller, const Add& add) {
   return serve(caller, Write{});
 }
 
-Answers CentralCopy::pass_lock_on() {
+Answers CentralCopy::grant_lock_to_next() {
   holder_.reset();
   if (waiting_.empty()) return {};
-  const Caller next = std::move(waiting_.front());
+  const Requester next = std::move(waiting_.front());
   waiting_.pop_front();
   holder_ = next.rank;
   return {{next.peer, Done{}}};
 }
 
 bool CentralCopy::withdraw(const std::string& peer) {
-  return std::erase_if(waiting_, [&](const Caller& caller) { return caller.peer == peer; }) > 0;
+  return std::erase_if(waiting_, [&](const Requester& caller) { return caller.peer == peer; }) > 0;
 }
 
 Answers CentralCopy::rank_ended(int rank, const std::string& description) {
-  std::erase_if(waiting_, [rank](const Caller& caller) { return caller.rank == rank; });
+  std::erase_if(waiting_, [rank](const Requester& caller) { return caller.rank == rank; });
   if (holder_ != rank) return {};
-  const Refusal refusal{describe_abandoned_lock(description)};
+  const Refused refusal{describe_abandoned_lock(description)};
   abandoned_ = refusal;
   Answers answers;
-  for (const Caller& caller : std::exchange(waiting_, {}))
+  for (const Requester& caller : std::exchange(waiting_, {}))
     answers.push_back({caller.peer, refusal});
   return answers;
 }

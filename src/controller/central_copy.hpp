@@ -1,5 +1,8 @@
 #pragma once
 
+// The central parameters of a job on several hosts, and their lock, which is granted in the order
+// of the requests.
+
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -9,34 +12,33 @@
 
 namespace platoon::controller {
 
-// The central parameters of a job on several hosts, and their lock, which is given in the order
-// asked for.
 class CentralCopy {
  public:
-  Answers serve(const Caller& caller, const Central& request);
+  Answers serve(const Requester& caller, const Central& request);
   bool withdraw(const std::string& peer);
-  // `description` is as "rank 3 on lisa1".
+  // `description` names the rank in a message: "rank 3 on lisa1".
   Answers rank_ended(int rank, const std::string& description);
 
  private:
-  Answers serve(const Caller& caller, const Lock& lock);
-  Answers serve(const Caller& caller, const Unlock& unlock);
-  Answers serve(const Caller& caller, const Declare& declare);
-  Answers serve(const Caller& caller, const Read& read);
-  Answers serve(const Caller& caller, const Write& write);
-  Answers serve(const Caller& caller, const Add& add);
-  Answers pass_lock_on();
+  Answers serve(const Requester& caller, const Lock& lock);
+  Answers serve(const Requester& caller, const Unlock& unlock);
+  Answers serve(const Requester& caller, const Declare& declare);
+  Answers serve(const Requester& caller, const Read& read);
+  Answers serve(const Requester& caller, const Write& write);
+  Answers serve(const Requester& caller, const Add& add);
+  Answers grant_lock_to_next();
 
-  std::optional<int> holder_;
-  std::deque<Caller> waiting_;
-  std::optional<Refusal> abandoned_;
+  std::optional<int> holder_;  // the rank that has the lock
+  std::deque<Requester> waiting_;
+  std::optional<Refused> abandoned_;  // set once a holder has ended without unlocking
   std::optional<std::string> layout_;
   // Replaced and never changed, since a reply may still be reading it.
   Payload values_;
   std::uint64_t version_ = 1;
 };
 
-// What the others are told when a worker ends with the lock, on one host as on several.
+// The error for the other workers when one ends while it holds the lock. Jobs on one host, whose
+// parameters are in shared memory, use it too.
 std::string describe_abandoned_lock(const std::string& holder);
 
 }  // namespace platoon::controller

@@ -19,12 +19,12 @@ namespace {
 constexpr int kCheckIntervalMs = 50;
 
 // How long an interrupted call waits to learn whether it was withdrawn in time.
-constexpr std::chrono::seconds kPatienceAfterInterrupt{2};
+constexpr std::chrono::seconds kWithdrawTimeout{2};
 
 using Clock = std::chrono::steady_clock;
 
 Response accepted(Response response) {
-  if (const auto* refusal = std::get_if<Refusal>(&response.reply)) {
+  if (const auto* refusal = std::get_if<Refused>(&response.reply)) {
     throw std::runtime_error(refusal->reason);
   }
   return response;
@@ -39,7 +39,8 @@ class Client::Connections {
   Connections(Ticket ticket, int local_rank, std::function<void()> check)
       : ticket_(std::move(ticket)), local_rank_(local_rank), check_(std::move(check)) {}
 
-  // The only call with a deadline: the controller answers it at once, so silence means no path.
+  // The only call with a timeout of its own. The controller answers it at once, so silence means
+  // that the controller cannot be reached.
   Response join(RequestBody greeting) {
     zmq::socket_t socket = make_socket();
     zmq::socket_t refusals(context_, zmq::socket_type::pair);
@@ -130,7 +131,7 @@ class Client::Connections {
                                                      .host = ticket_.host,
                                                      .local_rank = local_rank_,
                                                      .body = std::move(body)});
-    // The controller would drop the connection without a word.
+    // The controller would drop the connection without giving a reason.
     if (std::ssize(request) > kMaxMessageBytes) {
       throw std::runtime_error("a request to the controller is larger than 16 MiB");
     }
@@ -150,13 +151,13 @@ class Client::Connections {
     try {
       if (wait.check_for_interrupt) wait.check_for_interrupt();
     } catch (...) {
-      const auto deadline = Clock::now() + kPatienceAfterInterrupt;
+      const auto deadline = Clock::now() + kWithdrawTimeout;
       std::optional<Response> response;
       try {
         send(socket, Withdraw{});
         while (!response && Clock::now() < deadline) response = try_reply(socket);
         if (response && wait.on_unwanted) wait.on_unwanted(std::move(*response));
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the interrupt comes first
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the interrupt is rethrown
       }
       throw;
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The connection to the controller thread, as used by a worker or by the user's controller.
+
 #include <atomic>
 #include <chrono>
 #include <functional>
@@ -15,7 +17,7 @@ struct Response {
   Reply reply;
   Payload payload;
 
-  // That of a Done; nothing if the request was withdrawn.
+  // The value of a Done reply; nothing if the request was withdrawn.
   std::optional<std::string> value() &&;
 };
 
@@ -29,8 +31,8 @@ struct Wait {
   std::function<void(Response)> on_unwanted;
 };
 
-// The caller's side of the controller. Any thread may call it, as may a forked child, and one that
-// waits holds up no other. Failures and refusals throw std::runtime_error.
+// Any thread may call it, as may a forked child, and a call that waits blocks no other. Failures
+// and refusals throw std::runtime_error.
 class Client {
  public:
   // `greeting` is a Join or a Greet. `check` runs several times a second during every wait, and

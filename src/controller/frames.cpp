@@ -13,7 +13,7 @@ namespace {
 // CURVE adds a few bytes to each frame.
 constexpr std::size_t kFrameBytes = kMaxMessageBytes - 4096;
 
-// A signal to the user's program is no failure of a wait.
+// Returns false for a timeout, or for a signal to the user's program, neither of which is an error.
 bool succeeded(int result) {
   if (result < 0 && errno != EAGAIN && errno != EINTR) throw zmq::error_t();
   return result >= 0;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Sends and receives a message on a ZeroMQ socket: one frame that holds its encoding, then its
+// payload in as many frames as their size limit requires. Failures throw zmq::error_t.
+
 #include <functional>
 #include <optional>
 #include <span>
@@ -10,8 +13,6 @@
 
 #include "controller/payload.hpp"
 
-// A message on a ZeroMQ socket: one frame that holds its encoding, then its payload, cut into as
-// many frames as the limit on their size requires. Failures throw zmq::error_t.
 namespace platoon::controller {
 
 using Frames = std::vector<zmq::message_t>;
@@ -23,7 +24,7 @@ void send_frames(zmq::socket_t& socket, std::string_view encoding, const Payload
 // Nothing if the socket's timeout passes or a signal comes first.
 std::optional<Frames> receive_frames(zmq::socket_t& socket, int flags);
 
-// Takes over a lone frame, and copies otherwise.
+// Joins `frames` into one payload. A single frame is moved, not copied, if it is aligned.
 Payload join_payload(std::span<zmq::message_t> frames);
 
 }  // namespace platoon::controller

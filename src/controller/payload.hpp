@@ -1,16 +1,25 @@
 #pragma once
 
+// Bulk data of any size, such as a minibatch, that follows a request or a reply.
+
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 
 namespace platoon::controller {
 
-// Bulk data of any size that travels beside a message. Copies share the bytes. ZeroMQ reads them
-// in the background, so once sent they must not change.
+// Copies share the bytes. ZeroMQ reads them in the background, so once sent they must not change.
 struct Payload {
   // Not zeroed.
-  static Payload allocate(std::size_t bytes);
-  static Payload copy_of(const std::byte* from, std::size_t bytes);
+  static Payload allocate(std::size_t bytes) {
+    return {{new std::byte[bytes], std::default_delete<std::byte[]>()}, bytes};
+  }
+
+  static Payload copy_of(const std::byte* from, std::size_t bytes) {
+    Payload copy = allocate(bytes);
+    std::copy_n(from, bytes, copy.data());
+    return copy;
+  }
 
   std::byte* data() const { return memory.get(); }
 

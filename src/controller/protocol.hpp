@@ -1,5 +1,10 @@
 #pragma once
 
+// The messages between the controller thread and its clients: the workers, and the user's
+// controller program. Each request gets exactly one reply, perhaps much later, and a connection
+// carries one request at a time. Connections hold no state. Bulk data follows a request or a reply
+// as its Payload.
+
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -8,9 +13,6 @@
 
 #include <platoon/types.hpp>
 
-// What workers and the controller say to each other. Each request gets exactly one reply, perhaps
-// much later, and a connection carries one request at a time. Connections hold no state. Bulk data
-// follows a request or a reply as its Payload.
 namespace platoon::controller {
 
 inline constexpr std::uint32_t kVersion = 1;
@@ -42,10 +44,12 @@ struct Host {
   static auto fields(auto& self) { return std::tie(self.name, self.workers); }
 };
 
+// A client's first request. Answered Welcome.
 struct Join {};
-// As Join, but it does not count among the rank's joins.
+// Answered Welcome, as Join is, but not counted in `earlier_joins`.
 struct Greet {};
 
+// A key can be written only once.
 struct Put {
   std::string key;
   std::string value;
@@ -59,7 +63,7 @@ struct Get {
   static auto fields(auto& self) { return std::tie(self.key, self.writer); }
 };
 
-// Answered once every rank has sent one of this name, or one has ended without.
+// Answered once every rank has sent one of this name; refused once any rank has ended.
 struct Barrier {
   std::string name;
   static auto fields(auto& self) { return std::tie(self.name); }
@@ -77,7 +81,7 @@ struct Ask {
   static auto fields(auto& self) { return std::tie(self.name, self.info); }
 };
 
-// Answered Asked, or Ended once every worker has.
+// Answered Asked, or Ended once every worker has ended.
 struct NextAsk {};
 
 struct Respond {
@@ -85,12 +89,12 @@ struct Respond {
   static auto fields(auto& self) { return std::tie(self.text); }
 };
 
-// Fails the job.
+// The user's controller fails the job.
 struct GiveUp {};
 
 // --- Minibatches
 
-// A process is a sender from this, or from its first batch, until it closes.
+// A process counts as a sender from this request, or from its first batch, until CloseBatches.
 struct OpenBatches {
   int pid = 0;
   static auto fields(auto& self) { return std::tie(self.pid); }
@@ -104,7 +108,7 @@ struct SendBatch {
   static auto fields(auto& self) { return std::tie(self.pid, self.most_waiting, self.layout); }
 };
 
-// The data ends once every sender has.
+// The stream of batches ends once every sender has closed.
 struct CloseBatches {
   int pid = 0;
   static auto fields(auto& self) { return std::tie(self.pid); }
@@ -131,7 +135,7 @@ struct Segment {
 struct Lock {};
 struct Unlock {};
 
-// Answered Done with the layout of the first to declare one, or with nothing for that first.
+// Answered Done, with the layout that was declared first. The first to declare gets an empty one.
 struct Declare {
   std::string layout;
   static auto fields(auto& self) { return std::tie(self.layout); }
@@ -140,13 +144,14 @@ struct Declare {
 // Answered Version, with the values.
 struct Read {};
 
-// With `only_over` other than 0, it takes effect only over that version, and is otherwise answered
-// Version.
+// Replaces the values with the payload. If `only_over` is neither 0 nor the current version,
+// nothing is written and the reply is Version.
 struct Write {
   std::uint64_t only_over = 0;
   static auto fields(auto& self) { return std::tie(self.only_over); }
 };
 
+// Adds the payload to the values, element by element.
 struct Add {
   std::vector<Segment> segments;
   static auto fields(auto& self) { return std::tie(self.segments); }
@@ -173,8 +178,10 @@ struct Request {
   }
 };
 
+// --- Replies
+
 // Stays the first kind of reply in every version, so that any library can read it.
-struct Refusal {
+struct Refused {
   std::string reason;
   static auto fields(auto& self) { return std::tie(self.reason); }
 };
@@ -197,7 +204,7 @@ struct Done {
 struct Withdrawn {};
 
 struct Ended {
-  bool well = true;
+  bool well = true;  // whether every worker succeeded
   static auto fields(auto& self) { return std::tie(self.well); }
 };
 
@@ -217,6 +224,6 @@ struct Version {
   static auto fields(auto& self) { return std::tie(self.number); }
 };
 
-using Reply = std::variant<Refusal, Welcome, Done, Withdrawn, Ended, Asked, Batch, Version>;
+using Reply = std::variant<Refused, Welcome, Done, Withdrawn, Ended, Asked, Batch, Version>;
 
 }  // namespace platoon::controller

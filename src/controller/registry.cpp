@@ -26,7 +26,7 @@ Registry::Registry(std::string job_id, int attempt, std::vector<Host> hosts, Use
   if (user_.exists) return;
   const std::string reason =
       "this job has no controller of yours; write EXPERIMENT_controller.py, or give --controller";
-  inbox_.close(reason);
+  asks_.close(reason);
   batches_.fail(reason);
 }
 
@@ -48,7 +48,7 @@ Answers Registry::handle(const std::string& peer, std::string_view request, Payl
        asked.local_rank >= hosts_[asked.host].workers)) {
     return refuse(peer, "the job has no such worker");
   }
-  const Caller caller{
+  const Requester caller{
       peer, is_user_controller ? kUserController : first_ranks_[asked.host] + asked.local_rank,
       std::move(payload)};
   return std::visit(
@@ -63,38 +63,38 @@ Answers Registry::handle(const std::string& peer, std::string_view request, Payl
       asked.body);
 }
 
-Answers Registry::serve(const Caller& caller, const Join&) {
+Answers Registry::serve(const Requester& caller, const Join&) {
   if (caller.rank == kUserController) {
     return {{caller.peer, Welcome{kUserController, 0, hosts_, user_.devices}}};
   }
   return {{caller.peer, Welcome{caller.rank, joins_[caller.rank]++, hosts_}}};
 }
 
-Answers Registry::serve(const Caller& caller, const Greet&) {
+Answers Registry::serve(const Requester& caller, const Greet&) {
   return {{caller.peer, Welcome{caller.rank, joins_[caller.rank], hosts_}}};
 }
 
-Answers Registry::serve(const Caller& caller, const Put& put) {
+Answers Registry::serve(const Requester& caller, const Put& put) {
   if (!store_.emplace(put.key, put.value).second) {
     return refuse(caller.peer, fmt::format("the key '{}' has already been written", put.key));
   }
   Answers answers{{caller.peer, Done{}}};
-  while (auto reader = readers_.extract(put.key)) {
+  while (auto reader = pending_gets_.extract(put.key)) {
     answers.push_back({std::move(reader.mapped().peer), Done{put.value}});
   }
   return answers;
 }
 
-Answers Registry::serve(const Caller& caller, const Get& get) {
+Answers Registry::serve(const Requester& caller, const Get& get) {
   if (const auto found = store_.find(get.key); found != store_.end()) {
     return {{caller.peer, Done{found->second}}};
   }
   if (ended_.contains(get.writer)) return {{caller.peer, ended_early(get.writer)}};
-  readers_.emplace(get.key, Reader{caller.peer, get.writer});
+  pending_gets_.emplace(get.key, PendingGet{caller.peer, get.writer});
   return {};
 }
 
-Answers Registry::serve(const Caller& caller, const Barrier& barrier) {
+Answers Registry::serve(const Requester& caller, const Barrier& barrier) {
   if (!ended_.empty()) return {{caller.peer, ended_early(*ended_.begin())}};
   Arrivals& arrivals = barriers_[barrier.name];
   if (!arrivals.emplace(caller.rank, caller.peer).second) {
@@ -108,10 +108,11 @@ Answers Registry::serve(const Caller& caller, const Barrier& barrier) {
   return answers;
 }
 
-Answers Registry::serve(const Caller& caller, const Withdraw&) {
+Answers Registry::serve(const Requester& caller, const Withdraw&) {
   const std::string& peer = caller.peer;
-  std::size_t found = inbox_.withdraw(peer) + batches_.withdraw(peer);
-  found += std::erase_if(readers_, [&](const auto& entry) { return entry.second.peer == peer; });
+  std::size_t found = asks_.withdraw(peer) + batches_.withdraw(peer);
+  found +=
+      std::erase_if(pending_gets_, [&](const auto& entry) { return entry.second.peer == peer; });
   for (auto& [name, arrivals] : barriers_) {
     found += std::erase_if(arrivals, [&](const auto& entry) { return entry.second == peer; });
   }
@@ -119,27 +120,27 @@ Answers Registry::serve(const Caller& caller, const Withdraw&) {
   return found > 0 ? Answers{{peer, Withdrawn{}}} : Answers{};
 }
 
-Answers Registry::serve(const Caller& caller, const GiveUp&) {
+Answers Registry::serve(const Requester& caller, const GiveUp&) {
   if (user_.on_failure) user_.on_failure();
   return {{caller.peer, Done{}}};
 }
 
-Answers Registry::serve(const Caller& caller, const OpenBatches& open) {
+Answers Registry::serve(const Requester& caller, const OpenBatches& open) {
   if (user_.watch_sender) user_.watch_sender(open.pid);
   return batches_.open(caller, open);
 }
 
-Answers Registry::serve(const Caller& caller, const SendBatch& batch) {
+Answers Registry::serve(const Requester& caller, const SendBatch& batch) {
   if (user_.watch_sender) user_.watch_sender(batch.pid);
   return batches_.send(caller, batch);
 }
 
-Answers Registry::serve(const Caller& caller, const Central& central) {
+Answers Registry::serve(const Requester& caller, const Central& central) {
   return central_[central.key].serve(caller, central);
 }
 
 Answers Registry::user_controller_ended() {
-  Answers answers = inbox_.close("the controller has ended without answering; it must call serve");
+  Answers answers = asks_.close("the controller has ended without answering; it must call serve");
   return answers += batches_.controller_ended();
 }
 
@@ -155,10 +156,10 @@ Answers Registry::rank_ended(int rank, bool succeeded) {
   Answers answers;
   for (auto& [key, copy] : central_) answers += copy.rank_ended(rank, describe(rank));
   if (std::ssize(ended_) == size()) {
-    answers += inbox_.workers_ended(all_succeeded_);
+    answers += asks_.workers_ended(all_succeeded_);
     answers += batches_.workers_ended();
   }
-  std::erase_if(readers_, [&](const auto& entry) {
+  std::erase_if(pending_gets_, [&](const auto& entry) {
     if (entry.second.writer != rank) return false;
     answers.push_back({entry.second.peer, ended_early(rank)});
     return true;
@@ -174,7 +175,7 @@ std::string Registry::describe(int rank) const {
   return fmt::format("rank {} on {}", rank, hosts_[next_host - first_ranks_.begin() - 1].name);
 }
 
-Refusal Registry::ended_early(int rank) const {
+Refused Registry::ended_early(int rank) const {
   return {describe(rank) + " ended while others were waiting for it"};
 }
 

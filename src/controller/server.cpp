@@ -6,7 +6,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdint>
 #include <map>
+#include <stdexcept>
 #include <thread>
 
 #include <fmt/core.h>
@@ -18,17 +20,57 @@
 #include "base/interfaces.hpp"
 #include "base/wire.hpp"
 #include "controller/frames.hpp"
-#include "controller/keys.hpp"
 #include "controller/registry.hpp"
 
 namespace platoon::controller {
 namespace {
 
 constexpr const char* kZapEndpoint = "inproc://zeromq.zap.01";
-constexpr const char* kNewsEndpoint = "inproc://news";
+constexpr const char* kExitsEndpoint = "inproc://exits";
+
+// In ZeroMQ's Z85 text.
+struct KeyPair {
+  std::string public_key;
+  std::string secret_key;
+};
+
+KeyPair make_key_pair() {
+  char public_key[41];
+  char secret_key[41];
+  if (zmq_curve_keypair(public_key, secret_key) != 0) {
+    throw std::runtime_error("this libzmq lacks CURVE encryption; install one built with it");
+  }
+  return {public_key, secret_key};
+}
+
+std::string key_bytes(const std::string& z85_key) {
+  std::string bytes(32, '\0');
+  zmq_z85_decode(reinterpret_cast<std::uint8_t*>(bytes.data()), z85_key.c_str());
+  return bytes;
+}
+
+// Compares in constant time, so that the timing reveals nothing of the secret.
+bool same_secret(std::string_view offered, std::string_view expected) {
+  if (offered.size() != expected.size()) return false;
+  int difference = 0;
+  for (std::size_t i = 0; i < offered.size(); ++i) difference |= offered[i] ^ expected[i];
+  return difference == 0;
+}
+
+// The keys of one attempt. All its workers share one pair.
+struct AttemptKeys {
+  KeyPair server = make_key_pair();
+  KeyPair worker = make_key_pair();
+
+  // Whether a peer that has shown `credential` by ZeroMQ's `mechanism` belongs to the job.
+  bool admit(std::string_view mechanism, std::string_view credential) const {
+    return (mechanism == "CURVE" && same_secret(credential, key_bytes(worker.public_key))) ||
+           (mechanism == "PLAIN" && same_secret(credential, worker.secret_key));
+  }
+};
 
 // From the owner's thread to the server's.
-struct End {
+struct ProcessExit {
   int rank = 0;  // or kUserController
   bool succeeded = false;
   static auto fields(auto& self) { return std::tie(self.rank, self.succeeded); }
@@ -41,9 +83,9 @@ Frames receive(zmq::socket_t& socket) {
 
 }  // namespace
 
-class Server::State {
+class Server::ServerThread {
  public:
-  explicit State(Options options)
+  explicit ServerThread(Options options)
       : options_(std::move(options)),
         registry_(options_.job_id, options_.attempt, options_.hosts,
                   {.exists = options_.has_user_controller,
@@ -51,18 +93,18 @@ class Server::State {
                    .on_failure = options_.on_user_failure,
                    .watch_sender = [this](int pid) { watch_sender(pid); }}),
         local_endpoint_("ipc://@platoon-controller-" + random_id(16)) {
-    for (zmq::socket_t* socket : {&zap_, &workers_, &news_in_, &news_out_}) {
+    for (zmq::socket_t* socket : {&zap_, &workers_, &exits_in_, &exits_out_}) {
       socket->set(zmq::sockopt::linger, 0);
       socket->set(zmq::sockopt::sndhwm, 0);
     }
     zap_.bind(kZapEndpoint);
-    news_in_.bind(kNewsEndpoint);
-    news_out_.connect(kNewsEndpoint);
+    exits_in_.bind(kExitsEndpoint);
+    exits_out_.connect(kExitsEndpoint);
     listen();
     thread_ = std::thread([this] { serve(); });
   }
 
-  ~State() {
+  ~ServerThread() {
     context_.shutdown();
     thread_.join();
   }
@@ -77,9 +119,9 @@ class Server::State {
             .host = host};
   }
 
-  void announce(End end) {
-    const std::string news = wire::encode(end);
-    while (zmq_send(news_out_.handle(), news.data(), news.size(), 0) < 0 && errno == EINTR) {
+  void report_exit(ProcessExit end) {
+    const std::string message = wire::encode(end);
+    while (zmq_send(exits_out_.handle(), message.data(), message.size(), 0) < 0 && errno == EINTR) {
     }
   }
 
@@ -113,7 +155,7 @@ class Server::State {
       while (true) {
         std::vector<zmq::pollitem_t> items{{zap_.handle(), 0, ZMQ_POLLIN, 0},
                                            {workers_.handle(), 0, ZMQ_POLLIN, 0},
-                                           {news_in_.handle(), 0, ZMQ_POLLIN, 0}};
+                                           {exits_in_.handle(), 0, ZMQ_POLLIN, 0}};
         for (const auto& [pid, process] : senders_) {
           items.push_back({nullptr, process.get(), ZMQ_POLLIN, 0});
         }
@@ -125,7 +167,7 @@ class Server::State {
         }
         if (items[0].revents != 0) authenticate();
         if (items[1].revents != 0) take_request();
-        if (items[2].revents != 0) take_news();
+        if (items[2].revents != 0) take_exit();
       }
     } catch (const zmq::error_t& error) {
       if (error.num() != ETERM) options_.on_fault(error.what());
@@ -152,15 +194,16 @@ class Server::State {
                           join_payload(std::span(parts).subspan(2))));
   }
 
-  void take_news() {
-    for (const zmq::message_t& news : receive(news_in_)) {
-      const auto end = wire::decode<End>(news.to_string_view());
+  void take_exit() {
+    for (const zmq::message_t& message : receive(exits_in_)) {
+      const auto end = wire::decode<ProcessExit>(message.to_string_view());
       send(end.rank == kUserController ? registry_.user_controller_ended()
                                        : registry_.rank_ended(end.rank, end.succeeded));
     }
   }
 
-  // Senders of minibatches run on this host. Before Linux 5.3 their ends go unnoticed.
+  // Senders of minibatches run on this host. Linux before 5.3 lacks pidfd_open, and there their
+  // exits go unnoticed.
   void watch_sender(int pid) {
     if (senders_.contains(pid)) return;
     Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
@@ -181,29 +224,32 @@ class Server::State {
   }
 
   const Options options_;
-  const Keys keys_;
+  const AttemptKeys keys_;
   Registry registry_;
   std::map<int, Fd> senders_;  // by process id
   std::string local_endpoint_;
   std::string port_;
   zmq::context_t context_;
-  // `news_out_` belongs to the owner's thread, the others to `thread_`.
+  // `exits_out_` belongs to the owner's thread, the others to `thread_`.
   zmq::socket_t zap_{context_, zmq::socket_type::rep};
   zmq::socket_t workers_{context_, zmq::socket_type::router};
-  zmq::socket_t news_in_{context_, zmq::socket_type::pair};
-  zmq::socket_t news_out_{context_, zmq::socket_type::pair};
+  zmq::socket_t exits_in_{context_, zmq::socket_type::pair};
+  zmq::socket_t exits_out_{context_, zmq::socket_type::pair};
   std::thread thread_;
 };
 
-Server::Server(Options options) : state_(std::make_unique<State>(std::move(options))) {}
+Server::Server(Options options)
+    : server_thread_(std::make_unique<ServerThread>(std::move(options))) {}
 Server::~Server() = default;
 
 Ticket Server::ticket_for(int host, const std::string& address) const {
-  return state_->ticket_for(host, address);
+  return server_thread_->ticket_for(host, address);
 }
 
-void Server::rank_ended(int rank, bool succeeded) { state_->announce({rank, succeeded}); }
+void Server::rank_ended(int rank, bool succeeded) {
+  server_thread_->report_exit({rank, succeeded});
+}
 
-void Server::user_controller_ended() { state_->announce({kUserController}); }
+void Server::user_controller_ended() { server_thread_->report_exit({kUserController}); }
 
 }  // namespace platoon::controller

@@ -1,5 +1,8 @@
 #pragma once
 
+// The controller thread of the job process: a ZeroMQ server that authenticates its clients and
+// passes their requests to the Registry.
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -9,8 +12,8 @@
 
 namespace platoon::controller {
 
-// The controller of one attempt, with keys of its own. It runs on its own thread, so that it can
-// never delay supervision, and sleeps until a message arrives.
+// Serves one attempt, with keys of its own. It has its own thread, so that it can never delay
+// supervision, and sleeps until a message arrives.
 class Server {
  public:
   struct Options {
@@ -35,13 +38,13 @@ class Server {
   // controller gets the ticket of host kUserController.
   Ticket ticket_for(int host, const std::string& address) const;
 
-  // These fail those who wait for the one that has ended.
+  // These refuse the requests that wait for the process that has ended.
   void rank_ended(int rank, bool succeeded = true);
   void user_controller_ended();
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
+  class ServerThread;
+  std::unique_ptr<ServerThread> server_thread_;
 };
 
 }  // namespace platoon::controller

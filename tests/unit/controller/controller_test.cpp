@@ -26,7 +26,7 @@ struct Asking {
   static std::string show(const Answers& answers) {
     std::string text;
     for (const auto& [peer, reply, payload] : answers) {
-      const auto* refusal = std::get_if<Refusal>(&reply);
+      const auto* refusal = std::get_if<Refused>(&reply);
       text += peer;
       text += refusal != nullptr ? "!" + refusal->reason : ":" + std::get<Done>(reply).value;
       text += " ";

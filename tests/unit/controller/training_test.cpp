@@ -18,7 +18,7 @@ struct Training {
     std::string text;
     for (const auto& [peer, reply, payload] : answers) {
       text += peer + ":";
-      if (const auto* refusal = std::get_if<Refusal>(&reply)) text += "!" + refusal->reason;
+      if (const auto* refusal = std::get_if<Refused>(&reply)) text += "!" + refusal->reason;
       if (const auto* done = std::get_if<Done>(&reply)) text += done->value;
       if (const auto* batch = std::get_if<Batch>(&reply)) text += batch->layout;
       if (const auto* asked = std::get_if<Asked>(&reply)) text += asked->ask.name;
