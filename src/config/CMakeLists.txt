@@ -11,12 +11,10 @@ if(NOT PLATOON_BOOST_OPTIONS_LIBRARY)
 endif()
 
 platoon_module(config
-  SOURCES command.cpp command_line.cpp describe_json.cpp describe_table.cpp device_list.cpp
-          files.cpp messages.cpp options.cpp query.cpp ranges.cpp rank_set.cpp unknown_option.cpp
-          words.cpp
+  SOURCES command.cpp command_line.cpp context.cpp describe.cpp device_list.cpp messages.cpp
+          options.cpp query.cpp ranges.cpp unknown_option.cpp words.cpp
           hosts/host_list.cpp hosts/hostfile.cpp rc/ini.cpp rc/rc_files.cpp
-          planning/device_assignment.cpp planning/host_choice.cpp planning/layers.cpp
-          planning/load.cpp planning/variables.cpp
+          planning/layers.cpp planning/load.cpp planning/placement.cpp planning/variables.cpp
           help/bench_options.cpp help/pages.cpp help/screens.cpp help/unknown_command.cpp
           schedulers/allocation.cpp schedulers/kubeflow.cpp schedulers/lsf.cpp schedulers/pbs.cpp
           schedulers/slurm.cpp

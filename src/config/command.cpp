@@ -39,7 +39,7 @@ std::string script_name(const std::vector<std::string>& arguments) {
   return "";
 }
 
-// In `-e A=1 B=2` the second is an operand, and its value must stay out of the message.
+// In `-e A=1 B=2`, B=2 is an operand. Its value may be a secret, so the message leaves it out.
 void check_not_assignment(const std::string& operand) {
   const std::size_t equals = operand.find('=');
   if (equals == std::string::npos) return;
@@ -92,7 +92,7 @@ void check_experiment(const std::string& name) {
 }  // namespace
 
 Command read_command(const CommandLine& line, bool may_be_empty) {
-  // A forgotten -- comes first, since it explains the other mistakes.
+  // A forgotten -- is reported first, since it would explain the other mistakes.
   if (!line.operands.empty() && !line.after_dashes) check_experiment(line.operands.front());
   for (const std::string& operand : line.operands) check_not_assignment(operand);
   if (!line.unknown_option.empty()) {

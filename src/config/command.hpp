@@ -1,5 +1,7 @@
 #pragma once
 
+// Works out from a parsed command line what the workers run: an experiment, or a program after --.
+
 #include <string>
 
 #include "config/command_line.hpp"
@@ -7,7 +9,7 @@
 
 namespace platoon::config {
 
-// What the workers run. Throws Error, with the likely fix, for an argument that has no place.
+// Throws Error, with the likely fix, for an argument that is out of place.
 Command read_command(const CommandLine& line, bool may_be_empty);
 
 // Whether `word` is a script, an interpreter or a path, and so cannot be an experiment.

@@ -16,19 +16,17 @@ namespace {
 
 namespace po = boost::program_options;
 
-using Known = std::span<const Option>;
-
 constexpr std::string_view kNo = "no-";
 constexpr const char* kSource = "command line";
 
-// No abbreviations: each would have to be kept for ever.
+// Options cannot be abbreviated, since a new option could make a user's abbreviation ambiguous.
 constexpr int kStyle = po::command_line_style::unix_style &
                        ~po::command_line_style::allow_guessing &
                        ~po::command_line_style::allow_sticky;
 
 std::string_view before_equals(std::string_view token) { return token.substr(0, token.find('=')); }
 
-po::options_description describe_options(Known known) {
+po::options_description describe_options(OptionTable known) {
   po::options_description description;
   for (const Option& option : known) {
     std::string names(option.name);
@@ -40,17 +38,18 @@ po::options_description describe_options(Known known) {
   return description;
 }
 
-// Whether `flag` is a slip like -name or mpirun's -np, and not a letter with its value attached.
-bool is_one_dash_word(std::string_view flag, Known known) {
+// Whether `flag` is a long option with one dash, like -name or mpirun's -np, and not a letter with
+// its value attached.
+bool is_one_dash_word(std::string_view flag, OptionTable known) {
   if (flag.size() <= 2 || !flag.starts_with('-')) return false;
   const Option* letter = option_spelled(flag.substr(0, 2), known);
   return (letter != nullptr && letter->takes == Option::Takes::nothing) ||
          find_option(flag.substr(1), known) != nullptr || is_foreign_option(flag, known);
 }
 
-// What people type and Boost misreads: -n=4, an empty value after =, a value of -w that looks like
-// an option, and a word after one dash, which is passed on whole as an unknown option.
-std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens, Known known) {
+// Parses the forms that Boost would misread: -n=4, an empty value after =, a value of -w that looks
+// like an option, and a long option with one dash, which is passed on whole as unknown.
+std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens, OptionTable known) {
   const std::string& token = tokens.front();
   const std::string_view flag = before_equals(token);
   const Option* option = option_spelled(flag, known);
@@ -70,7 +69,7 @@ std::vector<po::option> parse_special_forms(std::vector<std::string>& tokens, Kn
   return {parsed};
 }
 
-std::vector<po::option> tokenise(const std::vector<std::string>& arguments, Known known) {
+std::vector<po::option> tokenise(const std::vector<std::string>& arguments, OptionTable known) {
   const po::options_description description = describe_options(known);
   try {
     return po::command_line_parser(arguments)
@@ -93,7 +92,8 @@ void add_value(const Option& option, const Word& value, CommandLine& line) {
   } else if (!value.text.empty() || option.takes == Option::Takes::arguments) {
     values.push_back(value);
   }
-  // A blank after the start of a list is harmless; alone, it is a shell variable that was not set.
+  // An empty value is harmless in a list that has others. Otherwise it is probably a shell variable
+  // that was not set.
   if (values.size() == before && (before == 0 || option.takes != Option::Takes::list)) {
     throw Error(fmt::format("{} needs {}, and got nothing", value.flag, option.placeholder));
   }
@@ -109,7 +109,7 @@ void check_is_value(const Option& option, const Word& value) {
 }
 
 // Returns the option if the arguments after this one may continue its list.
-const Option* add_option(const po::option& parsed, Known known, CommandLine& line) {
+const Option* add_option(const po::option& parsed, OptionTable known, CommandLine& line) {
   const std::string& key = parsed.string_key;
   const Option* option = find_option(key, known);
   const bool is_negated = option == nullptr;
@@ -131,7 +131,7 @@ const std::vector<Word>& CommandLine::values(std::string_view name) const {
   return found == flags.end() ? none : found->second;
 }
 
-CommandLine parse_command_line(const std::vector<std::string>& arguments, Known known) {
+CommandLine parse_command_line(const std::vector<std::string>& arguments, OptionTable known) {
   CommandLine line;
   const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
   if (dashes != arguments.end()) line.after_dashes.emplace(dashes + 1, arguments.end());

@@ -1,8 +1,10 @@
 #pragma once
 
+// Sorts a command's arguments by option, with Boost.Program_options. It checks their form only;
+// whoever uses an option checks its value.
+
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +14,6 @@
 
 namespace platoon::config {
 
-// The arguments, sorted by the option that they belong to.
 struct CommandLine {
   // By long name: each value in order, with lists split. A switch has "yes" or "no".
   std::map<std::string_view, std::vector<Word>> flags;
@@ -21,7 +22,8 @@ struct CommandLine {
 
   // The first argument that reads as an option and is not one. Reading stops there.
   std::string unknown_option;
-  // The end of a list of several arguments, which may have been meant as the experiment.
+  // The last word that continued a list, as `lstm` does in `-H a lstm`. The user may have meant it
+  // as the experiment.
   std::optional<Word> end_of_list;
 
   bool has(std::string_view name) const { return flags.contains(name); }
@@ -30,6 +32,6 @@ struct CommandLine {
 
 // Throws Error.
 CommandLine parse_command_line(const std::vector<std::string>& arguments,
-                               std::span<const Option> known = options());
+                               OptionTable known = options());
 
 }  // namespace platoon::config

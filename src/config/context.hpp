@@ -1,15 +1,20 @@
 #pragma once
 
+// The launcher's arguments, environment and folder as one value, and the reading of paths and files
+// relative to them.
+
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/environment.hpp"
+#include "config/words.hpp"
 
 namespace platoon::config {
 
-// Where the launcher was started. Loading reads nothing else of the process, only files.
-struct Context {
+// src/config reads nothing else of the process, so a test can make one up.
+struct LaunchContext {
   std::vector<std::string> arguments;  // without the command's own name
   Environment environment;
   std::string working_folder;
@@ -18,11 +23,24 @@ struct Context {
 };
 
 // The launcher's variable `name`; empty if it is unset.
-inline std::string variable(const Context& context, const std::string& name) {
+inline std::string variable(const LaunchContext& context, const std::string& name) {
   return value_of(context.environment, name);
 }
 
-// Takes a warning, without "platoon: ". Called as they are found, so an error loses none.
+// Takes a warning, without "platoon: ". Each is passed on when it is found, so that a later error
+// does not lose it.
 using Warn = std::function<void(const std::string&)>;
+
+// Whether `path` is ~ or starts with ~/. Throws Error for ~user.
+bool starts_at_home(const Word& path);
+
+// The absolute path on this host that `path` names. Throws Error.
+std::string local_path(const Word& path, const LaunchContext& context);
+
+// A text file, with each line ended by \n alone. Throws Error.
+std::string read_text(const Word& path, const LaunchContext& context);
+
+// Removes the first line from `text` and returns it, without its end.
+std::string_view take_line(std::string_view& text);
 
 }  // namespace platoon::config

@@ -1,5 +1,7 @@
 #pragma once
 
+// The device that one worker is to use.
+
 #include <string>
 
 namespace platoon::config {

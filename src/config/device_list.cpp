@@ -10,13 +10,13 @@
 namespace platoon::config {
 namespace {
 
-struct Family {
+struct DevicePrefix {
   std::string_view prefix;
   Device::Kind kind;
   bool needs_number;
 };
 
-constexpr Family kFamilies[] = {
+constexpr DevicePrefix kDevicePrefixes[] = {
     {"cuda:", Device::Kind::cuda, true}, {"cuda", Device::Kind::cuda, false},
     {"gpu", Device::Kind::cuda, false},  {"rocm", Device::Kind::rocm, true},
     {"xpu", Device::Kind::xpu, true},    {"cpu", Device::Kind::cpu, false},
@@ -26,7 +26,7 @@ std::optional<int> parse_index(std::string_view text) {
   return is_digits(text) ? parse_number<int>(text) : std::nullopt;
 }
 
-// CUDA takes the start of a UUID for the whole. The least length keeps "gpu-1" from passing as one.
+// CUDA accepts a prefix of a UUID. The minimum length keeps "gpu-1" from passing as one.
 bool is_uuid(std::string_view lower) {
   constexpr std::size_t kPrefix = 4;
   constexpr std::size_t kLeastDigits = 4;
@@ -60,11 +60,11 @@ std::optional<Device> parse_opencl(const std::string& lower) {
 std::optional<Device> parse_device(std::string_view name) {
   const std::string lower = to_lower(name);
   if (is_uuid(lower)) return Device{std::string(name), Device::Kind::cuda, 0, true};
-  for (const Family& family : kFamilies) {
-    if (!lower.starts_with(family.prefix)) continue;
-    const std::string_view number = name.substr(family.prefix.size());
-    if (number.empty() && !family.needs_number) return Device{lower, family.kind};
-    if (const auto index = parse_index(number)) return Device{lower, family.kind, *index};
+  for (const DevicePrefix& form : kDevicePrefixes) {
+    if (!lower.starts_with(form.prefix)) continue;
+    const std::string_view number = name.substr(form.prefix.size());
+    if (number.empty() && !form.needs_number) return Device{lower, form.kind};
+    if (const auto index = parse_index(number)) return Device{lower, form.kind, *index};
   }
   return parse_opencl(lower);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the names of devices, as given by -D, PLATOON_DEVICES and [devices].
+
 #include <optional>
 #include <string_view>
 #include <vector>

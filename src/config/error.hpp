@@ -1,10 +1,12 @@
 #pragma once
 
+// The exception for a mistake in the user's arguments or configuration.
+
 #include <stdexcept>
 
 namespace platoon::config {
 
-// Bad arguments or configuration: exit code 2. The message is complete, without "platoon: ".
+// The launcher exits with 2. The message is complete, but for the prefix "platoon: ".
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -1,12 +1,13 @@
 #pragma once
 
+// What all of Platoon's JSON output shares: keys in the order written, and null for empty text.
+
 #include <string>
 
 #include <nlohmann/json.hpp>
 
 namespace platoon::config {
 
-// What all of Platoon's JSON has in common.
 using Json = nlohmann::ordered_json;
 
 inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }

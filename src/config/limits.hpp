@@ -1,10 +1,12 @@
 #pragma once
 
+// Limits on the size of a configuration. They are far above real use, and input past them is
+// refused before it is expanded.
+
 #include <cstddef>
 
 namespace platoon::config {
 
-// Far above real use; input past them is refused before it is expanded.
 inline constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
 inline constexpr int kMaxHosts = 4096;
 inline constexpr int kMaxWorkersPerHost = 1024;
@@ -13,7 +15,7 @@ inline constexpr int kMaxSeconds = 1000000;
 inline constexpr std::size_t kMaxNameBytes = 255;
 // The entries of one list, and the hosts that `exclude`, [devices] or [env HOST] may name.
 inline constexpr std::size_t kMaxListEntries = 65536;
-// The text read in following %(name)s, over all values.
+// The text that is read while expanding %(name)s, over all values.
 inline constexpr std::size_t kMaxInterpolatedBytes = std::size_t{16} << 20;
 // The memory that variables take in the plan, over all hosts.
 inline constexpr std::size_t kMaxEnvironmentBytes = std::size_t{128} << 20;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Helpers for error messages and tables: showing the user's input safely, and guessing what a typo
+// meant.
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,10 +19,10 @@ std::string quote(std::string_view text);
 // Lines with the cells of `rows` in columns.
 std::string align(const std::vector<std::vector<std::string>>& rows);
 
-// The entry of `known` that `typed` is a plausible slip for, or nothing.
+// The entry of `known` that `typed` is probably a typo of; empty if there is none.
 std::string nearest(std::string_view typed, const std::vector<std::string>& known);
 
-// A sentence's end that points out bytes outside ASCII in `text`, or nothing if it has none.
+// A clause for the end of a message, which points out that `text` is not ASCII; empty if it is.
 std::string_view non_ascii_note(std::string_view text);
 
 }  // namespace platoon::config

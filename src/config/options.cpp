@@ -6,16 +6,16 @@
 
 #include "base/interfaces.hpp"
 #include "base/text.hpp"
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/limits.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
 namespace {
 
-std::string as_text(const Word& word, const Context&) { return word.text; }
+std::string as_text(const Word& word, const LaunchContext&) { return word.text; }
 
-std::string as_job_name(const Word& word, const Context&) {
+std::string as_job_name(const Word& word, const LaunchContext&) {
   if (!is_job_name(word.text)) {
     reject(word, fmt::format("cannot name a folder; use up to {} bytes, with no / and no control "
                              "character",
@@ -24,28 +24,28 @@ std::string as_job_name(const Word& word, const Context&) {
   return word.text;
 }
 
-std::string as_path_on_each_host(const Word& word, const Context& context) {
+std::string as_path_on_each_host(const Word& word, const LaunchContext& context) {
   return starts_at_home(word) ? word.text : local_path(word, context);
 }
 
-Seconds as_delay(const Word& word, const Context&) {
+Seconds as_delay(const Word& word, const LaunchContext&) {
   const double seconds = parse_number<double>(word.text).value_or(-1);
   if (seconds >= 0 && seconds <= kMaxSeconds) return Seconds(seconds);
   reject(word, fmt::format("is not a time; give a number of seconds up to {}, such as 10 or 0.5",
                            kMaxSeconds));
 }
 
-Seconds as_timeout(const Word& word, const Context& context) {
+Seconds as_timeout(const Word& word, const LaunchContext& context) {
   const Seconds timeout = as_delay(word, context);
   if (timeout == Seconds::zero()) reject(word, "would expire at once; give more than 0 seconds");
   return timeout;
 }
 
-int as_count(const Word& word, const Context&) { return parse_count(word); }
-RankSet as_ranks(const Word& word, const Context&) { return RankSet(word); }
-std::optional<int> as_rank(const Word& word, const Context&) { return parse_rank(word); }
+int as_count(const Word& word, const LaunchContext&) { return parse_count(word); }
+RankSet as_ranks(const Word& word, const LaunchContext&) { return RankSet(word); }
+std::optional<int> as_rank(const Word& word, const LaunchContext&) { return parse_rank(word); }
 
-bool as_switch(const Word& word, const Context&) { return parse_switch(word); }
+bool as_switch(const Word& word, const LaunchContext&) { return parse_switch(word); }
 
 constexpr std::string_view kBindings[] = {"auto", "none"};
 constexpr std::string_view kGpuPaths[] = {"auto", "ipc", "ipc-cpu", "nccl"};
@@ -53,7 +53,7 @@ constexpr std::string_view kFrameworks[] = {"auto",    "none",  "jax",    "tenso
                                             "horovod", "mpich", "openmpi"};
 
 template <const auto& choices>
-std::string as_one_of(const Word& word, const Context&) {
+std::string as_one_of(const Word& word, const LaunchContext&) {
   std::string choice = to_lower(word.text);
   if (std::ranges::count(choices, choice) == 0) {
     reject(word, fmt::format("is not one of {}", fmt::join(choices, ", ")));
@@ -61,7 +61,7 @@ std::string as_one_of(const Word& word, const Context&) {
   return choice;
 }
 
-std::string as_accelerator(const Word& word, const Context&) {
+std::string as_accelerator(const Word& word, const LaunchContext&) {
   if (word.text.size() > kMaxNameBytes || !is_name(word.text, "-_. /()") ||
       !is_name(word.text.substr(0, 1), "")) {
     reject(word, "is not a type of GPU; give one, such as H100, A100-80G or AMD-Instinct-MI210");
@@ -69,16 +69,16 @@ std::string as_accelerator(const Word& word, const Context&) {
   return to_lower(word.text) == "any" ? "" : word.text;
 }
 
-std::string as_remote_shell(const Word& word, const Context&) {
+std::string as_remote_shell(const Word& word, const LaunchContext&) {
   if (split_arguments(word).size() < 2 || word.text.find("{host}") == std::string::npos) {
     reject(word, "must be a command with {host} where the host's name goes, as in 'rsh {host}'");
   }
   return word.text;
 }
 
-std::string as_network(const Word& word, const Context&) {
+std::string as_network(const Word& word, const LaunchContext&) {
   constexpr std::size_t kMaxInterfaceBytes = 15;
-  // No interface is named like a bare address, which is a subnet that lacks its length.
+  // A bare address is a subnet that lacks its /length, and must not pass for an interface's name.
   const bool is_interface = word.text.size() <= kMaxInterfaceBytes && is_name(word.text, "-_.:") &&
                             !parse_subnet(word.text + "/0");
   if (!is_interface && !parse_subnet(word.text)) {
@@ -87,7 +87,7 @@ std::string as_network(const Word& word, const Context&) {
   return word.text;
 }
 
-PortRange as_ports(const Word& word, const Context&) {
+PortRange as_ports(const Word& word, const LaunchContext&) {
   const std::vector<std::string> ends = split(word.text, '-');
   const PortRange range{parse_number<int>(trim(ends.front())).value_or(0),
                         parse_number<int>(trim(ends.back())).value_or(0)};
@@ -97,23 +97,23 @@ PortRange as_ports(const Word& word, const Context&) {
   return range;
 }
 
-Field::Value shown(PortRange range) {
+PlanField::Value shown(PortRange range) {
   return range.low == 0 ? "" : fmt::format("{}-{}", range.low, range.high);
 }
-Field::Value shown(const RankSet& ranks) { return ranks.describe(); }
-Field::Value shown(std::optional<int> rank) { return rank ? Field::Value(*rank) : ""; }
-Field::Value shown(bool is_on) { return is_on; }
-Field::Value shown(int count) { return count; }
-Field::Value shown(const std::string& text) { return text; }
-Field::Value shown(Seconds seconds) { return seconds.count(); }
+PlanField::Value shown(const RankSet& ranks) { return ranks.describe(); }
+PlanField::Value shown(std::optional<int> rank) { return rank ? PlanField::Value(*rank) : ""; }
+PlanField::Value shown(bool is_on) { return is_on; }
+PlanField::Value shown(int count) { return count; }
+PlanField::Value shown(const std::string& text) { return text; }
+PlanField::Value shown(Seconds seconds) { return seconds.count(); }
 
 template <auto member, auto parse>
-constexpr Field field() {
-  return {[](const Word& word, const Context& context, Plan& plan) {
+constexpr PlanField field() {
+  return {[](const Word& word, const LaunchContext& context, Plan& plan) {
             plan.*member = {parse(word, context), word.source};
           },
           [](const Plan& plan) {
-            return Setting<Field::Value>{shown((plan.*member).value), (plan.*member).source};
+            return Setting<PlanField::Value>{shown((plan.*member).value), (plan.*member).source};
           }};
 }
 
@@ -195,16 +195,16 @@ std::string Option::variable_name() const {
   return text;
 }
 
-std::span<const Option> options() { return kOptions; }
+OptionTable options() { return kOptions; }
 
-const Option* find_option(std::string_view name, std::span<const Option> among) {
+const Option* find_option(std::string_view name, OptionTable among) {
   for (const Option& option : among) {
     if (option.name == name) return &option;
   }
   return nullptr;
 }
 
-const Option* option_spelled(std::string_view flag, std::span<const Option> among) {
+const Option* option_spelled(std::string_view flag, OptionTable among) {
   if (flag.starts_with("--")) return find_option(flag.substr(2), among);
   for (const Option& option : among) {
     if (flag.size() == 2 && flag[0] == '-' && flag[1] == option.letter) return &option;

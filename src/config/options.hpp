@@ -1,5 +1,8 @@
 #pragma once
 
+// The table of the options of `platoon run`. The parser, variables, rc files, dry run, help and
+// shell completion all work from it.
+
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,22 +15,23 @@
 namespace platoon::config {
 
 // Ties an option to the member of Plan that holds it.
-struct Field {
+struct PlanField {
   using Value = std::variant<std::string, double, bool, int>;
 
-  void (*store)(const Word& word, const Context& context, Plan& plan) = nullptr;
+  void (*store)(const Word& word, const LaunchContext& context, Plan& plan) = nullptr;
   Setting<Value> (*show)(const Plan& plan) = nullptr;
 };
 
 struct Option {
   enum class Takes {
     nothing,    // a switch
-    one,        // given again, the last counts
-    one_each,   // given again, all count
+    one,        // a value; if the option is repeated, the last is used
+    one_each,   // a value; if the option is repeated, all are used
     list,       // the words up to the next option, split at commas too
-    arguments,  // one string, which may start with a dash; given again, all count
+    arguments,  // one string, which may start with a dash; if repeated, all are used
   };
-  // A lasting option also has a variable, a key in [platoon] and, if a switch, a --no- form.
+  // A `once` option is for the command line alone. A `lasting` one can also be set by a variable or
+  // by a key in the [platoon] section of an rc file.
   enum class Scope { once, lasting };
 
   std::string_view name;
@@ -36,19 +40,23 @@ struct Option {
   Scope scope;
   std::string_view placeholder;
   std::string_view help;
-  Field field;  // empty where the option shapes the hosts, the command or the action
+  PlanField field;  // empty for an option that planning/ or command.cpp reads by name
   std::span<const std::string_view> choices;  // empty unless the values are a fixed few
 
   bool is_lasting() const { return scope == Scope::lasting; }
+  // Whether --no-NAME turns the switch off.
   bool has_no_form() const { return is_lasting() && takes == Takes::nothing; }
   std::string variable_name() const;
 };
 
+// The options of one command.
+using OptionTable = std::span<const Option>;
+
 // Every option of a launch, in the order of the manual.
-std::span<const Option> options();
-const Option* find_option(std::string_view name, std::span<const Option> among = options());
-// By `flag` as it is typed: -n or --per-host.
-const Option* option_spelled(std::string_view flag, std::span<const Option> among);
+OptionTable options();
+const Option* find_option(std::string_view name, OptionTable among = options());
+// Finds an option by `flag` as it is typed: -n or --per-host.
+const Option* option_spelled(std::string_view flag, OptionTable among);
 
 bool parse_switch(const Word& word);
 int parse_count(const Word& word);

@@ -1,5 +1,8 @@
 #pragma once
 
+// The plan of a job: its command, hosts and settings, each with the place that it came from.
+// planning/load.hpp makes it, and the launcher carries it out.
+
 #include <chrono>
 #include <map>
 #include <optional>
@@ -7,13 +10,14 @@
 #include <vector>
 
 #include "config/device.hpp"
-#include "config/rank_set.hpp"
+#include "config/ranges.hpp"
 
 namespace platoon::config {
 
 using Seconds = std::chrono::duration<double>;
 
-// `source` reads well in a message: "command line", "PLATOON_HOSTS", ".platoonrc:3", "default".
+// A value and where it came from. `source` is worded for a message: "command line",
+// "PLATOON_HOSTS", ".platoonrc:3" or "default".
 template <class T>
 struct Setting {
   T value{};
@@ -36,7 +40,8 @@ struct Host {
   std::string source;
 
   Setting<std::optional<int>> workers;  // the host's own count, else -n
-  // One per worker, in rank order. None: the host's GPUs, found at launch and cut to `workers`.
+  // One per worker, in rank order. Without a value: the host's GPUs, which are found at launch; the
+  // first `workers` of them if that is set.
   Setting<std::optional<std::vector<Device>>> devices;
   // Whether PLATOON_DEVICES in this host's login environment outranks `devices`.
   bool takes_login_devices = false;
@@ -45,9 +50,9 @@ struct Host {
   std::map<std::string, Setting<std::string>> env;
 
   // From a scheduler's allocation.
-  Setting<std::optional<int>> slots;  // its tasks or cores: a count for CPU workers alone
-  std::optional<SlurmStep> step;      // in place of SSH, and of a local agent too
-  bool is_pod = false;                // it may start long after the launcher
+  Setting<std::optional<int>> slots;  // allocated tasks or cores: the default count for --cpu
+  std::optional<SlurmStep> step;      // if set, srun starts the agent, even on this machine
+  bool is_pod = false;                // a Kubernetes pod, which may start late
 };
 
 // What each worker runs: exactly one of `experiment` and `program` is set, except in a dry run.
@@ -87,7 +92,7 @@ struct Plan {
   Setting<Seconds> host_timeout{Seconds(20)};
   Setting<Seconds> stall_timeout;  // 0: none
   Setting<int> max_restarts;
-  Setting<int> spares;     // the last of `hosts`, and fewer than all
+  Setting<int> spares;     // how many at the end of `hosts` are spares; fewer than all
   Setting<int> min_hosts;  // 0: all but the spares
   Setting<RankSet> show;   // the workers whose output is printed
   Setting<bool> quiet;

@@ -36,7 +36,7 @@ constexpr Option kStop[] = {
 
 }  // namespace
 
-std::span<const Option> query_options(std::string_view command) {
+OptionTable query_options(std::string_view command) {
   if (command == "ps") return kPs;
   if (command == "logs") return kLogs;
   if (command == "attach") return kAttach;
@@ -44,7 +44,7 @@ std::span<const Option> query_options(std::string_view command) {
 }
 
 Query read_query(std::string_view command, const std::vector<std::string>& arguments) {
-  const std::span<const Option> known = query_options(command);
+  const OptionTable known = query_options(command);
   CommandLine line = parse_command_line(arguments, known);
   if (!line.unknown_option.empty()) {
     reject_option(line.unknown_option, known, fmt::format("see `platoon {} --help`", command));
@@ -56,7 +56,7 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
     throw Error(fmt::format("unexpected {} after the job {}; `platoon {}` takes one job",
                             quote(jobs[1]), quote(jobs[0]), command));
   }
-  // A shell variable that was not set must not come to mean the latest job.
+  // An empty argument is probably an unset shell variable, and must not select the latest job.
   if (!jobs.empty() && jobs.front().empty()) throw Error("the job's name or id is empty");
 
   Query query{.job = jobs.empty() ? "" : jobs.front(),

@@ -1,17 +1,18 @@
 #pragma once
 
+// The options of the commands that act on a job that was started earlier: ps, logs, attach and
+// stop.
+
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "config/options.hpp"
-#include "config/rank_set.hpp"
+#include "config/ranges.hpp"
 
 namespace platoon::config {
 
-// The arguments of a command that deals with a job already started: ps, logs, attach or stop.
 struct Query {
   std::string job;  // empty: not given
   bool watch = false;
@@ -23,7 +24,7 @@ struct Query {
   std::optional<int> tail;
 };
 
-std::span<const Option> query_options(std::string_view command);
+OptionTable query_options(std::string_view command);
 
 // Throws Error.
 Query read_query(std::string_view command, const std::vector<std::string>& arguments);

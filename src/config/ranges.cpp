@@ -1,5 +1,6 @@
 #include "config/ranges.hpp"
 
+#include <algorithm>
 #include <cstdint>
 
 #include <fmt/core.h>
@@ -11,13 +12,13 @@
 namespace platoon::config {
 namespace {
 
-struct Span {
+struct NumberRange {
   std::size_t first;
   std::size_t last;
   std::size_t width;  // that of the first number as written, so that 08-10 keeps its zeros
 };
 
-Span parse_span(std::string_view text, const Word& word) {
+NumberRange parse_number_range(std::string_view text, const Word& word) {
   const std::size_t dash = text.find('-');
   const std::string_view low = trim(text.substr(0, dash));
   const std::string_view high = dash == std::string_view::npos ? low : trim(text.substr(dash + 1));
@@ -35,17 +36,17 @@ Span parse_span(std::string_view text, const Word& word) {
 std::vector<std::string> append_numbers(const std::vector<std::string>& names,
                                         std::string_view range, const Word& word,
                                         const Allowance& allowance) {
-  std::vector<Span> spans;
+  std::vector<NumberRange> spans;
   std::size_t count = 0;
   for (const std::string& text : split(range, ',')) {
-    const Span& span = spans.emplace_back(parse_span(text, word));
+    const NumberRange& span = spans.emplace_back(parse_number_range(text, word));
     count += (span.last - span.first + 1) * names.size();
     allowance.require(count, word);
   }
   std::vector<std::string> longer;
   longer.reserve(count);
   for (const std::string& name : names) {
-    for (const Span& span : spans) {
+    for (const NumberRange& span : spans) {
       for (std::size_t number = span.first; number <= span.last; ++number) {
         longer.push_back(fmt::format("{}{:0{}}", name, number, span.width));
       }
@@ -85,6 +86,47 @@ std::vector<std::string> expand_ranges(std::string_view pattern, const Word& wor
   }
   allowance.take(names.size(), word);
   return names;
+}
+
+RankSet::RankSet(const Word& word) : is_all_(to_lower(word.text) == "all") {
+  if (is_all_ || to_lower(word.text) == "none") return;
+  for (const Word& entry : split_list(word)) {
+    const std::vector<std::string> ends = split(entry.text, '-');
+    const int first = parse_number<int>(ends.front()).value_or(-1);
+    const int last = parse_number<int>(ends.back()).value_or(-1);
+    if (ends.size() > 2 || first < 0 || last < first) {
+      ranges_.clear();
+      break;
+    }
+    ranges_.emplace_back(first, last);
+  }
+  if (ranges_.empty()) reject(word, "is not a choice of ranks; write it as 0, 0,4-7, all or none");
+}
+
+bool RankSet::contains(int rank) const {
+  return is_all_ || std::ranges::any_of(ranges_, [rank](const auto& range) {
+           return range.first <= rank && rank <= range.second;
+         });
+}
+
+bool RankSet::misses(int size) const {
+  return !ranges_.empty() && std::ranges::min(ranges_).first >= size;
+}
+
+std::string RankSet::describe() const {
+  if (ranges_.empty()) return is_all_ ? "all" : "none";
+  std::vector<std::string> parts;
+  parts.reserve(ranges_.size());
+  for (const auto& [first, last] : ranges_) {
+    parts.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return join(parts, ",");
+}
+
+int parse_rank(const Word& word) {
+  const int rank = parse_number<int>(word.text).value_or(-1);
+  if (rank < 0) reject(word, "is not a rank; give one whole number, such as 0");
+  return rank;
 }
 
 }  // namespace platoon::config

@@ -1,14 +1,18 @@
 #pragma once
 
+// Parses ranges: those within names, such as n[01-16], and those of ranks, such as 0,4-7.
+
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "config/words.hpp"
 
 namespace platoon::config {
 
-// How many more names a list may take.
+// Counts the names of a list against a limit, so that a huge range is refused before it is
+// expanded.
 class Allowance {
  public:
   // `what` follows the limit in a message: "hosts in a job".
@@ -28,5 +32,28 @@ class Allowance {
 // `pattern` is the part of `word` that may hold ranges; errors show the whole word.
 std::vector<std::string> expand_ranges(std::string_view pattern, const Word& word,
                                        Allowance& allowance);
+
+// Some of a job's ranks, chosen before its size is known.
+class RankSet {
+ public:
+  // Every rank.
+  RankSet() = default;
+  // "0", "0,4-7", "all" or "none". Throws Error.
+  explicit RankSet(const Word& word);
+  static RankSet none() { return RankSet({"none"}); }
+
+  bool contains(int rank) const;
+  bool is_all() const { return is_all_; }
+  // Whether it lists ranks, none of which a job of `size` workers has.
+  bool misses(int size) const;
+  std::string describe() const;
+
+ private:
+  bool is_all_ = true;
+  std::vector<std::pair<int, int>> ranges_;  // first and last
+};
+
+// Throws Error.
+int parse_rank(const Word& word);
 
 }  // namespace platoon::config

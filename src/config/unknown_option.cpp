@@ -11,16 +11,14 @@
 namespace platoon::config {
 namespace {
 
-using Known = std::span<const Option>;
-
 // Options of torchrun, mpirun, srun, DeepSpeed, Accelerate and Horovod, and of ps, tail and kill.
-struct Habit {
-  std::string_view names;   // without dashes before them, and with - for _
-  std::string_view option;  // the advice holds for the commands that have this one
+struct ForeignOption {
+  std::string_view names;   // separated by spaces, each as bare_name gives it
+  std::string_view option;  // only commands that have this option of ours give the advice
   std::string_view advice;
 };
 
-constexpr Habit kHabits[] = {
+constexpr ForeignOption kForeignOptions[] = {
     {"nproc-per-node nproc num-gpus num-accelerators npernode ppn ntasks-per-node gpus-per-node",
      "per-host", "did you mean -n?"},
     {"np num-proc num-processes ntasks world-size", "per-host",
@@ -60,17 +58,17 @@ constexpr Habit kHabits[] = {
     {"dtype datatype", "type", "did you mean --type?"},
 };
 
-std::string_view advice_on_habit(std::string_view typed, Known known) {
-  for (const Habit& habit : kHabits) {
-    if (find_option(habit.option, known) != nullptr &&
-        std::ranges::count(split(habit.names, ' '), bare_name(typed)) > 0) {
-      return habit.advice;
+std::string_view advice_on_foreign_option(std::string_view typed, OptionTable known) {
+  for (const ForeignOption& foreign : kForeignOptions) {
+    if (find_option(foreign.option, known) != nullptr &&
+        std::ranges::count(split(foreign.names, ' '), bare_name(typed)) > 0) {
+      return foreign.advice;
     }
   }
   return "";
 }
 
-std::string nearest_option(std::string_view typed, Known known) {
+std::string nearest_option(std::string_view typed, OptionTable known) {
   const std::string bare = bare_name(typed);
   std::vector<std::string> names;
   for (const Option& option : known) {
@@ -90,12 +88,12 @@ std::string bare_name(std::string_view flag) {
   return name;
 }
 
-bool is_foreign_option(std::string_view typed, Known known) {
-  return !advice_on_habit(typed, known).empty();
+bool is_foreign_option(std::string_view typed, OptionTable known) {
+  return !advice_on_foreign_option(typed, known).empty();
 }
 
-void reject_option(std::string_view typed, Known known, std::string_view advice) {
-  std::string help(advice_on_habit(typed, known));
+void reject_option(std::string_view typed, OptionTable known, std::string_view advice) {
+  std::string help(advice_on_foreign_option(typed, known));
   if (help.empty()) {
     const std::string meant = nearest_option(typed, known);
     help = meant.empty() ? std::string(advice) : fmt::format("did you mean {}?", meant);

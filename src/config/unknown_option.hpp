@@ -1,6 +1,8 @@
 #pragma once
 
-#include <span>
+// The error for an unknown option, with advice for a typo or for an option of another launcher,
+// such as torchrun's --nproc-per-node.
+
 #include <string>
 #include <string_view>
 
@@ -8,15 +10,14 @@
 
 namespace platoon::config {
 
-// Without the dashes before it, and with - for _.
+// `flag` without its leading dashes, and with - for _.
 std::string bare_name(std::string_view flag);
 
 // Whether `typed`, with its dashes, is another program's option for something that `known` covers.
-bool is_foreign_option(std::string_view typed, std::span<const Option> known);
+bool is_foreign_option(std::string_view typed, OptionTable known);
 
 // Throws the Error for an option that is not among `known`. It says what was probably meant, or
 // else `advice`.
-[[noreturn]] void reject_option(std::string_view typed, std::span<const Option> known,
-                                std::string_view advice);
+[[noreturn]] void reject_option(std::string_view typed, OptionTable known, std::string_view advice);
 
 }  // namespace platoon::config

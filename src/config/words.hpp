@@ -1,5 +1,8 @@
 #pragma once
 
+// Splits the user's input into words, as the Python Platoon did with shlex. Each word keeps its
+// source, so that an error can point to it.
+
 #include <string>
 #include <string_view>
 #include <vector>

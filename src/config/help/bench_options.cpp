@@ -39,6 +39,6 @@ constexpr Option kBenchOptions[] = {
 
 }  // namespace
 
-std::span<const Option> bench_options() { return kBenchOptions; }
+OptionTable bench_options() { return kBenchOptions; }
 
 }  // namespace platoon::config

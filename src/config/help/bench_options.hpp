@@ -3,12 +3,10 @@
 // The options that follow -- in `platoon bench`. The launcher explains them and catches typos
 // before a job starts; the workers take their values in bench/options.cpp.
 
-#include <span>
-
 #include "config/options.hpp"
 
 namespace platoon::config {
 
-std::span<const Option> bench_options();
+OptionTable bench_options();
 
 }  // namespace platoon::config

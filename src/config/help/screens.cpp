@@ -71,7 +71,7 @@ std::string section_text(const Section& section) {
   for (const std::string& line : split(section.text, '\n')) {
     text += line.empty() ? "\n" : "  " + line + "\n";
   }
-  text.pop_back();  // the text ends with a line's end, after which there is no line
+  text.pop_back();  // split gave an empty line after the text's last newline
   return text;
 }
 

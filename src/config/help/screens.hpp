@@ -1,5 +1,8 @@
 #pragma once
 
+// Lays a page of help out for a terminal. share/man/write_manual.cpp uses the last three functions
+// too.
+
 #include <string>
 #include <string_view>
 
@@ -16,7 +19,7 @@ std::string full_help(const Page& page);
 // "-n, --per-host" or "--[no-]cpu".
 std::string flags_of(const Option& option);
 
-// What stands before a page's list of options.
+// The sentences above a page's list of options.
 std::string options_preface(const Page& page);
 
 // A sentence that lists the values of `option`, or nothing if its help names them all.

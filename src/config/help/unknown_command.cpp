@@ -28,8 +28,8 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"version", "--version"},
 };
 
-// The arguments of `platoon` that were meant by an option in the place of a command. Its value and
-// what follows are left out, since they may be secret.
+// What the user probably meant by an option in the place of a command. The option's value and all
+// that follows are left out, since they may be secret.
 std::string command_with_option(const std::string& typed) {
   const std::string flag = typed.substr(0, typed.find('='));
   if (flag == "-v" || flag == "-V") return "--version";

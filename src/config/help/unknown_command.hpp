@@ -1,5 +1,7 @@
 #pragma once
 
+// The error for an unknown command, with a guess at the one that was meant.
+
 #include <string>
 
 namespace platoon::config {

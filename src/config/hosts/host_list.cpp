@@ -38,7 +38,7 @@ bool is_loopback(const std::string& name) {
   return address && IN6_IS_ADDR_LOOPBACK(&*address);
 }
 
-// A name that only starts like ours is another host: gpu.a.test need not be gpu.
+// Our name with a domain added may be another host: gpu.a.test need not be gpu.
 bool names_this_machine(const std::string& name, const std::string& host_name) {
   const std::string lower = to_lower(name);
   const std::string full = to_lower(host_name);
@@ -145,7 +145,7 @@ HostIndex::HostIndex(const std::vector<Host>& hosts, std::string host_name)
 }
 
 std::vector<std::size_t> HostIndex::find(const Word& word) {
-  // A plain word is not checked: a key of [devices] may exist only to be referred to.
+  // A plain name is not validated, since a key of [devices] may exist only for %(name)s to use.
   const bool is_plain = word.text.find_first_of("[@:") == kNone;
   std::vector<Host> wanted =
       is_plain ? std::vector{Host{word.text}} : parse_hosts(word, allowance_);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the entries of a list of hosts, and decides which names mean the same host.
+
 #include <map>
 #include <string>
 #include <string_view>
@@ -25,7 +27,7 @@ void recognise_local(Host& host, const std::string& host_name);
 // Two hosts with the same identity are one host.
 std::string identity(const Host& host);
 
-// Whether the key of [devices], or the HOST of [env HOST], is no range or list.
+// Whether the key of [devices], or the HOST of [env HOST], is one name and not a range or list.
 inline bool is_one_name(std::string_view hosts) {
   return hosts.find_first_of("[, \t") == std::string_view::npos;
 }

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/hosts/host_list.hpp"
 #include "config/limits.hpp"
 #include "config/messages.hpp"
@@ -27,9 +27,9 @@ std::vector<Word> split_fields(const Word& line) {
 }
 
 // What the fields after a host's name say about it.
-struct Fields {
+struct HostfileFields {
   std::optional<int> slots;
-  std::optional<Word> max_slots;  // the count where there is no other, as in Open MPI
+  std::optional<Word> max_slots;  // used only if there is no other count, as in Open MPI
   std::string user;
   int port = 0;
 
@@ -49,7 +49,7 @@ struct Fields {
       user = parse_user(value.text, field);
     } else if (key == "port") {
       port = parse_port(value.text, field);
-    } else if (key != "ifhn" && key != "binding") {  // MPICH's, for choices that Platoon makes
+    } else if (key != "ifhn" && key != "binding") {  // MPICH's fields, which are ignored
       reject(field, "is not a field of a hostfile; use slots=, max_slots=, user= or port=");
     }
   }
@@ -58,7 +58,7 @@ struct Fields {
 std::vector<Host> parse_line(const Word& line, Allowance& allowance) {
   const std::vector<Word> words = split_fields(line);
   if (words.empty()) return {};
-  Fields fields;
+  HostfileFields fields;
   for (std::size_t i = 1; i < words.size(); ++i) fields.read(words[i], line);
 
   std::vector<Host> hosts = parse_hosts(words.front(), allowance);
@@ -76,7 +76,7 @@ std::vector<Host> parse_line(const Word& line, Allowance& allowance) {
 }
 
 // Adds up the lines that name the same host.
-class Tally {
+class HostMerger {
  public:
   void add(Host host, const Word& line) {
     const auto [position, is_new] = positions_.emplace(identity(host), hosts_.size());
@@ -118,11 +118,11 @@ class Tally {
 
 }  // namespace
 
-std::vector<Host> read_hostfile(const Word& path, const Context& context) {
+std::vector<Host> read_hostfile(const Word& path, const LaunchContext& context) {
   const std::string text = read_text(path, context);
   const std::string file = printable(path.text);
   Allowance mentions(kMaxWorkers, "workers in a job");
-  Tally tally;
+  HostMerger merger;
   std::string_view rest = text;
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view content = trim(take_line(rest));
@@ -130,10 +130,10 @@ std::vector<Host> read_hostfile(const Word& path, const Context& context) {
     const Word line{std::string(content), fmt::format("{}:{}", file, number)};
     for (Host& host : parse_line(line, mentions)) {
       recognise_local(host, context.host_name);
-      tally.add(std::move(host), line);
+      merger.add(std::move(host), line);
     }
   }
-  std::vector<Host> hosts = std::move(tally).finish();
+  std::vector<Host> hosts = std::move(merger).finish();
   if (hosts.empty()) reject(path, "names no host, as it is empty or all comments; list one a line");
   return hosts;
 }

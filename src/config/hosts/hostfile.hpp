@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a hostfile, in the dialect of Open MPI, Horovod, DeepSpeed, MPICH or PBS.
+
 #include <vector>
 
 #include "config/context.hpp"
@@ -8,8 +10,7 @@
 
 namespace platoon::config {
 
-// The hosts of a file in the dialect of Open MPI, Horovod, DeepSpeed, MPICH or PBS: at least one,
-// each once, in the order of first mention. Throws Error.
-std::vector<Host> read_hostfile(const Word& path, const Context& context);
+// Returns at least one host, each once, in the order of first mention. Throws Error.
+std::vector<Host> read_hostfile(const Word& path, const LaunchContext& context);
 
 }  // namespace platoon::config

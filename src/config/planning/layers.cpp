@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
 
@@ -90,13 +90,13 @@ void warn_of_unknown_sections(const RcFiles& files, const Warn& warn) {
 
 }  // namespace
 
-Layers::Layers(const CommandLine& line, const Context& context, const Warn& warn)
+Layers::Layers(const CommandLine& line, const LaunchContext& context, const Warn& warn)
     : line_(line), context_(context), files_(context, warn) {
   warn_of_unknown_sections(files_, warn);
   warn_of_unused_keys(files_, warn);
 }
 
-Given Layers::find(std::string_view name) {
+OptionValue Layers::find(std::string_view name) {
   const Option* option = find_option(name);
   if (option == nullptr) throw std::logic_error(fmt::format("no option is named {}", name));
   if (line_.has(name)) return {line_.values(name), kFlagLayer};
@@ -106,7 +106,7 @@ Given Layers::find(std::string_view name) {
   const std::string variable_name = option->variable_name();
   const Word value{std::string(trim(variable(context_, variable_name))), variable_name};
   if (!value.text.empty()) {
-    Given given{is_list ? split_list(value) : std::vector{value}, kVariableLayer};
+    OptionValue given{is_list ? split_list(value) : std::vector{value}, kVariableLayer};
     if (given) return given;
   }
 

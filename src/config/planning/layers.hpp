@@ -1,5 +1,8 @@
 #pragma once
 
+// Looks an option up in each place that can set it. Each place is a layer, and the highest wins:
+// the command line, the PLATOON_ variables, then the rc files from last read to first.
+
 #include <limits>
 #include <optional>
 #include <string>
@@ -12,13 +15,13 @@
 
 namespace platoon::config {
 
-// A higher layer outranks a lower. The rc files count up from 1.
+// The numbers of the layers. Those of the rc files count up from 1.
 inline constexpr int kFlagLayer = std::numeric_limits<int>::max();
 inline constexpr int kVariableLayer = kFlagLayer - 1;
 inline constexpr int kAllocationLayer = kVariableLayer - 1;  // for the hosts alone
 
-// What the highest layer that sets an option says.
-struct Given {
+// An option's value, from the highest layer that sets it.
+struct OptionValue {
   std::vector<Word> words;  // none where an rc file clears the option with an empty value
   int layer = 0;            // 0 where no layer sets it
 
@@ -26,20 +29,19 @@ struct Given {
   const Word& last() const { return words.back(); }
 };
 
-// The command line, the variables and the rc files, as one place to ask for an option.
 class Layers {
  public:
-  // Reads the rc files, and warns of what is in them to no purpose. Throws Error.
-  Layers(const CommandLine& line, const Context& context, const Warn& warn);
+  // Reads the rc files, and warns of unknown sections and keys. Throws Error.
+  Layers(const CommandLine& line, const LaunchContext& context, const Warn& warn);
 
   // `name` is that of a row of options(). Throws Error.
-  Given find(std::string_view name);
+  OptionValue find(std::string_view name);
 
   RcFiles& files() { return files_; }
 
  private:
   const CommandLine& line_;
-  const Context& context_;
+  const LaunchContext& context_;
   RcFiles files_;
 };
 

@@ -7,13 +7,12 @@
 #include "base/text.hpp"
 #include "config/command.hpp"
 #include "config/command_line.hpp"
+#include "config/context.hpp"
 #include "config/error.hpp"
-#include "config/files.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
-#include "config/planning/device_assignment.hpp"
-#include "config/planning/host_choice.hpp"
 #include "config/planning/layers.hpp"
+#include "config/planning/placement.hpp"
 #include "config/planning/variables.hpp"
 
 namespace platoon::config {
@@ -27,24 +26,24 @@ Request::Action choose_action(const CommandLine& line) {
   return run;
 }
 
-void store_settings(Plan& plan, Layers& layers, const Context& context) {
+void store_settings(Plan& plan, Layers& layers, const LaunchContext& context) {
   plan.name.value = default_name(plan.command);
   plan.workdir.value = context.working_folder;
   plan.log_dir.value = local_path({"PLATOON_LOGS"}, context);
   for (const Option& option : options()) {
     if (option.field.store == nullptr) continue;
-    if (const Given given = layers.find(option.name))
+    if (const OptionValue given = layers.find(option.name))
       option.field.store(given.last(), context, plan);
   }
-  // A lasting choice of ranks must not undo the --quiet of one run.
-  const Given show = layers.find("show");
+  // `show` from a lower layer, such as an rc file, must not undo --quiet.
+  const OptionValue show = layers.find("show");
   if (plan.quiet.value && (!show || show.layer < layers.find("quiet").layer)) {
     plan.show = {RankSet::none(), plan.quiet.source};
   }
 }
 
-// A dry run needs no program, so one that a list has swallowed would pass for a host.
-void check_end_of_list(const CommandLine& line, const Context& context, const Warn& warn) {
+// Warns of `-H a train.py`. A dry run needs no program, so it would take train.py for a host.
+void check_end_of_list(const CommandLine& line, const LaunchContext& context, const Warn& warn) {
   if (!line.end_of_list || line.after_dashes || !line.operands.empty()) return;
   const Word& word = *line.end_of_list;
   const auto exists = [&](const char* suffix) {
@@ -58,8 +57,9 @@ void check_end_of_list(const CommandLine& line, const Context& context, const Wa
   }
 }
 
-// A lasting reserve was meant for the lasting hosts, and must not stop a job on fewer.
-void fit_reserve(Plan& plan, Layers& layers, bool has_allocation) {
+// `spares` and `min-hosts` from a lower layer than the hosts were meant for other hosts. If this
+// job has too few for them, they return to their defaults instead of causing an error.
+void drop_unfit_spares(Plan& plan, Layers& layers, bool has_allocation) {
   const int hosts_layer =
       std::max({layers.find("hosts").layer, layers.find("hostfile").layer,
                 layers.find("devices").layer, has_allocation ? kAllocationLayer : 0});
@@ -73,7 +73,7 @@ void fit_reserve(Plan& plan, Layers& layers, bool has_allocation) {
   }
 }
 
-void check_reserve(const Plan& plan, const Warn& warn) {
+void check_spares(const Plan& plan, const Warn& warn) {
   const int active = static_cast<int>(plan.hosts.size()) - plan.spares.value;
   if (active < 1) {
     throw Error(
@@ -97,7 +97,7 @@ void check_reserve(const Plan& plan, const Warn& warn) {
 
 }  // namespace
 
-Request load(const Context& context, const Warn& warn) {
+Request load(const LaunchContext& context, const Warn& warn) {
   using enum Request::Action;
   const CommandLine line = parse_command_line(context.arguments);
   Request request{choose_action(line)};
@@ -114,11 +114,11 @@ Request load(const Context& context, const Warn& warn) {
   store_settings(plan, layers, context);
   const std::optional<Allocation> allocation = find_allocation(context);
   plan.hosts = choose_hosts(layers, allocation, context, warn);
-  fit_reserve(plan, layers, allocation.has_value());
-  check_reserve(plan, warn);
+  drop_unfit_spares(plan, layers, allocation.has_value());
+  check_spares(plan, warn);
   assign_devices(plan.hosts, layers, context, warn);
   assign_variables(plan.hosts, layers, context, warn);
-  if (allocation) settle_ways_in(plan, *allocation, context, warn);
+  if (allocation) choose_transports(plan, *allocation, context, warn);
   return request;
 }
 

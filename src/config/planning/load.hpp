@@ -1,5 +1,8 @@
 #pragma once
 
+// The entry to src/config for a launch: reads the arguments, variables, rc files and scheduler's
+// allocation, and returns the plan.
+
 #include <string>
 
 #include "config/context.hpp"
@@ -15,10 +18,10 @@ struct Request {
 };
 
 // Throws Error.
-Request load(const Context& context, const Warn& warn);
+Request load(const LaunchContext& context, const Warn& warn);
 
-// `host` as it stands once the value of PLATOON_DEVICES in its login environment is known.
-// Throws Error.
+// `host`, with its devices updated from `value`, which is that of PLATOON_DEVICES in its login
+// environment. Throws Error.
 Host with_login_devices(Host host, const std::string& value);
 
 }  // namespace platoon::config

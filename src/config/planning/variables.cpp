@@ -20,9 +20,9 @@ struct Definition {
   std::string name;
   Word value;
   const Positions* hosts;
-  // The higher counts: a host's section over [env], then the file, then one name over a range or
-  // list, then the line.
-  std::tuple<bool, int, bool, int> rank;
+  // The highest wins. Compared in order: [env HOST] over [env], the file's layer, a single name
+  // over a range or list, and the line.
+  std::tuple<bool, int, bool, int> precedence;
 };
 
 bool is_variable_name(std::string_view name) {
@@ -46,9 +46,9 @@ void add_section(const RcSection& section, std::string_view host_names, const Po
              "does not start NAME = VALUE, with a name of letters, digits and '_'");
     }
     if (hosts.empty()) continue;
-    const std::tuple rank(!host_names.empty(), entry.layer, is_one_name(host_names),
-                          entry.lines.front());
-    definitions.push_back({name, files.read(section, entry), &hosts, rank});
+    const std::tuple precedence(!host_names.empty(), entry.layer, is_one_name(host_names),
+                                entry.lines.front());
+    definitions.push_back({name, files.read(section, entry), &hosts, precedence});
   }
 }
 
@@ -81,7 +81,7 @@ Definition parse_flag(const Word& word, const Positions& hosts) {
 void check_size(const std::vector<Definition>& definitions) {
   constexpr std::size_t kBytesPerCopy = 128;
   std::size_t bytes = 0;
-  for (const auto& [name, value, hosts, rank] : definitions) {
+  for (const auto& [name, value, hosts, precedence] : definitions) {
     bytes += (name.size() + value.text.size() + kBytesPerCopy) * hosts->size();
     if (bytes > kMaxEnvironmentBytes) {
       reject({name, value.source},
@@ -93,7 +93,7 @@ void check_size(const std::vector<Definition>& definitions) {
 
 }  // namespace
 
-void assign_variables(std::vector<Host>& hosts, Layers& layers, const Context& context,
+void assign_variables(std::vector<Host>& hosts, Layers& layers, const LaunchContext& context,
                       const Warn& warn) {
   Positions everyone(hosts.size());
   std::iota(everyone.begin(), everyone.end(), 0);
@@ -110,13 +110,13 @@ void assign_variables(std::vector<Host>& hosts, Layers& layers, const Context& c
   }
   for (const Definition& definition : definitions) check_not_for_a_shell(definition, warn);
   std::sort(definitions.begin(), definitions.end(),
-            [](const Definition& a, const Definition& b) { return a.rank < b.rank; });
+            [](const Definition& a, const Definition& b) { return a.precedence < b.precedence; });
   for (const Word& word : layers.find("env").words) {
     definitions.push_back(parse_flag(word, everyone));
   }
 
   check_size(definitions);
-  for (const auto& [name, value, positions, rank] : definitions) {
+  for (const auto& [name, value, positions, precedence] : definitions) {
     for (const std::size_t host : *positions) hosts[host].env[name] = {value.text, value.source};
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Works out the environment variables that the user has set for each host's workers.
+
 #include <vector>
 
 #include "config/context.hpp"
@@ -10,7 +12,7 @@ namespace platoon::config {
 
 // Gives each host the variables of [env], then of its [env HOST] sections, then of -e.
 // Throws Error. Values may be secrets, so no message holds one.
-void assign_variables(std::vector<Host>& hosts, Layers& layers, const Context& context,
+void assign_variables(std::vector<Host>& hosts, Layers& layers, const LaunchContext& context,
                       const Warn& warn);
 
 }  // namespace platoon::config

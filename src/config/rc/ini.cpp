@@ -4,8 +4,8 @@
 #include <ini.h>
 
 #include "base/text.hpp"
+#include "config/context.hpp"
 #include "config/error.hpp"
-#include "config/files.hpp"
 #include "config/messages.hpp"
 #include "config/words.hpp"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses the text of one rc file into sections and entries, with their line numbers.
+
 #include <string>
 #include <string_view>
 #include <vector>

@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "config/context.hpp"
 #include "config/error.hpp"
-#include "config/files.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kMaxReferenceDepth = 10;  // configparser's
 
-Environment built_in_names(const Context& context) {
+Environment built_in_names(const LaunchContext& context) {
   Environment names{{"pid", std::to_string(context.pid)}};
   for (const char* name : {"USER", "LSCRATCH", "TMPDIR", "TEMP", "TMP"}) {
     names[to_lower(name)] = variable(context, name);
@@ -28,8 +28,8 @@ Environment built_in_names(const Context& context) {
   return names;
 }
 
-// The files that exist, lowest first.
-std::vector<Word> find_files(const Context& context, const Warn& warn) {
+// The rc files that exist, from the lowest precedence to the highest.
+std::vector<Word> find_files(const LaunchContext& context, const Warn& warn) {
   std::vector<Word> paths;
   const auto add = [&](const Word& path) {
     const bool exists = ::access(local_path(path, context).c_str(), F_OK) == 0;
@@ -62,13 +62,13 @@ std::string RcEntry::source(std::size_t line_of_value) const {
   return fmt::format("{}:{}", file, lines.at(line_of_value));
 }
 
-RcFiles::RcFiles(const Context& context, Warn warn)
+RcFiles::RcFiles(const LaunchContext& context, Warn warn)
     : warn_(std::move(warn)), built_in_(built_in_names(context)) {
   int layer = 0;
   for (const Word& path : find_files(context, warn_)) merge(path, ++layer, context);
 }
 
-void RcFiles::merge(const Word& path, int layer, const Context& context) {
+void RcFiles::merge(const Word& path, int layer, const LaunchContext& context) {
   const std::string file = printable(path.text);
   std::map<std::string, int> header_lines;
   for (IniSection& parsed : parse_ini(read_text(path, context), file, warn_)) {
@@ -119,12 +119,13 @@ struct RcFiles::Expansion {
   const RcSection& section;
   const RcEntry& entry;
   std::string text;
-  std::string problem;  // none for a stray %, which is common and meant: NCCL's %h, for one
-  std::string unset;
+  std::string problem;  // empty for a lone %, which is often intended, as in NCCL's %h
+  std::string unset;    // a built-in name that was used and has no value
 };
 
 bool RcFiles::interpolate(std::string_view text, int depth, Expansion& expansion) {
-  // Charging for text read, not text made, also stops references that multiply to nothing.
+  // The limit is on the text read, not the text produced, so that it also stops references that
+  // multiply but expand to nothing.
   if (text.size() > bytes_left_) {
     reject({expansion.entry.key, expansion.entry.source()},
            fmt::format("goes past the limit of {} MiB for expanding %(name)s; nest fewer of them",
@@ -151,7 +152,8 @@ bool RcFiles::interpolate(std::string_view text, int depth, Expansion& expansion
       expansion.problem = fmt::format("it refers to {}, which is not set", quote(*name));
       return false;
     }
-    // The Python Platoon gave these an empty value too, but in silence.
+    // An unset built-in name such as LSCRATCH expands to nothing, as in the Python Platoon, but
+    // gets a warning.
     const auto built_in = built_in_.find(to_lower(*name));
     if (built_in != built_in_.end() && value == &built_in->second && value->empty()) {
       expansion.unset = *name;
@@ -181,7 +183,8 @@ Word RcFiles::read(const RcSection& section, const RcEntry& entry) {
 
 std::vector<Word> RcFiles::read_list(const RcSection& section, const RcEntry& entry) {
   const Word list = read(section, entry);
-  // Where a reference brought in more lines, the key's own line stands for all of them.
+  // If a reference has added lines, they no longer match the file's, and the key's line is given as
+  // the source of every word.
   const auto breaks =
       static_cast<std::size_t>(std::count(list.text.begin(), list.text.end(), '\n'));
   std::vector<std::string> line_sources;

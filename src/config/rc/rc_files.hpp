@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the rc files, merges them, and expands %(name)s in their values.
+
 #include <map>
 #include <string>
 #include <string_view>
@@ -29,7 +31,7 @@ struct RcSection {
 class RcFiles {
  public:
   // Throws Error.
-  RcFiles(const Context& context, Warn warn);
+  RcFiles(const LaunchContext& context, Warn warn);
 
   // By name, in lower case. [DEFAULT] is not among them.
   const std::map<std::string, RcSection>& sections() const { return sections_; }
@@ -47,7 +49,7 @@ class RcFiles {
  private:
   struct Expansion;
 
-  void merge(const Word& path, int layer, const Context& context);
+  void merge(const Word& path, int layer, const LaunchContext& context);
   const std::string* referent(const RcSection& section, std::string_view name) const;
   bool interpolate(std::string_view text, int depth, Expansion& expansion);
 

@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "config/context.hpp"
 #include "config/error.hpp"
-#include "config/files.hpp"
 #include "config/hosts/host_list.hpp"
 #include "config/messages.hpp"
 
@@ -16,37 +16,39 @@ namespace platoon::config {
 namespace {
 
 struct Scheduler {
-  const char* marker;
-  std::optional<Allocation> (*read)(const std::string& marker_value, const Context&);
+  const char* job_variable;
+  std::optional<Allocation> (*read)(const std::string& value, const LaunchContext&);
 };
 
-// The first that answers counts. Slurm comes before PBS, whose variables it can imitate.
+// The first to find an allocation is used. Slurm comes before PBS, whose variables it can imitate.
 constexpr Scheduler kSchedulers[] = {{"K_MPI_JOB_ROLE", kubeflow_allocation},
                                      {"SLURM_JOB_ID", slurm_allocation},
                                      {"PBS_JOBID", pbs_allocation},
                                      {"LSB_JOBID", lsf_allocation}};
 
-std::optional<Allocation> ask(const Scheduler& scheduler, const Context& context) {
-  const std::string value = variable(context, scheduler.marker);
+std::optional<Allocation> read_allocation(const Scheduler& scheduler,
+                                          const LaunchContext& context) {
+  const std::string value = variable(context, scheduler.job_variable);
   try {
     return value.empty() ? std::nullopt : scheduler.read(value, context);
   } catch (const Error& error) {
-    // A tmux server, for one, hands a job's variables to shells long after the job's end.
+    // The variables may be stale: tmux, for example, passes them to new shells after the job's end.
     throw Error(fmt::format("{}\nif this is not inside a scheduler's job, unset {}", error.what(),
-                            scheduler.marker));
+                            scheduler.job_variable));
   }
 }
 
-// Schedulers, `hostname` and users disagree on whether a name has its domain. An address is whole.
+// `name` without its domain, which schedulers, `hostname` and users may or may not give. An IP
+// address stays whole.
 std::string short_name(const std::string& name) {
   const std::string first = name.substr(0, name.find('.'));
   return to_lower(is_digits(first) ? name : first);
 }
 
 // Finds an allocation's host by its name, or by a short name that no other has.
-class Finder {
+class NodeIndex {
  public:
-  explicit Finder(const std::vector<Host>& hosts) {
+  explicit NodeIndex(const std::vector<Host>& hosts) {
     for (std::size_t i = 0; i < hosts.size(); ++i) {
       by_name_.emplace(to_lower(hosts[i].name), i);
       by_short_name_.emplace(short_name(hosts[i].name), i);
@@ -76,14 +78,14 @@ std::string some_names(const std::vector<Host>& hosts) {
 
 }  // namespace
 
-std::optional<Allocation> find_allocation(const Context& context) {
+std::optional<Allocation> find_allocation(const LaunchContext& context) {
   for (const Scheduler& scheduler : kSchedulers) {
-    std::optional<Allocation> allocation = ask(scheduler, context);
+    std::optional<Allocation> allocation = read_allocation(scheduler, context);
     if (!allocation) continue;
-    allocation->marker = scheduler.marker;
+    allocation->job_variable = scheduler.job_variable;
     const std::string& own_node = allocation->own_node;
     if (const auto here =
-            Finder(allocation->hosts).find(own_node.empty() ? context.host_name : own_node)) {
+            NodeIndex(allocation->hosts).find(own_node.empty() ? context.host_name : own_node)) {
       allocation->hosts[*here].is_local = true;
       allocation->hosts[*here].name = context.host_name;
     }
@@ -92,13 +94,13 @@ std::optional<Allocation> find_allocation(const Context& context) {
   return std::nullopt;
 }
 
-std::vector<Host> within(const Allocation& allocation, std::vector<Host> named,
-                         bool keeps_spelling) {
+std::vector<Host> hosts_within(const Allocation& allocation, std::vector<Host> named,
+                               bool keep_names) {
   // Slurm's name for this machine need not be its host name.
   std::vector<Host> nodes = allocation.hosts;
   for (Host& node : nodes) node.name = node.step ? node.step->node : node.name;
-  const Finder by_node(nodes);
-  const Finder by_host(allocation.hosts);
+  const NodeIndex by_node(nodes);
+  const NodeIndex by_host(allocation.hosts);
 
   std::set<std::size_t> taken;
   for (Host& host : named) {
@@ -106,9 +108,10 @@ std::vector<Host> within(const Allocation& allocation, std::vector<Host> named,
     std::optional<std::size_t> position = by_host.find(host.name);
     if (!position) position = by_node.find(host.name);
     if (!position) {
-      reject(word, fmt::format("is not a host of {}, which has {}; name only those, or unset {} to "
-                               "leave the allocation",
-                               printable(allocation.owner), some_names(nodes), allocation.marker));
+      reject(word,
+             fmt::format("is not a host of {}, which has {}; name only those, or unset {} to "
+                         "leave the allocation",
+                         printable(allocation.owner), some_names(nodes), allocation.job_variable));
     }
     if (!taken.insert(*position).second) reject(word, "names a host a second time; name it once");
 
@@ -116,26 +119,26 @@ std::vector<Host> within(const Allocation& allocation, std::vector<Host> named,
     host.slots = given.slots;
     host.is_pod = given.is_pod;
     if (!host.workers.value) host.workers = given.workers;
-    // A user or a port asks for SSH.
+    // A host that was given a user or a port is reached by SSH.
     if (host.user.empty() && host.port == 0) {
       host.step = given.step;
       host.is_local = given.is_local;
     }
-    if (host.is_local || (!keeps_spelling && !given.is_local)) host.name = given.name;
+    if (host.is_local || (!keep_names && !given.is_local)) host.name = given.name;
   }
   return named;
 }
 
-void settle_ways_in(Plan& plan, const Allocation& allocation, const Context& context,
-                    const Warn& warn) {
-  // On one node the launcher already stands in the job, perhaps in a container that a new step
-  // would leave.
+void choose_transports(Plan& plan, const Allocation& allocation, const LaunchContext& context,
+                       const Warn& warn) {
+  // A job on this node alone needs no srun step. The launcher is already inside the job, and
+  // perhaps inside a container that a new step would leave.
   const bool stays_here =
       plan.hosts.size() == 1 && plan.hosts.front().is_local && !allocation.own_node.empty();
   if (stays_here || !plan.rsh.value.empty()) {
     for (Host& host : plan.hosts) host.step.reset();
   }
-  // Another command may be the scheduler's own, which passes the grants on.
+  // An --rsh command other than ssh may be the scheduler's own, which keeps to the job's GPUs.
   const std::string command = plan.rsh.value.substr(0, plan.rsh.value.find(' '));
   if (!command.empty() && command != "ssh" && !command.ends_with("/ssh")) return;
 
@@ -144,7 +147,8 @@ void settle_ways_in(Plan& plan, const Allocation& allocation, const Context& con
   };
   const auto other = std::ranges::find_if(plan.hosts, takes_any_gpu);
   if (other == plan.hosts.end() || plan.free.value) return;
-  // The shell of salloc has no mask, whatever its job has been granted.
+  // Without CUDA_VISIBLE_DEVICES the scheduler is not dividing the GPUs. Slurm is the exception,
+  // since salloc's shell lacks that variable whatever the job was given.
   if (!allocation.hosts.front().step && variable(context, "CUDA_VISIBLE_DEVICES").empty()) return;
   warn(fmt::format(
       "an SSH login to {} is not told which GPUs {} has there, and may take another job's; unless "

@@ -1,17 +1,18 @@
-// The launcher pod of a Kubeflow MPIJob. The operator mounts a hostfile, and puts the job's key
-// where ssh looks for it.
+// Reads the allocation in the launcher pod of a Kubeflow MPIJob. The operator mounts a hostfile,
+// and puts the job's key where ssh looks for it.
 
 #include <initializer_list>
 
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/hosts/hostfile.hpp"
-#include "config/schedulers/scheduler.hpp"
+#include "config/schedulers/allocation.hpp"
 
 namespace platoon::config {
 namespace {
 
 // Which variables the operator sets depends on the job's mpiImplementation.
-std::optional<Word> first_set(const Context& context, std::initializer_list<const char*> names) {
+std::optional<Word> first_set(const LaunchContext& context,
+                              std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (std::string value = variable(context, name); !value.empty()) {
       return Word{std::move(value), name};
@@ -22,7 +23,8 @@ std::optional<Word> first_set(const Context& context, std::initializer_list<cons
 
 }  // namespace
 
-std::optional<Allocation> kubeflow_allocation(const std::string& role, const Context& context) {
+std::optional<Allocation> kubeflow_allocation(const std::string& role,
+                                              const LaunchContext& context) {
   if (role != "launcher") return std::nullopt;
   const Word file = first_set(context, {"OMPI_MCA_orte_default_hostfile", "I_MPI_HYDRA_HOST_FILE",
                                         "HYDRA_HOST_FILE"})

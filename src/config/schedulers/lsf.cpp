@@ -1,15 +1,16 @@
-// LSF: a variable that gives each host and its number of slots, as "n1 4 n2 4".
+// Reads LSF's allocation from a variable that gives each host and its number of slots, as "n1 4 n2
+// 4".
 
 #include <map>
 
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/hosts/host_list.hpp"
 #include "config/limits.hpp"
-#include "config/schedulers/scheduler.hpp"
+#include "config/schedulers/allocation.hpp"
 
 namespace platoon::config {
 
-std::optional<Allocation> lsf_allocation(const std::string& job, const Context& context) {
+std::optional<Allocation> lsf_allocation(const std::string& job, const LaunchContext& context) {
   const Word list{variable(context, "LSB_MCPU_HOSTS"), "LSB_MCPU_HOSTS"};
   const std::vector<Word> words = split_list(list);
   if (words.empty()) return std::nullopt;

@@ -1,14 +1,15 @@
-// PBS Professional, OpenPBS and Torque: a file that names a host once for each of its slots.
+// Reads the allocation of PBS Professional, OpenPBS or Torque from a file that names a host once
+// for each of its slots.
 
 #include <utility>
 
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/hosts/hostfile.hpp"
-#include "config/schedulers/scheduler.hpp"
+#include "config/schedulers/allocation.hpp"
 
 namespace platoon::config {
 
-std::optional<Allocation> pbs_allocation(const std::string& job, const Context& context) {
+std::optional<Allocation> pbs_allocation(const std::string& job, const LaunchContext& context) {
   const Word file{variable(context, "PBS_NODEFILE"), "PBS_NODEFILE"};
   if (file.text.empty()) return std::nullopt;
 

@@ -1,19 +1,20 @@
-// Slurm, inside sbatch, salloc or srun. launcher/connect/srun_transport.cpp starts the steps.
+// Reads Slurm's allocation from the variables of sbatch, salloc or srun. The launcher later starts
+// each host's agent as an srun step.
 
 #include <set>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/files.hpp"
+#include "config/context.hpp"
 #include "config/hosts/host_list.hpp"
 #include "config/limits.hpp"
-#include "config/schedulers/scheduler.hpp"
+#include "config/schedulers/allocation.hpp"
 
 namespace platoon::config {
 namespace {
 
-Word word_of(const Context& context, const std::string& name) {
+Word word_of(const LaunchContext& context, const std::string& name) {
   return {variable(context, name), name};
 }
 
@@ -34,8 +35,9 @@ std::vector<int> parse_task_counts(const Word& list) {
   return counts;
 }
 
-// The variables of a heterogeneous job's component end in `suffix`.
-void add_component(std::vector<Host>& all, const Context& context, const std::string& suffix,
+// Adds the nodes of a job, or of one component of a heterogeneous job, whose variables end in
+// `suffix`.
+void add_component(std::vector<Host>& all, const LaunchContext& context, const std::string& suffix,
                    Allowance& allowance) {
   const Word job = word_of(context, "SLURM_JOB_ID" + suffix);
   if (!is_digits(job.text)) reject(job, "is not the number of a job");
@@ -46,8 +48,8 @@ void add_component(std::vector<Host>& all, const Context& context, const std::st
   }
   if (hosts.empty()) reject(nodes, "names no node");
 
-  // Where the job has asked for no number of tasks, Slurm counts the nodes' CPUs. Inside a step it
-  // counts that step's tasks, perhaps on fewer nodes.
+  // SLURM_TASKS_PER_NODE counts CPUs if the job asked for no number of tasks, and inside a step may
+  // cover only some of the nodes. It is used in neither case.
   const Word tasks = word_of(context, "SLURM_TASKS_PER_NODE" + suffix);
   const bool has_tasks = !variable(context, "SLURM_NTASKS" + suffix).empty() ||
                          !variable(context, "SLURM_NTASKS_PER_NODE" + suffix).empty();
@@ -62,7 +64,7 @@ void add_component(std::vector<Host>& all, const Context& context, const std::st
 
 }  // namespace
 
-std::optional<Allocation> slurm_allocation(const std::string& job, const Context& context) {
+std::optional<Allocation> slurm_allocation(const std::string& job, const LaunchContext& context) {
   // A login that pam_slurm_adopt has put in a job has its number, but no nodes.
   if (variable(context, "SLURM_JOB_NODELIST").empty()) return std::nullopt;
 
@@ -80,9 +82,9 @@ std::optional<Allocation> slurm_allocation(const std::string& job, const Context
     reject({host.name, host.source}, "is in the job twice; give each component its own nodes");
   }
 
-  // Task 0 may be the shell of `srun --pty`, whose other tasks run nothing of the user's.
+  // Task 0 is allowed, since it may be the shell of `srun --pty`, whose other tasks run nothing.
   if (const std::string task = variable(context, "SLURM_PROCID"); !task.empty() && task != "0") {
-    allocation.objection = fmt::format(
+    allocation.misuse = fmt::format(
         "this launcher is task {} of an srun, and each task would start the whole job; run "
         "Platoon once, without srun",
         task);

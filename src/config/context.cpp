@@ -1,4 +1,4 @@
-#include "config/files.hpp"
+#include "config/context.hpp"
 
 #include <algorithm>
 #include <system_error>
@@ -30,7 +30,7 @@ bool starts_at_home(const Word& path) {
   return true;
 }
 
-std::string local_path(const Word& path, const Context& context) {
+std::string local_path(const Word& path, const LaunchContext& context) {
   std::string full = path.text;
   if (starts_at_home(path)) {
     const std::string home = variable(context, "HOME");
@@ -44,7 +44,7 @@ std::string local_path(const Word& path, const Context& context) {
   return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", full);
 }
 
-std::string read_text(const Word& path, const Context& context) {
+std::string read_text(const Word& path, const LaunchContext& context) {
   std::string text;
   try {
     text = read_file(local_path(path, context), kMaxFileBytes + 1);

@@ -1,3 +1,5 @@
+#include "config/describe.hpp"
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -5,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "config/describe.hpp"
+#include "config/json.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
 
@@ -90,18 +92,40 @@ std::string describe_settings(const Plan& plan) {
 
 // Names and sources only: values may be secrets.
 std::string describe_variables(const std::vector<Host>& hosts) {
-  std::map<std::pair<std::string, std::string>, Row> holders;
+  std::map<std::pair<std::string, std::string>, Row> hosts_by_variable;
   for (const Host& host : hosts) {
     for (const auto& [name, setting] : host.env)
-      holders[{name, setting.source}].push_back(host.name);
+      hosts_by_variable[{name, setting.source}].push_back(host.name);
   }
-  if (holders.empty()) return "";
+  if (hosts_by_variable.empty()) return "";
   std::vector<Row> rows{{"VARIABLE", "FROM", "HOSTS"}};
-  for (const auto& [variable, names] : holders) {
+  for (const auto& [variable, names] : hosts_by_variable) {
     rows.push_back(
         {variable.first, variable.second, names.size() == hosts.size() ? "all" : join(names, " ")});
   }
   return "\n" + align(rows);
+}
+
+Json host_as_json(const Host& host) {
+  Json devices;
+  if (host.devices.value) {
+    for (const Device& device : *host.devices.value) devices.push_back(device.name);
+  }
+  Json variables = Json::array();
+  for (const auto& [name, setting] : host.env) {
+    variables.push_back({{"name", name}, {"source", setting.source}});
+  }
+  return {
+      {"name", host.name},
+      {"devices", devices},
+      {"workers", host.workers.value ? Json(*host.workers.value) : Json()},
+      {"user", text_or_null(host.user)},
+      {"port", host.port != 0 ? Json(host.port) : Json()},
+      {"local", host.is_local},
+      {"sources",
+       {{"name", host.source}, {"devices", host.devices.source}, {"workers", host.workers.source}}},
+      {"env", variables},
+  };
 }
 
 }  // namespace
@@ -109,6 +133,24 @@ std::string describe_variables(const std::vector<Host>& hosts) {
 std::string describe_as_table(const Plan& plan) {
   return fmt::format("{}\n{}\n{}{}", describe_command(plan.command), describe_hosts(plan),
                      describe_settings(plan), describe_variables(plan.hosts));
+}
+
+std::string describe_as_json(const Plan& plan) {
+  Json json;
+  json["command"] = {{"experiment", text_or_null(plan.command.experiment)},
+                     {"program", text_or_null(plan.command.program)},
+                     {"arguments", plan.command.arguments},
+                     {"controller", text_or_null(plan.command.controller)},
+                     {"controller_arguments", plan.command.controller_arguments}};
+  for (const Host& host : plan.hosts) json["hosts"].push_back(host_as_json(host));
+  for (const Option& option : options()) {
+    if (option.field.show == nullptr) continue;
+    const auto [value, source] = option.field.show(plan);
+    json["settings"][std::string(option.name)] = {
+        {"value", std::visit([](const auto& held) { return Json(held); }, value)},
+        {"source", source}};
+  }
+  return to_text(json);
 }
 
 }  // namespace platoon::config

@@ -1,0 +1,269 @@
+#include "config/planning/placement.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "config/context.hpp"
+#include "config/device_list.hpp"
+#include "config/error.hpp"
+#include "config/hosts/host_list.hpp"
+#include "config/hosts/hostfile.hpp"
+#include "config/messages.hpp"
+#include "config/options.hpp"
+#include "config/planning/load.hpp"
+
+namespace platoon::config {
+namespace {
+
+// A repeated host is refused: it means a second worker to mpirun, but may equally be a mistake.
+std::vector<Host> listed_hosts(const std::vector<Word>& words, const LaunchContext& context) {
+  Allowance allowance(kMaxHosts, "hosts in a job");
+  std::vector<Host> hosts;
+  std::map<std::string, const Word*> named_by;
+  for (const Word& word : words) {
+    for (Host& host : parse_hosts(word, allowance)) {
+      recognise_local(host, context.host_name);
+      const auto [first, is_new] = named_by.emplace(identity(host), &word);
+      if (!is_new) {
+        reject(word, fmt::format("names {0} a second time, after {1}; name it once, as {0}:2 if it "
+                                 "is to have two workers",
+                                 host.name, quote(first->second->text)));
+      }
+      hosts.push_back(std::move(host));
+    }
+  }
+  return hosts;
+}
+
+std::vector<Host> named_hosts(Layers& layers, const std::optional<Allocation>& allocation,
+                              const LaunchContext& context) {
+  const OptionValue list = layers.find("hosts");
+  const OptionValue file = layers.find("hostfile");
+  const int layer = std::max(list.layer, file.layer);
+  const bool from_list = list && list.layer == layer;
+  const bool from_file = file && file.layer == layer;
+
+  if (allocation && layer < kAllocationLayer) {
+    if (!allocation->misuse.empty()) throw Error(allocation->misuse);
+    return allocation->hosts;
+  }
+  // As in the Python Platoon, -D without -H means this host, whatever variables and rc files say.
+  const bool stays_here = !allocation && layer != kFlagLayer && layers.find("devices");
+  if (stays_here || (!from_list && !from_file)) {
+    return {Host{.name = context.host_name, .is_local = true, .source = "default"}};
+  }
+  if (from_list && from_file) {
+    throw Error(fmt::format("{} and {} both give the hosts; keep either hosts or hostfile",
+                            list.words.front().where(), file.last().where()));
+  }
+  std::vector<Host> hosts =
+      from_list ? listed_hosts(list.words, context) : read_hostfile(file.last(), context);
+  if (!allocation) return hosts;
+  // The command of --rsh may know a host by another name than the scheduler does.
+  return hosts_within(*allocation, std::move(hosts), /*keep_names=*/bool(layers.find("rsh")));
+}
+
+std::vector<Host> without_excluded(std::vector<Host> hosts, const OptionValue& excluded,
+                                   const LaunchContext& context, const Warn& warn) {
+  HostIndex index(hosts, context.host_name);
+  std::vector<bool> is_excluded(hosts.size());
+  for (const Word& word : excluded.words) {
+    const std::vector<std::size_t> found = index.find(word);
+    for (const std::size_t position : found) is_excluded[position] = true;
+    // A list of broken hosts in a variable or rc file may well name some that are not in this job.
+    if (found.empty() && excluded.layer == kFlagLayer) {
+      warn(fmt::format("{}: {} is not among the job's hosts", word.where(), quote(word.text)));
+    }
+  }
+  std::vector<Host> kept;
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    if (!is_excluded[i]) kept.push_back(std::move(hosts[i]));
+  }
+  if (kept.empty()) {
+    throw Error(fmt::format("{}: every host is excluded; exclude fewer, or name more with -H",
+                            excluded.words.front().where()));
+  }
+  return kept;
+}
+
+constexpr const char* kDevicesVariable = "PLATOON_DEVICES";
+
+struct DeviceList {
+  std::vector<Device> devices;  // empty if no list was given
+  std::string source;
+};
+
+DeviceList parse_list(const std::vector<Word>& words) {
+  if (words.empty()) return {};
+  return {parse_devices(words), words.front().source};
+}
+
+// Gives `host` one device of `list` for each of its workers, or all of them if it has no count.
+void take_devices(Host& host, const DeviceList& list) {
+  if (list.devices.empty()) return;
+  const int available = static_cast<int>(list.devices.size());
+  const int count = host.workers.value.value_or(available);
+  if (count > available) {
+    throw Error(fmt::format(
+        "{} is to run {} workers ({}) but has {} ({}); lower the count, or list more devices: one "
+        "named twice is shared",
+        host.name, count, host.workers.source, count_of(available, "device"), list.source));
+  }
+  host.devices = {std::vector(list.devices.begin(), list.devices.begin() + count), list.source};
+}
+
+void take_cpus(Host& host, const std::string& source) {
+  DeviceList list{{}, source};
+  if (!host.workers.value) host.workers = host.slots;
+  for (int i = 0; i < host.workers.value.value_or(1); ++i) {
+    list.devices.push_back({fmt::format("cpu{}", i), Device::Kind::cpu, i});
+  }
+  take_devices(host, list);
+}
+
+// The [devices] section, matched to the hosts of a job.
+class DevicesSection {
+ public:
+  DevicesSection(RcFiles& files, const std::vector<Host>& hosts, const LaunchContext& context)
+      : files_(files), section_(files.section("devices")), entries_(hosts.size()) {
+    if (section_ == nullptr) return;
+    HostIndex index(hosts, context.host_name);
+    match(files.defaults(), index);
+    match(*section_, index);
+  }
+
+  int layer(std::size_t host) const {
+    return entries_[host] != nullptr ? entries_[host]->layer : 0;
+  }
+
+  // A list is parsed only if a host uses it. The others may be for another version of Platoon, or
+  // only for %(name)s.
+  const DeviceList& list(std::size_t host) {
+    const RcEntry* entry = entries_[host];
+    const auto [found, is_new] = lists_.try_emplace(entry);
+    if (is_new && entry != nullptr) found->second = parse_list(files_.read_list(*section_, *entry));
+    return found->second;
+  }
+
+ private:
+  // If several keys name a host, the one in the highest file wins. Within a file, a single name
+  // beats a range or list, and then a later line beats an earlier one.
+  void match(const RcSection& section, HostIndex& index) {
+    const auto precedence = [](const RcEntry* entry) {
+      return std::tuple(entry->layer, is_one_name(entry->key), entry->lines.front());
+    };
+    std::vector<const RcEntry*> sorted;
+    for (const auto& [key, entry] : section.entries) sorted.push_back(&entry);
+    std::sort(sorted.begin(), sorted.end(),
+              [&](auto a, auto b) { return precedence(a) < precedence(b); });
+    for (const RcEntry* entry : sorted) {
+      for (const Word& word : split_list({entry->key, entry->source()})) {
+        for (const std::size_t host : index.find(word)) entries_[host] = entry;
+      }
+    }
+  }
+
+  RcFiles& files_;
+  const RcSection* section_;
+  std::vector<const RcEntry*> entries_;  // by host
+  std::map<const RcEntry*, DeviceList> lists_;
+};
+
+void apply_per_host(std::vector<Host>& hosts, const OptionValue& per_host) {
+  const int count = parse_worker_count(per_host.last());
+  for (Host& host : hosts) {
+    if (!host.workers.value) host.workers = {count, per_host.last().source};
+  }
+}
+
+void check_no_gpu(const DeviceList& list) {
+  for (const Device& device : list.devices) {
+    if (device.kind == Device::Kind::cpu) continue;
+    throw Error(fmt::format("--cpu and --devices {} contradict each other; keep one", device.name));
+  }
+}
+
+// The `cpu` option, if it is on and no higher layer asks for a type of GPU.
+OptionValue find_cpu(Layers& layers) {
+  OptionValue cpu = layers.find("cpu");
+  if (!cpu || !parse_switch(cpu.last())) return {};
+  const OptionValue accelerator = layers.find("accelerator");
+  const bool names_type = accelerator && to_lower(accelerator.last().text) != "any";
+  if (!names_type || accelerator.layer < cpu.layer) return cpu;
+  if (accelerator.layer > cpu.layer) return {};
+  throw Error(
+      fmt::format("{}: cpu and accelerator contradict each other; keep one", cpu.last().source));
+}
+
+int known_workers(const Host& host) {
+  if (host.devices.value) return static_cast<int>(host.devices.value->size());
+  return host.workers.value.value_or(1);
+}
+
+}  // namespace
+
+std::vector<Host> choose_hosts(Layers& layers, const std::optional<Allocation>& allocation,
+                               const LaunchContext& context, const Warn& warn) {
+  return without_excluded(named_hosts(layers, allocation, context), layers.find("exclude"), context,
+                          warn);
+}
+
+void assign_devices(std::vector<Host>& hosts, Layers& layers, const LaunchContext& context,
+                    const Warn& warn) {
+  const DeviceList flag = parse_list(layers.find("devices").words);
+  const bool has_flag = !flag.devices.empty();
+
+  // `cpu` overrides the device lists of its own layer and of those below it.
+  const OptionValue cpu = find_cpu(layers);
+  const int cpu_layer = cpu ? cpu.layer : -1;
+  if (cpu_layer == kFlagLayer) check_no_gpu(flag);
+
+  // -D asks for one worker on each device. Only -n on the command line may reduce that.
+  const OptionValue per_host = layers.find("per-host");
+  if (per_host && (!has_flag || per_host.layer == kFlagLayer)) apply_per_host(hosts, per_host);
+
+  const std::vector<Word> local_devices =
+      split_list({variable(context, kDevicesVariable), kDevicesVariable});
+  if (!local_devices.empty() &&
+      std::none_of(hosts.begin(), hosts.end(), std::mem_fn(&Host::is_local))) {
+    warn(fmt::format("{} is ignored: it counts on {} alone, which is not among the job's hosts",
+                     kDevicesVariable, context.host_name));
+  }
+
+  const bool variable_applies = !has_flag && cpu_layer < kVariableLayer;
+  DevicesSection section(layers.files(), hosts, context);
+  int workers = 0;
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    Host& host = hosts[i];
+    host.takes_login_devices = variable_applies && !host.is_local;
+    if (has_flag) {
+      take_devices(host, flag);
+    } else if (variable_applies && host.is_local && !local_devices.empty()) {
+      take_devices(host, parse_list(local_devices));
+    } else if (section.layer(i) > cpu_layer && !section.list(i).devices.empty()) {
+      take_devices(host, section.list(i));
+    } else if (cpu_layer > 0) {
+      take_cpus(host, cpu.last().source);
+    }
+    workers += known_workers(host);
+    if (workers > kMaxWorkers) {
+      reject({host.name, host.source},
+             fmt::format("goes past the limit of {} workers in a job", kMaxWorkers));
+    }
+  }
+}
+
+Host with_login_devices(Host host, const std::string& value) {
+  if (host.takes_login_devices) {
+    const std::string source = fmt::format("{} on {}", kDevicesVariable, host.name);
+    take_devices(host, parse_list(split_list({value, source})));
+  }
+  return host;
+}
+
+}  // namespace platoon::config
