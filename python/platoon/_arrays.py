@@ -1,4 +1,4 @@
-"""Lends the arrays of NumPy, PyTorch, CuPy and others to the library, in place where it can."""
+"""Passes arrays of NumPy, PyTorch, CuPy and others to libplatoon, without a copy if possible."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _gpu_arrays, _native
-from ._gpu_arrays import GpuLoan, is_cupy
+from ._gpu_arrays import GpuOperands, is_cupy
 from ._native import View
 
-# An array or tensor that supports DLPack, or a variable with get_value and set_value. No library
-# but NumPy is imported for them: whoever has made such an array has imported its own.
+# An array or tensor that supports DLPack, or a variable with get_value and set_value. Only NumPy is
+# imported here: a caller that has another library's array has already imported that library.
 Array: TypeAlias = Any
 
 NOTHING = View()
@@ -39,7 +39,7 @@ def empty_like(array: Array, shape: Sequence[int]) -> Array:
         return array.new_empty(shape)
     if is_cupy(array):
         return _gpu_arrays.cupy_empty(array, shape)
-    view = Loan().read(array)
+    view = Operands().read(array)
     if view.is_on_gpu:
         raise TypeError(f"Platoon cannot make a new {type(array).__name__}; pass one as dest")
     return np.empty(shape, view.dtype)
@@ -55,8 +55,8 @@ def wrap(exposed: _native.Exposed, shape: Sequence[int]) -> Array:
     return torch.from_numpy(memory.view(np.int16).reshape(shape)).view(torch.bfloat16)
 
 
-def _plain(array: Array) -> Array:
-    """The array if its elements lie in row-major order, or else such a copy."""
+def _contiguous(array: Array) -> Array:
+    """The array if its elements lie in row-major order, or else a copy in which they do."""
     if isinstance(array, np.ndarray):
         if array.flags.c_contiguous and array.dtype.isnative:
             return array
@@ -79,7 +79,7 @@ def assign(array: Array, value: Array) -> None:
         array[...] = value
 
 
-class Loan:
+class Operands:
     """The arrays of one operation, which it keeps alive until `end`.
 
     Where the library has to work on a copy, `end` brings the result back.
@@ -90,7 +90,7 @@ class Loan:
     def __init__(self) -> None:
         self._views: list[View] = []
         self._at_end: list[Callable[[], object]] = []
-        self._gpu: GpuLoan | None = None
+        self._gpu: GpuOperands | None = None
 
     def _view(self, array: Array, writable: bool) -> View:
         if isinstance(array, np.ndarray):
@@ -112,12 +112,12 @@ class Loan:
         self._gpu_part().foreign_views.append(view)
         return view
 
-    def _gpu_part(self) -> GpuLoan:
-        self._gpu = self._gpu or GpuLoan()
+    def _gpu_part(self) -> GpuOperands:
+        self._gpu = self._gpu or GpuOperands()
         return self._gpu
 
     def read(self, array: Array) -> View:
-        view = self._view(_plain(value_of(array)), writable=False)
+        view = self._view(_contiguous(value_of(array)), writable=False)
         self._views.append(view)
         return view
 
@@ -133,13 +133,13 @@ class Loan:
             raise TypeError(f"Platoon cannot write to a {type(array).__name__}; pass an array")
         if isinstance(array, np.ndarray) and not array.flags.writeable:
             raise ValueError("this array is read-only, but Platoon must write to it")
-        plain = _plain(array)
-        view = self._view(plain, writable=True)
-        if plain is not array:
+        contiguous = _contiguous(array)
+        view = self._view(contiguous, writable=True)
+        if contiguous is not array:
             if view.is_on_gpu:
-                self._gpu_part().copies.append((array, plain))
+                self._gpu_part().copies.append((array, contiguous))
             else:
-                self.at_end(lambda: assign(array, plain))
+                self.at_end(lambda: assign(array, contiguous))
         self._views.append(view)
         return view
 
@@ -153,7 +153,7 @@ class Loan:
         self._at_end.append(step)
 
     def end(self, has_finished: bool = False) -> None:
-        """After a blocking call, or with `has_finished` after the Handle of another is done."""
+        """Call it after a blocking call, or with `has_finished` once a Handle is done."""
         if self._gpu is not None:
             (self._gpu.end_finished if has_finished else self._gpu.end_in_stream)()
             self._gpu = None
@@ -163,7 +163,7 @@ class Loan:
             self._at_end.clear()
         self._views.clear()
 
-    def __enter__(self) -> Loan:
+    def __enter__(self) -> Operands:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:

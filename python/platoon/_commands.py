@@ -1,4 +1,4 @@
-"""The commands of a wheel, which hand over to the programs inside it."""
+"""The console scripts of the wheel. Each replaces Python with the real program, in _prefix/bin."""
 
 import os
 import signal
@@ -6,8 +6,8 @@ import sys
 from typing import NoReturn
 
 
-def _become(name: str) -> NoReturn:
-    # Python ignores these, and the program would inherit that.
+def _exec(name: str) -> NoReturn:
+    # Python ignores these signals, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     program = os.path.join(os.path.dirname(__file__), "_prefix", "bin", name)
@@ -15,8 +15,8 @@ def _become(name: str) -> NoReturn:
 
 
 def platoon() -> NoReturn:
-    _become("platoon")
+    _exec("platoon")
 
 
 def launcher() -> NoReturn:
-    _become("platoon-launcher")
+    _exec("platoon-launcher")

@@ -1,7 +1,8 @@
-"""What lending an array takes when it is in GPU memory, where a call returns before it has run.
+"""The part of _arrays for GPU memory, where a call returns before the GPU has run it.
 
-PyTorch and CuPy tell their current stream, and reuse memory only in the order of that stream, so a
-call joins it. Any other library's arrays are used in the default stream, and the CPU waits for it.
+PyTorch and CuPy report their current stream, and reuse memory only in the order of that stream, so
+a call is queued in it. Any other library's arrays are called foreign here. They are used in the
+default stream, and the CPU waits for that stream.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ def is_cupy(value: object) -> bool:
 
 
 def view_in_stream(array: Any, writable: bool, stream: int) -> View:
-    # The producer orders its work before the stream that it is given, where 1 is the default.
+    # The array's library orders its pending work before this stream. To DLPack, 1 is the default
+    # one.
     try:
         capsule = array.__dlpack__(stream=stream or 1, max_version=(1, 0))
     except TypeError:  # before DLPack 1.0
@@ -34,7 +36,7 @@ def view_in_stream(array: Any, writable: bool, stream: int) -> View:
 
 @contextlib.contextmanager
 def _using(choice: Any, previous: Any) -> Iterator[None]:
-    """For a device or stream of CuPy, whose own `with` would undo what the caller set by `use`."""
+    """Makes a CuPy device or stream current. CuPy's own `with` would undo the caller's `use`."""
     choice.use()
     try:
         yield
@@ -71,7 +73,7 @@ def _copy_back(array: Any, result: Any) -> None:
 
 
 def _copy_back_and_wait(array: Any, result: Any) -> None:
-    """In another stream, since the caller's may be waiting for a later operation's peers."""
+    """Copies in a new stream, since the caller's may be blocked in a later collective."""
     if is_cupy(array):
         cuda = sys.modules["cupy"].cuda
         with _on_device_of(array):
@@ -85,11 +87,12 @@ def _copy_back_and_wait(array: Any, result: Any) -> None:
     stream.synchronize()
 
 
-class GpuLoan:
-    """The part of a Loan that only GPU arrays need."""
+class GpuOperands:
+    """The part of Operands that only GPU arrays need."""
 
     def __init__(self) -> None:
-        # Of libraries that know nothing of the call's stream, and so would free or read too early.
+        # Arrays whose library does not know the call's stream, and could free or read them too
+        # early.
         self.foreign_views: list[View] = []
         # Each array of PyTorch or CuPy that is not contiguous, and the copy that takes its result.
         self.copies: list[tuple[Any, Any]] = []
@@ -98,17 +101,17 @@ class GpuLoan:
         _abandoned.update(self.foreign_views)
 
     def end_in_stream(self) -> None:
-        """After a blocking call, whose stream is still the current one."""
+        """Ends a blocking call, whose stream is still the current one."""
         for array, result in self.copies:
             _copy_back(array, result)
         if self.foreign_views:
             earlier = _abandoned.copy()
-            self.foreign_views[0].wait_for_stream()  # which they all have
+            self.foreign_views[0].wait_for_stream()  # they all have the default stream
             _abandoned.difference_update(earlier)
             self.foreign_views.clear()
 
     def end_finished(self) -> None:
-        """After a Handle is done, in any thread and stream. Then all streams may use the arrays."""
+        """Ends a call whose Handle is done, from any thread. Any stream may then use the arrays."""
         for array, result in self.copies:
             _copy_back_and_wait(array, result)
         self.foreign_views.clear()

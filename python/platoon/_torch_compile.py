@@ -1,7 +1,7 @@
 """Keeps torch.compile out of the back end.
 
-It compiles every Python frame that runs under a compiled function, even one that C++ calls, as
-DistributedDataParallel's does. It then loses track of the objects that the library hands out.
+torch.compile compiles every Python frame that runs under a compiled function, even a frame that C++
+calls, as DistributedDataParallel's reducer does. It then loses track of libplatoon's objects.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def _skipped_with_callees(method: Callable[..., Any]) -> Callable[..., Any]:
         _frames.set_code_exec_strategy(method.__code__, _frames._FrameExecStrategy(skip, skip))
         return method
 
-    # Before PyTorch 2.7 a frame can be skipped only alone.
+    # Before PyTorch 2.7, skipping a frame does not skip its callees, so the compiler is turned off.
     def call(*args: Any, **options: Any) -> Any:
         compiler = _frames.set_eval_frame(None)
         try:
@@ -38,7 +38,7 @@ def _skipped_with_callees(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def never_compiled(cls: Class) -> Class:
-    """Applies to the public methods, and to those that PyTorch calls by a private name."""
+    """Exempts the public methods of `cls`, and the private ones that override its base class's."""
     if torch.__version__ >= (2, 0):
         for name, member in list(vars(cls).items()):
             if inspect.isfunction(member) and (name[0] != "_" or hasattr(cls.__mro__[1], name)):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from . import _native
-from ._arrays import Loan
+from ._arrays import Operands
 from ._torch_compile import never_compiled
 from ._torch_work import Work
 
@@ -24,7 +24,7 @@ class _StreamWork(Work):
         self._has_succeeded = False
         self._device = stream.device
         self._ended = stream.record_event()
-        # It records events of its own in the current stream, which is `stream`.
+        # The future records events of its own in the current stream, which is `stream`.
         self._future = torch.futures.Future(devices=[stream.device])
         self._future.set_result(outputs)
 
@@ -55,7 +55,7 @@ class _StreamWork(Work):
 
 
 class Streams:
-    """Of one group. In a stream that groups shared, each would wait for the others' collectives."""
+    """One group's side streams. Groups that shared one would wait for each other's collectives."""
 
     def __init__(self, group: _native.Team) -> None:
         self._group = group
@@ -63,19 +63,20 @@ class Streams:
 
     def _side_stream(self, device: Any) -> Any:
         if device not in self._of_device:
-            # PyTorch deals streams from a pool for each priority. Futures' callbacks take turns
-            # with those of the ordinary one, and would sooner or later be given this one too.
+            # PyTorch hands out streams in turn from a pool for each priority. Futures' callbacks
+            # use the pool of normal priority, and would sooner or later get the same stream from
+            # it.
             self._of_device[device] = torch.cuda.Stream(device, priority=-1)
         return self._of_device[device]
 
     def run(
         self,
-        start: Callable[[Loan], object],
+        start: Callable[[Operands], object],
         tensors: list[Any],
         outputs: list[Any],
         in_background: bool,
     ) -> Work:
-        """Runs a blocking call on CUDA tensors; in the background, beside the current stream."""
+        """Queues a call in the current stream or, with `in_background`, in the side stream."""
         stream = current = torch.cuda.current_stream(tensors[0].device)
         if in_background:
             stream = self._side_stream(current.device)
@@ -83,8 +84,8 @@ class Streams:
             for tensor in tensors:
                 tensor.record_stream(stream)  # or the allocator could reuse it too early
         with torch.cuda.stream(stream):
-            with Loan() as loan:
-                start(loan)
+            with Operands() as operands:
+                start(operands)
             return _StreamWork(self._group, outputs, stream)
 
 

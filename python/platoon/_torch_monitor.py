@@ -1,4 +1,4 @@
-"""PyTorch's monitored_barrier, in which a group's first rank finds out who has not come.
+"""PyTorch's monitored_barrier, in which a group's first rank finds out which ranks are missing.
 
 Errors begin with Gloo's words, which scripts look for.
 """

@@ -43,9 +43,12 @@ _MOST_CPU_WHEN_IDLE = 0.02 * _IDLE_INTERVAL
 
 
 def wait_unless_exiting(has_ended: Callable[[float], bool]) -> None:
-    """Python joins a pool's threads as it exits, and they must not keep a crashed worker alive."""
+    """Polls `has_ended` until it is true, and raises PlatoonError if Python starts to exit.
+
+    Python joins a pool's threads as it exits, and they must not keep a crashed worker alive.
+    """
     while not has_ended(0.25):
-        # Python has no public hook that runs before it joins them, but then pools refuse work.
+        # Python has no public hook that runs before that join, but by then pools refuse new work.
         waiters.run(int)
 
 
@@ -70,14 +73,14 @@ class Queue:
 
 
 class Order(threading.local):
-    """Of one group. `queue` is where this thread's calls wait."""
+    """The order of one group's calls. `queue` is where those of the current thread wait."""
 
     def __init__(self, queue: Queue, is_communicating: Callable[[], bool]) -> None:
         self.queue = self._outermost = queue
         self._is_communicating = is_communicating
 
     def run_callbacks(self, complete: Callable[[], object]) -> None:
-        """A step of a queue. Ends when the callbacks that `complete` runs end, or fall idle."""
+        """Holds up a queue until the callbacks that `complete` runs have ended or are idle."""
         inner = Queue()
         clocks: list[int] = []
 
@@ -90,7 +93,7 @@ class Order(threading.local):
                 self.queue = self._outermost
 
         running = waiters.run(run)
-        idle_at = None  # their thread's CPU time, if the group had nothing to do for them
+        idle_at = None  # the callbacks' CPU time at the last check, if no call was running
         while concurrent.futures.wait([running], _IDLE_INTERVAL).not_done:
             if not clocks or not inner.is_empty() or self._is_communicating():
                 idle_at = None

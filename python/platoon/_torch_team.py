@@ -1,4 +1,4 @@
-"""The library's side of one PyTorch process group: how it is formed, and how it ends."""
+"""Opens and closes the libplatoon communicator (a team) behind one PyTorch process group."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ def _find_members(store: Any, rank: int, size: int, global_rank: int) -> tuple[s
     return f"torch-{entries[0][1]}", [int(member) for member, _ in entries]
 
 
-class _Link:
-    """What closing needs, apart from the Team, whose end sets it off."""
+class _PendingCalls:
+    """What a Team's finalizer needs. A finalizer that held the Team would keep it alive."""
 
     def __init__(self, native: _native.Team) -> None:
         self.native = native
-        #: Of the collectives in the background, which end in order.
+        #: The last collective that was started in the background. They end in order.
         self.latest: _native.Handle | None = None
         self._process = os.getpid()
 
@@ -60,7 +60,7 @@ class _Link:
 
 
 class Team:
-    """Closes when it is dropped, which is how older PyTorch destroys a group."""
+    """A group's communicator. It closes when dropped, which is how older PyTorch ends a group."""
 
     def __init__(self, store: Any, rank: int, size: int, timeout: float) -> None:
         _stop.exit_on_stop()
@@ -72,14 +72,14 @@ class Team:
             )
         name, members = _find_members(store, rank, size, global_rank)
         if size == global_size:
-            Worker()  # all are here, so one of them can later ask for its Worker alone
+            Worker()  # every rank is here to join, so that a later Worker() on one cannot hang
         self.blocking = _native.open_team(name, members, max(timeout, _LEAST_SECONDS_TO_CONNECT))
         self.nonblocking = self.blocking.nonblocking()
-        self.link = _Link(self.blocking)
+        self.pending = _PendingCalls(self.blocking)
         self.outermost_queue = Queue()
-        self.order = Order(self.outermost_queue, self.link.is_communicating)
+        self.order = Order(self.outermost_queue, self.pending.is_communicating)
         self.set_timeout(timeout)
-        self._close = weakref.finalize(self, self.link.close)
+        self._close = weakref.finalize(self, self.pending.close)
 
     def set_timeout(self, seconds: float) -> None:
         self.timeout = seconds
@@ -87,12 +87,12 @@ class Team:
 
     def finish(self, started: _native.Handle) -> None:
         """Waits for one of several collectives that make up an operation."""
-        self.link.latest = started
+        self.pending.latest = started
         wait_unless_exiting(started.wait)
 
     def barrier_within(self, seconds: float) -> None:
-        if self.link.latest is not None:
-            wait_unless_exiting(self.link.latest.wait)  # under the timeout that it started with
+        if self.pending.latest is not None:
+            wait_unless_exiting(self.pending.latest.wait)  # under the timeout that it started with
         self.blocking.set_timeout(seconds)
         try:
             self.finish(self.nonblocking.barrier())
@@ -103,5 +103,5 @@ class Team:
         self.order.queue.drain()
         self._close()
 
-    def abort(self, deed: str) -> None:
-        self.blocking.abort(deed)
+    def abort(self, reason: str) -> None:
+        self.blocking.abort(reason)

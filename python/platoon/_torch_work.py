@@ -15,25 +15,25 @@ import torch
 import torch.distributed as dist
 
 from . import _native
-from ._arrays import Loan
+from ._arrays import Operands
 from ._torch_compile import never_compiled
 from ._torch_order import wait_unless_exiting, waiters
 from ._torch_team import Team
-from .collectives import Handle, _conclude
+from .collectives import Handle, _result_or_handle
 from .util import PlatoonError
 
-# Starts an operation with the blocking or the nonblocking calls, and lends it its tensors.
-Start: TypeAlias = Callable[[Any, Loan], Any]
+# Starts an operation, given the blocking or the nonblocking calls and Operands for its tensors.
+Start: TypeAlias = Callable[[Any, Operands], Any]
 
-# C++ that holds a Work does not keep its Python half alive, and would then wait for ever.
-# Newer PyTorch mends this for operations that C++ starts. Older PyTorch waits for each of those
-# before it has started this many more.
+# When only C++ holds a Work, its Python object can be freed, and C++ then waits for ever. PyTorch
+# 2.10 fixes this for operations that C++ starts. For older releases, the latest Works are kept here
+# until they are waited for, which C++ does before it has started this many more.
 _MUST_KEEP = torch.__version__ < (2, 10)
 _MOST_UNCLAIMED = 64
 _unclaimed: dict[int, Work] = {}
 # In every release, DDP's join() starts an all-reduce of one number in Python and hands its Work to
 # C++, which in the backward pass waits for it and then asks for its future.
-_of_one_number: collections.deque[Work] = collections.deque(maxlen=256)
+_ddp_join_works: collections.deque[Work] = collections.deque(maxlen=256)
 
 
 class WaitTimeout(PlatoonError, TimeoutError):
@@ -57,7 +57,7 @@ class Work(dist._Work):
                 _unclaimed.pop(next(iter(_unclaimed)), None)
 
     def _has_ended(self, seconds: float | None) -> bool:
-        """Waits for so long. Raises the operation's failure."""
+        """Waits up to `seconds`, or without limit for None. Raises the operation's failure."""
         return True
 
     def _complete_later(self, complete: Callable[[], object]) -> None:
@@ -126,11 +126,12 @@ class Work(dist._Work):
 
 
 def keep_for_ddp(work: Work) -> Work:
+    """Keeps `work` alive if it may be the all-reduce of DDP's join()."""
     if len(outputs := work._outputs) == 1 and outputs[0].shape == (1,):
-        # DDP's number is neither of these, which would keep a larger tensor or a graph alive.
+        # DDP's tensor is no view and has no graph. Either would keep much more memory alive.
         is_view, has_graph = outputs[0]._base is not None, outputs[0].requires_grad
         if not is_view and not has_graph:
-            _of_one_number.append(work)
+            _ddp_join_works.append(work)
     return work
 
 
@@ -152,7 +153,7 @@ def profiled(name: str, tensors: list[Any], begin: Callable[..., Work], *args: A
 
 
 def _watch(work: Work, ended: Any) -> None:
-    with contextlib.suppress(Exception):  # whoever waits for the work hears of it
+    with contextlib.suppress(Exception):  # Work.wait raises it
         wait_unless_exiting(work._has_ended)
     ended.set_result(None)
 
@@ -165,7 +166,7 @@ class CollectiveWork(Work):
 
     def __init__(self, team: Team, outputs: list[Any], start: Start, start_waits: bool) -> None:
         super().__init__(outputs)
-        # Not the team, which would then stay open for as long as this is kept.
+        # Holding the team itself would keep it open for as long as this Work is kept.
         self._order, self._queue = team.order, team.order.queue
         if start_waits or not self._queue.is_empty():
             self._turn = self._queue.add(lambda: self._start(team, start))
@@ -173,11 +174,11 @@ class CollectiveWork(Work):
             self._start(team, start)
 
     def _start(self, team: Team, start: Start) -> None:
-        loan = Loan()
-        started = start(team.nonblocking, loan)
+        operands = Operands()
+        started = start(team.nonblocking, operands)
         if started is not None:
-            team.link.latest = started
-        self._handle = _conclude(started, loan, None)
+            team.pending.latest = started
+        self._handle = _result_or_handle(started, operands, None)
 
     def _has_ended(self, seconds: float | None) -> bool:
         if self._turn is not None:
@@ -197,19 +198,24 @@ class MessageWork(Work):
     """A send or a receive. As with Gloo, the group's timeout counts from when it is waited for."""
 
     def __init__(
-        self, team: Team, tensors: list[Any], started: _native.Handle, loan: Loan, awaited: str
+        self,
+        team: Team,
+        tensors: list[Any],
+        started: _native.Handle,
+        operands: Operands,
+        awaited: str,
     ) -> None:
         super().__init__(tensors)
         self._team = team
         self._started = started
-        self._handle: Handle = _conclude(started, loan, None)
+        self._handle: Handle = _result_or_handle(started, operands, None)
         self._awaited = awaited
 
     def _has_ended(self, seconds: float | None) -> bool:
         return self._handle._wait(seconds)
 
     def _give_up(self) -> None:
-        """Only the group's failure takes the buffer back from the library."""
+        """Aborts the group, which is the only way to make libplatoon let go of the buffer."""
         self._team.abort(
             f"reached the group's timeout of {self._team.timeout:g} s waiting for {self._awaited}; "
             "check that its peer makes the matching call, or raise the timeout"

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from . import _native
-from ._arrays import NOTHING, Array, Loan, empty_like, value_of
+from ._arrays import NOTHING, Array, Operands, empty_like, value_of
 from .util import PlatoonError
 
 __all__ = ["Group", "Handle", "Operations"]
@@ -45,12 +45,12 @@ def _elements(counts: Counts, shape: Sequence[int]) -> list[int]:
 class Handle:
     """An operation that runs in the background. Leave its arrays alone until it is done."""
 
-    # An operation goes on if its handle is dropped, so these keep its arrays alive.
+    # An operation goes on if its Handle is dropped, so this list keeps it and its arrays alive.
     _started: collections.deque[Handle] = collections.deque()
 
-    def __init__(self, native: _native.Handle, loan: Loan, result: Array) -> None:
+    def __init__(self, native: _native.Handle, operands: Operands, result: Array) -> None:
         self._native = native
-        self._loan = loan
+        self._operands = operands
         self._result = result
         self._ending = threading.Lock()
         self._started.append(self)
@@ -68,30 +68,30 @@ class Handle:
         if not self._native.wait(timeout):
             return False
         with self._ending:
-            self._loan.end(has_finished=True)
+            self._operands.end(has_finished=True)
         with contextlib.suppress(ValueError):
             self._started.remove(self)
         return True
 
     @classmethod
     def _forget_finished(cls) -> None:
-        """Looks at two for each that starts, which keeps up at a constant cost."""
+        """Checks two old handles for each new one, so that the list shrinks at a constant cost."""
         for _ in range(2):
             with contextlib.suppress(IndexError, ValueError):
                 oldest = cls._started[0]
                 try:
                     if not oldest.done():
                         cls._started.rotate(-1)
-                except PlatoonError:  # which may be of another group than the caller's
+                except PlatoonError:  # not raised here, since it may be another group's
                     cls._started.remove(oldest)
 
 
-def _conclude(started: _native.Handle | None, loan: Loan, result: Array) -> Any:
+def _result_or_handle(started: _native.Handle | None, operands: Operands, result: Array) -> Any:
     """The result of an operation that has ended, or else its Handle."""
     if started is None:
-        loan.end()
+        operands.end()
         return result
-    handle = Handle(started, loan, result)
+    handle = Handle(started, operands, result)
     Handle._forget_finished()
     return handle
 
@@ -107,8 +107,10 @@ class Operations(Generic[Result]):
         self._group = group
         self._operations = operations
 
-    def _done(self, started: _native.Handle | None, loan: Loan, result: Array = None) -> Result:
-        outcome: Result = _conclude(started, loan, result)
+    def _done(
+        self, started: _native.Handle | None, operands: Operands, result: Array = None
+    ) -> Result:
+        outcome: Result = _result_or_handle(started, operands, result)
         return outcome
 
     def _joined(self, src: Array, counts: Counts) -> Array:
@@ -124,80 +126,89 @@ class Operations(Generic[Result]):
         return empty_like(src, (rows // self._group.size, *rest))
 
     def barrier(self) -> Result:
-        return self._done(self._operations.barrier(), Loan())
+        return self._done(self._operations.barrier(), Operands())
 
     def broadcast(self, array: Array, root: int = 0) -> Result:
         """In place."""
-        loan = Loan()
-        view = loan.read(array) if root == self._group.rank else loan.write(array)
-        return self._done(self._operations.broadcast(view, root), loan, array)
+        operands = Operands()
+        view = operands.read(array) if root == self._group.rank else operands.write(array)
+        return self._done(self._operations.broadcast(view, root), operands, array)
 
     def all_reduce(self, src: Array, op: str, dest: Array = None) -> Result:
         """`dest` may be `src`."""
-        loan = Loan()
+        operands = Operands()
         if dest is None:
             src = value_of(src)
             dest = empty_like(src, src.shape)
-        out = loan.write(dest)
-        started = self._operations.all_reduce(out if dest is src else loan.read(src), out, _op(op))
-        return self._done(started, loan, dest)
+        out = operands.write(dest)
+        started = self._operations.all_reduce(
+            out if dest is src else operands.read(src), out, _op(op)
+        )
+        return self._done(started, operands, dest)
 
     def reduce(self, src: Array, op: str, root: int = 0, dest: Array = None) -> Result:
         """Ranks other than the root get None."""
-        loan, src = Loan(), value_of(src)
+        operands, src = Operands(), value_of(src)
         if root != self._group.rank:
             dest = None
         elif dest is None:
             dest = empty_like(src, src.shape)
-        view, out = loan.read(src), NOTHING if dest is None else loan.write(dest)
-        return self._done(self._operations.reduce(view, out, _op(op), root), loan, dest)
+        view, out = operands.read(src), NOTHING if dest is None else operands.write(dest)
+        return self._done(self._operations.reduce(view, out, _op(op), root), operands, dest)
 
     def all_gather(self, src: Array, dest: Array = None, counts: Counts = None) -> Result:
-        loan, src = Loan(), value_of(src)
+        operands, src = Operands(), value_of(src)
         dest = self._joined(src, counts) if dest is None else dest
         sizes = _elements(counts, src.shape)
         return self._done(
-            self._operations.all_gather(loan.read(src), loan.write(dest), sizes), loan, dest
+            self._operations.all_gather(operands.read(src), operands.write(dest), sizes),
+            operands,
+            dest,
         )
 
     def gather(
         self, src: Array, root: int = 0, dest: Array = None, counts: Counts = None
     ) -> Result:
         """Ranks other than the root get None."""
-        loan, src = Loan(), value_of(src)
+        operands, src = Operands(), value_of(src)
         if root != self._group.rank:
             dest = None
         elif dest is None:
             dest = self._joined(src, counts)
-        view, out = loan.read(src), NOTHING if dest is None else loan.write(dest)
+        view, out = operands.read(src), NOTHING if dest is None else operands.write(dest)
         started = self._operations.gather(view, out, root, _elements(counts, src.shape))
-        return self._done(started, loan, dest)
+        return self._done(started, operands, dest)
 
     def reduce_scatter(
         self, src: Array, op: str, dest: Array = None, counts: Counts = None
     ) -> Result:
-        loan, src = Loan(), value_of(src)
+        operands, src = Operands(), value_of(src)
         dest = self._share_of(src, counts) if dest is None else dest
         sizes = _elements(counts, src.shape)
-        started = self._operations.reduce_scatter(loan.read(src), loan.write(dest), _op(op), sizes)
-        return self._done(started, loan, dest)
+        started = self._operations.reduce_scatter(
+            operands.read(src), operands.write(dest), _op(op), sizes
+        )
+        return self._done(started, operands, dest)
 
     def scatter(
         self, src: Array, root: int = 0, dest: Array = None, counts: Counts = None
     ) -> Result:
         """Ranks other than the root may pass None for `src`, if they give `dest`."""
-        loan = Loan()
+        operands = Operands()
         if src is None and (dest is None or root == self._group.rank):
             raise TypeError("scatter needs src on the root, and src or dest on other ranks")
         dest = self._share_of(value_of(src), counts) if dest is None else dest
-        view, out = loan.read(src) if root == self._group.rank else NOTHING, loan.write(dest)
+        view, out = (
+            operands.read(src) if root == self._group.rank else NOTHING,
+            operands.write(dest),
+        )
         started = self._operations.scatter(view, out, root, _elements(counts, out.shape))
-        return self._done(started, loan, dest)
+        return self._done(started, operands, dest)
 
     def all_to_all(
         self, src: Array, dest: Array = None, counts: Counts = None, dest_counts: Counts = None
     ) -> Result:
-        loan, src = Loan(), value_of(src)
+        operands, src = Operands(), value_of(src)
         if dest is None:
             dest = (
                 empty_like(src, src.shape)
@@ -206,30 +217,36 @@ class Operations(Generic[Result]):
             )
         sent, got = _elements(counts, src.shape), _elements(dest_counts, src.shape)
         return self._done(
-            self._operations.all_to_all(loan.read(src), loan.write(dest), sent, got), loan, dest
+            self._operations.all_to_all(operands.read(src), operands.write(dest), sent, got),
+            operands,
+            dest,
         )
 
     def grouped_broadcast(self, arrays: Iterable[Array], root: int = 0) -> Result:
         """In place, on arrays of any sizes and types. Small ones travel together."""
-        loan, arrays = Loan(), list(arrays)
-        views = loan.read_all(arrays) if root == self._group.rank else loan.write_all(arrays)
-        return self._done(self._operations.grouped_broadcast(views, root), loan, arrays)
+        operands, arrays = Operands(), list(arrays)
+        views = (
+            operands.read_all(arrays) if root == self._group.rank else operands.write_all(arrays)
+        )
+        return self._done(self._operations.grouped_broadcast(views, root), operands, arrays)
 
     def grouped_all_reduce(self, arrays: Iterable[Array], op: str) -> Result:
         """In place, on arrays of any sizes and types. Small ones travel together."""
-        loan, arrays = Loan(), list(arrays)
+        operands, arrays = Operands(), list(arrays)
         return self._done(
-            self._operations.grouped_all_reduce(loan.write_all(arrays), _op(op)), loan, arrays
+            self._operations.grouped_all_reduce(operands.write_all(arrays), _op(op)),
+            operands,
+            arrays,
         )
 
     def send(self, array: Array, destination: int) -> Result:
         """May wait for its receive, so two ranks that swap arrays start one side nonblocking."""
-        loan = Loan()
-        return self._done(self._operations.send(loan.read(array), destination), loan)
+        operands = Operands()
+        return self._done(self._operations.send(operands.read(array), destination), operands)
 
     def receive(self, array: Array, source: int) -> Result:
-        loan = Loan()
-        return self._done(self._operations.receive(loan.write(array), source), loan, array)
+        operands = Operands()
+        return self._done(self._operations.receive(operands.write(array), source), operands, array)
 
 
 class Group(Operations[Array]):

@@ -3,7 +3,7 @@
 import functools
 
 from . import _native
-from ._arrays import Array, Loan, value_of
+from ._arrays import Array, Operands, value_of
 
 __all__ = ["ASGD", "EASGD", "ParamSyncRule"]
 
@@ -30,23 +30,23 @@ class EASGD(ParamSyncRule):
         self.alpha = alpha
 
     def update_params(self, local_params: list[Array], master_params: list[Array]) -> None:
-        with Loan() as loan:
-            local, central = loan.write_all(local_params), loan.write_all(master_params)
+        with Operands() as operands:
+            local, central = operands.write_all(local_params), operands.write_all(master_params)
             _native.easgd(local, central, float(value_of(self.alpha)))
 
 
 class ASGD(ParamSyncRule):
     """central += local - (local after the last sync); local = central"""
 
-    # Not made in a constructor: the original had none for a subclass to call.
+    # Made on first use: subclasses written for the original Platoon call no base constructor.
     @functools.cached_property
     def _rule(self) -> _native.Asgd:
         return _native.Asgd()
 
     def update_params(self, local_params: list[Array], master_params: list[Array]) -> None:
-        with Loan() as loan:
-            self._rule.update(loan.write_all(local_params), loan.write_all(master_params))
+        with Operands() as operands:
+            self._rule.update(operands.write_all(local_params), operands.write_all(master_params))
 
     def _rebase(self, local_params: list[Array]) -> None:
-        with Loan() as loan:
-            self._rule.rebase(loan.read_all(local_params))
+        with Operands() as operands:
+            self._rule.rebase(operands.read_all(local_params))

@@ -11,7 +11,7 @@ import torch.distributed as dist
 import torch.utils.dlpack
 
 from . import _native, _torch_cuda, _torch_monitor, _torch_sparse
-from ._arrays import NOTHING, Loan
+from ._arrays import NOTHING, Operands
 from ._torch_compile import never_compiled
 from ._torch_team import Team
 from ._torch_work import (
@@ -69,7 +69,7 @@ def _listed(tensors: Tensors | Tensor) -> Tensors:
 
 
 def _counts(tensors: Tensors) -> list[int]:
-    """Always given, since a rank cannot tell whether the others' tensors are all of one size."""
+    """Counts are always passed, since a rank cannot tell whether the others' sizes are equal."""
     return [tensor.numel() for tensor in tensors]
 
 
@@ -79,11 +79,11 @@ def _rows(tensor: Tensor, splits: Sequence[int] | None, ranks: int) -> list[int]
     return [rows * tensor.shape[1:].numel() for rows in splits]
 
 
-def _joined(loan: Loan, tensors: Tensors) -> _native.View:
-    return loan.read(torch.cat([tensor.detach().reshape(-1) for tensor in tensors]))
+def _joined(operands: Operands, tensors: Tensors) -> _native.View:
+    return operands.read(torch.cat([tensor.detach().reshape(-1) for tensor in tensors]))
 
 
-def _to_be_split(loan: Loan, tensors: Tensors) -> _native.View:
+def _to_be_split(operands: Operands, tensors: Tensors) -> _native.View:
     counts = _counts(tensors)
     whole = tensors[0].new_empty(sum(counts))
 
@@ -91,8 +91,8 @@ def _to_be_split(loan: Loan, tensors: Tensors) -> _native.View:
         for tensor, part in zip(tensors, whole.split(counts), strict=True):
             tensor.detach().copy_(part.view(tensor.shape))
 
-    loan.at_end(split)
-    return loan.write(whole)
+    operands.at_end(split)
+    return operands.write(whole)
 
 
 def _check_like_inputs(outputs: list[Tensors], inputs: Tensors, ranks: int) -> None:
@@ -156,7 +156,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         if tensors and tensors[0].is_cuda:
             team.order.queue.drain()
             work = self._streams.run(
-                lambda loan: start(team.blocking, loan),
+                lambda operands: start(team.blocking, operands),
                 tensors,
                 outputs,
                 in_background and not start_waits,
@@ -165,11 +165,11 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         if in_background:
             return keep_for_ddp(CollectiveWork(team, outputs, start, start_waits))
         if team.outermost_queue.is_empty():
-            loan = Loan()
-            start(team.blocking, loan)
-            loan.end()
+            operands = Operands()
+            start(team.blocking, operands)
+            operands.end()
         else:
-            # In a callback too, so that the order sees why the callback's thread is idle.
+            # This also applies inside a callback, so that Order can see why that thread is idle.
             CollectiveWork(team, outputs, start, start_waits).wait()
         return Work(outputs)
 
@@ -178,7 +178,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         timeout = getattr(opts, "timeout", timeout)
         seconds = timeout.total_seconds() if timeout else 0  # PyTorch's default is negative
         if seconds <= 0:
-            return self._run("barrier", opts, [], [], lambda calls, loan: calls.barrier())
+            return self._run("barrier", opts, [], [], lambda calls, operands: calls.barrier())
         team = self._team
         return self._run(
             "barrier", opts, [], [], lambda *_: team.barrier_within(seconds), start_waits=True
@@ -197,7 +197,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             [],
             tensors,
-            lambda calls, loan: calls.broadcast(loan.write(tensor), _root(opts)),
+            lambda calls, operands: calls.broadcast(operands.write(tensor), _root(opts)),
         )
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
@@ -207,8 +207,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             start = _torch_sparse.all_reduce(self._team, tensor, op)
             return self._run("sparse_all_reduce", opts, [], tensors, start, start_waits=True)
 
-        def start_dense(calls: Any, loan: Loan) -> Any:
-            view = loan.write(tensor)
+        def start_dense(calls: Any, operands: Operands) -> Any:
+            view = operands.write(tensor)
             return calls.all_reduce(view, view, op)
 
         return self._run("all_reduce", opts, [], tensors, start_dense)
@@ -219,14 +219,16 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             [],
             tensors,
-            lambda calls, loan: calls.grouped_all_reduce(loan.write_all(tensors), _op(opts)),
+            lambda calls, operands: calls.grouped_all_reduce(
+                operands.write_all(tensors), _op(opts)
+            ),
         )
 
     def reduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
         (tensor,) = tensors = _listed(tensors)
 
-        def start(calls: Any, loan: Loan) -> Any:
-            view = loan.write(tensor)
+        def start(calls: Any, operands: Operands) -> Any:
+            view = operands.write(tensor)
             return calls.reduce(
                 view, view if self.rank() == _root(opts) else NOTHING, _op(opts), _root(opts)
             )
@@ -240,8 +242,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             inputs,
             parts,
-            lambda calls, loan: calls.all_gather(
-                loan.read(mine), _to_be_split(loan, parts), _counts(parts)
+            lambda calls, operands: calls.all_gather(
+                operands.read(mine), _to_be_split(operands, parts), _counts(parts)
             ),
         )
 
@@ -256,8 +258,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             inputs,
             parts,
-            lambda calls, loan: calls.all_gather(
-                _joined(loan, inputs), _to_be_split(loan, parts), []
+            lambda calls, operands: calls.all_gather(
+                _joined(operands, inputs), _to_be_split(operands, parts), []
             ),
         )
 
@@ -267,7 +269,9 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             [mine],
             [output],
-            lambda calls, loan: calls.all_gather(loan.read(mine), loan.write(output), []),
+            lambda calls, operands: calls.all_gather(
+                operands.read(mine), operands.write(output), []
+            ),
         )
 
     def all_gather_single_coalesced(
@@ -278,26 +282,26 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             inputs,
             outputs,
-            lambda calls, loan: calls.grouped_all_gather(
-                loan.read_all(inputs), loan.write_all(outputs)
+            lambda calls, operands: calls.grouped_all_gather(
+                operands.read_all(inputs), operands.write_all(outputs)
             ),
         )
 
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         (mine,), parts = inputs, outputs[0] if outputs else []
 
-        def start(calls: Any, loan: Loan) -> Any:
-            whole = _to_be_split(loan, parts) if parts else NOTHING
-            return calls.gather(loan.read(mine), whole, _root(opts), [])
+        def start(calls: Any, operands: Operands) -> Any:
+            whole = _to_be_split(operands, parts) if parts else NOTHING
+            return calls.gather(operands.read(mine), whole, _root(opts), [])
 
         return self._run("gather", opts, inputs, parts, start)
 
     def gather_single(self, output: Tensor, mine: Tensor, opts: Any = None) -> Work:
         outputs = [output] if self.rank() == _root(opts) else []
 
-        def start(calls: Any, loan: Loan) -> Any:
+        def start(calls: Any, operands: Operands) -> Any:
             return calls.gather(
-                loan.read(mine), loan.write(output) if outputs else NOTHING, _root(opts), []
+                operands.read(mine), operands.write(output) if outputs else NOTHING, _root(opts), []
             )
 
         return self._run("gather", opts, [mine], outputs, start)
@@ -305,9 +309,9 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         (mine,), parts = outputs, inputs[0] if inputs else []
 
-        def start(calls: Any, loan: Loan) -> Any:
-            whole = _joined(loan, parts) if parts else NOTHING
-            return calls.scatter(whole, loan.write(mine), _root(opts), [])
+        def start(calls: Any, operands: Operands) -> Any:
+            whole = _joined(operands, parts) if parts else NOTHING
+            return calls.scatter(whole, operands.write(mine), _root(opts), [])
 
         return self._run("scatter", opts, parts, outputs, start)
 
@@ -318,8 +322,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             parts,
             outputs,
-            lambda calls, loan: calls.reduce_scatter(
-                _joined(loan, parts), loan.write(mine), _op(opts), _counts(parts)
+            lambda calls, operands: calls.reduce_scatter(
+                _joined(operands, parts), operands.write(mine), _op(opts), _counts(parts)
             ),
         )
 
@@ -329,8 +333,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             [whole],
             [mine],
-            lambda calls, loan: calls.reduce_scatter(
-                loan.read(whole), loan.write(mine), _op(opts), []
+            lambda calls, operands: calls.reduce_scatter(
+                operands.read(whole), operands.write(mine), _op(opts), []
             ),
         )
 
@@ -342,8 +346,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             inputs,
             outputs,
-            lambda calls, loan: calls.grouped_reduce_scatter(
-                loan.read_all(inputs), loan.write_all(outputs), _op(opts)
+            lambda calls, operands: calls.grouped_reduce_scatter(
+                operands.read_all(inputs), operands.write_all(outputs), _op(opts)
             ),
         )
 
@@ -353,9 +357,9 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             inputs,
             outputs,
-            lambda calls, loan: calls.all_to_all(
-                _joined(loan, inputs),
-                _to_be_split(loan, outputs),
+            lambda calls, operands: calls.all_to_all(
+                _joined(operands, inputs),
+                _to_be_split(operands, outputs),
                 _counts(inputs),
                 _counts(outputs),
             ),
@@ -376,8 +380,8 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             opts,
             [source],
             [output],
-            lambda calls, loan: calls.all_to_all(
-                loan.read(source), loan.write(output), sent, received
+            lambda calls, operands: calls.all_to_all(
+                operands.read(source), operands.write(output), sent, received
             ),
         )
 
@@ -392,19 +396,19 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         return self._issue("recvAnySource", tensors, self._receive, tensors, _ANY_RANK, tag)
 
     def _send(self, tensors: Tensors, destination: int, tag: int) -> Work:
-        (tensor,), loan = tensors, Loan()
-        started = self._team.blocking.send_tagged(loan.read(tensor), destination, tag)
+        (tensor,), operands = tensors, Operands()
+        started = self._team.blocking.send_tagged(operands.read(tensor), destination, tag)
         awaited = f"the group's rank {destination} to receive tag {tag}"
-        return MessageWork(self._team, tensors, started, loan, awaited)
+        return MessageWork(self._team, tensors, started, operands, awaited)
 
     def _receive(self, tensors: Tensors, source: int, tag: int) -> Work:
-        (tensor,), loan = tensors, Loan()
-        started = self._team.blocking.receive_tagged(loan.write(tensor), source, tag)
+        (tensor,), operands = tensors, Operands()
+        started = self._team.blocking.receive_tagged(operands.write(tensor), source, tag)
         sender = "any rank" if source == _ANY_RANK else f"the group's rank {source}"
-        return ReceiveWork(self._team, tensors, started, loan, f"{sender} to send tag {tag}")
+        return ReceiveWork(self._team, tensors, started, operands, f"{sender} to send tag {tag}")
 
-    # Operations start at once even between these, since none of them holds up a later message.
-    # PyTorch 2 passes a device; before 2.1 it passes the list of its Works to the second.
+    # Operations start at once even between these two calls, since none holds up a later message.
+    # PyTorch 2 passes a device; before 2.1 it also passes a list of Works to _end_coalescing.
     def _start_coalescing(self, *_: Any) -> None:
         self._coalesced = []
 
@@ -422,7 +426,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         self._team.abort("aborted a PyTorch process group")
         self._team.close()
 
-    # Their names in other releases of PyTorch.
+    # The names of the same methods in other releases of PyTorch.
     _allgather_base = all_gather_single
     allgather_into_tensor_coalesced = all_gather_single_coalesced
     _reduce_scatter_base = reduce_scatter_single
@@ -430,7 +434,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     alltoall_base = all_to_all_single
     _set_default_timeout = set_timeout
 
-    # The base class keeps these in a back end for each device, and this group is its own.
+    # The base class has a back end for each device. This group is its own back end for all.
     def _get_backend(self, device: Any) -> ProcessGroupPlatoon:
         return self
 
@@ -440,7 +444,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     def _device_types(self) -> list[Any]:
         """Checkpoints and monitored_barrier look for the CPU here.
 
-        While PyTorch makes a group, any device here has it attach a recorder that needs C++.
+        It is empty while PyTorch makes the group, or PyTorch would attach a C++-only recorder.
         """
         is_made = self in dist.distributed_c10d._world.pg_map
         return [torch.device("cpu"), torch.device("cuda")] if is_made else []

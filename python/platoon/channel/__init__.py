@@ -1,3 +1,5 @@
+"""Worker and Controller, the two kinds of process in a job."""
+
 from .controller import Controller
 from .worker import Worker
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from .. import _arrays, _native
-from .._arrays import Array, Loan
+from .._arrays import Array, Operands
 
-# The library names a request with text. Any other request travels as JSON behind this.
+# libplatoon names a request with text. Any other request is sent as JSON, after this prefix.
 _AS_JSON = "json:"
 
 
@@ -37,7 +37,7 @@ def request_of_name(name: str) -> Any:
     return json.loads(name.removeprefix(_AS_JSON)) if name.startswith(_AS_JSON) else name
 
 
-def pack_array(array: Array, loan: Loan) -> tuple[_native.View, Sequence[int], str]:
+def pack_array(array: Array, operands: Operands) -> tuple[_native.View, Sequence[int], str]:
     array = _arrays.value_of(array)
     if _arrays.is_tensor(array):
         array = array.cpu()
@@ -45,8 +45,8 @@ def pack_array(array: Array, loan: Loan) -> tuple[_native.View, Sequence[int], s
         if array.dtype.hasobject:
             raise TypeError("a minibatch cannot hold Python objects; pad lists of unequal lengths")
         description = repr(np.lib.format.dtype_to_descr(array.dtype))  # type: ignore[no-untyped-call,unused-ignore]
-        return loan.read(np.frombuffer(array.tobytes(), np.uint8)), array.shape, description
-    view = loan.read(array)
+        return operands.read(np.frombuffer(array.tobytes(), np.uint8)), array.shape, description
+    view = operands.read(array)
     return view, view.shape, ""
 
 

@@ -9,31 +9,31 @@ import threading
 import time
 
 _is_ending = False
-_owner = 0
+_installed_in_pid = 0
 
 
 def exit_on_stop() -> None:
-    """Does nothing if the script has its own plans for a stop.
+    """Installs the handler of SIGTERM, unless the script has one of its own.
 
-    A forked child gets the default back: its parent expects terminate() to end it at once.
+    A forked child gets the default action back: its parent expects terminate() to end it at once.
     """
-    global _owner
+    global _installed_in_pid
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        _owner = os.getpid()
+        _installed_in_pid = os.getpid()
         signal.signal(signal.SIGTERM, _exit)
         os.register_at_fork(after_in_child=_restore_in_child)
 
 
 def let_script_end() -> None:
-    """For a script that knows that the job has failed, whose clean-up the stop would cut short."""
+    """Ignores SIGTERM from now on, so that a script that knows of a failure can clean up."""
     global _is_ending
     _is_ending = True
 
 
 def _exit(number: int, _: object) -> None:
     # The signal can reach a child before it has the default back.
-    if os.getpid() != _owner:
+    if os.getpid() != _installed_in_pid:
         _restore_in_child()
         signal.raise_signal(signal.SIGTERM)
     # Python sets `last_value` as it starts to report an uncaught exception.
@@ -41,8 +41,9 @@ def _exit(number: int, _: object) -> None:
         return
     if sys.exception() is None:
         raise SystemExit(128 + number)
-    # A failure often comes before its stop, which must not end the `finally` block that is running.
-    # This may have interrupted `threading`, and a Python that is exiting starts no thread.
+    # An exception is being handled, often the job's failure, and SystemExit would cut its `finally`
+    # block short. So the signal is sent again later. That uses _thread, since this handler may have
+    # interrupted `threading`; it fails if Python is exiting.
     with contextlib.suppress(RuntimeError):
         _thread.start_new_thread(_repeat_stop, (threading.get_ident(),))
 

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any
 
 from .. import _native
-from .._arrays import Array, Loan
+from .._arrays import Array, Operands
 from ..util import PlatoonError
 from . import _common, _stop
 
@@ -20,7 +20,7 @@ __all__ = ["Controller"]
 
 
 class _Connection:
-    """The way to the job. It also stands where the original had its data socket."""
+    """The connection to the job. As `asocket`, it replaces the original Platoon's data socket."""
 
     def __init__(self, data_hwm: int) -> None:
         self._controller = _native.Controller()
@@ -44,7 +44,7 @@ class _Connection:
 class Controller:
     """Subclass it, define `handle_control`, and call `serve`.
 
-    The launcher starts the workers and connects them, so of the arguments only `data_hwm` counts.
+    The launcher starts the workers and connects them, so only `data_hwm` has any effect.
     """
 
     def __init__(
@@ -94,8 +94,8 @@ class Controller:
         Once all workers have ended or the job has failed, it raises SystemExit, which quietly ends
         the sending thread or process.
         """
-        with Loan() as loan:
-            packed = [_common.pack_array(array, loan) for array in arrays]
+        with Operands() as operands:
+            packed = [_common.pack_array(array, operands) for array in arrays]
             if not self.__native.send_minibatch(packed):
                 raise SystemExit
 
@@ -118,7 +118,7 @@ class Controller:
             self.__native.fail_job("")
 
     def __fail_job_on_exception(self) -> None:
-        """In any thread, or the workers would go on waiting for its answers or minibatches."""
+        """Makes an uncaught exception in any thread fail the job, or the workers would wait on."""
         report, report_thread, process = sys.excepthook, threading.excepthook, os.getpid()
 
         def hook(

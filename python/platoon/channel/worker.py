@@ -1,4 +1,4 @@
-"""This process's place in its job."""
+"""Worker, by which a process joins its job and uses collectives, requests and parameters."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _arrays, _native
-from .._arrays import Array, Loan
+from .._arrays import Array, Operands
 from ..collectives import Group
 from ..util import EndOfData, PlatoonError
 from . import _common, _stop
@@ -28,23 +28,24 @@ if TYPE_CHECKING:
 __all__ = ["Worker"]
 
 
-class _OnePerProcess(type):
+class _Singleton(type):
     _instance: object = None
-    _making = threading.RLock()
+    _lock = threading.RLock()
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        if _OnePerProcess._instance is None:
-            with _OnePerProcess._making:
-                if _OnePerProcess._instance is None:
-                    _OnePerProcess._instance = super().__call__(*args, **kwargs)
-        return _OnePerProcess._instance
+        if _Singleton._instance is None:
+            with _Singleton._lock:
+                if _Singleton._instance is None:
+                    _Singleton._instance = super().__call__(*args, **kwargs)
+        return _Singleton._instance
 
 
-class Worker(Group, metaclass=_OnePerProcess):
-    """Joins the launcher's job, and waits for the other workers to. By hand, it is a job of one.
+class Worker(Group, metaclass=_Singleton):
+    """Joins the launcher's job, and waits for the other workers to join.
 
-    A second call returns the first Worker. The job is found through the environment, so the ports
-    and `data_hwm` do not count. `socket_timeout` limits `send_req` and `recv_mb`, in milliseconds.
+    Without a launcher, it is a job of one worker. A second call returns the first Worker. The job
+    is found through the environment, so the ports and `data_hwm` have no effect. `socket_timeout`
+    limits `send_req` and `recv_mb`, in milliseconds.
     """
 
     def __init__(
@@ -111,7 +112,7 @@ class Worker(Group, metaclass=_OnePerProcess):
         self.__native.close()
 
     def send_req(self, req: Any, info: Any = None) -> Any:
-        """Returns the controller's answer. All three are JSON values."""
+        """Returns the controller's answer. It, `req` and `info` are JSON values."""
         name = _common.name_of_request(req)
         return json.loads(self.__native.request(name, _common.to_json(info), self.__timeout))
 
@@ -128,8 +129,8 @@ class Worker(Group, metaclass=_OnePerProcess):
     def init_shared_params(self, params: Iterable[Array], param_sync_rule: ParamSyncRule) -> None:
         """The first caller's values become the central ones. It does not wait for the others."""
         params = _arrays.as_list(params)
-        with Loan() as loan:
-            views = loan.read_all(params)
+        with Operands() as operands:
+            views = operands.read_all(params)
             shapes = [view.shape for view in views]
 
             def wrap(exposed: list[_native.Exposed]) -> list[Array]:
@@ -151,16 +152,16 @@ class Worker(Group, metaclass=_OnePerProcess):
 
     def sync_params(self, synchronous: bool = True) -> None:
         """Applies the rule. With `synchronous=False` it does not take the lock."""
-        with Loan() as loan:
-            self.__central.sync(loan.write_all(self.local_params), bool(synchronous))
+        with Operands() as operands:
+            self.__central.sync(operands.write_all(self.local_params), bool(synchronous))
 
     def copy_to_local(self, synchronous: bool = True) -> None:
-        with Loan() as loan:
-            self.__central.copy_to_local(loan.write_all(self.local_params), bool(synchronous))
+        with Operands() as operands:
+            self.__central.copy_to_local(operands.write_all(self.local_params), bool(synchronous))
 
     def copy_to_global(self, synchronous: bool = True) -> None:
-        with Loan() as loan:
-            self.__central.copy_to_central(loan.read_all(self.local_params), bool(synchronous))
+        with Operands() as operands:
+            self.__central.copy_to_central(operands.read_all(self.local_params), bool(synchronous))
 
     def lock(self, timeout: float | None = None) -> None:
         """Takes the job's one lock, or raises PlatoonError after `timeout` seconds."""

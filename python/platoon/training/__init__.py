@@ -1,3 +1,5 @@
+"""Rules for synchronous training."""
+
 from . import global_dynamics
 
 __all__ = ["global_dynamics"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native
-from .._arrays import Array, Loan, as_list, value_of
+from .._arrays import Array, Operands, as_list, value_of
 from ..channel.worker import Worker
 
 __all__ = ["EASGD", "SGD", "AverageSGD", "Downpour", "GlobalDynamics", "SumSGD"]
@@ -66,8 +66,8 @@ class SGD(_Reducing):
         updates = as_list(local_updates)
 
         def sync() -> None:
-            with Loan() as loan:
-                self._rules.sgd(loan.write_all(updates), self._op)
+            with Operands() as operands:
+                self._rules.sgd(operands.write_all(updates), self._op)
 
         self.register_fn(sync)
 
@@ -89,9 +89,11 @@ class EASGD(_BuiltIn):
         self.alpha = alpha
 
         def sync() -> None:
-            with Loan() as loan:
+            with Operands() as operands:
                 self._rules.easgd(
-                    loan.write_all(local), loan.write_all(central), float(value_of(self.alpha))
+                    operands.write_all(local),
+                    operands.write_all(central),
+                    float(value_of(self.alpha)),
                 )
 
         self.register_fn(sync)
@@ -106,8 +108,8 @@ class Downpour(_Reducing):
         lists = [as_list(part) for part in (local_particle, local_acc_updates, global_particle)]
 
         def sync() -> None:
-            with Loan() as loan:
-                local, accumulated, central = map(loan.write_all, lists)
+            with Operands() as operands:
+                local, accumulated, central = map(operands.write_all, lists)
                 self._rules.downpour(local, accumulated, central, self._op)
 
         self.register_fn(sync)
