@@ -41,8 +41,8 @@ class OnGpu : public bench::Library {
   virtual void prepare(const bench::Options& options) = 0;
 
   Worker worker_;
-  const cuda::Device device_{worker_.device_index()};
-  const cuda::Device::Visit visit_{device_};
+  const cuda::CudaDevice device_{worker_.device_index()};
+  const cuda::ContextGuard context_guard_{device_};
 };
 
 class PlainNccl final : public OnGpu {
@@ -64,7 +64,7 @@ class PlainNccl final : public OnGpu {
     check(nccl_.CommInitRankConfig(&handle_, ranks(), id, rank(), &config));
   }
 
-  const nccl::Library& nccl_ = nccl::library();
+  const nccl::NcclLibrary& nccl_ = nccl::library();
   nccl::Handle handle_ = nullptr;
 };
 
@@ -96,8 +96,8 @@ class Staged final : public OnGpu {
 
 // A copy passes over its bytes twice, and a sum of two buffers three times.
 void time_kernel(std::size_t bytes) {
-  const cuda::Device device(Worker().device_index());
-  const cuda::Device::Visit visit(device);
+  const cuda::CudaDevice device(Worker().device_index());
+  const cuda::ContextGuard context_guard(device);
   cuda::Queue queue(device, nullptr);
   const std::shared_ptr<std::byte> memory = device.allocate(3 * bytes);
   // As on the IPC path, where this word is relayed to the GPU after each wait.

@@ -65,7 +65,7 @@ nb::ndarray<nb::ro> import_array(nb::handle source, bool writable) {
 }
 
 // `is_bool` is for PyTorch before 2.0, which exports bool only as uint8.
-View make_view(nb::handle source, bool writable, std::uintptr_t stream, bool is_bool) {
+ArrayView make_view(nb::handle source, bool writable, std::uintptr_t stream, bool is_bool) {
   nb::ndarray<nb::ro> array = import_array(source, writable);
   if (!is_contiguous(array)) {
     throw nb::value_error("this array is not contiguous in row-major order; pass a copy that is");
@@ -109,20 +109,20 @@ nb::capsule own(std::shared_ptr<void> memory) {
 }
 
 void bind_arrays(nb::module_& module) {
-  nb::class_<View>(module, "View")
+  nb::class_<ArrayView>(module, "View")
       .def(nb::init<>())
       .def("__init__",
-           [](View* view, nb::handle source, bool writable, std::uintptr_t stream, bool is_bool) {
-             new (view) View(make_view(source, writable, stream, is_bool));
-           })
+           [](ArrayView* view, nb::handle source, bool writable, std::uintptr_t stream,
+              bool is_bool) { new (view) ArrayView(make_view(source, writable, stream, is_bool)); })
       .def_prop_ro(
           "dtype",
-          [](const View& view) { return kTypes[static_cast<int>(view.buffer.type())].name; })
+          [](const ArrayView& view) { return kTypes[static_cast<int>(view.buffer.type())].name; })
       .def(
           "wait_for_stream",
-          [](const View& view) { detail::wait_for_stream(view.buffer, check_signals); }, Waits())
-      .def_prop_ro("is_on_gpu", [](const View& view) { return view.buffer.is_on_gpu(); })
-      .def_prop_ro("shape", [](const View& view) {
+          [](const ArrayView& view) { detail::wait_for_stream(view.buffer, check_signals); },
+          ReleasesGil())
+      .def_prop_ro("is_on_gpu", [](const ArrayView& view) { return view.buffer.is_on_gpu(); })
+      .def_prop_ro("shape", [](const ArrayView& view) {
         return std::vector<std::int64_t>(view.array.shape_ptr(),
                                          view.array.shape_ptr() + view.array.ndim());
       });

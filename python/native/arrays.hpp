@@ -9,24 +9,24 @@
 
 #include <platoon/buffer.hpp>
 
-#include "interpreter.hpp"
+#include "bindings.hpp"
 
 namespace platoon::python {
 
 // A Python array, taken in place through DLPack, and kept alive. By default it is empty.
-struct View {
+struct ArrayView {
   Buffer buffer;
   nb::ndarray<nb::ro> array;
 };
 
 // The caller's list keeps them alive.
-using Views = std::vector<const View*>;
+using ArrayViews = std::vector<const ArrayView*>;
 
 template <class Kind = Buffer>
-std::vector<Kind> buffers_of(const Views& views) {
+std::vector<Kind> buffers_of(const ArrayViews& views) {
   std::vector<Kind> buffers;
   buffers.reserve(views.size());
-  for (const View* view : views) buffers.push_back(view->buffer);
+  for (const ArrayView* view : views) buffers.push_back(view->buffer);
   return buffers;
 }
 

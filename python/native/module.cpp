@@ -21,7 +21,7 @@ class PythonController final : public Controller {
 
   int serve_with(nb::handle handler) {
     handler_ = handler;
-    const Unlocked unlocked;
+    const GilRelease released;
     return serve();
   }
 
@@ -33,7 +33,7 @@ class PythonController final : public Controller {
     } catch (nb::python_error& error) {
       if (error.matches(PyExc_Exception)) throw Error(nb::str(error.value()).c_str());
       error.restore();
-      throw Raised();
+      throw PythonErrorSet();
     }
   }
 
@@ -41,9 +41,9 @@ class PythonController final : public Controller {
   nb::handle handler_;
 };
 
-using Outgoing = std::tuple<const View*, std::vector<std::size_t>, std::string>;
+using OutgoingArray = std::tuple<const ArrayView*, std::vector<std::size_t>, std::string>;
 
-bool send_minibatch(PythonController& controller, const std::vector<Outgoing>& arrays) {
+bool send_minibatch(PythonController& controller, const std::vector<OutgoingArray>& arrays) {
   Minibatch batch;
   for (const auto& [view, shape, format] : arrays) batch.push_back({view->buffer, shape, format});
   return controller.send_minibatch(batch);
@@ -51,7 +51,7 @@ bool send_minibatch(PythonController& controller, const std::vector<Outgoing>& a
 
 nb::object receive_minibatch(Worker& worker, Timeout timeout) {
   const std::optional<Minibatch> batch = [&] {
-    const Unlocked unlocked;
+    const GilRelease released;
     return worker.receive_minibatch(to_duration(timeout));
   }();
   if (!batch) return nb::none();
@@ -68,11 +68,11 @@ void bind_worker(nb::module_& module) {
       .def_prop_ro("local_rank", &Worker::local_rank)
       .def_prop_ro("local_size", &Worker::local_size)
       .def_prop_ro("device_index", &Worker::device_index)
-      .def("close", &Worker::close, Waits())
+      .def("close", &Worker::close, ReleasesGil())
       .def(
           "group",
           [](Worker& worker, const std::vector<int>& ranks) { return worker.group(ranks); },
-          Waits())
+          ReleasesGil())
       .def("allocate",
            [](Worker& worker, std::size_t bytes) {
              const std::shared_ptr<void> memory = worker.allocate(bytes, DataType::uint8);
@@ -83,13 +83,13 @@ void bind_worker(nb::module_& module) {
           [](Worker& worker, const std::string& name, const std::string& info, Timeout timeout) {
             return worker.request(name, info, to_duration(timeout));
           },
-          nb::arg("name"), nb::arg("info"), nb::arg("timeout").none(), Waits())
+          nb::arg("name"), nb::arg("info"), nb::arg("timeout").none(), ReleasesGil())
       .def("receive_minibatch", receive_minibatch, nb::arg("timeout").none())
       .def("central_parameters", &Worker::central_parameters, nb::rv_policy::reference);
 
   // Never destroyed: a daemon thread may be waiting in it while the interpreter exits.
   module.def(
-      "join", [] { return new Worker(check_signals); }, nb::rv_policy::reference, Waits());
+      "join", [] { return new Worker(check_signals); }, nb::rv_policy::reference, ReleasesGil());
 }
 
 void bind_controller(nb::module_& module) {
@@ -99,13 +99,16 @@ void bind_controller(nb::module_& module) {
       .def("serve", &PythonController::serve_with)
       .def(
           "fail_job",
-          [](PythonController& self, const std::string& reason) { self.fail_job(reason); }, Waits())
+          [](PythonController& self, const std::string& reason) { self.fail_job(reason); },
+          ReleasesGil())
       .def(
           "open_minibatches",
-          [](PythonController& self, std::size_t most) { self.open_minibatches(most); }, Waits())
-      .def("send_minibatch", send_minibatch, Waits())
+          [](PythonController& self, std::size_t most) { self.open_minibatches(most); },
+          ReleasesGil())
+      .def("send_minibatch", send_minibatch, ReleasesGil())
       .def(
-          "close_minibatches", [](PythonController& self) { self.close_minibatches(); }, Waits());
+          "close_minibatches", [](PythonController& self) { self.close_minibatches(); },
+          ReleasesGil());
 }
 
 }  // namespace
@@ -117,7 +120,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
-    } catch (const Raised&) {  // NOLINT(bugprone-empty-catch): the error is set already
+    } catch (const PythonErrorSet&) {  // NOLINT(bugprone-empty-catch): the error is set already
     } catch (const platoon::Error& error) {
       PyErr_SetString(nb::module_::import_("platoon.util").attr("PlatoonError").ptr(),
                       error.what());

@@ -15,7 +15,7 @@ using param_sync::CentralParameters;
 using param_sync::Locking;
 
 // The list of Views that this thread has passed in. Arrays that a rule holds on to keep it alive.
-thread_local nb::handle lent_views;
+thread_local nb::handle current_views;
 
 class PythonRule final : public param_sync::Rule {
  public:
@@ -35,24 +35,24 @@ class PythonRule final : public param_sync::Rule {
  private:
   static void call(const nb::object& function, std::span<const Buffer> local) {
     const nb::gil_scoped_acquire locked;
-    function(expose(local, lent_views));
+    function(expose(local, current_views));
   }
 
   nb::object update_;
   nb::object rebase_;
 };
 
-void lend(const nb::list& views, const auto& use) {
-  const std::vector<Buffer> local = buffers_of(nb::cast<Views>(views));
-  lent_views = views;
-  const Unlocked unlocked;
+void with_buffers(const nb::list& views, const auto& use) {
+  const std::vector<Buffer> local = buffers_of(nb::cast<ArrayViews>(views));
+  current_views = views;
+  const GilRelease released;
   use(local);
 }
 
-template <void (CentralParameters::*visit)(std::span<const Buffer>, Locking)>
-void visit_with(CentralParameters& central, const nb::list& views, bool locked) {
-  lend(views, [&](std::span<const Buffer> local) {
-    (central.*visit)(local, static_cast<Locking>(locked));
+template <void (CentralParameters::*method)(std::span<const Buffer>, Locking)>
+void call_with_views(CentralParameters& central, const nb::list& views, bool locked) {
+  with_buffers(views, [&](std::span<const Buffer> local) {
+    (central.*method)(local, static_cast<Locking>(locked));
   });
 }
 
@@ -62,11 +62,11 @@ void bind_param_sync(nb::module_& module) {
            [](CentralParameters& central, const nb::list& views, nb::callable update,
               nb::callable rebase) {
              const auto rule = std::make_shared<PythonRule>(std::move(update), std::move(rebase));
-             lend(views, [&](std::span<const Buffer> local) { central.init(local, rule); });
+             with_buffers(views, [&](std::span<const Buffer> local) { central.init(local, rule); });
            })
-      .def("sync", visit_with<&CentralParameters::sync>)
-      .def("copy_to_local", visit_with<&CentralParameters::copy_to_local>)
-      .def("copy_to_central", visit_with<&CentralParameters::copy_to_central>)
+      .def("sync", call_with_views<&CentralParameters::sync>)
+      .def("copy_to_local", call_with_views<&CentralParameters::copy_to_local>)
+      .def("copy_to_central", call_with_views<&CentralParameters::copy_to_central>)
       .def("values",
            [](CentralParameters& central) { return expose(central.values(), nb::find(&central)); })
       .def(
@@ -74,27 +74,27 @@ void bind_param_sync(nb::module_& module) {
           [](CentralParameters& central, Timeout timeout) {
             return central.try_lock_for(to_duration(timeout));
           },
-          nb::arg("timeout").none(), Waits())
-      .def("unlock", &CentralParameters::unlock, Waits());
+          nb::arg("timeout").none(), ReleasesGil())
+      .def("unlock", &CentralParameters::unlock, ReleasesGil());
 
   module.def(
       "easgd",
-      [](const Views& local, const Views& central, double alpha) {
+      [](const ArrayViews& local, const ArrayViews& central, double alpha) {
         param_sync::Easgd(alpha).update(buffers_of(local), buffers_of(central));
       },
-      Waits());
+      ReleasesGil());
   nb::class_<param_sync::Asgd>(module, "Asgd")
       .def(nb::init<>())
       .def(
           "update",
-          [](param_sync::Asgd& rule, const Views& local, const Views& central) {
+          [](param_sync::Asgd& rule, const ArrayViews& local, const ArrayViews& central) {
             rule.update(buffers_of(local), buffers_of(central));
           },
-          Waits())
+          ReleasesGil())
       .def(
           "rebase",
-          [](param_sync::Asgd& rule, const Views& local) { rule.rebase(buffers_of(local)); },
-          Waits());
+          [](param_sync::Asgd& rule, const ArrayViews& local) { rule.rebase(buffers_of(local)); },
+          ReleasesGil());
 }
 
 }  // namespace
@@ -105,23 +105,22 @@ void bind_training(nb::module_& module) {
       .def(nb::init<const Group&>())
       .def(
           "sgd",
-          [](GlobalDynamics& self, const Views& updates, Op op) {
+          [](GlobalDynamics& self, const ArrayViews& updates, Op op) {
             self.sgd(buffers_of(updates), op);
           },
-          Waits())
+          ReleasesGil())
       .def(
           "easgd",
-          [](GlobalDynamics& self, const Views& local, const Views& central, double alpha) {
-            self.easgd(buffers_of(local), buffers_of(central), alpha);
-          },
-          Waits())
+          [](GlobalDynamics& self, const ArrayViews& local, const ArrayViews& central,
+             double alpha) { self.easgd(buffers_of(local), buffers_of(central), alpha); },
+          ReleasesGil())
       .def(
           "downpour",
-          [](GlobalDynamics& self, const Views& local, const Views& accumulated,
-             const Views& global, Op op) {
+          [](GlobalDynamics& self, const ArrayViews& local, const ArrayViews& accumulated,
+             const ArrayViews& global, Op op) {
             self.downpour(buffers_of(local), buffers_of(accumulated), buffers_of(global), op);
           },
-          Waits());
+          ReleasesGil());
 }
 
 }  // namespace platoon::python

@@ -13,7 +13,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-enum ExitCode { kSuccess = 0, kWrongResult = 1, kBadOptions = 2 };
+enum BenchExitCode { kSuccess = 0, kWrongResult = 1, kBadOptions = 2 };
 
 constexpr int kBatches = 5;
 // Even when one call takes longer than the time allowed for its size.
@@ -144,14 +144,14 @@ int run(Library& library, const Options& options) {
 
 int run_benchmark(Library& library, int argc, char** argv) {
   // The others end well, so that the job is not stopped before rank 0 has spoken.
-  const bool speaks = library.rank() == 0;
+  const bool prints = library.rank() == 0;
   try {
     const Options options = parse_options(argc, argv);
     if (!options.help) return run(library, options);
-    if (speaks) print(std::string(usage()));
+    if (prints) print(std::string(usage()));
     return kSuccess;
   } catch (const UsageError& error) {
-    if (!speaks) return kSuccess;
+    if (!prints) return kSuccess;
     fmt::print(stderr, "platoon bench: {}. `platoon bench --help` lists the options\n",
                error.what());
     return kBadOptions;

@@ -3,13 +3,14 @@ pkg_check_modules(UCX REQUIRED ucx>=1.10)
 
 platoon_module(collectives PIECEMEAL
   SOURCES elements/reduction.cpp
-          common/fork.cpp common/roster.cpp
-          calls/call.cpp calls/dispatch.cpp calls/fusion.cpp calls/signature.cpp
+          common/fork.cpp common/rank_map.cpp
+          calls/call.cpp calls/dispatch.cpp calls/signature.cpp
           shm/heap.cpp shm/host_page.cpp
           ucx/library.cpp ucx/network.cpp
-          waiting/roll_call.cpp waiting/waiter.cpp
-          in_host/board.cpp in_host/copier.cpp in_host/direct.cpp in_host/host_algorithms.cpp
-          cluster/cluster_algorithms.cpp cluster/team.cpp
+          waiting/stall_reporter.cpp waiting/waiter.cpp
+          in_host/copier.cpp in_host/direct_algorithms.cpp in_host/host_algorithms.cpp
+          in_host/slot_exchange.cpp
+          cluster/cluster_algorithms.cpp cluster/inter_host_steps.cpp
           engine/engine.cpp engine/executor.cpp engine/route.cpp engine/transfers.cpp
           communicator.cpp group.cpp
   PUBLIC platoon_base
@@ -33,13 +34,12 @@ if(PLATOON_HAS_CUDA)
   target_sources(platoon_collectives PRIVATE
     cuda/arena.cpp cuda/block_algorithms.cpp cuda/device.cpp cuda/driver.cpp cuda/ipc_algorithms.cpp
     cuda/queue.cpp cuda/signals.cpp cuda/user_stream.cpp
-    gpu/backend.cpp gpu/failure.cpp gpu/gate.cpp gpu/host_path.cpp gpu/local_work.cpp
-    gpu/messenger.cpp gpu/nccl_pair.cpp gpu/operation.cpp gpu/path.cpp gpu/place.cpp
-    gpu/rescue.cpp gpu/two_level.cpp
+    gpu/arbiter.cpp gpu/backend.cpp gpu/gpu_transfers.cpp gpu/local_work.cpp gpu/location.cpp
+    gpu/nccl_pair.cpp gpu/operation.cpp gpu/path.cpp gpu/stream_aborter.cpp gpu/two_level.cpp
     nccl/communicator.cpp nccl/library.cpp nccl/nccl_algorithms.cpp)
   target_include_directories(platoon_collectives SYSTEM PUBLIC ${PLATOON_CUDA_INCLUDE_DIR})
   set_source_files_properties(cuda/queue.cpp PROPERTIES OBJECT_DEPENDS ${fatbin}
                               COMPILE_DEFINITIONS PLATOON_FATBIN="${fatbin}")
 else()
-  target_sources(platoon_collectives PRIVATE gpu/no_backend.cpp gpu/no_local_work.cpp)
+  target_sources(platoon_collectives PRIVATE gpu/no_cuda.cpp)
 endif()

@@ -35,17 +35,18 @@ class Communicator::Queued final : public Collective {
   const Signature signature_;
 };
 
-std::shared_ptr<Communicator> Communicator::join(std::unique_ptr<Job> job, const Tuning& tuning,
+std::shared_ptr<Communicator> Communicator::join(std::unique_ptr<JobHandle> job,
+                                                 const Tuning& tuning,
                                                  std::function<void()> interrupt_check,
                                                  Clock::duration timeout) {
   const auto engine = share_until_fork(std::make_unique<Engine>(std::move(job), tuning));
   engine->set_interrupt_check(std::move(interrupt_check));
-  Context& context = engine->context();
+  EngineContext& context = engine->context();
   context.waiter.set_timeout(timeout);
-  auto world = std::make_shared<Communicator>(engine, 0, context.roster.participants());
+  auto world = std::make_shared<Communicator>(engine, 0, context.rank_map.participants());
   // This also makes the connections along which news of a failure spreads.
-  world->run({.kind = Kind::join});
-  if (context.page.is_crowded()) context.waiter.stop_spinning();
+  world->run({.kind = CallKind::join});
+  if (context.page.is_oversubscribed()) context.waiter.stop_spinning();
   return world;
 }
 
@@ -56,7 +57,7 @@ Communicator::Communicator(std::shared_ptr<Engine> engine, std::uint32_t group,
 void Communicator::run(const Call& call) { run(call, checked(call)); }
 
 void Communicator::run(const Call& call, const Signature& signature) {
-  if (signature.memory == Memory::gpu) {
+  if (signature.memory == MemoryKind::gpu) {
     const std::shared_ptr<Task> task = start_on_gpu(call, signature, true);
     if (is_transfer(call.kind)) engine_->wait_in_transfer(*task);
     return;
@@ -68,7 +69,7 @@ void Communicator::run(const Call& call, const Signature& signature) {
 
 std::shared_ptr<Task> Communicator::start(Call call) {
   const Signature signature = checked(call);
-  if (signature.memory == Memory::gpu) return start_on_gpu(call, signature, false);
+  if (signature.memory == MemoryKind::gpu) return start_on_gpu(call, signature, false);
   std::shared_ptr<Task> task;
   if (is_transfer(call.kind)) {
     task = make_transfer(call, signature);
@@ -81,26 +82,26 @@ std::shared_ptr<Task> Communicator::start(Call call) {
 }
 
 std::shared_ptr<Communicator> Communicator::split(int color, int key) {
-  struct Wish {
+  struct SplitRequest {
     std::int32_t color, key, rank;
     std::uint32_t unused_group;
   };
-  std::vector<Wish> wishes(size());
-  Wish& mine = wishes[rank()];
-  mine = {color, key, engine_->context().roster.rank(), engine_->unused_group()};
-  run({.kind = Kind::all_gather,
+  std::vector<SplitRequest> requests(size());
+  SplitRequest& mine = requests[rank()];
+  mine = {color, key, engine_->context().rank_map.rank(), engine_->unused_group()};
+  run({.kind = CallKind::all_gather,
        .in = {&mine, sizeof mine, DataType::uint8},
-       .out = {wishes.data(), sizeof mine * size(), DataType::uint8}},
-      {.kind = Kind::split});
+       .out = {requests.data(), sizeof mine * size(), DataType::uint8}},
+      {.kind = CallKind::split});
 
   // A number that none of the new group's members has used before.
   std::uint32_t group = 0;
   std::vector<int> members;
-  std::stable_sort(wishes.begin(), wishes.end(),
-                   [](const Wish& a, const Wish& b) { return a.key < b.key; });
-  for (const Wish& wish : wishes) {
-    group = std::max(group, wish.unused_group);
-    if (wish.color == color) members.push_back(wish.rank);
+  std::stable_sort(requests.begin(), requests.end(),
+                   [](const SplitRequest& a, const SplitRequest& b) { return a.key < b.key; });
+  for (const SplitRequest& request : requests) {
+    group = std::max(group, request.unused_group);
+    if (request.color == color) members.push_back(request.rank);
   }
   engine_->use_group(group);
   std::shared_ptr<Communicator> part;
@@ -109,7 +110,7 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key) {
   } catch (const std::exception& error) {
     engine_->refuse("split", fmt::format("could not make its group: {}", error.what()));
   }
-  part->run({.kind = Kind::split});
+  part->run({.kind = CallKind::split});
   return part;
 }
 
@@ -126,9 +127,9 @@ Signature Communicator::checked(const Call& call) {
 std::shared_ptr<Task> Communicator::make_transfer(const Call& call,
                                                   const Signature& signature) const {
   auto task = std::make_shared<Task>();
-  task->group = executor_.attendance().group;
-  task->peer = executor_.attendance().members[call.root];
-  if (call.from_any_rank) task->senders = executor_.attendance().members;
+  task->group = executor_.group_state().group;
+  task->peer = executor_.group_state().members[call.root];
+  if (call.from_any_rank) task->senders = executor_.group_state().members;
   task->message = {signature, static_cast<std::byte*>(const_cast<void*>(call.in.data())),
                    call.in.bytes()};
   return task;

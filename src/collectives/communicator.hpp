@@ -15,7 +15,8 @@ namespace platoon::collectives {
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
   // The group of all the job's participants. Returns once they have all joined.
-  static std::shared_ptr<Communicator> join(std::unique_ptr<Job> job, const Tuning& tuning = {},
+  static std::shared_ptr<Communicator> join(std::unique_ptr<JobHandle> job,
+                                            const Tuning& tuning = {},
                                             std::function<void()> interrupt_check = {},
                                             Clock::duration timeout = Clock::duration::max());
 

@@ -11,8 +11,8 @@
 namespace platoon {
 
 using collectives::Call;
+using collectives::CallKind;
 using collectives::Form;
-using collectives::Kind;
 
 struct Handle::State {
   std::shared_ptr<collectives::Engine> engine;
@@ -46,7 +46,7 @@ Handle detail::Access::start(collectives::Communicator& communicator, Call&& cal
 
 int detail::Access::source_of(const Handle& receive) {
   return collectives::index_of(receive.state_->task->peer,
-                               receive.state_->engine->context().roster.participants());
+                               receive.state_->engine->context().rank_map.participants());
 }
 
 namespace {
@@ -61,7 +61,7 @@ Result submit(collectives::Communicator& communicator, Call&& call) {
 }
 
 template <class Input>
-Call grouped(Kind kind, std::span<const Input> in, std::span<const Buffer> out, Op op = Op::sum,
+Call grouped(CallKind kind, std::span<const Input> in, std::span<const Buffer> out, Op op = Op::sum,
              int root = 0) {
   return {.kind = kind,
           .form = Form::grouped,
@@ -81,13 +81,13 @@ Operations<Result>::Operations(std::shared_ptr<collectives::Communicator> commun
 
 template <class Result>
 Result Operations<Result>::barrier() {
-  return submit<Result>(*communicator_, {.kind = Kind::barrier});
+  return submit<Result>(*communicator_, {.kind = CallKind::barrier});
 }
 
 template <class Result>
 Result Operations<Result>::broadcast(Out buffer, int root) {
   return submit<Result>(*communicator_,
-                        {.kind = Kind::broadcast, .in = buffer, .out = buffer, .root = root});
+                        {.kind = CallKind::broadcast, .in = buffer, .out = buffer, .root = root});
 }
 
 template <class Result>
@@ -97,25 +97,29 @@ Result Operations<Result>::all_reduce(Out buffer, Op op) {
 
 template <class Result>
 Result Operations<Result>::all_reduce(In in, Out out, Op op) {
-  return submit<Result>(*communicator_, {.kind = Kind::all_reduce, .in = in, .out = out, .op = op});
+  return submit<Result>(*communicator_,
+                        {.kind = CallKind::all_reduce, .in = in, .out = out, .op = op});
 }
 
 template <class Result>
 Result Operations<Result>::all_gather(In in, Out out, Counts counts) {
   return submit<Result>(
-      *communicator_, {.kind = Kind::all_gather, .in = in, .out = out, .out_counts = copy(counts)});
+      *communicator_,
+      {.kind = CallKind::all_gather, .in = in, .out = out, .out_counts = copy(counts)});
 }
 
 template <class Result>
 Result Operations<Result>::reduce_scatter(In in, Out out, Op op, Counts counts) {
-  return submit<Result>(
-      *communicator_,
-      {.kind = Kind::reduce_scatter, .in = in, .out = out, .op = op, .in_counts = copy(counts)});
+  return submit<Result>(*communicator_, {.kind = CallKind::reduce_scatter,
+                                         .in = in,
+                                         .out = out,
+                                         .op = op,
+                                         .in_counts = copy(counts)});
 }
 
 template <class Result>
 Result Operations<Result>::all_to_all(In in, Out out, Counts in_counts, Counts out_counts) {
-  return submit<Result>(*communicator_, {.kind = Kind::all_to_all,
+  return submit<Result>(*communicator_, {.kind = CallKind::all_to_all,
                                          .in = in,
                                          .out = out,
                                          .in_counts = copy(in_counts),
@@ -125,59 +129,61 @@ Result Operations<Result>::all_to_all(In in, Out out, Counts in_counts, Counts o
 template <class Result>
 Result Operations<Result>::reduce(In in, Out out, Op op, int root) {
   return submit<Result>(*communicator_,
-                        {.kind = Kind::reduce, .in = in, .out = out, .op = op, .root = root});
+                        {.kind = CallKind::reduce, .in = in, .out = out, .op = op, .root = root});
 }
 
 template <class Result>
 Result Operations<Result>::gather(In in, Out out, int root, Counts counts) {
   return submit<Result>(
       *communicator_,
-      {.kind = Kind::gather, .in = in, .out = out, .root = root, .out_counts = copy(counts)});
+      {.kind = CallKind::gather, .in = in, .out = out, .root = root, .out_counts = copy(counts)});
 }
 
 template <class Result>
 Result Operations<Result>::scatter(In in, Out out, int root, Counts counts) {
   return submit<Result>(
       *communicator_,
-      {.kind = Kind::scatter, .in = in, .out = out, .root = root, .in_counts = copy(counts)});
+      {.kind = CallKind::scatter, .in = in, .out = out, .root = root, .in_counts = copy(counts)});
 }
 
 template <class Result>
 Result Operations<Result>::grouped_broadcast(std::span<const Buffer> buffers, int root) {
-  return submit<Result>(*communicator_, grouped(Kind::broadcast, buffers, buffers, Op::sum, root));
+  return submit<Result>(*communicator_,
+                        grouped(CallKind::broadcast, buffers, buffers, Op::sum, root));
 }
 
 template <class Result>
 Result Operations<Result>::grouped_all_reduce(std::span<const Buffer> buffers, Op op) {
-  return submit<Result>(*communicator_, grouped(Kind::all_reduce, buffers, buffers, op));
+  return submit<Result>(*communicator_, grouped(CallKind::all_reduce, buffers, buffers, op));
 }
 
 template <class Result>
 Result Operations<Result>::grouped_all_reduce(std::span<const ConstBuffer> in,
                                               std::span<const Buffer> out, Op op) {
-  return submit<Result>(*communicator_, grouped(Kind::all_reduce, in, out, op));
+  return submit<Result>(*communicator_, grouped(CallKind::all_reduce, in, out, op));
 }
 
 template <class Result>
 Result Operations<Result>::grouped_all_gather(std::span<const ConstBuffer> in,
                                               std::span<const Buffer> out) {
-  return submit<Result>(*communicator_, grouped(Kind::all_gather, in, out));
+  return submit<Result>(*communicator_, grouped(CallKind::all_gather, in, out));
 }
 
 template <class Result>
 Result Operations<Result>::grouped_reduce_scatter(std::span<const ConstBuffer> in,
                                                   std::span<const Buffer> out, Op op) {
-  return submit<Result>(*communicator_, grouped(Kind::reduce_scatter, in, out, op));
+  return submit<Result>(*communicator_, grouped(CallKind::reduce_scatter, in, out, op));
 }
 
 template <class Result>
 Result Operations<Result>::send(In buffer, int destination) {
-  return submit<Result>(*communicator_, {.kind = Kind::send, .in = buffer, .root = destination});
+  return submit<Result>(*communicator_,
+                        {.kind = CallKind::send, .in = buffer, .root = destination});
 }
 
 template <class Result>
 Result Operations<Result>::receive(Out buffer, int source) {
-  return submit<Result>(*communicator_, {.kind = Kind::receive, .in = buffer, .root = source});
+  return submit<Result>(*communicator_, {.kind = CallKind::receive, .in = buffer, .root = source});
 }
 
 template class Operations<void>;

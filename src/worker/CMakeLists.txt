@@ -1,10 +1,9 @@
 platoon_module(worker
-  SOURCES agent_client.cpp batch_layout.cpp join.cpp launched_job.cpp membership.cpp
-          remote_store.cpp session.cpp shared_store.cpp solo_job.cpp subgroups.cpp
-          updates.cpp
+  SOURCES central_store.cpp job_connection.cpp packing.cpp session.cpp subgroups.cpp updates.cpp
+          worker_job.cpp
   PUBLIC platoon_collectives platoon_controller platoon_link
   PRIVATE fmt::fmt)
-# As for the reductions: vectorised, and rounded alike on every host.
+# Like the reductions, the update steps rely on the vectoriser and must round alike on every host.
 set_property(SOURCE updates.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 if(NOT PLATOON_SANITIZE)
   set_property(SOURCE updates.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)

@@ -28,14 +28,15 @@ std::string describe(const worker::Packing& packing) {
 
 // One use of the central parameters. A caller that holds the lock works on what `lock` brought, and
 // `unlock` writes that back, so then this does nothing.
-class CentralParameters::State::Visit {
+class CentralParameters::State::ScopedAccess {
  public:
-  Visit(State& state, Locking locking) : store_(state.store()), is_own_(!state.holds_lock()) {
+  ScopedAccess(State& state, Locking locking)
+      : store_(state.store()), is_own_(!state.holds_lock()) {
     has_lock_ = is_own_ && locking == Locking::locked && store_.lock(Clock::time_point::max());
     state.session.job().record_activity();
   }
-  Visit(const Visit&) = delete;
-  ~Visit() {
+  ScopedAccess(const ScopedAccess&) = delete;
+  ~ScopedAccess() {
     try {
       end();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): another is on its way
@@ -64,8 +65,8 @@ class CentralParameters::State::Visit {
 worker::CentralStore& CentralParameters::State::store() {
   session.engine()->check_process();
   if (!opened_store) {
-    opened_store = session.roster().spans_hosts() ? worker::make_remote_store(session)
-                                                  : worker::make_shared_store(session);
+    opened_store = session.rank_map().spans_hosts() ? worker::make_remote_store(session)
+                                                    : worker::make_shared_store(session);
   }
   return *opened_store;
 }
@@ -74,14 +75,14 @@ std::vector<Buffer> CentralParameters::State::on_host(Buffers local) {
   session.engine()->check_process();
   if (!is_open) throw Error("the central parameters have not been initialised");
   worker::check_alike({local, values});
-  std::vector<Buffer> here(local.begin(), local.end());
-  for (std::size_t i = 0; i < here.size(); ++i) {
+  std::vector<Buffer> host_buffers(local.begin(), local.end());
+  for (std::size_t i = 0; i < host_buffers.size(); ++i) {
     if (!local[i].is_on_gpu()) continue;
     if (!gpu) gpu = collectives::gpu::make_local_work(*session.engine());
     staging.resize(packing.bytes);
-    here[i] = worker::Packing::view(packing.segments[i], staging.data());
+    host_buffers[i] = worker::Packing::view(packing.segments[i], staging.data());
   }
-  return here;
+  return host_buffers;
 }
 
 void CentralParameters::State::copy(Buffers from, Buffers to) {
@@ -100,12 +101,12 @@ CentralParameters::~CentralParameters() = default;
 
 void CentralParameters::init(std::span<const Buffer> local, std::shared_ptr<Rule> rule) {
   State& state = *state_;
-  std::vector<Buffer> here;
+  std::vector<Buffer> host_buffers;
   state.session.attempt("initialising the central parameters", [&] {
     if (!rule) throw Error("they need a rule");
     worker::check_alike({local});
     const worker::Packing packing(local);
-    State::Visit visit(state, Locking::locked);
+    State::ScopedAccess access(state, Locking::locked);
     const std::string first = state.store().declare(describe(packing));
     if (!first.empty() && first != describe(packing)) {
       throw Error(
@@ -119,61 +120,61 @@ void CentralParameters::init(std::span<const Buffer> local, std::shared_ptr<Rule
       state.packing = packing;
       state.is_open = true;
     }
-    here = state.on_host(local);
-    state.copy(local, here);
+    host_buffers = state.on_host(local);
+    state.copy(local, host_buffers);
     if (first.empty()) {
-      state.copy(here, state.values);
+      state.copy(host_buffers, state.values);
       state.store().overwrite();
     }
     if (state.holds_lock() ? !was_open : !first.empty()) state.store().refresh();
-    visit.end();
+    access.end();
   });
-  state.rule->rebase(here);
+  state.rule->rebase(host_buffers);
 }
 
 // The rule's own exceptions pass unchanged.
 void CentralParameters::sync(std::span<const Buffer> local, Locking locking) {
   State& state = *state_;
-  constexpr std::string_view kDeed = "syncing the parameters";
-  std::vector<Buffer> here;
-  std::optional<State::Visit> visit;
-  state.session.attempt(kDeed, [&] {
-    state.copy(local, here = state.on_host(local));
-    visit.emplace(state, locking).refresh();
+  constexpr std::string_view kAction = "syncing the parameters";
+  std::vector<Buffer> host_buffers;
+  std::optional<State::ScopedAccess> access;
+  state.session.attempt(kAction, [&] {
+    state.copy(local, host_buffers = state.on_host(local));
+    access.emplace(state, locking).refresh();
   });
-  state.rule->update(here, state.values);
-  state.session.attempt(kDeed, [&] {
-    visit->commit();
-    visit->end();
-    state.copy(here, local);
+  state.rule->update(host_buffers, state.values);
+  state.session.attempt(kAction, [&] {
+    access->commit();
+    access->end();
+    state.copy(host_buffers, local);
   });
 }
 
 void CentralParameters::copy_to_local(std::span<const Buffer> local, Locking locking) {
   State& state = *state_;
-  std::vector<Buffer> here;
+  std::vector<Buffer> host_buffers;
   state.session.attempt("copying the central parameters", [&] {
-    here = state.on_host(local);
-    State::Visit visit(state, locking);
-    visit.refresh();
-    state.copy(state.values, here);
-    visit.end();
-    state.copy(here, local);
+    host_buffers = state.on_host(local);
+    State::ScopedAccess access(state, locking);
+    access.refresh();
+    state.copy(state.values, host_buffers);
+    access.end();
+    state.copy(host_buffers, local);
   });
-  state.rule->rebase(here);
+  state.rule->rebase(host_buffers);
 }
 
 void CentralParameters::copy_to_central(std::span<const Buffer> local, Locking locking) {
   State& state = *state_;
-  std::vector<Buffer> here;
+  std::vector<Buffer> host_buffers;
   state.session.attempt("copying to the central parameters", [&] {
-    state.copy(local, here = state.on_host(local));
-    State::Visit visit(state, locking);
-    state.copy(here, state.values);
-    visit.overwrite();
-    visit.end();
+    state.copy(local, host_buffers = state.on_host(local));
+    State::ScopedAccess access(state, locking);
+    state.copy(host_buffers, state.values);
+    access.overwrite();
+    access.end();
   });
-  state.rule->rebase(here);
+  state.rule->rebase(host_buffers);
 }
 
 std::span<const Buffer> CentralParameters::values() const { return state_->values; }

@@ -14,9 +14,9 @@ namespace platoon::param_sync {
 
 struct CentralParameters::State {
   using Buffers = std::span<const Buffer>;
-  class Visit;
+  class ScopedAccess;
 
-  explicit State(const worker::Session& owner) : session(owner) {}
+  explicit State(const worker::WorkerSession& owner) : session(owner) {}
 
   worker::CentralStore& store();
   bool holds_lock() const { return holder == std::this_thread::get_id(); }
@@ -24,7 +24,7 @@ struct CentralParameters::State {
   std::vector<Buffer> on_host(Buffers local);
   void copy(Buffers from, Buffers to);
 
-  const worker::Session& session;
+  const worker::WorkerSession& session;
   std::unique_ptr<worker::CentralStore> opened_store;
   std::atomic<std::thread::id> holder;
 

@@ -28,12 +28,12 @@ class CentralStore {
   virtual void overwrite() {}
   // Keeps what others have changed since `refresh`. With `expects_no_rival`, and none, the values
   // arrive bit for bit and not as a rounded difference.
-  virtual void commit(bool /*expects_no_rival*/) {}
+  virtual void commit(bool /*expects_no_other_writer*/) {}
 };
 
 // Shared memory, for a job on one host.
-std::unique_ptr<CentralStore> make_shared_store(const Session& session);
+std::unique_ptr<CentralStore> make_shared_store(const WorkerSession& session);
 // The controller's copy, for a job on several.
-std::unique_ptr<CentralStore> make_remote_store(const Session& session);
+std::unique_ptr<CentralStore> make_remote_store(const WorkerSession& session);
 
 }  // namespace platoon::worker

@@ -7,29 +7,30 @@
 #include <fmt/core.h>
 #include <platoon/controller.hpp>
 
-#include "worker/batch_layout.hpp"
 #include "worker/interrupts.hpp"
-#include "worker/membership.hpp"
+#include "worker/job_connection.hpp"
+#include "worker/packing.hpp"
 
 namespace platoon {
 namespace {
 
-auto attempt(std::string_view deed, const auto& work) {
-  return worker::explaining_failure([&] { return fmt::format("the controller cannot {}", deed); },
-                                    work);
+auto attempt(std::string_view action, const auto& work) {
+  return worker::with_error_prefix([&] { return fmt::format("the controller cannot {}", action); },
+                                   work);
 }
 
 }  // namespace
 
 struct Controller::State {
-  explicit State(const Environment& environment) : member(environment) {}
+  explicit State(const Environment& environment) : connection(environment) {}
 
   controller::Reply call(controller::RequestBody body, const controller::Payload& payload = {}) {
-    return member.client.call(std::move(body), payload, {.check_for_interrupt = interrupt_check})
+    return connection.client
+        .call(std::move(body), payload, {.check_for_interrupt = interrupt_check})
         .reply;
   }
 
-  worker::Membership member;
+  worker::JobConnection connection;
   const pid_t first_process = ::getpid();
   std::atomic<std::uint32_t> most_waiting = 10;
   std::function<void()> interrupt_check;
@@ -38,8 +39,9 @@ struct Controller::State {
 Controller::Controller() {
   attempt("join its job", [this] {
     const Environment environment = current_environment();
-    if (worker::Membership::is_offered(environment)) state_ = std::make_unique<State>(environment);
-    if (!state_ || state_->member.ticket.host != controller::kUserController) {
+    if (worker::JobConnection::was_launched(environment))
+      state_ = std::make_unique<State>(environment);
+    if (!state_ || state_->connection.ticket.host != controller::kUserController) {
       throw Error(
           "`platoon run` must start it; name it EXPERIMENT_controller or "
           "EXPERIMENT_controller.py, or give it with --controller");
@@ -50,7 +52,7 @@ Controller::Controller() {
 Controller::~Controller() = default;
 
 const std::vector<std::string>& Controller::devices() const {
-  return state_->member.client.welcome().devices;
+  return state_->connection.client.welcome().devices;
 }
 
 std::string Controller::handle_control(const std::string& /*name*/, int /*rank*/,
@@ -75,13 +77,13 @@ int Controller::serve() try {
     attempt("answer", [&] { state_->call(controller::Respond{std::move(answer)}); });
   }
 } catch (const Error&) {
-  if (!state_->member.page.aborted()) throw;
+  if (!state_->connection.page.aborted()) throw;
   return 1;
 }
 
 void Controller::fail_job(std::string_view reason) {
   if (!reason.empty()) write_all(STDERR_FILENO, fmt::format("{}\n", reason));
-  attempt("fail the job", [&] { state_->member.client.call(controller::GiveUp{}); });
+  attempt("fail the job", [&] { state_->connection.client.call(controller::GiveUp{}); });
 }
 
 void Controller::open_minibatches(std::size_t most_waiting) {
@@ -100,7 +102,7 @@ bool Controller::send_minibatch(const Minibatch& batch) try {
         packed.payload));
   });
 } catch (const Error&) {
-  if (!state_->member.page.aborted()) throw;
+  if (!state_->connection.page.aborted()) throw;
   return false;
 }
 
@@ -109,7 +111,7 @@ void Controller::close_minibatches() {
 }
 
 void Controller::set_interrupt_check(std::function<void()> check) {
-  state_->interrupt_check = worker::marking_interrupts(std::move(check));
+  state_->interrupt_check = worker::wrap_interrupt_check(std::move(check));
 }
 
 }  // namespace platoon

@@ -92,10 +92,12 @@ void GlobalDynamics::downpour(std::span<const Buffer> local, std::span<const Buf
                               std::span<const Buffer> global, Op op) {
   state_->do_locally("Downpour", [&] {
     check_op(op);
-    worker::check_update(Step::pour, {local, global, accumulated});
+    worker::check_update(Step::downpour, {local, global, accumulated});
   });
   state_->grouped_all_reduce(accumulated, op);
-  state_->do_locally("Downpour", [&] { state_->update(Step::pour, {local, global, accumulated}); });
+  state_->do_locally("Downpour", [&] {
+    state_->update(Step::downpour, {local, global, accumulated});
+  });
 }
 
 }  // namespace platoon

@@ -11,7 +11,7 @@
 namespace platoon::worker {
 
 // The user's check, made safe to call below `explaining_failure`.
-inline std::function<void()> marking_interrupts(std::function<void()> check) {
+inline std::function<void()> wrap_interrupt_check(std::function<void()> check) {
   return [check = std::move(check)] {
     try {
       if (check) check();
@@ -23,7 +23,7 @@ inline std::function<void()> marking_interrupts(std::function<void()> check) {
 
 // Turns a failure of `work` into an Error that begins with `preface()`. What the user's interrupt
 // check threw passes unchanged.
-auto explaining_failure(const auto& preface, const auto& work) {
+auto with_error_prefix(const auto& preface, const auto& work) {
   try {
     return work();
   } catch (const collectives::Interruption& interruption) {

@@ -3,10 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <platoon/buffer.hpp>
+#include <platoon/minibatch.hpp>
 
+#include "controller/payload.hpp"
 #include "controller/protocol.hpp"
 
 namespace platoon::worker {
@@ -40,5 +43,15 @@ struct Packing {
   std::vector<controller::Segment> segments;
   std::size_t bytes = 0;
 };
+
+// A minibatch as it travels.
+struct PackedBatch {
+  std::string layout;
+  controller::Payload payload;
+};
+
+// Both throw a std::exception. `unpack` leaves the elements where they are.
+PackedBatch pack(const Minibatch& batch);
+Minibatch unpack(const PackedBatch& packed);
 
 }  // namespace platoon::worker

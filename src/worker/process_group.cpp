@@ -3,8 +3,7 @@
 #include "collectives/access.hpp"
 #include "collectives/gpu/local_work.hpp"
 #include "worker/interrupts.hpp"
-#include "worker/join.hpp"
-#include "worker/launched_job.hpp"
+#include "worker/worker_job.hpp"
 
 namespace platoon::detail {
 namespace {
@@ -27,14 +26,14 @@ ProcessGroup::ProcessGroup(const std::string& name, const std::vector<int>& rank
 ProcessGroup::~ProcessGroup() { close(); }
 
 Handle ProcessGroup::send_tagged(const ConstBuffer& buffer, int destination, int tag) {
-  return Access::start(*this, {.kind = collectives::Kind::send,
+  return Access::start(*this, {.kind = collectives::CallKind::send,
                                .in = buffer,
                                .root = destination,
                                .tag = static_cast<std::uint32_t>(tag)});
 }
 
 Handle ProcessGroup::receive_tagged(const Buffer& buffer, int source, int tag) {
-  return Access::start(*this, {.kind = collectives::Kind::receive,
+  return Access::start(*this, {.kind = collectives::CallKind::receive,
                                .in = buffer,
                                .root = source == kAnyRank ? 0 : source,
                                .tag = static_cast<std::uint32_t>(tag),
@@ -45,7 +44,7 @@ void ProcessGroup::set_timeout(std::chrono::nanoseconds timeout) {
   Access::engine_of(*this)->context().waiter.set_timeout(timeout);
 }
 
-void ProcessGroup::abort(const std::string& deed) { Access::engine_of(*this)->abort(deed); }
+void ProcessGroup::abort(const std::string& action) { Access::engine_of(*this)->abort(action); }
 
 void ProcessGroup::check_not_failed() { Access::engine_of(*this)->check_not_failed(); }
 
@@ -55,8 +54,8 @@ int source_of(const Handle& receive) { return Access::source_of(receive); }
 
 std::pair<int, int> job_place() {
   try {
-    const std::unique_ptr<worker::Job> job = worker::join_launched_job({}, {});
-    return job ? std::pair(job->rank(), collectives::Roster(*job).size()) : std::pair(0, 1);
+    const std::unique_ptr<worker::WorkerJob> job = worker::join_launched_job({}, {});
+    return job ? std::pair(job->rank(), collectives::RankMap(*job).size()) : std::pair(0, 1);
   } catch (const std::exception& error) {
     throw Error(error.what());
   }
@@ -64,12 +63,12 @@ std::pair<int, int> job_place() {
 
 void wait_for_stream(const ConstBuffer& buffer, const std::function<void()>& interrupt_check) {
   if (!buffer.is_on_gpu()) return;
-  worker::explaining_failure([] { return std::string("waiting for the GPU failed"); },
-                             [&] {
-                               collectives::gpu::wait_for_stream(
-                                   worker::device_index(), buffer.stream(),
-                                   worker::marking_interrupts(interrupt_check));
-                             });
+  worker::with_error_prefix([] { return std::string("waiting for the GPU failed"); },
+                            [&] {
+                              collectives::gpu::wait_for_stream(
+                                  worker::device_index(), buffer.stream(),
+                                  worker::wrap_interrupt_check(interrupt_check));
+                            });
 }
 
 }  // namespace platoon::detail

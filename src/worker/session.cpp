@@ -4,9 +4,9 @@
 
 namespace platoon::worker {
 
-controller::Response Session::call(controller::RequestBody body, const controller::Payload& payload,
-                                   Clock::time_point deadline,
-                                   std::function<void(controller::Response)> on_unwanted) const {
+controller::Response WorkerSession::call(
+    controller::RequestBody body, const controller::Payload& payload, Clock::time_point deadline,
+    std::function<void(controller::Response)> on_unwanted) const {
   controller::Client* client = job().client();
   if (client == nullptr) {
     throw Error(
@@ -18,8 +18,8 @@ controller::Response Session::call(controller::RequestBody body, const controlle
   return response;
 }
 
-std::string Session::failed(std::string_view deed) const {
-  return fmt::format("{} failed on {}", deed, roster().describe(roster().rank()));
+std::string WorkerSession::failed(std::string_view action) const {
+  return fmt::format("{} failed on {}", action, rank_map().describe(rank_map().rank()));
 }
 
 }  // namespace platoon::worker

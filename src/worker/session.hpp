@@ -6,7 +6,7 @@
 
 #include "collectives/engine/engine.hpp"
 #include "worker/interrupts.hpp"
-#include "worker/job.hpp"
+#include "worker/worker_job.hpp"
 
 namespace platoon::worker {
 
@@ -15,19 +15,19 @@ using collectives::deadline_after;
 
 // What a Worker's calls share, other than the collectives: the job, and how they wait and fail.
 // Their failures, unlike a collective's, leave the worker usable.
-class Session {
+class WorkerSession {
  public:
-  Session(std::shared_ptr<collectives::Engine> engine, std::function<void()> interrupt_check)
+  WorkerSession(std::shared_ptr<collectives::Engine> engine, std::function<void()> interrupt_check)
       : engine_(std::move(engine)),
-        interrupt_check_(marking_interrupts(std::move(interrupt_check))) {}
+        interrupt_check_(wrap_interrupt_check(std::move(interrupt_check))) {}
 
   const std::shared_ptr<collectives::Engine>& engine() const { return engine_; }
-  const collectives::Roster& roster() const { return engine_->context().roster; }
-  Job& job() const { return static_cast<Job&>(*engine_->context().job); }
+  const collectives::RankMap& rank_map() const { return engine_->context().rank_map; }
+  WorkerJob& job() const { return static_cast<WorkerJob&>(*engine_->context().job); }
 
   // Turns any failure into an Error that names `deed`, the rank and its host.
-  auto attempt(std::string_view deed, const auto& work) const {
-    return explaining_failure([&] { return failed(deed); }, work);
+  auto attempt(std::string_view action, const auto& work) const {
+    return with_error_prefix([&] { return failed(action); }, work);
   }
 
   // These two belong within `attempt`.
@@ -37,7 +37,7 @@ class Session {
                             std::function<void(controller::Response)> on_unwanted = {}) const;
 
  private:
-  std::string failed(std::string_view deed) const;
+  std::string failed(std::string_view action) const;
 
   std::shared_ptr<collectives::Engine> engine_;
   const std::function<void()> interrupt_check_;

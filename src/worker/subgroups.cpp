@@ -7,22 +7,22 @@
 #include <fmt/core.h>
 
 #include "base/wire.hpp"
-#include "worker/join.hpp"
+#include "worker/worker_job.hpp"
 
 namespace platoon::worker {
 namespace {
 
-struct Offer {
+struct NumberProposal {
   std::uint32_t number = 0;
   std::uint64_t order = 0;
   static auto fields(auto& self) { return std::tie(self.number, self.order); }
 };
 
-struct Outcome {
+struct NumberDecision {
   std::uint32_t number = 0;
   // A member whose order differs from the lowest rank's.
-  std::int32_t dissenter = -1;
-  static auto fields(auto& self) { return std::tie(self.number, self.dissenter); }
+  std::int32_t mismatched_rank = -1;
+  static auto fields(auto& self) { return std::tie(self.number, self.mismatched_rank); }
 };
 
 std::uint64_t digest_of(const std::vector<int>& ranks) {
@@ -31,9 +31,9 @@ std::uint64_t digest_of(const std::vector<int>& ranks) {
 
 // The keys of the store through which one group is formed. Each member starts by writing the one
 // that is named after its rank.
-class Meeting {
+class FormationKeys {
  public:
-  Meeting(const Session& session, std::vector<int> members, std::string prefix)
+  FormationKeys(const WorkerSession& session, std::vector<int> members, std::string prefix)
       : session_(session), members_(std::move(members)), prefix_(std::move(prefix)) {}
 
   void put(const std::string& name, const auto& value) const {
@@ -58,21 +58,21 @@ class Meeting {
 
   // The lowest rank that has arrived speaks.
   void report_wait() const {
-    const collectives::Roster& roster = session_.roster();
+    const collectives::RankMap& rank_map = session_.rank_map();
     std::vector<int> absent;
     for (const int rank : members_) {
       if (!look_up(std::to_string(rank), rank, Clock::now())) {
         absent.push_back(rank);
-      } else if (rank < roster.rank()) {
+      } else if (rank < rank_map.rank()) {
         return;
       }
     }
     if (absent.empty()) return;
-    collectives::report_wait(roster, Clock::now() - start_,
-                             "to form a group; missing: " + roster.describe(absent));
+    collectives::report_wait(rank_map, Clock::now() - start_,
+                             "to form a group; missing: " + rank_map.describe(absent));
   }
 
-  const Session& session_;
+  const WorkerSession& session_;
   const std::vector<int> members_;
   const std::string prefix_;
   const Clock::time_point start_ = Clock::now();
@@ -84,45 +84,45 @@ std::shared_ptr<collectives::Communicator> Subgroups::form(const std::vector<int
   session_.engine()->check_usable();
   const std::lock_guard lock(mutex_);
   const auto group = session_.attempt("forming a group", [&] {
-    check_members(ranks, session_.roster().rank(), session_.roster().size());
+    check_members(ranks, session_.rank_map().rank(), session_.rank_map().size());
     const std::uint32_t number = agree_on_number(ranks);
     session_.engine()->use_group(number);
     return std::make_shared<collectives::Communicator>(session_.engine(), number, ranks);
   });
-  group->run({.kind = collectives::Kind::split});
+  group->run({.kind = collectives::CallKind::split});
   return group;
 }
 
 // One that no member has used before: the lowest rank takes the highest of their offers.
 std::uint32_t Subgroups::agree_on_number(const std::vector<int>& ranks) {
-  const Offer mine{session_.engine()->unused_group(), digest_of(ranks)};
+  const NumberProposal mine{session_.engine()->unused_group(), digest_of(ranks)};
   if (ranks.size() == 1) return mine.number;
   std::vector<int> members = ranks;
   std::sort(members.begin(), members.end());
   const std::string prefix = fmt::format("{}group/{:x}/{}/", session_.job().key_prefix(),
                                          digest_of(members), times_formed_[members]++);
-  const Meeting meeting(session_, members, prefix);
-  const int self = session_.roster().rank();
-  const int chair = members.front();
-  meeting.put(std::to_string(self), mine);
+  const FormationKeys keys(session_, members, prefix);
+  const int self = session_.rank_map().rank();
+  const int leader = members.front();
+  keys.put(std::to_string(self), mine);
 
-  Outcome outcome{mine.number};
-  if (self == chair) {
+  NumberDecision decision{mine.number};
+  if (self == leader) {
     for (const int rank : std::span(members).subspan(1)) {
-      const auto theirs = meeting.get<Offer>(std::to_string(rank), rank);
-      outcome.number = std::max(outcome.number, theirs.number);
-      if (theirs.order != mine.order) outcome.dissenter = rank;
+      const auto theirs = keys.get<NumberProposal>(std::to_string(rank), rank);
+      decision.number = std::max(decision.number, theirs.number);
+      if (theirs.order != mine.order) decision.mismatched_rank = rank;
     }
-    meeting.put("outcome", outcome);
+    keys.put("outcome", decision);
   } else {
-    outcome = meeting.get<Outcome>("outcome", chair);
+    decision = keys.get<NumberDecision>("outcome", leader);
   }
-  if (outcome.dissenter >= 0) {
+  if (decision.mismatched_rank >= 0) {
     throw Error(fmt::format("{} and {} list its ranks in different orders. Make their calls match",
-                            session_.roster().describe(chair),
-                            session_.roster().describe(outcome.dissenter)));
+                            session_.rank_map().describe(leader),
+                            session_.rank_map().describe(decision.mismatched_rank)));
   }
-  return outcome.number;
+  return decision.number;
 }
 
 }  // namespace platoon::worker

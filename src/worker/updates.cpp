@@ -19,7 +19,7 @@ void update_on_cpu(Step step, const collectives::Update& update) {
     case Step::elastic: return collectives::update_on_cpu<Step::elastic>(update);
     case Step::pull: return collectives::update_on_cpu<Step::pull>(update);
     case Step::catch_up: return collectives::update_on_cpu<Step::catch_up>(update);
-    case Step::pour: return collectives::update_on_cpu<Step::pour>(update);
+    case Step::downpour: return collectives::update_on_cpu<Step::downpour>(update);
       // clang-format on
   }
 }

@@ -5,17 +5,16 @@
 #include <platoon/worker.hpp>
 
 #include "collectives/access.hpp"
-#include "worker/batch_layout.hpp"
 #include "worker/central_parameters.hpp"
-#include "worker/join.hpp"
-#include "worker/launched_job.hpp"
+#include "worker/packing.hpp"
 #include "worker/session.hpp"
 #include "worker/subgroups.hpp"
+#include "worker/worker_job.hpp"
 
 namespace platoon {
 namespace {
 
-std::string too_late(std::string_view awaited, std::chrono::duration<double> timeout) {
+std::string timeout_message(std::string_view awaited, std::chrono::duration<double> timeout) {
   return fmt::format("{} did not come within {:g} s; check the controller, or raise the timeout",
                      awaited, timeout.count());
 }
@@ -43,7 +42,7 @@ struct Worker::State {
     });
   }
 
-  worker::Session session;
+  worker::WorkerSession session;
   worker::Subgroups subgroups{session};
   param_sync::CentralParameters central{
       std::make_unique<param_sync::CentralParameters::State>(session)};
@@ -67,9 +66,9 @@ int Worker::global_rank() const { return rank(); }
 
 int Worker::global_size() const { return size(); }
 
-int Worker::local_rank() const { return state_->session.roster().local_rank(rank()); }
+int Worker::local_rank() const { return state_->session.rank_map().local_rank(rank()); }
 
-int Worker::local_size() const { return state_->session.roster().local_size(); }
+int Worker::local_size() const { return state_->session.rank_map().local_size(); }
 
 int Worker::device_index() const { return worker::device_index(); }
 
@@ -83,7 +82,7 @@ std::shared_ptr<void> Worker::allocate(std::size_t count, DataType type) {
     }
     return engine.context().heap.allocate(count * element);
   } catch (const std::exception& error) {
-    throw Error(fmt::format("allocate failed on {}: {}", engine.context().roster.describe(rank()),
+    throw Error(fmt::format("allocate failed on {}: {}", engine.context().rank_map.describe(rank()),
                             error.what()));
   }
 }
@@ -99,7 +98,7 @@ std::string Worker::request(std::string_view name, std::string_view info,
     controller::Response response = state_->session.call(
         controller::Ask{std::string(name), std::string(info)}, {}, worker::deadline_after(timeout));
     auto* answer = std::get_if<controller::Done>(&response.reply);
-    if (answer == nullptr) throw Error(too_late("the controller's answer", timeout));
+    if (answer == nullptr) throw Error(timeout_message("the controller's answer", timeout));
     return std::move(answer->value);
   });
 }
@@ -109,7 +108,7 @@ std::optional<Minibatch> Worker::receive_minibatch(std::chrono::nanoseconds time
     const controller::Response response = state_->take_batch(worker::deadline_after(timeout));
     if (std::holds_alternative<controller::Ended>(response.reply)) return std::nullopt;
     const auto* batch = std::get_if<controller::Batch>(&response.reply);
-    if (batch == nullptr) throw Error(too_late("a minibatch", timeout));
+    if (batch == nullptr) throw Error(timeout_message("a minibatch", timeout));
     return worker::unpack({batch->layout, response.payload});
   });
 }

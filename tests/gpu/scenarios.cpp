@@ -17,7 +17,7 @@
 #include "collectives/access.hpp"
 #include "collectives/cuda/user_stream.hpp"
 #include "unit/collectives/sweep.hpp"
-#include "worker/launched_job.hpp"
+#include "worker/worker_job.hpp"
 
 namespace {
 
@@ -245,7 +245,7 @@ void messages(TunedWorker& worker, const Arguments& arguments) {
   const Buffer theirs = worker.make_buffer(kCount);
   const Buffer total = worker.make_buffer(kCount);
   const Buffer spare = worker.make_buffer(kCount);
-  Group notes = worker.split(0);
+  Group signals = worker.split(0);
   bool is_right = true;
   const auto fill = [&](const Buffer& buffer, int value) {
     worker.stream.copy(buffer.data(), std::vector<Value>(kCount, value).data(), buffer.bytes());
@@ -287,12 +287,12 @@ void messages(TunedWorker& worker, const Arguments& arguments) {
   const auto send_first_and_say_so = [&] {
     Handle send = worker.async().send(mine, 1);
     Handle sum = worker.async().all_reduce(total, Op::sum);
-    notes.send(has_returned, 1);
+    signals.send(has_returned, 1);
     send.wait();
     sum.wait();
   };
   const auto receive_late = [&] {
-    notes.receive(has_returned, 0);
+    signals.receive(has_returned, 0);
     receive_then_reduce();
   };
   const auto send_two_then_reduce = [&] {
@@ -360,7 +360,7 @@ Tuning scaled(std::size_t slot_bytes) {
           .gpu_one_shot_bytes = slot_bytes / 4,
           .gpu_work_bytes = 2 * slot_bytes,
           .gpu_eager_bytes = slot_bytes / 8,
-          .gpu_message_patience = std::chrono::milliseconds(200)};
+          .gpu_message_timeout = std::chrono::milliseconds(200)};
 }
 
 }  // namespace

@@ -10,12 +10,12 @@ SOURCES = Path(__file__).parent.parent.parent / "src/collectives"
 
 # The file, a wait, what takes its place, and the cases that should then fail.
 WAITS = [
-    ("cuda/ipc_algorithms.cpp", r"arena_\.barrier\(team_\)", "++team_.rounds", "ipc-4 chain"),
+    ("cuda/ipc_algorithms.cpp", r"arena_\.barrier\(group_\)", "++group_.rounds", "ipc-4 chain"),
     ("cuda/arena.cpp", r"signals_\.await\(.*\)", "(void)0", "ipc-4 chain"),
     ("cuda/signals.cpp", r"if \(waits_on_cpu\(\)\) queue_\.wait_until.*;", "", "ipc-cpu-3 chain"),
     ("cuda/signals.cpp", r"static_cast<std::int32_t>.* >= 0", "true", "ipc-cpu-3 chain"),
     (
-        "gpu/messenger.cpp",
+        "gpu/gpu_transfers.cpp",
         r"cuda::driver\(\)\.EventQuery\(.*?get\(\)\)",
         "CUDA_SUCCESS",
         "nccl-3 sweep",
@@ -67,7 +67,7 @@ def test_the_suite_fails_without_this_wait(run_mutant, source, cases):
 def test_a_copy_passes_until_its_waits_are_taken_out(run_mutant):
     source = (SOURCES / "cuda/arena.cpp").read_text()
     assert run_mutant(source, "ipc-2 chain").code == 0
-    result = run_mutant(source.replace("signals_.await(team.peers);", ""), "ipc-2 chain")
+    result = run_mutant(source.replace("signals_.await(group.peers);", ""), "ipc-2 chain")
     assert result.code == 1
     assert re.search("simulator violation: a race|read wrong data", result.out), result.out
 

@@ -30,7 +30,7 @@ inline std::size_t largest_of(Blocks blocks) {
   return largest;
 }
 
-struct Copy {
+struct CopyRegion {
   std::byte* to;
   const std::byte* from;
   std::size_t bytes;
@@ -71,8 +71,8 @@ class Algorithms {
                           std::size_t largest) = 0;
 
   // Within this member's memory.
-  virtual void copy(std::span<const Copy> copies) {
-    for (const Copy& one : copies) copy_bytes(one.to, one.from, one.bytes);
+  virtual void copy(std::span<const CopyRegion> copies) {
+    for (const CopyRegion& one : copies) copy_bytes(one.to, one.from, one.bytes);
   }
 };
 

@@ -131,26 +131,26 @@ Signature check_single(const Call& call, const ConstBuffer& in, const ConstBuffe
   check_buffer(in);
   check_buffer(out);
   Signature signature{.count = in.count(), .kind = call.kind, .type = in.type()};
-  if (in.is_on_gpu() || out.is_on_gpu()) signature.memory = Memory::gpu;
+  if (in.is_on_gpu() || out.is_on_gpu()) signature.memory = MemoryKind::gpu;
   const bool is_root = rank == call.root;
   switch (call.kind) {
-    case Kind::all_reduce:
-    case Kind::reduce:
-      if (is_root || call.kind == Kind::all_reduce) check_same_count(in, out);
+    case CallKind::all_reduce:
+    case CallKind::reduce:
+      if (is_root || call.kind == CallKind::all_reduce) check_same_count(in, out);
       break;
-    case Kind::all_gather:
+    case CallKind::all_gather:
       check_blocks(in, &out, call.out_counts, rank, size, signature);
       break;
-    case Kind::gather:
+    case CallKind::gather:
       check_blocks(in, is_root ? &out : nullptr, call.out_counts, rank, size, signature);
       break;
-    case Kind::reduce_scatter:
+    case CallKind::reduce_scatter:
       check_blocks(out, &in, call.in_counts, rank, size, signature);
       break;
-    case Kind::scatter:
+    case CallKind::scatter:
       check_blocks(out, is_root ? &in : nullptr, call.in_counts, rank, size, signature);
       break;
-    case Kind::all_to_all:
+    case CallKind::all_to_all:
       check_all_to_all(call, size, signature);
       break;
     default:
@@ -206,7 +206,7 @@ Signature check(const Call& call, int rank, int size) {
   Signature signature = call.form == Form::grouped
                             ? check_grouped(call, rank, size)
                             : check_single(call, call.in, call.out, rank, size);
-  if (signature.memory == Memory::gpu) check_gpu_buffers(call);
+  if (signature.memory == MemoryKind::gpu) check_gpu_buffers(call);
   signature.op = call.op;
   if (has_root(call.kind)) signature.root = call.root;
   if (is_transfer(call.kind)) signature.layout = call.tag;

@@ -11,7 +11,7 @@ namespace platoon::collectives {
 
 // The arguments of one operation. It owns its lists, so that it can wait in a queue.
 struct Call {
-  Kind kind = Kind::barrier;
+  CallKind kind = CallKind::barrier;
   Form form = Form::plain;
   ConstBuffer in;
   Buffer out;
@@ -29,8 +29,8 @@ struct Call {
   std::vector<Buffer> outputs;
 };
 
-template <class Visit>
-void for_each_buffer(const Call& call, const Visit& visit) {
+template <class Function>
+void for_each_buffer(const Call& call, const Function& visit) {
   visit(call.in);
   visit(call.out);
   for (const ConstBuffer& buffer : call.inputs) visit(buffer);

@@ -1,7 +1,18 @@
 #include "collectives/calls/dispatch.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 namespace platoon::collectives {
 namespace {
+
+// A buffer above this share of the capacity gains less from company than packing it costs.
+constexpr std::size_t kLargestShare = 8;
+
+// The smaller side of a pair is one block; the other is one block too, or one for each rank.
+std::size_t block_bytes_of(const Call& call, std::size_t index) {
+  return std::min(call.inputs[index].bytes(), call.outputs[index].bytes());
+}
 
 // Without counts, every block has `count` elements.
 Blocks lay_out(std::vector<Block>& blocks, const std::vector<std::size_t>& counts,
@@ -16,10 +27,77 @@ Blocks lay_out(std::vector<Block>& blocks, const std::vector<std::size_t>& count
 
 }  // namespace
 
-Dispatch::Dispatch(Algorithms& algorithms, std::span<std::byte> fusion_room, int rank, int size)
+Fusion::Fusion(Algorithms& algorithms, std::span<std::byte> buffer, int rank, int size)
+    : algorithms_(algorithms), packed_(buffer), rank_(rank), size_(size) {}
+
+void Fusion::run(const Call& call, const RunPlain& run_plain) {
+  const auto type_of = [&](std::size_t index) { return call.inputs[index].type(); };
+  order_.resize(call.inputs.size());
+  std::iota(order_.begin(), order_.end(), 0);
+  std::stable_sort(order_.begin(), order_.end(),
+                   [&](std::size_t a, std::size_t b) { return type_of(a) < type_of(b); });
+
+  const bool per_rank = call.kind == CallKind::all_gather || call.kind == CallKind::reduce_scatter;
+  const std::size_t capacity = per_rank ? packed_.size() / size_ : packed_.size();
+  std::size_t used = 0;
+  batch_.clear();
+  for (const std::size_t index : order_) {
+    const std::size_t bytes = block_bytes_of(call, index);
+    if (bytes > capacity / kLargestShare) {
+      run_plain(call.inputs[index], call.outputs[index]);
+      continue;
+    }
+    if (!batch_.empty() && (used + bytes > capacity || type_of(index) != type_of(batch_.front()))) {
+      run_batch(call, std::exchange(used, 0), run_plain);
+    }
+    batch_.push_back(index);
+    used += bytes;
+  }
+  if (!batch_.empty()) run_batch(call, used, run_plain);
+}
+
+// Block b of the packed buffer is block b of every buffer in the batch, and the call is in place.
+void Fusion::run_batch(const Call& call, std::size_t block_bytes, const RunPlain& run_plain) {
+  const std::size_t in_blocks = call.kind == CallKind::reduce_scatter ? size_ : 1;
+  const std::size_t out_blocks = call.kind == CallKind::all_gather ? size_ : 1;
+  std::byte* in = packed_.data() + (out_blocks > 1 ? rank_ * block_bytes : 0);
+  std::byte* out = packed_.data() + (in_blocks > 1 ? rank_ * block_bytes : 0);
+  const auto copy_parts = [&](std::byte* packed, std::size_t blocks, const auto& copy) {
+    copies_.clear();
+    for (std::size_t block = 0; block < blocks; ++block) {
+      for (const std::size_t index : batch_) {
+        const std::size_t bytes = block_bytes_of(call, index);
+        copies_.push_back(copy(index, block * bytes, packed, bytes));
+        packed += bytes;
+      }
+    }
+    algorithms_.copy(copies_);
+  };
+  const bool broadcasts = call.kind == CallKind::broadcast;
+  const bool is_root = static_cast<std::size_t>(call.root) == rank_;
+
+  if (!broadcasts || is_root) {
+    copy_parts(in, in_blocks, [&](auto index, auto offset, std::byte* packed, auto bytes) {
+      return CopyRegion{packed, static_cast<const std::byte*>(call.inputs[index].data()) + offset,
+                        bytes};
+    });
+  }
+  const DataType type = call.inputs[batch_.front()].type();
+  const std::size_t count = block_bytes / size_of(type);
+  run_plain({in, count * in_blocks, type}, {out, count * out_blocks, type});
+  if (!broadcasts || !is_root) {
+    copy_parts(out, out_blocks, [&](auto index, auto offset, std::byte* packed, auto bytes) {
+      return CopyRegion{static_cast<std::byte*>(call.outputs[index].data()) + offset, packed,
+                        bytes};
+    });
+  }
+  batch_.clear();
+}
+
+Dispatch::Dispatch(Algorithms& algorithms, std::span<std::byte> fusion_buffer, int rank, int size)
     : algorithms_(algorithms),
       size_(size),
-      fusion_(algorithms, fusion_room, rank, size),
+      fusion_(algorithms, fusion_buffer, rank, size),
       in_blocks_(size),
       out_blocks_(size) {}
 
@@ -41,21 +119,21 @@ void Dispatch::run_plain(const Call& call, const ConstBuffer& in, const Buffer& 
     return lay_out(in_blocks_, call.in_counts, out.count(), out.type());
   };
   switch (call.kind) {
-    case Kind::broadcast:
+    case CallKind::broadcast:
       return algorithms_.broadcast(to, out.bytes(), call.root);
-    case Kind::all_reduce:
+    case CallKind::all_reduce:
       return algorithms_.all_reduce(from, to, in.bytes(), reduction());
-    case Kind::reduce:
+    case CallKind::reduce:
       return algorithms_.reduce(from, to, in.bytes(), reduction(), call.root);
-    case Kind::all_gather:
+    case CallKind::all_gather:
       return algorithms_.all_gather(from, to, gathered());
-    case Kind::gather:
+    case CallKind::gather:
       return algorithms_.gather(from, to, gathered(), call.root);
-    case Kind::reduce_scatter:
+    case CallKind::reduce_scatter:
       return algorithms_.reduce_scatter(from, scattered(), to, reduction());
-    case Kind::scatter:
+    case CallKind::scatter:
       return algorithms_.scatter(from, scattered(), to, call.root);
-    case Kind::all_to_all: {
+    case CallKind::all_to_all: {
       const std::size_t largest = call.in_counts.empty() ? in.count() / size_ : largest_count;
       return algorithms_.all_to_all(from, lay_out(in_blocks_, call.in_counts, largest, in.type()),
                                     to, lay_out(out_blocks_, call.out_counts, largest, in.type()),

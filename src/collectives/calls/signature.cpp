@@ -39,36 +39,36 @@ std::string_view difference(const Signature& a, const Signature& b) {
 std::string_view name_of(DataType type) { return look_up(kTypeNames, type); }
 std::string_view name_of(Op op) { return look_up(kOpNames, op); }
 
-std::string_view name_of(Kind kind) { return look_up(kKindNames, kind); }
+std::string_view name_of(CallKind kind) { return look_up(kKindNames, kind); }
 
-std::string name_of(Kind kind, Form form) {
+std::string name_of(CallKind kind, Form form) {
   return fmt::format("{}{}", form == Form::grouped ? "grouped_" : "", name_of(kind));
 }
 
 std::string describe(const Signature& signature) {
   std::string text = name_of(signature.kind, signature.form);
-  if (signature.kind <= Kind::barrier) return text;
+  if (signature.kind <= CallKind::barrier) return text;
   if (signature.form == Form::grouped) {
     text += fmt::format("({} elements in all", signature.count);
   } else if (signature.form == Form::plain) {
     text += fmt::format("({} {}", signature.count, name_of(signature.type));
-  } else if (signature.kind == Kind::all_to_all) {
+  } else if (signature.kind == CallKind::all_to_all) {
     text += fmt::format("(uneven blocks of {}", name_of(signature.type));
   } else {
     text += fmt::format("({} {} in uneven blocks", signature.count, name_of(signature.type));
   }
-  if (signature.memory == Memory::gpu) text += " on the GPU";
+  if (signature.memory == MemoryKind::gpu) text += " on the GPU";
   if (reduces(signature.kind)) text += fmt::format(", {}", name_of(signature.op));
   if (has_root(signature.kind)) text += fmt::format(", root {}", signature.root);
   return text + ")";
 }
 
-void throw_mismatch(const Roster& roster, const Signature& mine, int peer,
+void throw_mismatch(const RankMap& rank_map, const Signature& mine, int peer,
                     const Signature& theirs) {
   throw Error(fmt::format(
       "ranks disagree on the {}: {} called {}, but {} called {}. Make their calls match",
-      difference(mine, theirs), roster.describe(roster.rank()), describe(mine),
-      roster.describe(peer), describe(theirs)));
+      difference(mine, theirs), rank_map.describe(rank_map.rank()), describe(mine),
+      rank_map.describe(peer), describe(theirs)));
 }
 
 }  // namespace platoon::collectives

@@ -6,11 +6,11 @@
 
 #include <platoon/types.hpp>
 
-#include "collectives/common/roster.hpp"
+#include "collectives/common/rank_map.hpp"
 
 namespace platoon::collectives {
 
-enum class Kind : std::uint8_t {
+enum class CallKind : std::uint8_t {
   join,
   split,
   barrier,
@@ -27,7 +27,7 @@ enum class Kind : std::uint8_t {
 };
 
 enum class Form : std::uint8_t { plain, uneven, grouped };
-enum class Memory : std::uint16_t { host, gpu };
+enum class MemoryKind : std::uint16_t { host, gpu };
 
 // All that ranks must agree on in one call. It heads the messages that carry the call's data.
 // Fields that do not apply keep their defaults.
@@ -38,8 +38,8 @@ struct Signature {
   std::uint64_t layout = 0;
   // A job has at most 65,536 workers.
   std::uint16_t root = 0;
-  Memory memory = Memory::host;
-  Kind kind = Kind::barrier;
+  MemoryKind memory = MemoryKind::host;
+  CallKind kind = CallKind::barrier;
   Form form = Form::plain;
   DataType type = DataType::uint8;
   Op op = Op::sum;
@@ -47,20 +47,23 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-constexpr bool reduces(Kind kind) {
-  return kind == Kind::all_reduce || kind == Kind::reduce_scatter || kind == Kind::reduce;
+constexpr bool reduces(CallKind kind) {
+  return kind == CallKind::all_reduce || kind == CallKind::reduce_scatter ||
+         kind == CallKind::reduce;
 }
-constexpr bool has_root(Kind kind) {
-  return kind == Kind::broadcast || kind == Kind::reduce || kind == Kind::gather ||
-         kind == Kind::scatter;
+constexpr bool has_root(CallKind kind) {
+  return kind == CallKind::broadcast || kind == CallKind::reduce || kind == CallKind::gather ||
+         kind == CallKind::scatter;
 }
 constexpr bool is_complex(DataType type) {
   return type == DataType::complex64 || type == DataType::complex128;
 }
-constexpr bool is_transfer(Kind kind) { return kind == Kind::send || kind == Kind::receive; }
+constexpr bool is_transfer(CallKind kind) {
+  return kind == CallKind::send || kind == CallKind::receive;
+}
 
 constexpr bool is_uneven_all_to_all(const Signature& signature) {
-  return signature.kind == Kind::all_to_all && signature.form == Form::uneven;
+  return signature.kind == CallKind::all_to_all && signature.form == Form::uneven;
 }
 
 // Adds a value to a digest (the finaliser of SplitMix64).
@@ -73,13 +76,13 @@ constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
 
 std::string_view name_of(DataType type);
 std::string_view name_of(Op op);
-std::string_view name_of(Kind kind);
-std::string name_of(Kind kind, Form form);
+std::string_view name_of(CallKind kind);
+std::string name_of(CallKind kind, Form form);
 // "all_reduce(1000 float32, sum)".
 std::string describe(const Signature& signature);
 
 // Throws an Error that names the difference between this rank's call and that of `peer`.
-[[noreturn]] void throw_mismatch(const Roster& roster, const Signature& mine, int peer,
+[[noreturn]] void throw_mismatch(const RankMap& rank_map, const Signature& mine, int peer,
                                  const Signature& theirs);
 
 }  // namespace platoon::collectives

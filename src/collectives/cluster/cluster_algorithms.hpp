@@ -4,10 +4,9 @@
 #include <vector>
 
 #include "collectives/calls/algorithms.hpp"
-#include "collectives/cluster/team.hpp"
-#include "collectives/cluster/wire.hpp"
+#include "collectives/cluster/inter_host_steps.hpp"
+#include "collectives/common/rank_map.hpp"
 #include "collectives/common/scratch.hpp"
-#include "collectives/common/seating.hpp"
 #include "collectives/in_host/host_algorithms.hpp"
 #include "collectives/waiting/context.hpp"
 
@@ -17,7 +16,7 @@ namespace platoon::collectives {
 // them. A member is a rank of the group, and the cells of its Seating are hosts.
 class ClusterAlgorithms final : public Algorithms {
  public:
-  ClusterAlgorithms(Context& context, const Attendance& attendance, HostAlgorithms& local);
+  ClusterAlgorithms(EngineContext& context, const GroupState& group_state, HostAlgorithms& local);
 
   void barrier() override;
   void broadcast(std::byte* data, std::size_t bytes, int root) override;
@@ -34,44 +33,44 @@ class ClusterAlgorithms final : public Algorithms {
                   std::size_t largest) override;
 
  private:
-  using Place = Seating::Place;
+  using Coordinates = DomainLayout::Coordinates;
 
-  int hosts() const { return seating_.cells(); }
-  int seats(int host) const { return seating_.seats(host); }
+  int hosts() const { return layout_.domains(); }
+  int host_size(int host) const { return layout_.domain_size(host); }
   // The global rank in a seat; seats past a host's last start again from its first.
-  int rank_in(int host, int seat) const {
-    return ranks_[seating_.members[host][seat % seats(host)]];
+  int rank_in(int host, int index) const {
+    return ranks_[layout_.members[host][index % host_size(host)]];
   }
-  bool is_remote(int member) const { return seating_.places[member].cell != here_.cell; }
+  bool is_remote(int member) const { return layout_.coordinates[member].domain != here_.domain; }
   // The leaders, but with `root` standing for its host.
-  std::vector<int> team_of(int root) const;
+  std::vector<int> leaders_with(int root) const;
   // A piece of the block of each of a host's members from seat `first`: one for each seat here.
   Blocks blocks_of(Blocks all, int host, int first = 0, Block piece = {0, SIZE_MAX});
   bool is_long(std::size_t bytes) const { return bytes >= hosts() * segment_bytes_; }
   // Small data needs no messages but those in which the hosts compare their calls.
-  void all_reduce_riding(const std::byte* in, std::byte* out, std::size_t bytes,
+  void all_reduce_inline(const std::byte* in, std::byte* out, std::size_t bytes,
                          const Reduction& reduction);
-  bool rides_to_all(std::size_t bytes) const;
+  bool fits_inline(std::size_t bytes) const;
   // Every member gets all that any member's `fill` wrote.
   template <class Fill>
-  const std::byte* pool(std::size_t bytes, const Fill& fill);
-  void gather_riding(const std::byte* in, std::byte* out, Blocks blocks, bool keeps);
+  const std::byte* merge_inline(std::size_t bytes, const Fill& fill);
+  void gather_inline(const std::byte* in, std::byte* out, Blocks blocks, bool keeps);
   void all_reduce_segment(const std::byte* in, std::byte* out, std::size_t bytes,
                           const Reduction& reduction);
 
   const std::vector<int>& ranks_;
-  const std::size_t riding_bytes_;
+  const std::size_t inline_bytes_;
   const std::size_t segment_bytes_;
-  const Seating seating_;
+  const DomainLayout layout_;
   const int member_;
-  const Place here_;
+  const Coordinates here_;
   HostAlgorithms& local_;
-  Wire wire_;
-  Team team_;
+  RequestSet requests_;
+  InterHostSteps inter_host_;
   // A lane is one seat on every host, so there are as many as the smallest host has seats.
-  int lanes_ = 0;
+  int ring_count_ = 0;
   // The global ranks in this member's seat, which only matter if that is a lane.
-  std::vector<int> lane_;
+  std::vector<int> ring_ranks_;
   std::vector<Block> local_blocks_;
   Scratch outgoing_;
   Scratch incoming_;

@@ -19,8 +19,8 @@ class ForkGuard {
 // Shares an object whose destructor a forked child skips.
 template <class T>
 std::shared_ptr<T> share_until_fork(std::unique_ptr<T> object) {
-  return {object.release(), [guard = ForkGuard()](T* doomed) {
-            if (!guard.in_child()) delete doomed;
+  return {object.release(), [guard = ForkGuard()](T* released) {
+            if (!guard.in_child()) delete released;
           }};
 }
 

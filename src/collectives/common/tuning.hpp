@@ -26,12 +26,12 @@ struct Tuning {
   // From this size, a result would not stay in the cache, and so is written past it.
   std::size_t uncached_bytes = 8 << 20;
   // Up to this, data rides on the messages in which hosts compare their calls.
-  std::size_t riding_bytes = 64 << 10;
+  std::size_t inline_bytes = 64 << 10;
   // The most that one step between hosts moves through working memory.
   std::size_t segment_bytes = 512 << 10;
   std::size_t fusion_bytes = 1 << 20;
   // The capacity of the queue that carries sends from one worker to another of its host.
-  std::size_t pipe_bytes = 256 << 10;
+  std::size_t shm_route_bytes = 256 << 10;
 
   // Each half of the arena in which a worker stages GPU data for others.
   std::size_t gpu_slot_bytes = 32 << 20;
@@ -44,7 +44,7 @@ struct Tuning {
   std::size_t gpu_eager_bytes = 256 << 10;
   // How long a message of GPU data and a collective wait for each other, before the message takes
   // the way through host memory.
-  std::chrono::milliseconds gpu_message_patience{100};
+  std::chrono::milliseconds gpu_message_timeout{100};
 
   std::chrono::milliseconds stall_warning = std::chrono::seconds(60);
 };

@@ -15,7 +15,7 @@ std::string handle_key(int rank) { return fmt::format("cuda/arena/{}", rank); }
 
 }  // namespace
 
-Arena::Arena(Context& context, const Device& device, Queue& queue, bool wait_on_cpu)
+Arena::Arena(EngineContext& context, const CudaDevice& device, Queue& queue, bool wait_on_cpu)
     : context_(context),
       device_(device),
       signals_(context, device, queue, wait_on_cpu),
@@ -23,7 +23,7 @@ Arena::Arena(Context& context, const Device& device, Queue& queue, bool wait_on_
   CUipcMemHandle handle{};
   const CUresult result = driver().IpcGetMemHandle(&handle, address_of(memory_.get()));
   if (result != CUDA_SUCCESS) export_fault_ = "cannot export its memory: " + explain(result);
-  context_.job->put(handle_key(context_.roster.rank()),
+  context_.job->put(handle_key(context_.rank_map.rank()),
                     {handle.reserved, result == CUDA_SUCCESS ? sizeof handle : 0});
 }
 
@@ -31,25 +31,26 @@ Arena::Arena(Context& context, const Device& device, Queue& queue, bool wait_on_
 // it leaves. So an arena that is still mapped is left for the end of the process.
 Arena::~Arena() {
   imports_.clear();
-  if (signals_.importers_of(context_.roster.local_rank(context_.roster.rank())) > 0) {
+  if (signals_.importers_of(context_.rank_map.local_rank(context_.rank_map.rank())) > 0) {
     new (std::nothrow) std::shared_ptr<std::byte>(std::move(memory_));
   }
 }
 
-Arena::Team* Arena::form_team(const std::vector<int>& ranks, std::string& fault) {
-  auto team = std::make_unique<Team>();
+Arena::IpcGroup* Arena::form_group(const std::vector<int>& ranks, std::string& fault) {
+  auto group = std::make_unique<IpcGroup>();
   fault = export_fault_;
   for (const int rank : ranks) {
     if (!fault.empty()) break;
-    team->arenas.push_back(arena_of(rank, fault));
-    if (rank != context_.roster.rank()) team->peers.push_back(context_.roster.local_rank(rank));
+    group->arenas.push_back(arena_of(rank, fault));
+    if (rank != context_.rank_map.rank())
+      group->peers.push_back(context_.rank_map.local_rank(rank));
   }
-  return fault.empty() ? teams_.emplace_back(std::move(team)).get() : nullptr;
+  return fault.empty() ? groups_.emplace_back(std::move(group)).get() : nullptr;
 }
 
 std::byte* Arena::arena_of(int rank, std::string& fault) {
   // A process cannot open its own handle.
-  if (rank == context_.roster.rank()) return memory_.get();
+  if (rank == context_.rank_map.rank()) return memory_.get();
   if (const auto found = imports_.find(rank); found != imports_.end()) return found->second.get();
 
   CUipcMemHandle handle{};
@@ -63,7 +64,7 @@ std::byte* Arena::arena_of(int rank, std::string& fault) {
     fault = fmt::format("cannot map the memory of rank {}: {}", rank, explain(result));
     return nullptr;
   }
-  std::atomic<std::uint32_t>& importers = signals_.importers_of(context_.roster.local_rank(rank));
+  std::atomic<std::uint32_t>& importers = signals_.importers_of(context_.rank_map.local_rank(rank));
   ++importers;
   imports_[rank] = device_.own(pointer_to(address), [&importers](std::byte* mapping) {
     driver().IpcCloseMemHandle(address_of(mapping));
@@ -72,23 +73,23 @@ std::byte* Arena::arena_of(int rank, std::string& fault) {
   return pointer_to(address);
 }
 
-std::byte* Arena::open(Team& team) {
+std::byte* Arena::open(IpcGroup& group) {
   // Another team's barriers say nothing of the last one's reading.
-  if (last_team_ != nullptr && last_team_ != &team) signals_.await(last_team_->peers);
-  last_team_ = &team;
+  if (last_group_ != nullptr && last_group_ != &group) signals_.await(last_group_->peers);
+  last_group_ = &group;
   in_operation_ = true;
-  return memory_.get() + team.rounds % 2 * slot_bytes();
+  return memory_.get() + group.rounds % 2 * slot_bytes();
 }
 
 // The signal goes first: streams share hardware queues, and nothing passes a waiting one.
-void Arena::barrier(Team& team) {
-  signals_.send(team.peers);
-  signals_.await(team.peers);
-  ++team.rounds;
+void Arena::barrier(IpcGroup& group) {
+  signals_.send(group.peers);
+  signals_.await(group.peers);
+  ++group.rounds;
 }
 
 void Arena::end_operation() {
-  if (std::exchange(in_operation_, false)) signals_.send(last_team_->peers);
+  if (std::exchange(in_operation_, false)) signals_.send(last_group_->peers);
 }
 
 }  // namespace platoon::collectives::cuda

@@ -20,7 +20,7 @@ namespace platoon::collectives::cuda {
 class Arena {
  public:
   // The members of one group that exchange data directly.
-  struct Team {
+  struct IpcGroup {
     // Each member's arena as this process sees it, this worker's among them.
     std::vector<std::byte*> arenas;
     // The local ranks of the others.
@@ -28,22 +28,22 @@ class Arena {
     std::size_t rounds = 0;
   };
 
-  Arena(Context& context, const Device& device, Queue& queue, bool wait_on_cpu);
+  Arena(EngineContext& context, const CudaDevice& device, Queue& queue, bool wait_on_cpu);
   ~Arena();
 
   std::size_t slot_bytes() const { return context_.tuning.gpu_slot_bytes; }
-  Signals& signals() { return signals_; }
+  StreamSignals& signals() { return signals_; }
 
   // `ranks` are global ranks of this host, whose arenas exist. The team lives as long as this does.
   // Returns null, and says why, if this worker cannot map them all.
-  Team* form_team(const std::vector<int>& ranks, std::string& fault);
+  IpcGroup* form_group(const std::vector<int>& ranks, std::string& fault);
 
   // Starts a round, and returns this worker's slot.
-  std::byte* open(Team& team);
-  void barrier(Team& team);
+  std::byte* open(IpcGroup& group);
+  void barrier(IpcGroup& group);
   // A member's slot in the round whose barrier came last.
-  const std::byte* inbox(const Team& team, int member) const {
-    return team.arenas[member] + (team.rounds - 1) % 2 * slot_bytes();
+  const std::byte* inbox(const IpcGroup& group, int member) const {
+    return group.arenas[member] + (group.rounds - 1) % 2 * slot_bytes();
   }
   // Tells the team that this worker has read all it will of the operation.
   void end_operation();
@@ -51,16 +51,16 @@ class Arena {
  private:
   std::byte* arena_of(int rank, std::string& fault);
 
-  Context& context_;
-  const Device device_;
-  Signals signals_;
+  EngineContext& context_;
+  const CudaDevice device_;
+  StreamSignals signals_;
   std::shared_ptr<std::byte> memory_;
   std::string export_fault_;
   // By global rank.
   std::map<int, std::shared_ptr<std::byte>> imports_;
-  std::vector<std::unique_ptr<Team>> teams_;
+  std::vector<std::unique_ptr<IpcGroup>> groups_;
   // Whose members may still be reading the slots.
-  Team* last_team_ = nullptr;
+  IpcGroup* last_group_ = nullptr;
   bool in_operation_ = false;
 };
 

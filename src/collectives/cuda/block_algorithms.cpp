@@ -53,14 +53,9 @@ Blocks BlockAlgorithms::only(int member, std::size_t bytes) {
   return one_;
 }
 
-std::size_t BlockAlgorithms::part_bytes(std::size_t room, std::size_t parts, std::size_t needed) {
-  return std::min(round_up(needed, kVectorBytes), room / parts / kVectorBytes * kVectorBytes);
-}
-
-std::size_t BlockAlgorithms::end_of(Blocks blocks) {
-  std::size_t end = 0;
-  for (const Block& block : blocks) end = std::max(end, block.offset + block.bytes);
-  return end;
+std::size_t BlockAlgorithms::part_bytes(std::size_t capacity, std::size_t parts,
+                                        std::size_t needed) {
+  return std::min(round_up(needed, kVectorBytes), capacity / parts / kVectorBytes * kVectorBytes);
 }
 
 Block BlockAlgorithms::within(Block block, Block window) {

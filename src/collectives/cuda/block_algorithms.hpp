@@ -29,12 +29,11 @@ class BlockAlgorithms : public Algorithms {
               int root) final;
   void gather(const std::byte* in, std::byte* out, Blocks blocks, int root) final;
   void scatter(const std::byte* in, Blocks blocks, std::byte* out, int root) final;
-  void copy(std::span<const Copy> copies) final { queue_.copy(copies); }
+  void copy(std::span<const CopyRegion> copies) final { queue_.copy(copies); }
 
  protected:
   // The size of each of `parts` equal parts of `room`, in whole vectors; less if `needed` is.
-  static std::size_t part_bytes(std::size_t room, std::size_t parts, std::size_t needed);
-  static std::size_t end_of(Blocks blocks);
+  static std::size_t part_bytes(std::size_t capacity, std::size_t parts, std::size_t needed);
   // The part of `block` within `window`, with its offset counted from the window's start.
   static Block within(Block block, Block window);
 
@@ -51,7 +50,7 @@ class BlockAlgorithms : public Algorithms {
 
   const std::vector<Block> none_;
   std::vector<Block> one_;
-  std::vector<Copy> copies_;
+  std::vector<CopyRegion> copies_;
 };
 
 }  // namespace platoon::collectives::cuda

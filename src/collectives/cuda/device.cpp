@@ -7,19 +7,19 @@
 namespace platoon::collectives::cuda {
 
 // Should the push fail, so does the next call, which says why.
-Device::Visit::Visit(const Device& device)
+ContextGuard::ContextGuard(const CudaDevice& device)
     : pushed_(driver().CtxPushCurrent(device.context_) == CUDA_SUCCESS) {
   if (pushed_) driver().ThreadExchangeStreamCaptureMode(&capture_mode_);
 }
 
-Device::Visit::~Visit() {
+ContextGuard::~ContextGuard() {
   if (!pushed_) return;
   driver().ThreadExchangeStreamCaptureMode(&capture_mode_);
   CUcontext popped = nullptr;
   driver().CtxPopCurrent(&popped);
 }
 
-Device::Device(int ordinal) : ordinal_(ordinal) {
+CudaDevice::CudaDevice(int ordinal) : ordinal_(ordinal) {
   check(driver().DeviceGet(&device_, ordinal), fmt::format("find GPU {} of this process", ordinal));
   const CUresult result = driver().DevicePrimaryCtxRetain(&context_, device_);
   if (result == CUDA_SUCCESS) return;
@@ -29,31 +29,31 @@ Device::Device(int ordinal) : ordinal_(ordinal) {
       ordinal, explain(result)));
 }
 
-std::string Device::name() const {
+std::string CudaDevice::name() const {
   char text[128] = {};
   check(driver().DeviceGetName(text, sizeof text - 1, device_), "read the GPU's name");
   return text;
 }
 
-std::string Device::uuid() const {
+std::string CudaDevice::uuid() const {
   CUuuid uuid{};
   check(driver().DeviceGetUuid(&uuid, device_), "read the GPU's UUID");
   return {uuid.bytes, sizeof uuid.bytes};
 }
 
-int Device::attribute(CUdevice_attribute which) const {
+int CudaDevice::attribute(CUdevice_attribute which) const {
   int value = 0;
   check(driver().DeviceGetAttribute(&value, which, device_), "read the GPU's properties");
   return value;
 }
 
-Owned<CUevent> Device::make_event() const {
+Owned<CUevent> CudaDevice::make_event() const {
   CUevent event = nullptr;
   check(driver().EventCreate(&event, CU_EVENT_DISABLE_TIMING), "create a CUDA event");
   return own(event, driver().EventDestroy);
 }
 
-Owned<CUstream> Device::make_stream() const {
+Owned<CUstream> CudaDevice::make_stream() const {
   int least = 0;
   int greatest = 0;
   CUstream stream = nullptr;
@@ -63,27 +63,27 @@ Owned<CUstream> Device::make_stream() const {
   return own(stream, driver().StreamDestroy);
 }
 
-std::shared_ptr<std::byte> Device::allocate(std::size_t bytes) const {
+std::shared_ptr<std::byte> CudaDevice::allocate(std::size_t bytes) const {
   CUdeviceptr address = 0;
   check(driver().MemAlloc(&address, bytes),
         fmt::format("allocate {} MiB of GPU memory for collectives", bytes >> 20));
   return own(pointer_to(address), [](std::byte* data) { driver().MemFree(address_of(data)); });
 }
 
-std::shared_ptr<std::byte> Device::allocate_pinned(std::size_t bytes) const {
+std::shared_ptr<std::byte> CudaDevice::allocate_pinned(std::size_t bytes) const {
   void* data = nullptr;
   check(driver().MemHostAlloc(&data, bytes, 0), "allocate pinned host memory");
   return own(static_cast<std::byte*>(data), driver().MemFreeHost);
 }
 
-void Device::copy_and_wait(void* to, const void* from, std::size_t bytes, CUstream stream) {
+void CudaDevice::copy_and_wait(void* to, const void* from, std::size_t bytes, CUstream stream) {
   if (bytes == 0) return;
   check(driver().MemcpyAsync(address_of(to), address_of(from), bytes, stream),
         "copy between the GPU and the host");
   check(driver().StreamSynchronize(stream), "copy between the GPU and the host");
 }
 
-void Device::check_buffer(const ConstBuffer& buffer) const {
+void CudaDevice::check_buffer(const ConstBuffer& buffer) const {
   if (buffer.count() == 0) return;
   unsigned type = 0;
   unsigned managed = 0;
@@ -106,7 +106,7 @@ void Device::check_buffer(const ConstBuffer& buffer) const {
   }
 }
 
-void Device::check_stream(CUstream stream) {
+void CudaDevice::check_stream(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   check(driver().StreamIsCapturing(stream, &status), "use the buffers' stream");
   if (status != CU_STREAM_CAPTURE_STATUS_NONE) {

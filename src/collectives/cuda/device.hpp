@@ -23,24 +23,26 @@ inline std::byte* pointer_to(CUdeviceptr address) {
   return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+class CudaDevice;
+
+// Makes the context current on this thread for a while, and then puts the user's back. Meanwhile
+// this thread's queries neither fail nor do harm if the user is capturing a graph of other work.
+class ContextGuard {
+ public:
+  explicit ContextGuard(const CudaDevice& device);
+  ContextGuard(const ContextGuard&) = delete;
+  ~ContextGuard();
+
+ private:
+  bool pushed_;
+  CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
 // A GPU's primary context, which the CUDA runtime, PyTorch and NCCL use too. It is never released.
 // Copies refer to the same GPU. Failures throw std::runtime_error.
-class Device {
+class CudaDevice {
  public:
-  // Makes the context current on this thread for a while, and then puts the user's back. Meanwhile
-  // this thread's queries neither fail nor do harm if the user is capturing a graph of other work.
-  class Visit {
-   public:
-    explicit Visit(const Device& device);
-    Visit(const Visit&) = delete;
-    ~Visit();
-
-   private:
-    bool pushed_;
-    CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-  };
-
-  explicit Device(int ordinal);
+  explicit CudaDevice(int ordinal);
 
   std::string name() const;
   std::string uuid() const;
@@ -64,14 +66,16 @@ class Device {
   // `release` runs during a Visit, on any thread, and not in a forked child.
   template <class T, class Release>
   std::shared_ptr<T> own(T* resource, Release release) const {
-    return {resource, [device = *this, release, guard = ForkGuard()](T* doomed) {
+    return {resource, [device = *this, release, guard = ForkGuard()](T* released) {
               if (guard.in_child()) return;
-              const Visit visit(device);
-              release(doomed);
+              const ContextGuard context_guard(device);
+              release(released);
             }};
   }
 
  private:
+  friend ContextGuard;
+
   int ordinal_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;

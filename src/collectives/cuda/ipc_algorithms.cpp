@@ -4,11 +4,11 @@
 
 namespace platoon::collectives::cuda {
 
-IpcAlgorithms::IpcAlgorithms(Queue& queue, Arena& arena, Arena::Team& team, int rank,
+IpcAlgorithms::IpcAlgorithms(Queue& queue, Arena& arena, Arena::IpcGroup& group, int rank,
                              const Tuning& tuning)
-    : BlockAlgorithms(queue, rank, static_cast<int>(team.arenas.size())),
+    : BlockAlgorithms(queue, rank, static_cast<int>(group.arenas.size())),
       arena_(arena),
-      team_(team),
+      group_(group),
       slot_bytes_(arena.slot_bytes()),
       one_shot_bytes_(tuning.gpu_one_shot_bytes),
       sources_(size_) {}
@@ -30,8 +30,8 @@ void IpcAlgorithms::all_reduce(const std::byte* in, std::byte* out, std::size_t 
 // Each member reduces everything.
 void IpcAlgorithms::all_reduce_in_one_shot(const std::byte* in, std::byte* out, std::size_t bytes,
                                            const Reduction& reduction) {
-  queue_.copy(arena_.open(team_), in, bytes);
-  arena_.barrier(team_);
+  queue_.copy(arena_.open(group_), in, bytes);
+  arena_.barrier(group_);
   queue_.reduce(reduction, sources(in, 0), bytes, out);
 }
 
@@ -43,15 +43,15 @@ void IpcAlgorithms::all_reduce_in_two_shots(const std::byte* in, std::byte* out,
   const Block mine = slice_of(rank_);
   const std::size_t after = mine.offset + mine.bytes;
 
-  std::byte* outbox = arena_.open(team_);
+  std::byte* outbox = arena_.open(group_);
   add_copy(outbox, in, mine.offset);
   add_copy(outbox + after, in + after, bytes - after);
   make_copies();
-  arena_.barrier(team_);
+  arena_.barrier(group_);
 
   queue_.reduce(reduction, sources(in + mine.offset, mine.offset), mine.bytes, out + mine.offset,
-                arena_.open(team_));
-  arena_.barrier(team_);
+                arena_.open(group_));
+  arena_.barrier(group_);
   for (int step = 1; step < size_; ++step) {
     const int member = (rank_ + step) % size_;
     add_copy(out + slice_of(member).offset, inbox(member), slice_of(member).bytes);
@@ -69,14 +69,14 @@ void IpcAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::byte
   const std::size_t largest = largest_of(blocks);
   const std::size_t stride = part_bytes(slot_bytes_, parts, largest);
   for (std::size_t start = 0; start < largest; start += stride) {
-    std::byte* outbox = arena_.open(team_);
+    std::byte* outbox = arena_.open(group_);
     for (int member = 0; member < size_; ++member) {
       const Block piece = blocks[member].piece(start, stride);
       if (member != rank_) add_copy(outbox, in + piece.offset, piece.bytes);
       if (has_data(blocks[member])) outbox += stride;
     }
     make_copies();
-    arena_.barrier(team_);
+    arena_.barrier(group_);
     const Block mine = blocks[rank_].piece(start, stride);
     if (mine.bytes == 0) continue;
     queue_.reduce(reduction, sources(in + mine.offset, my_part * stride), mine.bytes, out + start);
@@ -87,8 +87,8 @@ void IpcAlgorithms::all_gather(const std::byte* in, std::byte* out, Blocks block
   const std::size_t largest = largest_of(blocks);
   for (std::size_t start = 0; start < largest; start += slot_bytes_) {
     const Block mine = Block{0, blocks[rank_].bytes}.piece(start, slot_bytes_);
-    queue_.copy(arena_.open(team_), in + mine.offset, mine.bytes);
-    arena_.barrier(team_);
+    queue_.copy(arena_.open(group_), in + mine.offset, mine.bytes);
+    arena_.barrier(group_);
     // Each starts with a different peer, which spreads the load on the links.
     for (int step = 0; step < size_; ++step) {
       const int member = (rank_ + step) % size_;
@@ -105,13 +105,13 @@ void IpcAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte*
   const std::size_t stride = part_bytes(slot_bytes_, size_ - 1, largest);
   // Part s of a slot is for the member s + 1 places on.
   for (std::size_t start = 0; start < largest; start += stride) {
-    std::byte* outbox = arena_.open(team_);
+    std::byte* outbox = arena_.open(group_);
     for (int step = 1; step < size_; ++step) {
       const Block piece = in_blocks[(rank_ + step) % size_].piece(start, stride);
       add_copy(outbox + (step - 1) * stride, in + piece.offset, piece.bytes);
     }
     make_copies();
-    arena_.barrier(team_);
+    arena_.barrier(group_);
     const std::byte* kept = in + in_blocks[rank_].piece(start, stride).offset;
     for (int step = 0; step < size_; ++step) {
       const int member = (rank_ + size_ - step) % size_;

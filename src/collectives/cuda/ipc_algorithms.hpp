@@ -13,7 +13,7 @@ class IpcAlgorithms final : public BlockAlgorithms {
  public:
   static constexpr int kMostMembers = ReduceArguments::kMostSources;
 
-  IpcAlgorithms(Queue& queue, Arena& arena, Arena::Team& team, int rank, const Tuning& tuning);
+  IpcAlgorithms(Queue& queue, Arena& arena, Arena::IpcGroup& group, int rank, const Tuning& tuning);
 
   void all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
                   const Reduction& reduction) override;
@@ -30,10 +30,10 @@ class IpcAlgorithms final : public BlockAlgorithms {
                                const Reduction& reduction);
   // `own`, and what each of the others has at `offset` in its slot.
   Reduction::Sources sources(const std::byte* own, std::size_t offset);
-  const std::byte* inbox(int member) const { return arena_.inbox(team_, member); }
+  const std::byte* inbox(int member) const { return arena_.inbox(group_, member); }
 
   Arena& arena_;
-  Arena::Team& team_;
+  Arena::IpcGroup& group_;
   const std::size_t slot_bytes_;
   const std::size_t one_shot_bytes_;
   std::vector<const std::byte*> sources_;

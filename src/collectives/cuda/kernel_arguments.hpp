@@ -4,12 +4,14 @@
 
 #include <platoon/types.hpp>
 
+#include "collectives/elements/update.hpp"
+
 // Each kernel takes one of these structs by value, so it must stay under the 4 KiB that a launch
 // can carry. No kernel ever waits: streams do that, between kernels.
 
 namespace platoon::collectives::cuda {
 
-using Address = std::uint64_t;
+using GpuAddress = std::uint64_t;
 
 inline constexpr unsigned kThreadsPerBlock = 512;
 inline constexpr unsigned kVectorBytes = 16;
@@ -19,23 +21,23 @@ inline constexpr unsigned kTileBytes = kThreadsPerBlock * kVectorBytes;
 // While the 32-bit `word` is set, a kernel does nothing. One block reads it from host memory, and
 // writes it to `relay` on the GPU, where larger grids read it. Each is 0 if there is none.
 struct AbortWord {
-  Address word;
-  Address relay;
+  GpuAddress word;
+  GpuAddress relay;
 };
 
 // Copies pieces, of which none overlaps another's destination. It stages, packs and unpacks.
 struct CopyArguments {
   static constexpr const char* kKernel = "platoon_copy";
   static constexpr unsigned kMostPieces = 128;
-  struct Piece {
-    Address to;
-    Address from;
+  struct CopyPiece {
+    GpuAddress to;
+    GpuAddress from;
     std::uint64_t bytes;
   };
 
   AbortWord abort;
   std::uint32_t count;
-  Piece pieces[kMostPieces];
+  CopyPiece pieces[kMostPieces];
 };
 
 // out = source 0 op source 1 op ..., from the left, divided by `divisor`. An output may be one of
@@ -45,8 +47,8 @@ struct ReduceArguments {
   static constexpr unsigned kMostSources = 32;
 
   AbortWord abort;
-  Address out;
-  Address second_out;  // 0 if there is none
+  GpuAddress out;
+  GpuAddress second_out;  // 0 if there is none
   std::uint64_t bytes;
   // If not 0, the sources lie this far apart from the first, and there may be any number.
   std::uint64_t stride;
@@ -54,7 +56,13 @@ struct ReduceArguments {
   std::int32_t divisor;
   DataType type;
   Op op;
-  Address sources[kMostSources];
+  GpuAddress sources[kMostSources];
+};
+
+struct UpdateArguments {
+  static constexpr const char* kKernel = "platoon_update";
+  Step step;
+  Update update;
 };
 
 static_assert(sizeof(CopyArguments) <= 4096 && sizeof(ReduceArguments) <= 4096);

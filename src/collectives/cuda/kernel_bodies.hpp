@@ -29,7 +29,8 @@ struct alignas(N == 1 ? alignof(T) : kVectorBytes) Pack {
 
 // A block's threads copy neighbouring words, so that their accesses merge.
 template <class Word, class Thread>
-PLATOON_KERNEL_CODE void copy_words(Thread& thread, Address to, Address from, unsigned bytes) {
+PLATOON_KERNEL_CODE void copy_words(Thread& thread, GpuAddress to, GpuAddress from,
+                                    unsigned bytes) {
   for (unsigned at = thread.index() * sizeof(Word); at + sizeof(Word) <= bytes;
        at += kThreadsPerBlock * sizeof(Word)) {
     thread.store(to + at, thread.template load<Word>(from + at));
@@ -41,11 +42,11 @@ template <class Thread>
 PLATOON_KERNEL_CODE void copy_body(Thread& thread, const CopyArguments& arguments) {
   std::uint64_t tile = thread.block();
   for (unsigned i = 0; i < arguments.count; ++i) {
-    const CopyArguments::Piece piece = arguments.pieces[i];
+    const CopyArguments::CopyPiece piece = arguments.pieces[i];
     const std::uint64_t tiles = (piece.bytes + kTileBytes - 1) / kTileBytes;
     for (; tile < tiles; tile += thread.blocks()) {
-      const Address to = piece.to + tile * kTileBytes;
-      const Address from = piece.from + tile * kTileBytes;
+      const GpuAddress to = piece.to + tile * kTileBytes;
+      const GpuAddress from = piece.from + tile * kTileBytes;
       const std::uint64_t rest = piece.bytes - tile * kTileBytes;
       const unsigned bytes = rest < kTileBytes ? static_cast<unsigned>(rest) : kTileBytes;
       unsigned done = 0;
@@ -72,7 +73,7 @@ PLATOON_KERNEL_CODE auto value_of(Thread& thread, T element) {
   }
 }
 
-PLATOON_KERNEL_CODE Address source_of(const ReduceArguments& arguments, unsigned index) {
+PLATOON_KERNEL_CODE GpuAddress source_of(const ReduceArguments& arguments, unsigned index) {
   return arguments.stride == 0 ? arguments.sources[index]
                                : arguments.sources[0] + index * arguments.stride;
 }
@@ -143,7 +144,7 @@ PLATOON_KERNEL_CODE void reduce_ordered(Thread& thread, const ReduceArguments& a
 // The host has already turned bool into uint8, and complex sums into real ones.
 template <class Thread>
 PLATOON_KERNEL_CODE void reduce_body(Thread& thread, const ReduceArguments& arguments) {
-  Address all = arguments.out | arguments.second_out | arguments.sources[0] | arguments.stride;
+  GpuAddress all = arguments.out | arguments.second_out | arguments.sources[0] | arguments.stride;
   for (unsigned i = 1; arguments.stride == 0 && i < arguments.count; ++i) {
     all |= arguments.sources[i];
   }
@@ -173,6 +174,55 @@ PLATOON_KERNEL_CODE void reduce_body(Thread& thread, const ReduceArguments& argu
     default: return reduce_ordered<std::uint8_t>(thread, arguments, wide);
       // clang-format on
   }
+}
+
+template <class Thread>
+struct UpdateLoop {
+  template <class T>
+  PLATOON_KERNEL_CODE void operator()(T /*type*/, std::uint64_t count) const {
+    using Value = std::conditional_t<kIsHalf<T>, float, T>;
+    const Step step = arguments.step;
+    const Value alpha =
+        std::is_floating_point_v<Value> ? static_cast<Value>(arguments.update.alpha) : Value();
+    const std::uint64_t threads = std::uint64_t{thread.blocks()} * kThreadsPerBlock;
+    for (std::uint64_t i = std::uint64_t{thread.block()} * kThreadsPerBlock + thread.index();
+         i < count; i += threads) {
+      Value a = load<T>(0, i);
+      Value b = load<T>(1, i);
+      Value c = uses_c(step) ? load<T>(2, i) : Value();
+      take_step(step, a, b, c, alpha);
+      store<T>(0, i, a);
+      if (writes_b(step)) store<T>(1, i, b);
+      if (uses_c(step)) store<T>(2, i, c);
+    }
+  }
+
+  template <class T>
+  PLATOON_KERNEL_CODE GpuAddress address(int array, std::uint64_t index) const {
+    return reinterpret_cast<GpuAddress>(arguments.update.arrays[array]) + index * sizeof(T);
+  }
+  template <class T>
+  PLATOON_KERNEL_CODE auto load(int array, std::uint64_t index) const {
+    return value_of(thread, thread.template load<T>(address<T>(array, index)));
+  }
+  template <class T, class Value>
+  PLATOON_KERNEL_CODE void store(int array, std::uint64_t index, Value value) const {
+    T element;
+    if constexpr (kIsHalf<T>) {
+      thread.narrow(value, element);
+    } else {
+      element = value;
+    }
+    thread.store(address<T>(array, index), element);
+  }
+
+  Thread& thread;
+  const UpdateArguments& arguments;
+};
+
+template <class Thread>
+PLATOON_KERNEL_CODE void update_body(Thread& thread, const UpdateArguments& arguments) {
+  as_stored(arguments.update, UpdateLoop<Thread>{thread, arguments});
 }
 
 }  // namespace platoon::collectives::cuda

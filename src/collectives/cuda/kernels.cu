@@ -4,7 +4,6 @@
 #include <cuda_fp16.h>
 
 #include "collectives/cuda/kernel_bodies.hpp"
-#include "collectives/cuda/update_body.hpp"
 
 namespace platoon::collectives::cuda {
 namespace {
@@ -16,7 +15,7 @@ struct GpuThread {
 
   // Going through uint4 makes a pack of any element type one 16-byte instruction.
   template <class T>
-  __device__ T load(Address from) const {
+  __device__ T load(GpuAddress from) const {
     if constexpr (alignof(T) == kVectorBytes) {
       const uint4 bits = *reinterpret_cast<const uint4*>(from);
       T value;
@@ -27,7 +26,7 @@ struct GpuThread {
     }
   }
   template <class T>
-  __device__ void store(Address to, const T& value) const {
+  __device__ void store(GpuAddress to, const T& value) const {
     if constexpr (alignof(T) == kVectorBytes) {
       uint4 bits;
       memcpy(&bits, &value, sizeof bits);

@@ -8,7 +8,6 @@
 
 #include "collectives/calls/signature.hpp"
 #include "collectives/common/tuning.hpp"
-#include "collectives/cuda/update_body.hpp"
 #include "collectives/elements/arithmetic.hpp"
 
 asm(".pushsection .rodata\n"
@@ -26,7 +25,7 @@ namespace {
 constexpr int kCopyBlocksPerProcessor = 4;
 constexpr int kReduceBlocksPerProcessor = 2;
 
-Owned<CUmodule> load_module(const Device& device) {
+Owned<CUmodule> load_module(const CudaDevice& device) {
   CUmodule module = nullptr;
   const CUresult result = driver().ModuleLoadData(&module, platoon_kernels);
   if (result == CUDA_SUCCESS) return device.own(module, driver().ModuleUnload);
@@ -42,7 +41,7 @@ Owned<CUmodule> load_module(const Device& device) {
 
 }  // namespace
 
-std::shared_ptr<const Kernels> load_kernels(const Device& device) {
+std::shared_ptr<const Kernels> load_kernels(const CudaDevice& device) {
   static std::mutex loading;
   static auto& loaded = *new std::weak_ptr<const Kernels>;
   const std::lock_guard lock(loading);
@@ -69,7 +68,7 @@ Arithmetic::Arithmetic(const Reduction& reduction)
   }
 }
 
-Queue::Queue(const Device& device, Wait wait)
+Queue::Queue(const CudaDevice& device, WaitFunction wait)
     : processors_(device.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
       stream_(device.make_stream()),
       kernels_(load_kernels(device)),
@@ -98,10 +97,10 @@ void Queue::launch(CUfunction kernel, Arguments& arguments, std::size_t tiles,
   start(kernel, &arguments, blocks);
 }
 
-void Queue::copy(std::span<const Copy> copies) {
+void Queue::copy(std::span<const CopyRegion> copies) {
   CopyArguments arguments{};
   std::size_t tiles = 0;
-  for (const Copy& one : copies) {
+  for (const CopyRegion& one : copies) {
     if (one.bytes > 0 && one.to != one.from) {
       arguments.pieces[arguments.count++] = {address_of(one.to), address_of(one.from), one.bytes};
       tiles += divide_up(one.bytes, kTileBytes);
@@ -114,7 +113,7 @@ void Queue::copy(std::span<const Copy> copies) {
 }
 
 void Queue::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const Copy one{to, from, bytes};
+  const CopyRegion one{to, from, bytes};
   copy({&one, 1});
 }
 

@@ -19,7 +19,7 @@ struct Kernels {
 
 // Loading a kernel may wait for the whole GPU, and so for another group's waiting stream. All are
 // therefore loaded at once, and shared by the process. It needs a Visit.
-std::shared_ptr<const Kernels> load_kernels(const Device& device);
+std::shared_ptr<const Kernels> load_kernels(const CudaDevice& device);
 
 // A reduction as kernels see it: bool is uint8, a complex sum is a real one, an average is a sum.
 struct Arithmetic {
@@ -32,11 +32,11 @@ struct Arithmetic {
 // the kernels to put on it. One thread at a time adds work, during a Visit.
 class Queue {
  public:
-  using Ready = std::function<bool()>;
-  using Wait = std::function<void(const Ready&)>;
+  using Predicate = std::function<bool()>;
+  using WaitFunction = std::function<void(const Predicate&)>;
 
   // `wait` is how the adding thread waits on the CPU. It throws when the worker fails.
-  Queue(const Device& device, Wait wait);
+  Queue(const CudaDevice& device, WaitFunction wait);
 
   CUstream stream() const { return stream_.get(); }
   bool is_idle() const { return is_ready(driver().StreamQuery(stream())); }
@@ -46,10 +46,10 @@ class Queue {
   // For a wait on the stream that an abort would release. The kernels after it must see that abort.
   void note_wait() { is_relayed_ = false; }
 
-  const Wait& wait() const { return wait_; }
-  void wait_until(const Ready& ready) const { wait_(ready); }
+  const WaitFunction& wait() const { return wait_; }
+  void wait_until(const Predicate& ready) const { wait_(ready); }
 
-  void copy(std::span<const Copy> copies);
+  void copy(std::span<const CopyRegion> copies);
   void copy(std::byte* to, const std::byte* from, std::size_t bytes);
   // `second_out` may be null.
   void reduce(const Reduction& reduction, Reduction::Sources sources, std::size_t bytes,
@@ -69,7 +69,7 @@ class Queue {
   CUdeviceptr abort_word_ = 0;
   const std::shared_ptr<std::byte> relay_;
   bool is_relayed_ = false;
-  const Wait wait_;
+  const WaitFunction wait_;
 };
 
 }  // namespace platoon::collectives::cuda

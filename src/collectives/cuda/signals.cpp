@@ -27,23 +27,25 @@ constexpr std::chrono::milliseconds kHarmlessDelay{3};
 
 }  // namespace
 
-Signals::Signals(Context& context, const Device& device, Queue& queue, bool wait_on_cpu)
+StreamSignals::StreamSignals(EngineContext& context, const CudaDevice& device, Queue& queue,
+                             bool wait_on_cpu)
     : queue_(queue),
-      self_(context.roster.local_rank(context.roster.rank())),
-      row_bytes_(
-          round_up((kCounters + context.roster.local_size()) * sizeof(std::uint32_t), kCacheLine)),
-      sent_(context.roster.local_size()) {
-  const int workers = context.roster.local_size();
+      self_(context.rank_map.local_rank(context.rank_map.rank())),
+      row_bytes_(round_up((kCounters + context.rank_map.local_size()) * sizeof(std::uint32_t),
+                          kCacheLine)),
+      sent_(context.rank_map.local_size()) {
+  const int workers = context.rank_map.local_size();
   const std::size_t bytes = round_up(row_bytes_ * workers, ::sysconf(_SC_PAGESIZE));
   memory_ = Mapping(
-      context.job->shared_memory("cuda/signals", bytes, context.roster.local_participants()).get(),
+      context.job->shared_memory("cuda/signals", bytes, context.rank_map.local_participants())
+          .get(),
       bytes);
   for (int peer = 0; peer < workers; ++peer) counter(self_, peer) = sent_[peer] = kFirstCount;
   if (!wait_on_cpu) register_with_gpu(device);
 }
 
 // The driver's attribute for stream memory operations is unreliable, so two real ones are tried.
-void Signals::register_with_gpu(const Device& device) {
+void StreamSignals::register_with_gpu(const CudaDevice& device) {
   std::byte* memory = memory_.data();
   CUresult result = driver().MemHostRegister(memory, memory_.size(), CU_MEMHOSTREGISTER_DEVICEMAP);
   if (result == CUDA_SUCCESS) {
@@ -51,7 +53,7 @@ void Signals::register_with_gpu(const Device& device) {
     result = driver().MemHostGetDevicePointer(&device_address_, memory, 0);
   }
   if (result != CUDA_SUCCESS) {
-    setback_ = "the driver cannot register shared memory: " + explain(result);
+    fallback_reason_ = "the driver cannot register shared memory: " + explain(result);
     return;
   }
   queue_.set_abort_word(device_address_);
@@ -61,18 +63,18 @@ void Signals::register_with_gpu(const Device& device) {
   wait_for_release();
   waits_on_cpu_ = result != CUDA_SUCCESS || word(self_, kProbe) != 1;
   if (!waits_on_cpu_) return;
-  setback_ =
+  fallback_reason_ =
       "streams cannot signal: " + (result == CUDA_SUCCESS ? "a write was lost" : explain(result));
 }
 
 // Every member passes the same number of barriers whatever it finds, so the counts stay level.
-std::string Signals::try_stream_waits(Peers peers, std::byte* room) {
+std::string StreamSignals::try_stream_waits(Peers peers, std::byte* scratch) {
   const bool had_streams = !waits_on_cpu();
   bool has_stalled = false;
   const auto typical_barrier = [&] {
     std::array<Clock::duration, kTrialBarriers> times{};
     for (Clock::duration& time : times) {
-      const std::optional<Clock::duration> taken = time_barrier(peers, room);
+      const std::optional<Clock::duration> taken = time_barrier(peers, scratch);
       time = taken.value_or(kBarrierDeadline);
       if (!taken) has_stalled = waits_on_cpu_ = true;
     }
@@ -95,9 +97,9 @@ std::string Signals::try_stream_waits(Peers peers, std::byte* room) {
 
 // Gives nothing if the CPU had to pass on this worker's signals. The kernel makes each worker need
 // a turn on the GPU, which a waiting stream might deny it.
-std::optional<Clock::duration> Signals::time_barrier(Peers peers, std::byte* room) {
+std::optional<Clock::duration> StreamSignals::time_barrier(Peers peers, std::byte* scratch) {
   const Clock::time_point start = Clock::now();
-  queue_.copy(room, room + 1, 1);
+  queue_.copy(scratch, scratch + 1, 1);
   send(peers);
   await(peers);
   queue_.wait_until([&] { return queue_.is_idle() || Clock::now() - start >= kBarrierDeadline; });
@@ -111,19 +113,19 @@ std::optional<Clock::duration> Signals::time_barrier(Peers peers, std::byte* roo
 
 // For a queue whose waits have all been met. No way is left to free one that does not see that, and
 // the user's own work could come to stand behind it.
-void Signals::wait_for_release() const {
+void StreamSignals::wait_for_release() const {
   const Clock::time_point end = Clock::now() + kReleaseDeadline;
   queue_.wait_until([&] { return queue_.is_idle() || Clock::now() >= end; });
   if (queue_.is_idle()) return;
   throw std::runtime_error("a stream does not see writes to host memory; use --gpu-path ipc-cpu");
 }
 
-void Signals::wait_on_cpu(const std::string& setback) {
+void StreamSignals::wait_on_cpu(const std::string& fallback_reason) {
   waits_on_cpu_ = true;
-  setback_ = setback;
+  fallback_reason_ = fallback_reason;
 }
 
-void Signals::send(Peers peers) {
+void StreamSignals::send(Peers peers) {
   if (waits_on_cpu()) queue_.wait_until([this] { return queue_.is_idle(); });
   for (const int peer : peers) {
     const std::uint32_t count = ++sent_[peer];
@@ -136,7 +138,7 @@ void Signals::send(Peers peers) {
   check(submit(), "signal from a stream");
 }
 
-void Signals::await(Peers peers) {
+void StreamSignals::await(Peers peers) {
   if (waits_on_cpu()) {
     return queue_.wait_until([&] {
       return std::all_of(peers.begin(), peers.end(), [this](int peer) {
@@ -152,7 +154,7 @@ void Signals::await(Peers peers) {
   queue_.note_wait();
 }
 
-void Signals::release() {
+void StreamSignals::release() {
   word(0, kAbort) = 1;
   // A wait on the CPU sees the failure for itself, and must not go on to read a peer's memory.
   if (waits_on_cpu()) return;
@@ -161,14 +163,14 @@ void Signals::release() {
   }
 }
 
-std::atomic<std::uint32_t>& Signals::word(int row, int column) const {
+std::atomic<std::uint32_t>& StreamSignals::word(int row, int column) const {
   return reinterpret_cast<std::atomic<std::uint32_t>*>(memory_.data() + row * row_bytes_)[column];
 }
 
 // With flags of zero, a write follows a fence, and a wait is for "at least", cyclically.
-CUstreamBatchMemOpParams Signals::operation_on(const std::atomic<std::uint32_t>& target,
-                                               CUstreamBatchMemOpType type,
-                                               std::uint32_t value) const {
+CUstreamBatchMemOpParams StreamSignals::operation_on(const std::atomic<std::uint32_t>& target,
+                                                     CUstreamBatchMemOpType type,
+                                                     std::uint32_t value) const {
   const CUdeviceptr address = device_address_ + address_of(&target) - address_of(memory_.data());
   CUstreamBatchMemOpParams operation{.pad = {}};
   const auto fill = [&](auto& fields) {
@@ -180,7 +182,7 @@ CUstreamBatchMemOpParams Signals::operation_on(const std::atomic<std::uint32_t>&
   return operation;
 }
 
-CUresult Signals::submit() {
+CUresult StreamSignals::submit() {
   if (batch_.empty()) return CUDA_SUCCESS;
   const CUresult result =
       driver().StreamBatchMemOp(queue_.stream(), batch_.size(), batch_.data(), 0);

@@ -18,21 +18,21 @@ namespace platoon::collectives::cuda {
 // signals one has sent the other. Counters are in host memory, so that releasing a stuck stream
 // takes no CUDA call. Streams write and wait for them where the driver can do that, and otherwise
 // the CPU does; the two ways mix freely. Peers are local ranks.
-class Signals {
+class StreamSignals {
  public:
   using Peers = std::span<const int>;
 
-  Signals(Context& context, const Device& device, Queue& queue, bool wait_on_cpu);
+  StreamSignals(EngineContext& context, const CudaDevice& device, Queue& queue, bool wait_on_cpu);
 
   bool waits_on_cpu() const { return waits_on_cpu_; }
   // Why it does, unless it was asked to.
-  const std::string& setback() const { return setback_; }
+  const std::string& fallback_reason() const { return fallback_reason_; }
 
   // All of a team call this together, with idle queues, and lend it two bytes of GPU memory. It
   // returns what is wrong with this worker's waits on a stream, if anything.
-  std::string try_stream_waits(Peers peers, std::byte* room);
+  std::string try_stream_waits(Peers peers, std::byte* scratch);
   // While the queue is idle.
-  void wait_on_cpu(const std::string& setback);
+  void wait_on_cpu(const std::string& fallback_reason);
 
   // Once the work so far is done, signals each peer. Every signal of a pair is answered by one in
   // the other direction, so both keep the same count.
@@ -53,12 +53,12 @@ class Signals {
 
   std::atomic<std::uint32_t>& word(int row, int column) const;
   std::atomic<std::uint32_t>& counter(int from, int to) const { return word(from, kCounters + to); }
-  void register_with_gpu(const Device& device);
+  void register_with_gpu(const CudaDevice& device);
   CUstreamBatchMemOpParams operation_on(const std::atomic<std::uint32_t>& target,
                                         CUstreamBatchMemOpType type, std::uint32_t value) const;
   CUresult submit();
   void wait_for_release() const;
-  std::optional<Clock::duration> time_barrier(Peers peers, std::byte* room);
+  std::optional<Clock::duration> time_barrier(Peers peers, std::byte* scratch);
 
   Queue& queue_;
   const int self_;
@@ -67,7 +67,7 @@ class Signals {
   std::shared_ptr<std::byte> registration_;
   CUdeviceptr device_address_ = 0;
   std::atomic<bool> waits_on_cpu_ = true;
-  std::string setback_;
+  std::string fallback_reason_;
   std::vector<std::atomic<std::uint32_t>> sent_;
   std::vector<CUstreamBatchMemOpParams> batch_;
 };

@@ -5,35 +5,35 @@
 namespace platoon::collectives::cuda {
 
 struct UserStream::State {
-  Device device;
+  CudaDevice device;
   Owned<CUstream> stream;
 };
 
 UserStream::UserStream(int ordinal) {
-  const Device device(ordinal);
-  const Device::Visit visit(device);
+  const CudaDevice device(ordinal);
+  const ContextGuard context_guard(device);
   state_ = std::make_shared<State>(State{device, device.make_stream()});
 }
 
 CudaStream UserStream::get() const { return state_->stream.get(); }
 
 std::shared_ptr<std::byte> UserStream::allocate(std::size_t bytes) const {
-  const Device::Visit visit(state_->device);
+  const ContextGuard context_guard(state_->device);
   return state_->device.allocate(bytes);
 }
 
 std::shared_ptr<std::byte> UserStream::allocate_pinned(std::size_t bytes) const {
-  const Device::Visit visit(state_->device);
+  const ContextGuard context_guard(state_->device);
   return state_->device.allocate_pinned(bytes);
 }
 
 void UserStream::copy(void* to, const void* from, std::size_t bytes) const {
-  const Device::Visit visit(state_->device);
+  const ContextGuard context_guard(state_->device);
   check(driver().MemcpyAsync(address_of(to), address_of(from), bytes, get()), "copy GPU memory");
 }
 
 void UserStream::synchronize() const {
-  const Device::Visit visit(state_->device);
+  const ContextGuard context_guard(state_->device);
   check(driver().StreamSynchronize(get()), "finish work on the GPU");
 }
 

@@ -21,7 +21,7 @@ namespace {
 
 // A format says how N elements in memory become values to compute with, and back.
 template <class T>
-struct Native {
+struct NativeFormat {
   using Value = T;
   static constexpr std::size_t kBytes = sizeof(T);
   template <std::size_t N>
@@ -35,24 +35,24 @@ struct Native {
 };
 
 template <class Half, Half (*narrow)(float)>
-struct Widened {
+struct WidenedFormat {
   using Value = float;
   static constexpr std::size_t kBytes = 2;
   template <std::size_t N>
   static void load(float (&values)[N], const std::byte* from) {
     std::uint16_t bits[N];
-    Native<std::uint16_t>::load(bits, from);
+    NativeFormat<std::uint16_t>::load(bits, from);
     for (std::size_t i = 0; i < N; ++i) values[i] = to_float(Half{bits[i]});
   }
   template <std::size_t N>
   static void store(const float (&values)[N], std::byte* to) {
     std::uint16_t bits[N];
     for (std::size_t i = 0; i < N; ++i) bits[i] = narrow(values[i]).bits;
-    Native<std::uint16_t>::store(bits, to);
+    NativeFormat<std::uint16_t>::store(bits, to);
   }
 };
 
-using SoftwareFloat16 = Widened<Float16, to_float16>;
+using SoftwareFloat16 = WidenedFormat<Float16, to_float16>;
 
 // Reads N elements of every source before it writes any, which makes it safe in place.
 template <class Format, Op op, bool divide, std::size_t N>
@@ -132,26 +132,27 @@ using Avx2 = Baseline;
 #endif
 
 // Indexed by Op, up to the bitwise ones.
-using Kernels = std::array<Reduction::Kernel, 5>;
+using KernelsByOp = std::array<Reduction::Kernel, 5>;
 
 // Signed integers add and multiply as the unsigned ones do, and share their kernels.
 template <class Set, class Format, class Modular = Format>
-constexpr Kernels kOrdered = {
+constexpr KernelsByOp kOrdered = {
     Set::template run<Modular, Op::sum>, Set::template run<Modular, Op::product>,
     Set::template run<Format, Op::min>, Set::template run<Format, Op::max>,
     Set::template run<Format, Op::sum, true>};
 
 template <class Set, class T>
-constexpr Kernels kInteger = kOrdered<Set, Native<T>, Native<std::make_unsigned_t<T>>>;
+constexpr KernelsByOp kInteger =
+    kOrdered<Set, NativeFormat<T>, NativeFormat<std::make_unsigned_t<T>>>;
 
 template <class Set, class T>
-constexpr Kernels kComplex = {Set::template run<Native<T>, Op::sum>,
-                              Set::template run<Native<Complex<T>>, Op::product>, nullptr, nullptr,
-                              Set::template run<Native<T>, Op::sum, true>};
+constexpr KernelsByOp kComplex = {Set::template run<NativeFormat<T>, Op::sum>,
+                                  Set::template run<NativeFormat<Complex<T>>, Op::product>, nullptr,
+                                  nullptr, Set::template run<NativeFormat<T>, Op::sum, true>};
 
-template <class Set, Reduction::Kernel all = Set::template run<Native<std::uint8_t>, Op::min>,
-          Reduction::Kernel any = Set::template run<Native<std::uint8_t>, Op::max>>
-constexpr Kernels kBoolean = {any, all, all, any, nullptr};
+template <class Set, Reduction::Kernel all = Set::template run<NativeFormat<std::uint8_t>, Op::min>,
+          Reduction::Kernel any = Set::template run<NativeFormat<std::uint8_t>, Op::max>>
+constexpr KernelsByOp kBoolean = {any, all, all, any, nullptr};
 
 // Indexed by DataType.
 template <class Set>
@@ -166,16 +167,16 @@ constexpr std::array kTable = {
     kInteger<Set, std::uint32_t>,
     kInteger<Set, std::uint64_t>,
     kOrdered<Set, typename Set::Float16Format>,
-    kOrdered<Set, Widened<BFloat16, to_bfloat16>>,
-    kOrdered<Set, Native<float>>,
-    kOrdered<Set, Native<double>>,
+    kOrdered<Set, WidenedFormat<BFloat16, to_bfloat16>>,
+    kOrdered<Set, NativeFormat<float>>,
+    kOrdered<Set, NativeFormat<double>>,
     kComplex<Set, float>,
     kComplex<Set, double>,
 };
 
 template <class Set>
 Reduction::Kernel kernel_for(DataType type, Op op) {
-  using Bytes = Native<std::uint8_t>;
+  using Bytes = NativeFormat<std::uint8_t>;
   if (op == Op::bit_and) return Set::template run<Bytes, Op::bit_and>;
   if (op == Op::bit_or) return Set::template run<Bytes, Op::bit_or>;
   if (op == Op::bit_xor) return Set::template run<Bytes, Op::bit_xor>;

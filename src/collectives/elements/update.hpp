@@ -18,7 +18,7 @@ enum class Step : std::uint8_t {
   elastic,     // d = alpha (a - b); a -= d; b += d
   pull,        // c = alpha (a - b); a -= c
   catch_up,    // b += a - c; a = c = b
-  pour,        // b += c; a = b; c = 0
+  downpour,    // b += c; a = b; c = 0
 };
 
 constexpr bool uses_alpha(Step step) { return step == Step::elastic || step == Step::pull; }
@@ -52,7 +52,7 @@ constexpr void take_step(Step step, T& a, T& b, T& c, T alpha) {
     case Step::catch_up:
       a = c = b += T(a - c);
       break;
-    case Step::pour:
+    case Step::downpour:
       a = b += c;
       c = T();
       break;

@@ -7,19 +7,18 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "collectives/common/blocked_signals.hpp"
-#include "collectives/common/lanes.hpp"
+#include "collectives/common/threads.hpp"
 
 namespace platoon::collectives {
 namespace {
 
 constexpr auto kEagerPolling = std::chrono::milliseconds(1);
-constexpr auto kPollNap = std::chrono::microseconds(50);
+constexpr auto kPollSleep = std::chrono::microseconds(50);
 constexpr std::string_view kTransfer = "send or receive";
 
-class Until final : public Condition {
+class PredicateCondition final : public Condition {
  public:
-  explicit Until(std::function<bool()> test) : test_(std::move(test)) {}
+  explicit PredicateCondition(std::function<bool()> test) : test_(std::move(test)) {}
   bool met() override { return test_(); }
   std::vector<int> missing() override { return {}; }
 
@@ -34,7 +33,7 @@ std::string name_of(const Collective* collective) {
 
 }  // namespace
 
-Engine::Engine(std::unique_ptr<Job> job, const Tuning& tuning)
+Engine::Engine(std::unique_ptr<JobHandle> job, const Tuning& tuning)
     : context_(std::move(job), tuning), transfers_(context_, [this](Task& task) {
         context_.job->record_progress(++operations_);
         finish(task);
@@ -63,7 +62,7 @@ void Engine::check_not_failed() {
 }
 
 void Engine::throw_failure() {
-  if (!on_lane_thread) failure_thrown_ = true;
+  if (!on_helper_thread) failure_thrown_ = true;
   throw Error(failure_.value_or(""));
 }
 
@@ -86,7 +85,7 @@ void Engine::run(Collective& collective) {
   const auto task = std::make_shared<Task>();
   task->collective = {std::shared_ptr<void>(), &collective};
   enqueue(task);
-  call_thread();
+  wake_thread();
   lock.unlock();
   wait(*task);
 }
@@ -96,7 +95,7 @@ void Engine::start(const std::shared_ptr<Task>& task) {
   const Lock lock(mutex_);
   throw_if_unusable();
   enqueue(task);
-  call_thread();
+  wake_thread();
 }
 
 void Engine::run_transfer(const std::shared_ptr<Task>& task) {
@@ -111,8 +110,8 @@ void Engine::run_transfer(const std::shared_ptr<Task>& task) {
 
 void Engine::wait_in_transfer(const Task& task) {
   context_.job->record_waiting(kTransfer);
-  const std::shared_ptr<Job> until_return(context_.job.get(),
-                                          [](Job* job) { job->record_waiting({}); });
+  const std::shared_ptr<JobHandle> until_return(context_.job.get(),
+                                                [](JobHandle* job) { job->record_waiting({}); });
   wait(task);
 }
 
@@ -141,7 +140,8 @@ void Engine::poll(const std::function<bool()>& is_ready) {
       inspected = now;
       check_for_interrupt();
     }
-    now - start < kEagerPolling ? std::this_thread::yield() : std::this_thread::sleep_for(kPollNap);
+    now - start < kEagerPolling ? std::this_thread::yield()
+                                : std::this_thread::sleep_for(kPollSleep);
   }
 }
 
@@ -153,16 +153,16 @@ void Engine::finish(Task& task) {
 
 void Engine::check_for_interrupt() {
   try {
-    if (interrupt_check_ && !on_lane_thread) interrupt_check_();
+    if (interrupt_check_ && !on_helper_thread) interrupt_check_();
   } catch (...) {
     interrupted_ = true;
     Lock lock(mutex_);
-    fail(lock, "an operation", as_mine("was interrupted"));
+    fail(lock, "an operation", blame_self("was interrupted"));
     throw;
   }
 }
 
-bool Engine::settle(const Task& task) {
+bool Engine::wait_nothrow(const Task& task) {
   Lock lock(mutex_);
   task_ended_.wait(lock, [&] { return task.succeeded || stopped_; });
   if (task.succeeded || interrupted_ || std::exchange(failure_thrown_, true)) return true;
@@ -170,8 +170,8 @@ bool Engine::settle(const Task& task) {
   return false;
 }
 
-void Engine::refuse(std::string_view operation, std::string_view deed) {
-  report(operation, as_mine(deed));
+void Engine::refuse(std::string_view operation, std::string_view action) {
+  report(operation, blame_self(action));
 }
 
 void Engine::report(std::string_view operation, const std::string& cause) {
@@ -182,23 +182,23 @@ void Engine::report(std::string_view operation, const std::string& cause) {
   throw_failure();
 }
 
-void Engine::abort(std::string_view deed) {
+void Engine::abort(std::string_view action) {
   if (in_forked_child()) return;
   Lock lock(mutex_);
   failure_thrown_ = true;
-  fail(lock, "an operation", as_mine(deed));
+  fail(lock, "an operation", blame_self(action));
 }
 
-void Engine::cancel(const Task& task, std::string_view deed) {
+void Engine::cancel(const Task& task, std::string_view action) {
   if (task.succeeded || in_forked_child()) return;
   Lock lock(mutex_);
-  if (!task.succeeded) fail(lock, "an operation", as_mine(deed));
+  if (!task.succeeded) fail(lock, "an operation", blame_self(action));
 }
 
 void Engine::close() {
   if (in_forked_child()) return;
   const std::string cause =
-      as_mine("destroyed its Worker or group while operations were unfinished");
+      blame_self("destroyed its Worker or group while operations were unfinished");
   Lock lock(mutex_);
   // The wait that called this interrupt check still uses the network. The next `close` leaves it.
   if (driver_ == std::this_thread::get_id()) return fail(lock, "an operation", cause);
@@ -234,7 +234,7 @@ void Engine::enqueue(const std::shared_ptr<Task>& task) {
   if (is_driven() && !transfers_.empty()) context_.waiter.wake();
 }
 
-void Engine::call_thread() {
+void Engine::wake_thread() {
   if (!thread_.joinable()) {
     const BlockedSignals for_the_thread;
     thread_ = std::thread([this] { serve(); });
@@ -284,23 +284,23 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
   } catch (const Interruption& interrupted) {
     interruption = interrupted.thrown;
     interrupted_ = true;
-    cause = as_mine("was interrupted");
+    cause = blame_self("was interrupted");
   } catch (const Error& error) {
     cause = error.what();
   } catch (const std::exception& error) {
     // A peer that has failed takes its memory and its keys with it, and is then the cause.
     cause = context_.page.has_failure() ? context_.page.failure()
-                                        : as_mine(fmt::format("failed: {}", error.what()));
+                                        : blame_self(fmt::format("failed: {}", error.what()));
   }
   if (is_waiting) context_.job->record_waiting({});
-  context_.waiter.set_attendance(nullptr);
+  context_.waiter.set_group_state(nullptr);
   lock.lock();
   driver_ = {};
   if (cause) record_failure(name_of(collective), *cause);
   if (failure_) {
     stop();
   } else if (has_work()) {
-    call_thread();
+    wake_thread();
   }
   if (interruption) std::rethrow_exception(interruption);
   return !cause;
@@ -315,21 +315,21 @@ void Engine::perform(Collective& collective) {
 // A collective that arrives takes over, since its waits keep the transfers moving.
 void Engine::move_transfers_until(const Task* task) {
   transfers_.advance();
-  Until done([this, task] {
+  PredicateCondition done([this, task] {
     return has_queued_ || (task != nullptr ? task->succeeded.load() : transfers_.empty());
   });
   context_.waiter.wait(done);
 }
 
-std::string Engine::as_mine(std::string_view deed) const {
-  return fmt::format("{} {}", context_.roster.describe(context_.roster.rank()), deed);
+std::string Engine::blame_self(std::string_view action) const {
+  return fmt::format("{} {}", context_.rank_map.describe(context_.rank_map.rank()), action);
 }
 
 void Engine::record_failure(std::string_view operation, const std::string& cause) {
   if (failure_) return;
   cause_ = cause;
   failure_ = fmt::format("{} failed on {}: {}", operation,
-                         context_.roster.describe(context_.roster.rank()), cause);
+                         context_.rank_map.describe(context_.rank_map.rank()), cause);
 }
 
 void Engine::fail(Lock& lock, std::string_view operation, const std::string& cause) {
@@ -348,9 +348,9 @@ void Engine::stop() {
   // Only now, so that a peer whose work this cuts short finds the failure.
   gpu_->abandon();
   if (context_.network) {
-    ucx::Note last_word;
-    cause_.copy(last_word.text, sizeof last_word.text - 1);
-    context_.network->abandon(last_word);
+    ucx::ControlMessage failure_message;
+    cause_.copy(failure_message.text, sizeof failure_message.text - 1);
+    context_.network->abandon(failure_message);
   }
   for (const auto& task : std::exchange(queue_, {})) task->collective.reset();
   work_arrived_.notify_all();

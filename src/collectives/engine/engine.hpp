@@ -26,10 +26,10 @@ namespace platoon::collectives {
 // calls; sends and receives move along during every wait.
 class Engine {
  public:
-  Engine(std::unique_ptr<Job> job, const Tuning& tuning);
+  Engine(std::unique_ptr<JobHandle> job, const Tuning& tuning);
   ~Engine();
 
-  Context& context() { return context_; }
+  EngineContext& context() { return context_; }
   gpu::Backend& gpu() { return *gpu_; }
   bool in_forked_child() const { return fork_guard_.in_child(); }
   void set_interrupt_check(std::function<void()> check) { interrupt_check_ = std::move(check); }
@@ -57,16 +57,16 @@ class Engine {
   // Whether the interrupt check has thrown. Its exception is then the one to pass on.
   bool was_interrupted() const { return interrupted_; }
   // Waits where nothing may be thrown. Prints a failure that no caller has seen, and returns false.
-  bool settle(const Task& task);
+  bool wait_nothrow(const Task& task);
 
   // Fails the worker, and through it the job's other workers, for something that this one did.
-  [[noreturn]] void refuse(std::string_view operation, std::string_view deed);
+  [[noreturn]] void refuse(std::string_view operation, std::string_view action);
   // As `refuse`, with a cause that names its own ranks.
   [[noreturn]] void report(std::string_view operation, const std::string& cause);
   // As `refuse`, but it does not throw.
-  void abort(std::string_view deed);
+  void abort(std::string_view action);
   // Returns once the library has let go of the task's buffers; fails the worker if it had not yet.
-  void cancel(const Task& task, std::string_view deed);
+  void cancel(const Task& task, std::string_view action);
   // Cancels what is unfinished, and leaves the network. Later calls fail.
   void close();
 
@@ -81,7 +81,7 @@ class Engine {
   bool is_idle() const { return !is_driven() && queue_.empty(); }
   bool has_work() const { return !queue_.empty() || !transfers_.empty(); }
   void enqueue(const std::shared_ptr<Task>& task);
-  void call_thread();
+  void wake_thread();
   void serve();
   // Does `work` as the driver, with the lock released, and says whether it succeeded.
   template <class Work>
@@ -91,10 +91,10 @@ class Engine {
   void record_failure(std::string_view operation, const std::string& cause);
   void fail(Lock& lock, std::string_view operation, const std::string& cause);
   void stop();
-  std::string as_mine(std::string_view deed) const;
+  std::string blame_self(std::string_view action) const;
 
   const ForkGuard fork_guard_;
-  Context context_;
+  EngineContext context_;
   Transfers transfers_;
   const std::shared_ptr<gpu::Backend> gpu_ = gpu::make_backend(*this);
   std::atomic<bool> interrupted_ = false;

@@ -11,36 +11,36 @@
 namespace platoon::collectives {
 namespace {
 
-std::vector<int> local_members(const Roster& roster, const std::vector<int>& members) {
+std::vector<int> local_members(const RankMap& rank_map, const std::vector<int>& members) {
   std::vector<int> here;
   std::copy_if(members.begin(), members.end(), std::back_inserter(here),
-               [&](int rank) { return roster.is_local(rank); });
+               [&](int rank) { return rank_map.is_local(rank); });
   return here;
 }
 
 }  // namespace
 
-Executor::Executor(Context& context, std::uint32_t group, std::vector<int> members)
+Executor::Executor(EngineContext& context, std::uint32_t group, std::vector<int> members)
     : context_(context),
-      attendance_{
+      group_state_{
           .group = group,
           .members = std::move(members),
-          .absent_here = [this] { return local_.board().absent(); },
-          .claim_report = [this](Clock::duration gap) { return local_.board().claim_report(gap); }},
-      rank_(index_of(context.roster.rank(), attendance_.members)),
-      local_(context, attendance_, local_members(context.roster, attendance_.members)),
-      cluster_(local_.board().size() == size()
+          .absent_here = [this] { return local_.slots().absent(); },
+          .claim_report = [this](Clock::duration gap) { return local_.slots().claim_report(gap); }},
+      rank_(index_of(context.rank_map.rank(), group_state_.members)),
+      local_(context, group_state_, local_members(context.rank_map, group_state_.members)),
+      cluster_(local_.slots().size() == size()
                    ? nullptr
-                   : std::make_unique<ClusterAlgorithms>(context, attendance_, local_)),
+                   : std::make_unique<ClusterAlgorithms>(context, group_state_, local_)),
       algorithms_(cluster_ ? *cluster_ : local_),
-      fusion_room_(context.tuning.fusion_bytes),
-      dispatch_(algorithms_, {fusion_room_.data(), context.tuning.fusion_bytes}, rank_, size()) {}
+      fusion_buffer_(context.tuning.fusion_bytes),
+      dispatch_(algorithms_, {fusion_buffer_.data(), context.tuning.fusion_bytes}, rank_, size()) {}
 
 void Executor::begin(const Signature& signature) {
-  ++attendance_.operation;
-  attendance_.signature = signature;
-  local_.board().mark_arrival();
-  context_.waiter.set_attendance(&attendance_);
+  ++group_state_.operation;
+  group_state_.signature = signature;
+  local_.slots().mark_arrival();
+  context_.waiter.set_group_state(&group_state_);
 }
 
 void Executor::run(const Call& call, const Signature& signature) {
@@ -72,7 +72,7 @@ std::size_t Executor::agree_on_uneven_counts(const Call& call) {
 
 void Executor::throw_uneven_mismatch(const Call& call) {
   std::vector<std::size_t> sent = call.in_counts;
-  dispatch_.run({.kind = Kind::all_to_all, .in = sent, .out = sent});
+  dispatch_.run({.kind = CallKind::all_to_all, .in = sent, .out = sent});
   struct Finding {
     std::int64_t sender;
     std::uint64_t sent;
@@ -86,8 +86,8 @@ void Executor::throw_uneven_mismatch(const Call& call) {
   throw Error(fmt::format(
       "ranks disagree on the counts per rank: {} sends {} elements to {}, which expects {}. Make "
       "their calls match",
-      context_.roster.describe(attendance_.members[found->sender]), found->sent,
-      context_.roster.describe(attendance_.members[found - findings.begin()]), found->expected));
+      context_.rank_map.describe(group_state_.members[found->sender]), found->sent,
+      context_.rank_map.describe(group_state_.members[found - findings.begin()]), found->expected));
 }
 
 }  // namespace platoon::collectives

@@ -16,11 +16,11 @@ namespace platoon::collectives {
 // Carries out one group's checked calls on host memory, with the algorithms that fit its layout.
 class Executor {
  public:
-  Executor(Context& context, std::uint32_t group, std::vector<int> members);
+  Executor(EngineContext& context, std::uint32_t group, std::vector<int> members);
 
   int rank() const { return rank_; }
-  int size() const { return static_cast<int>(attendance_.members.size()); }
-  const Attendance& attendance() const { return attendance_; }
+  int size() const { return static_cast<int>(group_state_.members.size()); }
+  const GroupState& group_state() const { return group_state_; }
 
   // Only the Engine's driver calls the rest.
   void run(const Call& call, const Signature& signature);
@@ -32,7 +32,7 @@ class Executor {
   template <class T>
   std::vector<T> all_gather(const T& mine) {
     std::vector<T> all(size(), mine);
-    dispatch_.run({.kind = Kind::all_gather,
+    dispatch_.run({.kind = CallKind::all_gather,
                    .in = {&all[rank_], sizeof mine, DataType::uint8},
                    .out = {all.data(), sizeof mine * all.size(), DataType::uint8}});
     return all;
@@ -43,14 +43,14 @@ class Executor {
  private:
   [[noreturn]] void throw_uneven_mismatch(const Call& call);
 
-  Context& context_;
-  Attendance attendance_;
+  EngineContext& context_;
+  GroupState group_state_;
   const int rank_;
   HostAlgorithms local_;
   // Null where the group is on one host.
   std::unique_ptr<Algorithms> cluster_;
   Algorithms& algorithms_;
-  Scratch fusion_room_;
+  Scratch fusion_buffer_;
   Dispatch dispatch_;
 };
 

@@ -23,11 +23,11 @@ MessageHeader read_header(const std::byte* from) {
 }
 
 // Within a host: a circular buffer of whole cache lines, with one writer and one reader.
-class Pipe final : public Route {
+class ShmRoute final : public Route {
  public:
-  Pipe(Context& context, std::uint32_t group, int peer, bool sending)
-      : context_(context), peer_(peer), capacity_(context.tuning.pipe_bytes) {
-    const int self = context.roster.rank();
+  ShmRoute(EngineContext& context, std::uint32_t group, int peer, bool sending)
+      : context_(context), peer_(peer), capacity_(context.tuning.shm_route_bytes) {
+    const int self = context.rank_map.rank();
     const std::string key =
         fmt::format("pipe/{}/{}/{}", group, sending ? self : peer, sending ? peer : self);
     const std::size_t bytes = 2 * sizeof(Counter) + capacity_;
@@ -72,7 +72,7 @@ class Pipe final : public Route {
 
   std::byte* cursor() const { return ring_ + position_ % capacity_; }
 
-  Context& context_;
+  EngineContext& context_;
   const int peer_;
   const std::size_t capacity_;
   Mapping memory_;
@@ -85,17 +85,17 @@ class Pipe final : public Route {
 // Between hosts: the header, with small data behind it or larger data in a second message.
 class NetworkRoute final : public Route {
  public:
-  NetworkRoute(Context& context, std::uint32_t group, int peer)
+  NetworkRoute(EngineContext& context, std::uint32_t group, int peer)
       : context_(context),
         channel_(ucx::transfer_channel(group)),
         peer_(peer),
-        riding_limit_(std::min<std::size_t>(context.tuning.riding_bytes, 4096)),
-        envelope_(sizeof(MessageHeader) + riding_limit_) {}
+        inline_limit_(std::min<std::size_t>(context.tuning.inline_bytes, 4096)),
+        envelope_(sizeof(MessageHeader) + inline_limit_) {}
 
   std::optional<MessageHeader> peek() override {
     if (!std::exchange(started_, true)) {
       request_ = context_.network->receive(peer_, channel_, envelope_.data(),
-                                           sizeof(MessageHeader) + riding_limit_);
+                                           sizeof(MessageHeader) + inline_limit_);
     }
     if (!context_.network->finished(request_)) return std::nullopt;
     return read_header(envelope_.data());
@@ -108,9 +108,9 @@ class NetworkRoute final : public Route {
     }
     if (!context_.network->finished(request_)) return false;
     if (!message.announced) {
-      if (!message.is_send()) copy_bytes(message.data, luggage(), riding_bytes(message));
+      if (!message.is_send()) copy_bytes(message.data, inline_data(), inline_bytes(message));
       message.announced = true;
-      message.moved = riding_bytes(message);
+      message.moved = inline_bytes(message);
       if (!message.finished()) request_ = transfer(message, message.data, message.bytes);
     } else {
       message.moved = message.bytes;
@@ -120,36 +120,39 @@ class NetworkRoute final : public Route {
   }
 
  private:
-  std::size_t riding_bytes(const Message& message) const {
-    return message.bytes <= riding_limit_ ? message.bytes : 0;
+  std::size_t inline_bytes(const Message& message) const {
+    return message.bytes <= inline_limit_ ? message.bytes : 0;
   }
-  std::byte* luggage() const { return envelope_.data() + sizeof(MessageHeader); }
+  std::byte* inline_data() const { return envelope_.data() + sizeof(MessageHeader); }
 
-  ucx::Request transfer(const Message& message, std::byte* data, std::size_t bytes) {
+  ucx::UcxRequest transfer(const Message& message, std::byte* data, std::size_t bytes) {
     if (!message.is_send()) return context_.network->receive(peer_, channel_, data, bytes);
-    return context_.network->send(peer_, channel_, data, bytes,
-                                  message.announced ? ucx::Pace::await_receive : ucx::Pace::eager);
+    return context_.network->send(
+        peer_, channel_, data, bytes,
+        message.announced ? ucx::SendMode::await_receive : ucx::SendMode::eager);
   }
 
   void send_envelope(const Message& message) {
     write_header(message, envelope_.data());
-    copy_bytes(luggage(), message.data, riding_bytes(message));
-    request_ = transfer(message, envelope_.data(), sizeof(MessageHeader) + riding_bytes(message));
+    copy_bytes(inline_data(), message.data, inline_bytes(message));
+    request_ = transfer(message, envelope_.data(), sizeof(MessageHeader) + inline_bytes(message));
   }
 
-  Context& context_;
-  const ucx::Channel channel_;
+  EngineContext& context_;
+  const ucx::TagChannel channel_;
   const int peer_;
-  const std::size_t riding_limit_;
+  const std::size_t inline_limit_;
   Scratch envelope_;
   bool started_ = false;
-  ucx::Request request_;
+  ucx::UcxRequest request_;
 };
 
 }  // namespace
 
-std::unique_ptr<Route> open_route(Context& context, std::uint32_t group, int peer, bool sending) {
-  if (context.roster.is_local(peer)) return std::make_unique<Pipe>(context, group, peer, sending);
+std::unique_ptr<Route> open_route(EngineContext& context, std::uint32_t group, int peer,
+                                  bool sending) {
+  if (context.rank_map.is_local(peer))
+    return std::make_unique<ShmRoute>(context, group, peer, sending);
   return std::make_unique<NetworkRoute>(context, group, peer);
 }
 

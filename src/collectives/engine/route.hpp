@@ -18,7 +18,7 @@ struct Message {
   bool announced = false;
   std::size_t moved = 0;
 
-  bool is_send() const { return signature.kind == Kind::send; }
+  bool is_send() const { return signature.kind == CallKind::send; }
   std::uint64_t tag() const { return signature.layout; }
   bool finished() const { return announced && moved == bytes; }
 };
@@ -42,6 +42,7 @@ class Route {
 };
 
 // `peer` is a global rank.
-std::unique_ptr<Route> open_route(Context& context, std::uint32_t group, int peer, bool sending);
+std::unique_ptr<Route> open_route(EngineContext& context, std::uint32_t group, int peer,
+                                  bool sending);
 
 }  // namespace platoon::collectives

@@ -35,18 +35,18 @@ bool Transfers::advance() {
     lock.unlock();
     for (const auto& task : added) admit(task);
   }
-  for (Queue* queue : busy_) {
+  for (RouteQueue* queue : busy_) {
     if (!queue->current && !start_next(*queue)) continue;
     moved |= queue->route->advance(queue->current->message);
     if (queue->current->message.finished()) finish_current(*queue);
   }
-  for (Queue* queue : busy_) queue->is_busy = !queue->is_idle();
-  std::erase_if(busy_, [](const Queue* queue) { return !queue->is_busy; });
+  for (RouteQueue* queue : busy_) queue->is_busy = !queue->is_idle();
+  std::erase_if(busy_, [](const RouteQueue* queue) { return !queue->is_busy; });
   return moved;
 }
 
-Transfers::Queue& Transfers::queue_for(std::uint32_t group, int peer, bool sending) {
-  Queue& queue = queues_[{group, peer, sending}];
+Transfers::RouteQueue& Transfers::queue_for(std::uint32_t group, int peer, bool sending) {
+  RouteQueue& queue = queues_[{group, peer, sending}];
   if (!queue.route) {
     queue.peer = peer;
     queue.route = open_route(context_, group, peer, sending);
@@ -64,17 +64,17 @@ void Transfers::admit(const std::shared_ptr<Task>& task) {
     if (claim_unexpected(queue_for(task->group, peer, sending), task)) return;
   }
   for (const int peer : peers) {
-    Queue& queue = queue_for(task->group, peer, sending);
+    RouteQueue& queue = queue_for(task->group, peer, sending);
     queue.waiting.push_back(task);
     if (!std::exchange(queue.is_busy, true)) busy_.push_back(&queue);
   }
 }
 
-bool Transfers::claim_unexpected(Queue& queue, const std::shared_ptr<Task>& receive) {
+bool Transfers::claim_unexpected(RouteQueue& queue, const std::shared_ptr<Task>& receive) {
   const std::shared_ptr<Task> found = take_first(queue.unexpected, receive->message.tag());
   if (!found) return false;
   Signature sent = found->message.signature;
-  sent.kind = Kind::send;
+  sent.kind = CallKind::send;
   match(*receive, queue.peer, sent);
   if (found == queue.current) {
     queue.claimant = receive;
@@ -84,7 +84,7 @@ bool Transfers::claim_unexpected(Queue& queue, const std::shared_ptr<Task>& rece
   return true;
 }
 
-bool Transfers::start_next(Queue& queue) {
+bool Transfers::start_next(RouteQueue& queue) {
   if (queue.waiting.empty()) return false;
   if (queue.waiting.front()->message.is_send()) {
     queue.current = std::move(queue.waiting.front());
@@ -102,7 +102,7 @@ bool Transfers::start_next(Queue& queue) {
   } else {
     queue.current = queue.unexpected.emplace_back(std::make_shared<Task>());
     queue.current->message.signature = header->signature;
-    queue.current->message.signature.kind = Kind::receive;
+    queue.current->message.signature.kind = CallKind::receive;
     queue.current->own_data(header->bytes);
   }
   return true;
@@ -111,12 +111,12 @@ bool Transfers::start_next(Queue& queue) {
 void Transfers::match(Task& receive, int sender, const Signature& sent) const {
   const Signature& wanted = receive.message.signature;
   if (sent.count != wanted.count || sent.type != wanted.type || sent.memory != wanted.memory) {
-    throw_mismatch(context_.roster, wanted, sender, sent);
+    throw_mismatch(context_.rank_map, wanted, sender, sent);
   }
   if (!receive.senders.empty()) receive.peer = sender;
 }
 
-void Transfers::finish_current(Queue& queue) {
+void Transfers::finish_current(RouteQueue& queue) {
   const std::shared_ptr<Task> task = std::move(queue.current);
   if (const std::shared_ptr<Task> claimant = std::move(queue.claimant)) {
     deliver(*task, *claimant);
@@ -137,15 +137,15 @@ void Transfers::succeed(Task& task) {
 }
 
 bool Transfers::needs_network() const {
-  return !empty() && std::ranges::any_of(busy_, [this](const Queue* queue) {
-    return !context_.roster.is_local(queue->peer);
+  return !empty() && std::ranges::any_of(busy_, [this](const RouteQueue* queue) {
+    return !context_.rank_map.is_local(queue->peer);
   });
 }
 
 std::vector<int> Transfers::missing() {
   std::vector<int> ranks;
   if (empty()) return ranks;
-  for (const Queue* queue : busy_) {
+  for (const RouteQueue* queue : busy_) {
     if (awaits_peer(*queue) && std::ranges::count(ranks, queue->peer) == 0)
       ranks.push_back(queue->peer);
   }
@@ -153,9 +153,9 @@ std::vector<int> Transfers::missing() {
 }
 
 // A receive from any rank does without one that has ended, for as long as another is left.
-bool Transfers::awaits_peer(const Queue& queue) const {
+bool Transfers::awaits_peer(const RouteQueue& queue) const {
   const auto is_left = [this](int rank) {
-    return rank != context_.roster.rank() && !context_.job->has_ended(rank);
+    return rank != context_.rank_map.rank() && !context_.job->has_ended(rank);
   };
   return queue.current || is_left(queue.peer) ||
          std::ranges::any_of(queue.waiting, [&](const std::shared_ptr<Task>& task) {

@@ -19,7 +19,7 @@ namespace platoon::collectives {
 // independent. A message goes to the oldest receive that has its tag and allows its sender.
 class Transfers final : public Background {
  public:
-  Transfers(Context& context, std::function<void(Task&)> on_success)
+  Transfers(EngineContext& context, std::function<void(Task&)> on_success)
       : context_(context), on_success_(std::move(on_success)) {}
 
   // Any thread may call these two; the rest are the driver's.
@@ -33,7 +33,7 @@ class Transfers final : public Background {
  private:
   using Tasks = std::deque<std::shared_ptr<Task>>;
 
-  struct Queue {
+  struct RouteQueue {
     bool is_idle() const { return waiting.empty() && !current; }
 
     int peer = 0;
@@ -48,25 +48,25 @@ class Transfers final : public Background {
     bool is_busy = false;
   };
 
-  Queue& queue_for(std::uint32_t group, int peer, bool sending);
+  RouteQueue& queue_for(std::uint32_t group, int peer, bool sending);
   void admit(const std::shared_ptr<Task>& task);
-  bool claim_unexpected(Queue& queue, const std::shared_ptr<Task>& receive);
-  bool start_next(Queue& queue);
+  bool claim_unexpected(RouteQueue& queue, const std::shared_ptr<Task>& receive);
+  bool start_next(RouteQueue& queue);
   void match(Task& receive, int sender, const Signature& sent) const;
   void deliver(const Task& unexpected, Task& receive);
-  void finish_current(Queue& queue);
+  void finish_current(RouteQueue& queue);
   void succeed(Task& task);
-  bool awaits_peer(const Queue& queue) const;
+  bool awaits_peer(const RouteQueue& queue) const;
 
-  Context& context_;
+  EngineContext& context_;
   const std::function<void(Task&)> on_success_;
   std::atomic<std::size_t> unfinished_ = 0;
   std::mutex added_mutex_;
   std::vector<std::shared_ptr<Task>> added_;
 
   // By group, peer and whether it sends.
-  std::map<std::tuple<std::uint32_t, int, bool>, Queue> queues_;
-  std::vector<Queue*> busy_;
+  std::map<std::tuple<std::uint32_t, int, bool>, RouteQueue> queues_;
+  std::vector<RouteQueue*> busy_;
   std::size_t admitted_ = 0;
 };
 

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "collectives/cuda/queue.hpp"
-#include "collectives/cuda/update_body.hpp"
 #include "collectives/engine/engine.hpp"
 
 namespace platoon::collectives::gpu {
@@ -13,11 +12,11 @@ namespace {
 using namespace cuda;
 
 constexpr int kBlocksPerProcessor = 4;
-constexpr auto kPollNap = std::chrono::microseconds(50);
+constexpr auto kPollSleep = std::chrono::microseconds(50);
 
 void poll_until_idle(CUstream stream, const std::function<void()>& check_caller) {
   for (auto inspected = Clock::now(); !is_ready(driver().StreamQuery(stream));) {
-    std::this_thread::sleep_for(kPollNap);
+    std::this_thread::sleep_for(kPollSleep);
     if (Clock::now() - inspected < kInspectionInterval) continue;
     inspected = Clock::now();
     check_caller();
@@ -30,28 +29,28 @@ class CudaLocalWork final : public LocalWork {
       : engine_(engine), device_(engine.context().job->cuda_device()) {}
 
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
-    const Device::Visit visit(device_);
+    const ContextGuard context_guard(device_);
     return device_.allocate(bytes);
   }
 
   void copy(const ConstBuffer& from, const Buffer& to,
             const std::function<void()>& check_caller) override {
     if (from.bytes() == 0) return;
-    const Device::Visit visit(device_);
+    const ContextGuard context_guard(device_);
     const ConstBuffer& on_gpu = from.is_on_gpu() ? from : to;
     device_.check_buffer(on_gpu);
-    Device::check_stream(on_gpu.stream());
+    CudaDevice::check_stream(on_gpu.stream());
     // The stream may be waiting for other workers, and the two calls below cannot be cancelled.
     poll_until_idle(on_gpu.stream(), check_caller);
     // A stream that a failure has released leaves garbage, which must not become central.
     engine_.check_usable();
-    Device::copy_and_wait(to.data(), from.data(), from.bytes(), on_gpu.stream());
+    CudaDevice::copy_and_wait(to.data(), from.data(), from.bytes(), on_gpu.stream());
   }
 
   void update(Step step, const Update& update, CudaStream stream) override {
     if (update.count == 0) return;
-    const Device::Visit visit(device_);
-    Device::check_stream(stream);
+    const ContextGuard context_guard(device_);
+    CudaDevice::check_stream(stream);
     for (const std::byte* array : update.arrays) {
       if (array != nullptr) device_.check_buffer({array, update.count, update.type, stream});
     }
@@ -71,7 +70,7 @@ class CudaLocalWork final : public LocalWork {
 
  private:
   Engine& engine_;
-  const Device device_;
+  const CudaDevice device_;
   std::shared_ptr<const Kernels> kernels_;
   int most_blocks_ = 0;
 };
@@ -83,7 +82,7 @@ std::unique_ptr<LocalWork> make_local_work(Engine& engine) {
 }
 
 void wait_for_stream(int ordinal, CudaStream stream, const std::function<void()>& check) {
-  const Device::Visit visit{Device(ordinal)};
+  const ContextGuard context_guard{CudaDevice(ordinal)};
   poll_until_idle(stream, check);
 }
 

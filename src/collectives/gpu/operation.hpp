@@ -12,12 +12,12 @@ namespace platoon::collectives::gpu {
 
 // The Engine's side of one collective on GPU buffers. It compares the members' calls, and then
 // watches the peers until it is told that the GPU has finished. It keeps the group alive.
-class Operation final : public Collective {
+class GpuOperation final : public Collective {
  public:
   // What the threads that use the GPU may still hold when the Engine has dropped the rest.
-  using Ended = std::shared_ptr<std::atomic<bool>>;
+  using EndFlag = std::shared_ptr<std::atomic<bool>>;
 
-  Operation(Engine& engine, std::shared_ptr<Executor> group, const Signature& signature)
+  GpuOperation(Engine& engine, std::shared_ptr<Executor> group, const Signature& signature)
       : engine_(engine), group_(std::move(group)), signature_(signature) {}
 
   const Signature& signature() const override { return signature_; }
@@ -27,7 +27,7 @@ class Operation final : public Collective {
   const Executor& group() const { return *group_; }
   // Earlier operations have then finished, and every member has made this call.
   bool have_all_arrived() const { return have_all_arrived_; }
-  const Ended& ended() const { return ended_; }
+  const EndFlag& ended() const { return ended_; }
 
   // Has the Engine take a step with the other members, and waits for it. The step must make no
   // CUDA call.
@@ -45,7 +45,16 @@ class Operation final : public Collective {
   const Signature signature_;
   std::atomic<bool> have_all_arrived_ = false;
   std::atomic<const std::function<void(Executor&)>*> step_ = nullptr;
-  const Ended ended_ = std::make_shared<std::atomic<bool>>(false);
+  const EndFlag ended_ = std::make_shared<std::atomic<bool>>(false);
 };
+
+// Whatever stops an operation halfway leaves the peers out of step. So if `work` throws, this fails
+// the worker, and throws its first failure or what the interrupt check threw.
+void run_or_fail_worker(Engine& engine, const Signature& operation,
+                        const std::function<void()>& work);
+
+// The same on a lane's thread, where nothing is thrown.
+void run_or_fail_worker_nothrow(Engine& engine, const Signature& operation,
+                                const std::function<void()>& work);
 
 }  // namespace platoon::collectives::gpu

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <numeric>
 
@@ -11,8 +12,9 @@
 #include <platoon/error.hpp>
 
 #include "base/text.hpp"
+#include "collectives/common/scratch.hpp"
 #include "collectives/cuda/ipc_algorithms.hpp"
-#include "collectives/gpu/place.hpp"
+#include "collectives/gpu/location.hpp"
 #include "collectives/gpu/two_level.hpp"
 #include "collectives/nccl/nccl_algorithms.hpp"
 
@@ -20,72 +22,73 @@ namespace platoon::collectives::gpu {
 namespace {
 
 using cuda::BlockAlgorithms;
-using Room = Equipment::Room;
 
 constexpr int kTrialsOfWaits = 3;
 
 // Every decision rests on what all members have been told, so they all take the same.
-class PathFinder {
+class PathSelector {
  public:
-  PathFinder(Context& context, Operation& operation, Equipment& equipment, Rescue& rescue)
+  PathSelector(EngineContext& context, GpuOperation& operation, GpuResources& resources,
+               StreamAborter& aborter)
       : context_(context),
         operation_(operation),
         group_(operation.group()),
-        equipment_(equipment),
-        rescue_(rescue),
-        queue_(equipment.queue),
-        ranks_(group_.attendance().members) {}
+        resources_(resources),
+        aborter_(aborter),
+        queue_(resources.queue),
+        ranks_(group_.group_state().members) {}
 
-  Path open() {
-    meet();
+  GpuPath open() {
+    exchange_locations();
     if (group_.size() == 1) return {std::make_unique<BlockAlgorithms>(queue_)};
-    const Seating by_gpu(gpus_);
-    const Seating by_host(hosts_);
-    if (wish_ == Wish::nccl) {
+    const DomainLayout by_gpu(gpus_);
+    const DomainLayout by_host(hosts_);
+    if (option_ == PathOption::nccl) {
       std::vector<std::uint64_t> apart(group_.size());
       std::iota(apart.begin(), apart.end(), 0);
-      return connect(Seating(apart));
+      return connect(DomainLayout(apart));
     }
 
-    const bool is_forced = wish_ != Wish::automatic;
+    const bool is_forced = option_ != PathOption::automatic;
     if (!is_forced && !split_card_.empty()) return through_host(split_card_);
-    if (!is_forced && by_gpu.cells() > 1 && by_host.cells() == 1) setback_ = find_nccl_fault();
-    const Seating& seating = is_forced || !setback_.empty() ? by_host : by_gpu;
-    const std::string fault = seating.cells() < group_.size() ? open_cell(seating) : "";
-    if (fault.empty()) return connect(seating);
+    if (!is_forced && by_gpu.domains() > 1 && by_host.domains() == 1)
+      fallback_reason_ = find_nccl_fault();
+    const DomainLayout& layout = is_forced || !fallback_reason_.empty() ? by_host : by_gpu;
+    const std::string fault = layout.domains() < group_.size() ? open_domain(layout) : "";
+    if (fault.empty()) return connect(layout);
     if (is_forced) {
       throw Error(fmt::format("CUDA IPC does not work: {}. Try --gpu-path auto", fault));
     }
-    return through_host(
-        fmt::format("CUDA IPC does not work: {}; and {}", fault,
-                    setback_.empty() ? "NCCL refuses workers that share a GPU" : setback_));
+    return through_host(fmt::format(
+        "CUDA IPC does not work: {}; and {}", fault,
+        fallback_reason_.empty() ? "NCCL refuses workers that share a GPU" : fallback_reason_));
   }
 
  private:
-  void meet() {
-    const Place here = place_of(context_, equipment_.device);
-    wish_ = here.wish;
-    const std::vector<Place> places = operation_.all_gather(here);
+  void exchange_locations() {
+    const GpuLocation here = location_of(context_, resources_.device);
+    option_ = here.option;
+    const std::vector<GpuLocation> locations = operation_.all_gather(here);
     std::map<std::uint64_t, int> first_on_card;
     for (int member = 0; member < group_.size(); ++member) {
-      const Place& place = places[member];
-      hosts_.push_back(place.host);
-      gpus_.push_back(place.gpu);
-      const int first = first_on_card.try_emplace(place.card, member).first->second;
-      if (places[first].gpu != place.gpu && split_card_.empty()) {
+      const GpuLocation& location = locations[member];
+      hosts_.push_back(location.host);
+      gpus_.push_back(location.gpu);
+      const int first = first_on_card.try_emplace(location.card, member).first->second;
+      if (locations[first].gpu != location.gpu && split_card_.empty()) {
         split_card_ = fmt::format(
             "{} have MIG instances of one card, which neither NCCL nor CUDA IPC connects",
-            context_.roster.describe(ranks_of({first, member})));
+            context_.rank_map.describe(ranks_of({first, member})));
       }
-      if (place.wish == places[0].wish) continue;
+      if (location.option == locations[0].option) continue;
       throw Error(fmt::format(
           "ranks disagree on PLATOON_GPU_PATH: {} has {} and {} has {}. Set it with --gpu-path",
-          describe(0), name_of(places[0].wish), describe(member), name_of(place.wish)));
+          describe(0), name_of(locations[0].option), describe(member), name_of(location.option)));
     }
   }
 
-  Path through_host(const std::string& reason) {
-    setback_ = reason;
+  GpuPath through_host(const std::string& reason) {
+    fallback_reason_ = reason;
     announce("host memory");
     return {};
   }
@@ -120,100 +123,105 @@ class PathFinder {
     return share_fault(fault);
   }
 
-  std::string open_cell(const Seating& seating) {
-    const Seating::Place here = seating.places[group_.rank()];
-    const std::vector<int> ranks = ranks_of(seating.members[here.cell]);
+  std::string open_domain(const DomainLayout& layout) {
+    const DomainLayout::Coordinates here = layout.coordinates[group_.rank()];
+    const std::vector<int> ranks = ranks_of(layout.members[here.domain]);
     std::string fault;
-    cuda::Arena::Team* team = nullptr;
+    cuda::Arena::IpcGroup* ipc_group = nullptr;
     if (ranks.size() > cuda::IpcAlgorithms::kMostMembers) {
       fault = fmt::format("would share memory with {} workers, and the most is {}", ranks.size(),
                           cuda::IpcAlgorithms::kMostMembers);
     } else if (ranks.size() > 1) {
-      auto& arena = equipment_.arena;
+      auto& arena = resources_.arena;
       if (!arena) {
-        rescue_.cover(
-            arena.emplace(context_, equipment_.device, queue_, wish_ == Wish::ipc_cpu).signals());
+        aborter_.add_signals(
+            arena.emplace(context_, resources_.device, queue_, option_ == PathOption::ipc_cpu)
+                .signals());
       }
-      team = arena->form_team(ranks, fault);
-      if (team != nullptr) {
-        cell_ = std::make_unique<cuda::IpcAlgorithms>(queue_, *arena, *team, here.seat,
-                                                      context_.tuning);
+      ipc_group = arena->form_group(ranks, fault);
+      if (ipc_group != nullptr) {
+        within_domain_ = std::make_unique<cuda::IpcAlgorithms>(queue_, *arena, *ipc_group,
+                                                               here.index, context_.tuning);
       }
     }
     fault = share_fault(fault);
     if (!fault.empty()) return fault;
-    if (wish_ != Wish::ipc_cpu) choose_waits(team);
-    return share_fault(cell_ ? prove(*cell_, ranks) : "");
+    if (option_ != PathOption::ipc_cpu) choose_waits(ipc_group);
+    return share_fault(within_domain_ ? self_test(*within_domain_, ranks) : "");
   }
 
   // `team` is null for a member that is alone in its cell.
-  void choose_waits(const cuda::Arena::Team* team) {
-    cuda::Signals* signals =
-        team != nullptr && equipment_.arena ? &equipment_.arena->signals() : nullptr;
-    std::byte* room = equipment_.room(Room::two_level).data();
+  void choose_waits(const cuda::Arena::IpcGroup* ipc_group) {
+    cuda::StreamSignals* signals =
+        ipc_group != nullptr && resources_.arena ? &resources_.arena->signals() : nullptr;
+    std::byte* work_area = resources_.work_area(WorkArea::two_level).data();
     std::string fault;
     // A busy moment of the host must not decide this for the whole job.
     for (int trial = 0; trial < kTrialsOfWaits; ++trial) {
-      fault = share_fault(signals != nullptr ? signals->try_stream_waits(team->peers, room) : "");
+      fault = share_fault(
+          signals != nullptr ? signals->try_stream_waits(ipc_group->peers, work_area) : "");
       if (fault.empty()) break;
     }
     if (signals != nullptr && !fault.empty()) signals->wait_on_cpu(fault);
   }
 
   // `cell_` is already open, where there is one.
-  Path connect(const Seating& seating) {
-    Path path;
+  GpuPath connect(const DomainLayout& layout) {
+    GpuPath path;
     std::unique_ptr<BlockAlgorithms> leaders;
-    if (seating.cells() > 1) {
+    if (layout.domains() > 1) {
       std::string fault = find_nccl_fault();
-      if (fault.empty()) fault = share_fault(join_nccl(seating, path.communicator, leaders));
-      if (!fault.empty()) throw Error(with_setback(fault));
+      if (fault.empty()) fault = share_fault(join_nccl(layout, path.communicator, leaders));
+      if (!fault.empty()) throw Error(with_fallback_reason(fault));
     }
-    announce(ways_of(seating));
-    if (seating.cells() == 1) {
-      path.algorithms = std::move(cell_);
-    } else if (seating.cells() == group_.size()) {
+    announce(ways_of(layout));
+    if (layout.domains() == 1) {
+      path.algorithms = std::move(within_domain_);
+    } else if (layout.domains() == group_.size()) {
       path.algorithms = std::move(leaders);
     } else {
-      if (!cell_) cell_ = std::make_unique<BlockAlgorithms>(queue_);
+      if (!within_domain_) within_domain_ = std::make_unique<BlockAlgorithms>(queue_);
       path.algorithms =
-          std::make_unique<TwoLevel>(queue_, seating, group_.rank(), std::move(cell_),
-                                     std::move(leaders), equipment_.room(Room::two_level));
+          std::make_unique<TwoLevel>(queue_, layout, group_.rank(), std::move(within_domain_),
+                                     std::move(leaders), resources_.work_area(WorkArea::two_level));
     }
     return path;
   }
 
-  std::string join_nccl(const Seating& seating, nccl::Comm*& communicator,
+  std::string join_nccl(const DomainLayout& layout, nccl::Comm*& communicator,
                         std::unique_ptr<BlockAlgorithms>& algorithms) {
-    const Seating::Place here = seating.places[group_.rank()];
+    const DomainLayout::Coordinates here = layout.coordinates[group_.rank()];
     const nccl::UniqueId id =
         operation_.all_gather(group_.rank() == 0 ? nccl::Comm::make_unique_id() : nccl::UniqueId{})
             .front();
-    if (here.seat != 0) return {};
+    if (here.index != 0) return {};
     std::vector<int> leaders;
-    for (const std::vector<int>& cell : seating.members) leaders.push_back(ranks_[cell[0]]);
-    communicator = &rescue_.make_communicator(equipment_.device, queue_.wait());
+    for (const std::vector<int>& domain : layout.members) leaders.push_back(ranks_[domain[0]]);
+    communicator = &aborter_.make_communicator(resources_.device, queue_.wait());
     try {
-      communicator->connect(equipment_.device, id, here.cell, seating.cells());
-      algorithms = std::make_unique<nccl::NcclAlgorithms>(
-          queue_, *communicator, here.cell, seating.cells(), equipment_.room(Room::nccl));
-      return prove(*algorithms, leaders, communicator);
+      communicator->connect(resources_.device, id, here.domain, layout.domains());
+      algorithms = std::make_unique<nccl::NcclAlgorithms>(queue_, *communicator, here.domain,
+                                                          layout.domains(),
+                                                          resources_.work_area(WorkArea::nccl));
+      return self_test(*algorithms, leaders, communicator);
     } catch (const Error&) {
       throw;
     } catch (const std::runtime_error& error) {
       // The others may be waiting inside NCCL, so this fault cannot be shared as the rest are.
-      const bool shares = Seating(gpus_).cells() < seating.cells() || !split_card_.empty();
-      throw std::runtime_error(with_setback(fmt::format(
+      const bool shares = DomainLayout(gpus_).domains() < layout.domains() || !split_card_.empty();
+      throw std::runtime_error(with_fallback_reason(fmt::format(
           "cannot connect NCCL{}. {}",
           shares ? ", which refuses workers that share a GPU or its card" : "", error.what())));
     }
   }
 
   // A driver may map memory, or NCCL connect, where transfers then deliver nothing.
-  std::string prove(BlockAlgorithms& algorithms, const std::vector<int>& ranks,
-                    nccl::Comm* communicator = nullptr) {
+  std::string self_test(BlockAlgorithms& algorithms, const std::vector<int>& ranks,
+                        nccl::Comm* communicator = nullptr) {
     using Token = std::uint64_t;
-    const auto token_of = [this](int rank) { return mix(mix(0, group_.attendance().group), rank); };
+    const auto token_of = [this](int rank) {
+      return mix(mix(0, group_.group_state().group), rank);
+    };
     const auto copy_when_idle = [&](void* to, const void* from, std::size_t bytes) {
       const auto is_idle = [&] {
         return (communicator == nullptr || communicator->is_healthy()) && queue_.is_idle();
@@ -227,14 +235,14 @@ class PathFinder {
     std::vector<Token> tokens(ranks.size());
     std::vector<Block> blocks(ranks.size());
     for (std::size_t i = 0; i < ranks.size(); ++i) blocks[i] = {i * sizeof(Token), sizeof(Token)};
-    const int self = index_of(context_.roster.rank(), ranks);
+    const int self = index_of(context_.rank_map.rank(), ranks);
     tokens[self] = token_of(ranks[self]);
 
-    std::byte* room = equipment_.room(Room::two_level).data();
-    copy_when_idle(room, tokens.data(), tokens.size() * sizeof(Token));
-    algorithms.all_gather(room + blocks[self].offset, room, blocks);
-    if (equipment_.arena) equipment_.arena->end_operation();
-    copy_when_idle(tokens.data(), room, tokens.size() * sizeof(Token));
+    std::byte* work_area = resources_.work_area(WorkArea::two_level).data();
+    copy_when_idle(work_area, tokens.data(), tokens.size() * sizeof(Token));
+    algorithms.all_gather(work_area + blocks[self].offset, work_area, blocks);
+    if (resources_.arena) resources_.arena->end_operation();
+    copy_when_idle(tokens.data(), work_area, tokens.size() * sizeof(Token));
     for (std::size_t i = 0; i < ranks.size(); ++i) {
       if (tokens[i] == token_of(ranks[i])) continue;
       return fmt::format(
@@ -244,14 +252,15 @@ class PathFinder {
     return {};
   }
 
-  std::string ways_of(const Seating& seating) {
+  std::string ways_of(const DomainLayout& layout) {
     std::vector<std::string> ways;
-    if (seating.cells() < group_.size()) {
-      const bool on_cpu = equipment_.arena && equipment_.arena->signals().waits_on_cpu();
-      if (on_cpu && setback_.empty()) setback_ = equipment_.arena->signals().setback();
+    if (layout.domains() < group_.size()) {
+      const bool on_cpu = resources_.arena && resources_.arena->signals().waits_on_cpu();
+      if (on_cpu && fallback_reason_.empty())
+        fallback_reason_ = resources_.arena->signals().fallback_reason();
       ways.emplace_back(on_cpu ? "CUDA IPC, waiting on the CPU" : "CUDA IPC");
     }
-    if (seating.cells() > 1) {
+    if (layout.domains() > 1) {
       ways.push_back(fmt::format("NCCL {} ({})", nccl::version_text(nccl::library().version),
                                  nccl::library().path));
     }
@@ -260,13 +269,14 @@ class PathFinder {
 
   void announce(const std::string& way) const {
     if (group_.rank() != 0) return;
-    write_all(STDERR_FILENO, with_setback(fmt::format("platoon: GPU collectives of {} use {}",
-                                                      describe_ranks(ranks_), way)) +
-                                 "\n");
+    write_all(STDERR_FILENO,
+              with_fallback_reason(fmt::format("platoon: GPU collectives of {} use {}",
+                                               describe_ranks(ranks_), way)) +
+                  "\n");
   }
 
-  std::string with_setback(const std::string& text) const {
-    return setback_.empty() ? text : fmt::format("{} (because {})", text, setback_);
+  std::string with_fallback_reason(const std::string& text) const {
+    return fallback_reason_.empty() ? text : fmt::format("{} (because {})", text, fallback_reason_);
   }
 
   std::vector<int> ranks_of(std::vector<int> members) const {
@@ -274,30 +284,58 @@ class PathFinder {
     return members;
   }
 
-  std::string describe(int member) const { return context_.roster.describe(ranks_[member]); }
+  std::string describe(int member) const { return context_.rank_map.describe(ranks_[member]); }
 
-  Context& context_;
-  Operation& operation_;
+  EngineContext& context_;
+  GpuOperation& operation_;
   const Executor& group_;
-  Equipment& equipment_;
-  Rescue& rescue_;
+  GpuResources& resources_;
+  StreamAborter& aborter_;
   cuda::Queue& queue_;
   const std::vector<int>& ranks_;
-  Wish wish_ = Wish::automatic;
+  PathOption option_ = PathOption::automatic;
   // Keys, by member.
   std::vector<std::uint64_t> hosts_;
   std::vector<std::uint64_t> gpus_;
   // Says which members have different parts of one card, if any do.
   std::string split_card_;
-  std::unique_ptr<BlockAlgorithms> cell_;
+  std::unique_ptr<BlockAlgorithms> within_domain_;
   // Why the usual path was not taken.
-  std::string setback_;
+  std::string fallback_reason_;
 };
 
 }  // namespace
 
-Path open_path(Context& context, Operation& operation, Equipment& equipment, Rescue& rescue) {
-  return PathFinder(context, operation, equipment, rescue).open();
+GpuPath open_path(EngineContext& context, GpuOperation& operation, GpuResources& resources,
+                  StreamAborter& aborter) {
+  return PathSelector(context, operation, resources, aborter).open();
+}
+
+void run_in_host_memory(GpuOperation& operation, const Call& call, cuda::Queue& queue) {
+  queue.wait_until([&] { return queue.is_idle(); });
+  const auto copy = [&](const Buffer& to, const ConstBuffer& from) {
+    cuda::CudaDevice::copy_and_wait(to.data(), from.data(), from.bytes(), queue.stream());
+  };
+  std::deque<Scratch> memory;
+  const auto mirror = [&](const ConstBuffer& buffer, bool is_read) {
+    const Buffer mirrored(memory.emplace_back(buffer.bytes()).data(), buffer.count(),
+                          buffer.type());
+    if (is_read) copy(mirrored, buffer);
+    return mirrored;
+  };
+  Call on_host = call;
+  const auto mirror_pair = [&](ConstBuffer& in, Buffer& out) {
+    // An operation with a root leaves some outputs as they are.
+    out = mirror(out, has_root(call.kind));
+    in = call.kind == CallKind::broadcast ? out : mirror(in, true);
+  };
+  mirror_pair(on_host.in, on_host.out);
+  for (std::size_t i = 0; i < call.inputs.size(); ++i)
+    mirror_pair(on_host.inputs[i], on_host.outputs[i]);
+
+  operation.take_step([&](Executor& group) { group.run(on_host, operation.signature()); });
+  copy(call.out, on_host.out);
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) copy(call.outputs[i], on_host.outputs[i]);
 }
 
 }  // namespace platoon::collectives::gpu

@@ -1,16 +1,46 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
+#include <utility>
 
+#include "collectives/calls/call.hpp"
+#include "collectives/cuda/arena.hpp"
 #include "collectives/cuda/block_algorithms.hpp"
-#include "collectives/gpu/equipment.hpp"
+#include "collectives/cuda/queue.hpp"
 #include "collectives/gpu/operation.hpp"
-#include "collectives/gpu/rescue.hpp"
+#include "collectives/gpu/stream_aborter.hpp"
 
 namespace platoon::collectives::gpu {
 
+// The areas of GPU memory that a worker keeps for its own intermediate results.
+enum class WorkArea { fusion, two_level, nccl };
+
+// What a worker's GPU collectives use, whatever their groups. Allocating may wait for the whole
+// GPU, so this changes only while the queue is idle.
+struct GpuResources {
+  GpuResources(const cuda::CudaDevice& gpu, const Tuning& tuning, cuda::Queue::WaitFunction wait)
+      : device(gpu),
+        queue(gpu, std::move(wait)),
+        work_area_bytes(tuning.gpu_work_bytes),
+        memory(gpu.allocate(3 * work_area_bytes)) {}
+
+  std::span<std::byte> work_area(WorkArea which) const {
+    return {memory.get() + static_cast<int>(which) * work_area_bytes, work_area_bytes};
+  }
+
+  const cuda::CudaDevice device;
+  cuda::Queue queue;
+  const std::size_t work_area_bytes;
+  const std::shared_ptr<std::byte> memory;
+  // Made for the first group that uses IPC.
+  std::optional<cuda::Arena> arena;
+};
+
 // How one group's GPU data travels.
-struct Path {
+struct GpuPath {
   // Null where it goes through host memory.
   std::unique_ptr<cuda::BlockAlgorithms> algorithms;
   // Null on a member that does not use NCCL.
@@ -19,6 +49,11 @@ struct Path {
 
 // Part of a group's first operation, once all have arrived. The members agree on a path, connect
 // it, and prove it with a real transfer. The first of them says on standard error which it is.
-Path open_path(Context& context, Operation& operation, Equipment& equipment, Rescue& rescue);
+GpuPath open_path(EngineContext& context, GpuOperation& operation, GpuResources& resources,
+                  StreamAborter& aborter);
+
+// Runs a call on copies of its buffers in host memory, after the work in the queue, and returns
+// when the results are on the GPU. This is for GPUs that nothing else connects. It needs a Visit.
+void run_in_host_memory(GpuOperation& operation, const Call& call, cuda::Queue& queue);
 
 }  // namespace platoon::collectives::gpu

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "collectives/common/seating.hpp"
+#include "collectives/common/rank_map.hpp"
 #include "collectives/cuda/block_algorithms.hpp"
 
 namespace platoon::collectives::gpu {
@@ -14,8 +14,9 @@ namespace platoon::collectives::gpu {
 class TwoLevel final : public cuda::BlockAlgorithms {
  public:
   // `leaders` is null except on a leader. `room` is working memory on the GPU.
-  TwoLevel(cuda::Queue& queue, Seating seating, int rank, std::unique_ptr<BlockAlgorithms> cell,
-           std::unique_ptr<BlockAlgorithms> leaders, std::span<std::byte> room);
+  TwoLevel(cuda::Queue& queue, DomainLayout layout, int rank,
+           std::unique_ptr<BlockAlgorithms> within_domain, std::unique_ptr<BlockAlgorithms> leaders,
+           std::span<std::byte> work_area);
 
   void all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
                   const Reduction& reduction) override;
@@ -29,21 +30,21 @@ class TwoLevel final : public cuda::BlockAlgorithms {
   void reduce_to_leaders(const std::byte* in, std::byte* out, std::size_t bytes,
                          const Reduction& reduction);
   // Takes a row of pieces from each seat here, one for every member, and leaves the rows for them.
-  void swap_between_cells(std::byte* rows, std::byte* spare, std::size_t piece_bytes);
+  void swap_between_domains(std::byte* rows, std::byte* spare, std::size_t piece_bytes);
   // One block for each seat here.
-  template <class BlockOfSeat>
-  Blocks for_seats(const BlockOfSeat& block_of);
+  template <class BlockAtIndex>
+  Blocks local_blocks(const BlockAtIndex& block_of);
 
-  const Seating seating_;
-  const Seating::Place here_;
-  const std::vector<int>& neighbours_;
-  const int seats_;
-  int most_seats_ = 0;
-  const std::unique_ptr<BlockAlgorithms> cell_;
+  const DomainLayout layout_;
+  const DomainLayout::Coordinates here_;
+  const std::vector<int>& local_members_;
+  const int domain_size_;
+  int max_domain_size_ = 0;
+  const std::unique_ptr<BlockAlgorithms> within_domain_;
   const std::unique_ptr<BlockAlgorithms> leaders_;
-  const std::span<std::byte> room_;
-  std::vector<Block> seat_blocks_;
-  std::vector<Block> cell_blocks_;
+  const std::span<std::byte> work_area_;
+  std::vector<Block> local_blocks_;
+  std::vector<Block> domain_blocks_;
 };
 
 }  // namespace platoon::collectives::gpu

@@ -16,7 +16,7 @@ namespace {
 
 // A prime, so that trials do not always fall on the same step of an algorithm.
 constexpr unsigned kCopiesPerTrial = 13;
-constexpr int kLargestLead = 2;
+constexpr int kMaxScore = 2;
 
 }  // namespace
 
@@ -37,7 +37,7 @@ void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
 
 void Copier::copy_large(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (++copies_ % kCopiesPerTrial != 0) {
-    return lead_ > 0 ? stream_bytes(to, from, bytes) : copy_bytes(to, from, bytes);
+    return score_ > 0 ? stream_bytes(to, from, bytes) : copy_bytes(to, from, bytes);
   }
   const auto now = [] {
     _mm_mfence();
@@ -50,7 +50,7 @@ void Copier::copy_large(std::byte* to, const std::byte* from, std::size_t bytes)
   stream_bytes(to + half, from + half, bytes - half);
   // Streaming must win clearly, because it also sends the reader to main memory.
   const bool won = 4 * (now() - middle) < 3 * (middle - start);
-  lead_ = std::clamp(lead_ + (won ? 1 : -1), 1 - kLargestLead, kLargestLead);
+  score_ = std::clamp(score_ + (won ? 1 : -1), 1 - kMaxScore, kMaxScore);
 }
 #else
 void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {

@@ -16,10 +16,10 @@ void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
 // move, and a virtual machine hides its layout, so the two ways are timed now and then.
 class Copier {
  public:
-  static constexpr std::size_t kFewestStreamed = 8 << 10;
+  static constexpr std::size_t kMinStreamedBytes = 8 << 10;
 
   void operator()(std::byte* to, const std::byte* from, std::size_t bytes) {
-    bytes < kFewestStreamed ? copy_bytes(to, from, bytes) : copy_large(to, from, bytes);
+    bytes < kMinStreamedBytes ? copy_bytes(to, from, bytes) : copy_large(to, from, bytes);
   }
 
  private:
@@ -27,7 +27,7 @@ class Copier {
 
   unsigned copies_ = 0;
   // Recent trials that streaming won, less those that it lost.
-  int lead_ = 0;
+  int score_ = 0;
 };
 
 }  // namespace platoon::collectives

@@ -23,24 +23,24 @@ void for_each_start(std::size_t bytes, std::size_t stride, const Step& step) {
 
 }  // namespace
 
-HostAlgorithms::HostAlgorithms(Context& context, const Attendance& attendance,
+HostAlgorithms::HostAlgorithms(EngineContext& context, const GroupState& group_state,
                                const std::vector<int>& members)
     : tuning_(context.tuning),
       slot_bytes_(slot_bytes_for(members.size(), tuning_)),
-      board_(context, attendance, members, slot_bytes_),
-      direct_(context, board_),
-      rank_(board_.rank()),
-      size_(board_.size()),
+      slots_(context, group_state, members, slot_bytes_),
+      direct_(context, slots_),
+      rank_(slots_.rank()),
+      size_(slots_.size()),
       sources_(size_),
       root_blocks_(size_) {}
 
 template <class Fill>
 void HostAlgorithms::round(std::size_t bytes, bool reads, const Fill& fill) {
   do {
-    fill(board_.open(bytes));
-    board_.post();
-    if (!reads) return board_.await_previous();
-  } while (board_.await() > 0);  // Those who made offers will now post their data instead.
+    fill(slots_.open(bytes));
+    slots_.post();
+    if (!reads) return slots_.await_previous();
+  } while (slots_.await() > 0);  // Those who made offers will now post their data instead.
 }
 
 void HostAlgorithms::barrier() {
@@ -56,7 +56,7 @@ void HostAlgorithms::broadcast(std::byte* data, std::size_t bytes, int root) {
     round(stride, rank_ != root, [&](std::byte* outbox) {
       if (rank_ == root) stage_(outbox, data + start, piece.bytes);
     });
-    if (rank_ != root) deliver(data + start, board_.inbox(root), piece.bytes, bytes);
+    if (rank_ != root) deliver(data + start, slots_.inbox(root), piece.bytes, bytes);
   });
 }
 
@@ -97,7 +97,7 @@ void HostAlgorithms::all_reduce_in_two_shots(const std::byte* in, std::byte* out
     for (int member = 0; chunk > 0 && member < size_; ++member) {
       if (member == rank_) continue;
       const Block theirs = piece_of(chunk - 1, member);
-      deliver(out + theirs.offset, board_.inbox(member) + member * stride, theirs.bytes, bytes);
+      deliver(out + theirs.offset, slots_.inbox(member) + member * stride, theirs.bytes, bytes);
     }
   }
 }
@@ -159,7 +159,7 @@ void HostAlgorithms::collect(const std::byte* in, std::byte* out, Blocks blocks,
     round(stride, reads, [&](std::byte* outbox) { stage_(outbox, in + mine.offset, mine.bytes); });
     for (int member = 0; reads && member < size_; ++member) {
       const Block piece = blocks[member].piece(start, stride);
-      const std::byte* from = member == rank_ ? in + mine.offset : board_.inbox(member);
+      const std::byte* from = member == rank_ ? in + mine.offset : slots_.inbox(member);
       deliver(out + piece.offset, from, piece.bytes, largest * size_);
     }
   });
@@ -177,7 +177,7 @@ void HostAlgorithms::scatter(const std::byte* in, Blocks blocks, std::byte* out,
     });
     const Block piece = blocks[rank_].piece(start, stride);
     if (piece.bytes == 0) return;
-    const std::byte* from = rank_ == root ? in + piece.offset : board_.inbox(root) + rank_ * stride;
+    const std::byte* from = rank_ == root ? in + piece.offset : slots_.inbox(root) + rank_ * stride;
     deliver(out + start, from, piece.bytes, largest);
   });
 }
@@ -200,7 +200,7 @@ void HostAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte
     for (int member = 0; member < size_; ++member) {
       const Block piece = out_blocks[member].piece(start, stride);
       const std::byte* from = member == rank_ ? in + kept.piece(start, stride).offset
-                                              : board_.inbox(member) + part(member, rank_);
+                                              : slots_.inbox(member) + part(member, rank_);
       deliver(out + piece.offset, from, piece.bytes, largest * size_);
     }
   });
@@ -209,7 +209,7 @@ void HostAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte
 void HostAlgorithms::reduce_inboxes(std::byte* out, const std::byte* own, std::size_t offset,
                                     std::size_t bytes, const Reduction& reduction) {
   for (int member = 0; member < size_; ++member) {
-    sources_[member] = member == rank_ ? own : board_.inbox(member) + offset;
+    sources_[member] = member == rank_ ? own : slots_.inbox(member) + offset;
   }
   reduction(out, sources_, bytes);
 }

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "collectives/calls/algorithms.hpp"
-#include "collectives/in_host/board.hpp"
 #include "collectives/in_host/copier.hpp"
-#include "collectives/in_host/direct.hpp"
+#include "collectives/in_host/direct_algorithms.hpp"
+#include "collectives/in_host/slot_exchange.hpp"
 #include "collectives/waiting/context.hpp"
 
 namespace platoon::collectives {
@@ -15,9 +15,10 @@ namespace platoon::collectives {
 // time, and reductions take the members in order, so a result does not depend on the path taken.
 class HostAlgorithms final : public Algorithms {
  public:
-  HostAlgorithms(Context& context, const Attendance& attendance, const std::vector<int>& members);
+  HostAlgorithms(EngineContext& context, const GroupState& group_state,
+                 const std::vector<int>& members);
 
-  Board& board() { return board_; }
+  SlotExchange& slots() { return slots_; }
 
   void barrier() override;
   void broadcast(std::byte* data, std::size_t bytes, int root) override;
@@ -50,8 +51,8 @@ class HostAlgorithms final : public Algorithms {
 
   const Tuning& tuning_;
   const std::size_t slot_bytes_;
-  Board board_;
-  Direct direct_;
+  SlotExchange slots_;
+  DirectAlgorithms direct_;
   Copier stage_;
   const int rank_;
   const int size_;

@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "collectives/common/blocked_signals.hpp"
+#include "collectives/common/threads.hpp"
 
 namespace platoon::collectives::nccl {
 namespace {
@@ -19,8 +19,8 @@ constexpr std::chrono::seconds kGraceAfterError{3};
 // peer. NCCL makes no promise for an abort then, but nothing else gets that thread out.
 constexpr std::chrono::seconds kTimeToLeave{1};
 
-Handle initialise(const cuda::Device& device, const UniqueId& id, int rank, int size) {
-  const cuda::Device::Visit visit(device);
+Handle initialise(const cuda::CudaDevice& device, const UniqueId& id, int rank, int size) {
+  const cuda::ContextGuard context_guard(device);
   Config config;
   Handle handle = nullptr;
   Result result = library().CommInitRankConfig(&handle, size, id, rank, &config);
@@ -41,8 +41,8 @@ UniqueId Comm::make_unique_id() {
 }
 
 // Nothing ends an initialisation whose peer has died, so it gets a thread that can be left behind.
-void Comm::connect(const cuda::Device& device, const UniqueId& id, int rank, int size,
-                   const std::function<bool()>& gives_up) {
+void Comm::connect(const cuda::CudaDevice& device, const UniqueId& id, int rank, int size,
+                   const std::function<bool()>& should_give_up) {
   std::packaged_task<Handle()> task([=] { return initialise(device, id, rank, size); });
   std::future<Handle> handle = task.get_future();
   {
@@ -52,7 +52,7 @@ void Comm::connect(const cuda::Device& device, const UniqueId& id, int rank, int
   const auto has_ended = [&] {
     return handle.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   };
-  wait_([&] { return has_ended() || (gives_up && gives_up()); });
+  wait_([&] { return has_ended() || (should_give_up && should_give_up()); });
   if (!has_ended()) return;
   handle_ = handle.get();
   if (is_aborted_) abort();
@@ -104,9 +104,9 @@ Result Comm::state() {
 void Comm::abort() {
   is_aborted_ = true;
   std::unique_lock lock(mutex_, kTimeToLeave);
-  Handle doomed = handle_.exchange(nullptr);
+  Handle released = handle_.exchange(nullptr);
   lock = {};
-  if (doomed != nullptr) library().CommAbort(doomed);
+  if (released != nullptr) library().CommAbort(released);
 }
 
 }  // namespace platoon::collectives::nccl

@@ -16,13 +16,13 @@ namespace platoon::collectives::nccl {
 // it. Failures throw std::runtime_error.
 class Comm {
  public:
-  explicit Comm(cuda::Queue::Wait wait) : wait_(std::move(wait)) {}
+  explicit Comm(cuda::Queue::WaitFunction wait) : wait_(std::move(wait)) {}
 
   // Starts a listener in this process, so a member has to make it.
   static UniqueId make_unique_id();
   // It stays unconnected if `gives_up` says so first.
-  void connect(const cuda::Device& device, const UniqueId& id, int rank, int size,
-               const std::function<bool()>& gives_up = {});
+  void connect(const cuda::CudaDevice& device, const UniqueId& id, int rank, int size,
+               const std::function<bool()>& should_give_up = {});
 
   // Makes the calls as one group, during a Visit, and returns once their work is on its stream.
   // A call of a new kind or size may wait for the peers to make theirs.
@@ -42,7 +42,7 @@ class Comm {
  private:
   Result state();
 
-  const cuda::Queue::Wait wait_;
+  const cuda::Queue::WaitFunction wait_;
   // Held by the thread that is inside NCCL.
   std::timed_mutex mutex_;
   std::atomic<Handle> handle_ = nullptr;

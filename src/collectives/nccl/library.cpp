@@ -11,7 +11,7 @@ namespace {
 
 // Asking by its soname gives the copy that the process already has, such as PyTorch's. A second
 // copy would call into the first, with structs of another layout.
-Library load() {
+NcclLibrary load() {
   void* handle = ::dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     throw std::runtime_error(fmt::format(
@@ -23,7 +23,7 @@ Library load() {
       throw std::runtime_error(fmt::format("has an NCCL without {}; install 2.14 or later", name));
     }
   };
-  Library nccl{};
+  NcclLibrary nccl{};
   find("ncclGetErrorString", nccl.GetErrorString);
   find("ncclGetLastError", nccl.GetLastError);
   find("ncclGetUniqueId", nccl.GetUniqueId);
@@ -51,8 +51,8 @@ Library load() {
 
 }  // namespace
 
-const Library& library() {
-  static const Library nccl = load();
+const NcclLibrary& library() {
+  static const NcclLibrary nccl = load();
   return nccl;
 }
 

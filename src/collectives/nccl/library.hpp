@@ -42,7 +42,7 @@ struct Config {
 };
 
 // Each function is NCCL's of that name, less "nccl".
-struct Library {
+struct NcclLibrary {
   const char* (*GetErrorString)(Result);
   const char* (*GetLastError)(Handle);
   Result (*GetUniqueId)(UniqueId*);
@@ -64,7 +64,7 @@ struct Library {
 };
 
 // Loads NCCL at the first call, and throws std::runtime_error if it cannot. It is never unloaded.
-const Library& library();
+const NcclLibrary& library();
 
 // "2.28.9".
 std::string version_text(int version);

@@ -12,7 +12,7 @@ namespace {
 const auto check = Comm::check;
 
 // A reduction in NCCL's terms.
-struct Native {
+struct NcclReduction {
   Type type;
   Operator op;
   std::size_t element_bytes;
@@ -21,7 +21,7 @@ struct Native {
 
 // NCCL lacks 16-bit integers, complex products and bitwise reductions, and its min and max would
 // hide a NaN.
-std::optional<Native> translate(const Reduction& reduction, int ranks) {
+std::optional<NcclReduction> translate(const Reduction& reduction, int ranks) {
   static const std::map<DataType, Type> types = {
       {DataType::int8, Type::int8},       {DataType::uint8, Type::uint8},
       {DataType::int32, Type::int32},     {DataType::uint32, Type::uint32},
@@ -38,7 +38,7 @@ std::optional<Native> translate(const Reduction& reduction, int ranks) {
                           : op == Op::product ? Operator::product
                           : op == Op::min     ? Operator::min
                                               : Operator::max;
-  return Native{types.at(type), native, size_of(type), reduction.divides() && !averages};
+  return NcclReduction{types.at(type), native, size_of(type), reduction.divides() && !averages};
 }
 
 bool are_equal_and_adjacent(Blocks blocks) {
@@ -52,8 +52,8 @@ bool are_equal_and_adjacent(Blocks blocks) {
 }  // namespace
 
 NcclAlgorithms::NcclAlgorithms(cuda::Queue& queue, Comm& communicator, int rank, int size,
-                               std::span<std::byte> room)
-    : BlockAlgorithms(queue, rank, size), communicator_(communicator), room_(room) {}
+                               std::span<std::byte> work_area)
+    : BlockAlgorithms(queue, rank, size), communicator_(communicator), work_area_(work_area) {}
 
 void NcclAlgorithms::all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
                                 const Reduction& reduction) {
@@ -71,7 +71,7 @@ void NcclAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::byt
                                     const Reduction& reduction) {
   if (largest_of(blocks) == 0) return;
   const auto native = translate(reduction, size_);
-  if (!native) return reduce_by_gathering(in, end_of(blocks), blocks[rank_], out, reduction);
+  if (!native) return reduce_by_gathering(in, extent_of(blocks), blocks[rank_], out, reduction);
   communicator_.submit([&](Handle handle) {
     if (are_equal_and_adjacent(blocks)) {
       return check(nccl_.ReduceScatter(in, out, blocks[0].bytes / native->element_bytes,
@@ -89,17 +89,17 @@ void NcclAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::byt
 
 void NcclAlgorithms::reduce_by_gathering(const std::byte* in, std::size_t bytes, Block wanted,
                                          std::byte* out, const Reduction& reduction) {
-  const std::size_t stride = part_bytes(room_.size(), size_, bytes);
+  const std::size_t stride = part_bytes(work_area_.size(), size_, bytes);
   for (std::size_t start = 0; start < bytes; start += stride) {
     const Block window = Block{0, bytes}.piece(start, stride);
     communicator_.submit([&](Handle handle) {
-      check(nccl_.AllGather(in + start, room_.data(), window.bytes, Type::uint8, handle,
+      check(nccl_.AllGather(in + start, work_area_.data(), window.bytes, Type::uint8, handle,
                             queue_.stream()));
     });
     const Block part = within(wanted, window);
     if (part.bytes == 0) continue;
-    queue_.reduce_strided(reduction, room_.data() + part.offset, size_, window.bytes, part.bytes,
-                          out + (start + part.offset - wanted.offset));
+    queue_.reduce_strided(reduction, work_area_.data() + part.offset, size_, window.bytes,
+                          part.bytes, out + (start + part.offset - wanted.offset));
   }
 }
 
@@ -123,10 +123,10 @@ void NcclAlgorithms::all_gather(const std::byte* in, std::byte* out, Blocks bloc
 void NcclAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out,
                                 Blocks out_blocks, std::size_t largest) {
   queue_.copy(out + out_blocks[rank_].offset, in + in_blocks[rank_].offset, in_blocks[rank_].bytes);
-  const std::size_t stride = part_bytes(room_.size(), size_, largest);
+  const std::size_t stride = part_bytes(work_area_.size(), size_, largest);
   for (std::size_t start = 0; start < largest; start += stride) {
     const auto sent_to = [&](int peer) { return in_blocks[peer].piece(start, stride); };
-    const auto staged_for = [&](int peer) { return room_.data() + peer * stride; };
+    const auto staged_for = [&](int peer) { return work_area_.data() + peer * stride; };
     for (int peer = 0; in == out && peer < size_; ++peer) {
       if (peer != rank_) add_copy(staged_for(peer), in + sent_to(peer).offset, sent_to(peer).bytes);
     }

@@ -12,7 +12,7 @@ class NcclAlgorithms final : public cuda::BlockAlgorithms {
  public:
   // `room` is working memory on the GPU.
   NcclAlgorithms(cuda::Queue& queue, Comm& communicator, int rank, int size,
-                 std::span<std::byte> room);
+                 std::span<std::byte> work_area);
 
   void all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
                   const Reduction& reduction) override;
@@ -28,8 +28,8 @@ class NcclAlgorithms final : public cuda::BlockAlgorithms {
                            const Reduction& reduction);
 
   Comm& communicator_;
-  const Library& nccl_ = library();
-  const std::span<std::byte> room_;
+  const NcclLibrary& nccl_ = library();
+  const std::span<std::byte> work_area_;
 };
 
 }  // namespace platoon::collectives::nccl

@@ -19,7 +19,7 @@ std::size_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
 
 }  // namespace
 
-class Heap::Arena {
+class Heap::Allocator {
  public:
   void adopt(Fd file) { file_ = std::move(file); }
 
@@ -87,18 +87,19 @@ class Heap::Arena {
   std::map<const std::byte*, off_t> offset_at_;
 };
 
-Heap::Heap(Job& job, const Roster& roster)
-    : job_(job), roster_(roster), arena_(std::make_shared<Arena>()) {}
+Heap::Heap(JobHandle& job, const RankMap& rank_map)
+    : job_(job), rank_map_(rank_map), allocator_(std::make_shared<Allocator>()) {}
 
 std::shared_ptr<void> Heap::allocate(std::size_t bytes) {
-  std::call_once(opened_, [this] { arena_->adopt(open_file(roster_.rank())); });
-  return {arena_->allocate(bytes), [arena = arena_, guard = ForkGuard()](std::byte* data) {
-            if (!guard.in_child()) arena->release(data);
+  std::call_once(opened_, [this] { allocator_->adopt(open_file(rank_map_.rank())); });
+  return {allocator_->allocate(bytes),
+          [allocator = allocator_, guard = ForkGuard()](std::byte* data) {
+            if (!guard.in_child()) allocator->release(data);
           }};
 }
 
 std::optional<std::uint64_t> Heap::offset_of(const std::byte* data, std::size_t bytes) const {
-  return arena_->offset_of(data, bytes);
+  return allocator_->offset_of(data, bytes);
 }
 
 std::byte* Heap::map(int rank, std::uint64_t bytes) {
@@ -116,7 +117,7 @@ std::byte* Heap::map(int rank, std::uint64_t bytes) {
 
 Fd Heap::open_file(int rank) {
   return job_.shared_memory("heap/" + std::to_string(rank), page_bytes(),
-                            roster_.local_participants());
+                            rank_map_.local_participants());
 }
 
 }  // namespace platoon::collectives::shm

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "base/fd.hpp"
-#include "collectives/common/job.hpp"
-#include "collectives/common/roster.hpp"
+#include "collectives/common/job_handle.hpp"
+#include "collectives/common/rank_map.hpp"
 
 namespace platoon::collectives::shm {
 
@@ -17,7 +17,7 @@ namespace platoon::collectives::shm {
 // memory, and the others of its host map that file, so an offset is all they need to be told.
 class Heap {
  public:
-  Heap(Job& job, const Roster& roster);
+  Heap(JobHandle& job, const RankMap& rank_map);
 
   // Any thread may call these two.
   std::shared_ptr<void> allocate(std::size_t bytes);
@@ -29,7 +29,7 @@ class Heap {
   std::byte* map(int rank, std::uint64_t bytes);
 
  private:
-  class Arena;
+  class Allocator;
   struct PeerFile {
     Fd file;
     Mapping mapping;
@@ -37,10 +37,10 @@ class Heap {
 
   Fd open_file(int rank);
 
-  Job& job_;
-  const Roster& roster_;
+  JobHandle& job_;
+  const RankMap& rank_map_;
   // Allocations keep it alive after the worker has gone.
-  std::shared_ptr<Arena> arena_;
+  std::shared_ptr<Allocator> allocator_;
   std::once_flag opened_;
   std::map<int, PeerFile> peers_;
 };

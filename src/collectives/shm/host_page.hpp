@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "base/fd.hpp"
-#include "collectives/common/job.hpp"
-#include "collectives/common/roster.hpp"
+#include "collectives/common/job_handle.hpp"
+#include "collectives/common/rank_map.hpp"
 #include "collectives/common/tuning.hpp"
 
 namespace platoon::collectives::shm {
@@ -19,7 +19,7 @@ class HostPage {
  public:
   static constexpr int kAnyone = -1;
 
-  HostPage(Job& job, const Roster& roster);
+  HostPage(JobHandle& job, const RankMap& rank_map);
 
   // A sleeper arms its doorbell, looks once more at what it waits for, and only then sleeps. A
   // waker makes its change and then rings. Both sides use sequentially consistent accesses, so at
@@ -29,7 +29,7 @@ class HostPage {
   void sleep(std::chrono::microseconds timeout);
   void ring(int rank) {
     const std::uint32_t armed_for = doorbell(rank).load();
-    if (armed_for == code_of(roster_.rank()) || armed_for == code_of(kAnyone)) wake(rank);
+    if (armed_for == code_of(rank_map_.rank()) || armed_for == code_of(kAnyone)) wake(rank);
   }
   // Wakes a rank whoever it waits for.
   void wake(int rank);
@@ -40,11 +40,11 @@ class HostPage {
   std::string failure() const { return header_->failure; }
 
   // Whether the workers outnumber the cores that they may run on. Valid once all have joined.
-  bool is_crowded() const;
+  bool is_oversubscribed() const;
 
  private:
   enum : std::uint32_t { kHealthy, kReporting, kReported };
-  struct alignas(kCacheLine) Header {
+  struct alignas(kCacheLine) HostPageHeader {
     std::atomic<std::uint32_t> failure_state;
     char failure[2044];
     std::atomic<std::uint64_t> cores[16];
@@ -56,12 +56,12 @@ class HostPage {
   // Zero is a doorbell that is not armed.
   static std::uint32_t code_of(int waker) { return waker + 2; }
   std::atomic<std::uint32_t>& doorbell(int rank) {
-    return doorbells_[roster_.local_rank(rank)].armed_for;
+    return doorbells_[rank_map_.local_rank(rank)].armed_for;
   }
 
-  const Roster& roster_;
+  const RankMap& rank_map_;
   Mapping memory_;
-  Header* header_;
+  HostPageHeader* header_;
   Doorbell* doorbells_;
 };
 

@@ -42,13 +42,13 @@ void find(void* handle, const char* name, Function& function) {
   }
 }
 
-Library load() {
+UcxLibrary load() {
   void* handle = ::dlopen("libucp.so.0", RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     throw Error(fmt::format("a job on several hosts needs UCX ({}); install it (Debian: libucx0)",
                             ::dlerror()));
   }
-  Library library{};
+  UcxLibrary library{};
 #define PLATOON_FIND(name) find(handle, #name, library.name);
   PLATOON_UCX_FUNCTIONS(PLATOON_FIND)
 #undef PLATOON_FIND
@@ -83,8 +83,8 @@ Loader::~Loader() {
   for (const char* name : added_) ::unsetenv(name);
 }
 
-const Library& Loader::library() const {
-  static const Library library = load();
+const UcxLibrary& Loader::library() const {
+  static const UcxLibrary library = load();
   return library;
 }
 

@@ -33,7 +33,7 @@ namespace platoon::collectives::ucx {
   X(ucp_request_free)
 
 // UCX's functions, found at run time so that a job on one host needs no UCX.
-struct Library {
+struct UcxLibrary {
 #define PLATOON_DECLARE(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   PLATOON_UCX_FUNCTIONS(PLATOON_DECLARE)
 #undef PLATOON_DECLARE
@@ -49,7 +49,7 @@ class Loader {
   ~Loader();
 
   // Throws Error if UCX is not installed. The library is never unloaded.
-  const Library& library() const;
+  const UcxLibrary& library() const;
 
  private:
   void set_default(const char* name, const std::string& value);

@@ -10,7 +10,7 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "collectives/common/blocked_signals.hpp"
+#include "collectives/common/threads.hpp"
 #include "collectives/ucx/library.hpp"
 
 namespace platoon::collectives::ucx {
@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 
 // A tag is a channel above the sender's rank.
 constexpr int kRankBits = 24;
-constexpr Channel kNoteChannel = 0;
+constexpr TagChannel kControlChannel = 0;
 constexpr ucp_tag_t kWholeTag = ~ucp_tag_t{0};
 constexpr ucp_request_param_t kPlain{};
 
@@ -31,7 +31,7 @@ std::string address_key(int rank) { return fmt::format("ucx/{}", rank); }
 
 class UcxNetwork final : public Network {
  public:
-  explicit UcxNetwork(Job& job) : job_(job), rank_(job.rank()) {
+  explicit UcxNetwork(JobHandle& job) : job_(job), rank_(job.rank()) {
     open_worker();
     check(ucx_.ucp_worker_get_efd(worker_.get(), &event_fd_), "get UCX's event descriptor");
     ucp_address_t* address = nullptr;
@@ -40,7 +40,7 @@ class UcxNetwork final : public Network {
     const std::string bytes(reinterpret_cast<const char*>(address), length);
     ucx_.ucp_worker_release_address(worker_.get(), address);
     job_.put(address_key(rank_), bytes);
-    expect_note();
+    expect_control();
   }
 
   ~UcxNetwork() override {
@@ -55,29 +55,30 @@ class UcxNetwork final : public Network {
     return address.has_value();
   }
 
-  Request send(int rank, Channel channel, const void* data, std::size_t bytes, Pace pace) override {
+  UcxRequest send(int rank, TagChannel channel, const void* data, std::size_t bytes,
+                  SendMode mode) override {
     reach(rank, Clock::time_point::max());
     const Peer& peer = peers_[rank];
     if (peer.loss != UCS_OK) return {&lost_, rank};
     const ucp_tag_t tag = channel << kRankBits | rank_;
-    const auto start = pace == Pace::eager ? ucx_.ucp_tag_send_nbx : ucx_.ucp_tag_send_sync_nbx;
+    const auto start = mode == SendMode::eager ? ucx_.ucp_tag_send_nbx : ucx_.ucp_tag_send_sync_nbx;
     return track(start(peer.endpoint, data, bytes, tag, &kPlain), rank);
   }
 
-  Request receive(int rank, Channel channel, void* data, std::size_t bytes) override {
+  UcxRequest receive(int rank, TagChannel channel, void* data, std::size_t bytes) override {
     const ucp_tag_t tag = channel << kRankBits | rank;
     return track(ucx_.ucp_tag_recv_nbx(worker_.get(), data, bytes, tag, kWholeTag, &kPlain), rank);
   }
 
-  bool finished(Request& request) override {
+  bool finished(UcxRequest& request) override {
     if (request.handle == nullptr) return true;
     if (request.handle == &lost_) return false;
     const ucs_status_t status = ucx_.ucp_request_check_status(request.handle);
     if (status == UCS_INPROGRESS) return false;
     pending_.erase(std::find_if(pending_.begin(), pending_.end(),
-                                [&](const Request& r) { return r.handle == request.handle; }));
+                                [&](const UcxRequest& r) { return r.handle == request.handle; }));
     ucx_.ucp_request_free(request.handle);
-    request = status == UCS_OK ? Request{} : lose(request.peer, status);
+    request = status == UCS_OK ? UcxRequest{} : lose(request.peer, status);
     return status == UCS_OK;
   }
 
@@ -87,19 +88,20 @@ class UcxNetwork final : public Network {
     return ucx_.ucs_status_string(peer->second.loss);
   }
 
-  void send_note(int rank, const Note& note) override {
-    sent_notes_.remove_if([this](SentNote& sent) { return finished(sent.request); });
-    SentNote& sent = sent_notes_.emplace_back(SentNote{note, {}});
-    sent.note.sender = rank_;
-    sent.request = send(rank, kNoteChannel, &sent.note, sizeof(Note), Pace::eager);
+  void send_control(int rank, const ControlMessage& message) override {
+    sent_controls_.remove_if([this](SentControl& sent) { return finished(sent.request); });
+    SentControl& sent = sent_controls_.emplace_back(SentControl{message, {}});
+    sent.message.sender = rank_;
+    sent.request =
+        send(rank, kControlChannel, &sent.message, sizeof(ControlMessage), SendMode::eager);
   }
 
-  std::optional<Note> take_note() override {
-    if (!finished(note_request_)) return std::nullopt;
-    Note note = arriving_note_;
-    note.text[sizeof note.text - 1] = '\0';
-    expect_note();
-    return note;
+  std::optional<ControlMessage> take_control() override {
+    if (!finished(control_request_)) return std::nullopt;
+    ControlMessage message = incoming_control_;
+    message.text[sizeof message.text - 1] = '\0';
+    expect_control();
+    return message;
   }
 
   bool progress() override { return ucx_.ucp_worker_progress(worker_.get()) != 0; }
@@ -115,17 +117,17 @@ class UcxNetwork final : public Network {
 
   void wake() override { ucx_.ucp_worker_signal(worker_.get()); }
 
-  void abandon(const Note& last_word) override {
-    for (const auto& [rank, peer] : peers_) send_note(rank, last_word);
+  void abandon(const ControlMessage& failure_message) override {
+    for (const auto& [rank, peer] : peers_) send_control(rank, failure_message);
     linger([this] {
-      return std::all_of(sent_notes_.begin(), sent_notes_.end(), [this](SentNote& sent) {
+      return std::all_of(sent_controls_.begin(), sent_controls_.end(), [this](SentControl& sent) {
         return finished(sent.request) || sent.request.handle == &lost_;
       });
     });
     cancel_requests();
     // Only closing its connection stops a transfer that has begun. The others stay open, so that
     // their peers find the note and not a reset.
-    for (const Request& request : pending_) {
+    for (const UcxRequest& request : pending_) {
       if (is_running(request.handle)) disconnect(peers_[request.peer]);
     }
     release_requests();
@@ -143,12 +145,12 @@ class UcxNetwork final : public Network {
     ucp_ep_h endpoint = nullptr;
     ucs_status_t loss = UCS_OK;
   };
-  struct SentNote {
-    Note note;
-    Request request;
+  struct SentControl {
+    ControlMessage message;
+    UcxRequest request;
   };
   template <class T>
-  using Owned = std::unique_ptr<T, void (*)(T*)>;
+  using UcxOwned = std::unique_ptr<T, void (*)(T*)>;
 
   void check(ucs_status_t status, std::string_view attempt) const {
     if (status == UCS_OK) return;
@@ -163,7 +165,7 @@ class UcxNetwork final : public Network {
 
     ucp_config_t* config = nullptr;
     check(ucx_.ucp_config_read(nullptr, nullptr, &config), "read UCX's settings");
-    const Owned<ucp_config_t> owned_config(config, ucx_.ucp_config_release);
+    const UcxOwned<ucp_config_t> owned_config(config, ucx_.ucp_config_release);
     ucp_params_t features{};
     features.field_mask = UCP_PARAM_FIELD_FEATURES;
     features.features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP;
@@ -203,21 +205,21 @@ class UcxNetwork final : public Network {
     if (UCS_PTR_IS_PTR(request)) closing_.push_back(request);
   }
 
-  Request track(ucs_status_ptr_t result, int rank) {
+  UcxRequest track(ucs_status_ptr_t result, int rank) {
     if (UCS_PTR_IS_ERR(result)) return lose(rank, UCS_PTR_STATUS(result));
     if (result != nullptr) pending_.push_back({result, rank});
     return {result, rank};
   }
 
-  Request lose(int rank, ucs_status_t status) {
+  UcxRequest lose(int rank, ucs_status_t status) {
     peers_[rank].loss = status;
     return {&lost_, rank};
   }
 
-  void expect_note() {
-    note_request_ =
-        track(ucx_.ucp_tag_recv_nbx(worker_.get(), &arriving_note_, sizeof(Note),
-                                    kNoteChannel << kRankBits, kWholeTag << kRankBits, &kPlain),
+  void expect_control() {
+    control_request_ =
+        track(ucx_.ucp_tag_recv_nbx(worker_.get(), &incoming_control_, sizeof(ControlMessage),
+                                    kControlChannel << kRankBits, kWholeTag << kRankBits, &kPlain),
               rank_);
   }
 
@@ -234,7 +236,8 @@ class UcxNetwork final : public Network {
   }
 
   void cancel_requests() {
-    for (const Request& request : pending_) ucx_.ucp_request_cancel(worker_.get(), request.handle);
+    for (const UcxRequest& request : pending_)
+      ucx_.ucp_request_cancel(worker_.get(), request.handle);
   }
 
   void release_requests() {
@@ -243,30 +246,30 @@ class UcxNetwork final : public Network {
       return std::none_of(closing_.begin(), closing_.end(), [&](void* r) { return is_running(r); });
     });
     for (void* request : std::exchange(closing_, {})) ucx_.ucp_request_free(request);
-    for (const Request& request : std::exchange(pending_, {}))
+    for (const UcxRequest& request : std::exchange(pending_, {}))
       ucx_.ucp_request_free(request.handle);
-    sent_notes_.clear();
+    sent_controls_.clear();
   }
 
-  Job& job_;
+  JobHandle& job_;
   const int rank_;
-  Library ucx_{};
+  UcxLibrary ucx_{};
   // Error handlers point at these, so they outlive the worker.
   std::unordered_map<int, Peer> peers_;
-  Owned<ucp_context> context_{nullptr, nullptr};
-  Owned<ucp_worker> worker_{nullptr, nullptr};
+  UcxOwned<ucp_context> context_{nullptr, nullptr};
+  UcxOwned<ucp_worker> worker_{nullptr, nullptr};
   int event_fd_ = -1;
-  std::vector<Request> pending_;
+  std::vector<UcxRequest> pending_;
   std::vector<void*> closing_;
-  std::list<SentNote> sent_notes_;
-  Note arriving_note_;
-  Request note_request_;
+  std::list<SentControl> sent_controls_;
+  ControlMessage incoming_control_;
+  UcxRequest control_request_;
   // Its address is the handle of requests whose connection is lost.
   char lost_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Network> open_network(Job& job) { return std::make_unique<UcxNetwork>(job); }
+std::unique_ptr<Network> open_network(JobHandle& job) { return std::make_unique<UcxNetwork>(job); }
 
 }  // namespace platoon::collectives::ucx

@@ -19,16 +19,16 @@ constexpr auto kSpinTime = 4us;
 constexpr Clock::duration kYieldTime = 400us;
 constexpr Clock::duration kLongestYieldTime = 8ms;
 // The scheduler keeps running a thread that yields if the others on its core have had more time.
-constexpr Clock::duration kCrowdedYieldTime = 100us;
+constexpr Clock::duration kOversubscribedYieldTime = 100us;
 // A yield to a thread that computes loses the core for a whole time slice, where a sleeper would
 // get it back on waking. While such losses follow each other, waits pause yielding for longer and
 // longer.
 constexpr Clock::duration kLostSlice = 1ms;
 constexpr Clock::duration kLongestPause = 128ms;
 constexpr auto kSpinTimeBeforeSleep = 40us;
-constexpr int kLooksPerSpin = 32;
+constexpr int kChecksPerSpin = 32;
 // A thread cannot sleep on a futex and a descriptor at once, so it takes naps when it needs both.
-constexpr auto kNap = 200us;
+constexpr auto kShortSleep = 200us;
 // News of an exit can overtake the rank's last data. A lost connection waits longer, for the better
 // explanation that usually follows it.
 constexpr auto kGraceAfterExit = 500ms;
@@ -43,7 +43,7 @@ void relax() {
 }
 
 bool spin(Condition& condition) {
-  for (int look = 0; look < kLooksPerSpin; ++look) {
+  for (int look = 0; look < kChecksPerSpin; ++look) {
     if (condition.met()) return true;
     relax();
   }
@@ -52,19 +52,19 @@ bool spin(Condition& condition) {
 
 }  // namespace
 
-Waiter::Waiter(Job& job, const Roster& roster, shm::HostPage& page, ucx::Network* network,
+Waiter::Waiter(JobHandle& job, const RankMap& rank_map, shm::HostPage& page, ucx::Network* network,
                const Tuning& tuning)
     : job_(job),
-      roster_(roster),
+      rank_map_(rank_map),
       page_(page),
       network_(network),
       stall_warning_(tuning.stall_warning),
-      roll_call_(roster, network, stall_warning_),
+      stall_reporter_(rank_map, network, stall_warning_),
       yield_time_(kYieldTime) {}
 
 void Waiter::stop_spinning() {
   spins_ = false;
-  yield_time_ = kCrowdedYieldTime;
+  yield_time_ = kOversubscribedYieldTime;
 }
 
 void Waiter::check_health() const {
@@ -74,7 +74,7 @@ void Waiter::check_health() const {
 }
 
 void Waiter::wake() {
-  page_.wake(roster_.rank());
+  page_.wake(rank_map_.rank());
   if (network_ != nullptr) network_->wake();
 }
 
@@ -149,7 +149,7 @@ std::vector<int> Waiter::missing(Condition& condition) {
 }
 
 void Waiter::inspect(Condition& condition, Clock::time_point last_movement) {
-  read_notes();
+  read_control_messages();
   check_health();
   const std::vector<int> awaited = missing(condition);
   for (const int rank : awaited) check_presence(rank, condition, last_movement);
@@ -157,13 +157,13 @@ void Waiter::inspect(Condition& condition, Clock::time_point last_movement) {
   const Clock::time_point now = Clock::now();
   if (now >= next_warning_ && !awaited.empty()) {
     next_warning_ = now + stall_warning_;
-    roll_call_.start(attendance_, awaited, now - stalled_since_);
+    stall_reporter_.start(group_state_, awaited, now - stalled_since_);
   }
   if (const Clock::duration timeout = timeout_;
-      attendance_ != nullptr && now - waiting_since_ >= timeout) {
-    roll_call_.expire(*attendance_, condition.missing(), timeout);
+      group_state_ != nullptr && now - waiting_since_ >= timeout) {
+    stall_reporter_.expire(*group_state_, condition.missing(), timeout);
   }
-  roll_call_.conclude_if_due(attendance_);
+  stall_reporter_.conclude_if_due(group_state_);
   if (now >= next_inspection_) {
     next_inspection_ = now + kInspectionInterval;
     try {
@@ -174,17 +174,17 @@ void Waiter::inspect(Condition& condition, Clock::time_point last_movement) {
   }
 }
 
-void Waiter::read_notes() {
+void Waiter::read_control_messages() {
   if (network_ == nullptr) return;
-  while (const auto note = network_->take_note()) {
-    if (note->subject == ucx::Note::Subject::failure) throw Error(note->text);
-    roll_call_.handle(attendance_, *note);
+  while (const auto message = network_->take_control()) {
+    if (message->subject == ucx::ControlMessage::Subject::failure) throw Error(message->text);
+    stall_reporter_.handle(group_state_, *message);
   }
 }
 
 void Waiter::check_presence(int rank, Condition& condition, Clock::time_point last_movement) {
   const bool ended = job_.has_ended(rank);
-  if (roster_.is_local(rank)) {
+  if (rank_map_.is_local(rank)) {
     if (!ended) return;
     // It may have done its part, or reported a failure, just before it ended.
     if (advance(false)) return;
@@ -200,21 +200,22 @@ void Waiter::check_presence(int rank, Condition& condition, Clock::time_point la
       return;
     if (!ended) {
       throw Error(fmt::format("{} has no connection to {} ({}). Check the network between them",
-                              roster_.describe(roster_.rank()), roster_.describe(rank), loss));
+                              rank_map_.describe(rank_map_.rank()), rank_map_.describe(rank),
+                              loss));
     }
   }
   throw Error(fmt::format("{} has exited without taking part. Every rank must make the same calls",
-                          roster_.describe(rank)));
+                          rank_map_.describe(rank)));
 }
 
 void Waiter::sleep(Condition& condition) {
-  if (condition.needs_polling()) return std::this_thread::sleep_for(kNap);
+  if (condition.needs_polling()) return std::this_thread::sleep_for(kShortSleep);
   const std::vector<int> awaited = missing(condition);
-  const auto is_local = [this](int rank) { return roster_.is_local(rank); };
+  const auto is_local = [this](int rank) { return rank_map_.is_local(rank); };
   const bool local = std::any_of(awaited.begin(), awaited.end(), is_local);
   const bool remote = !std::all_of(awaited.begin(), awaited.end(), is_local);
   if (remote) {
-    if (local) return network_->sleep(kNap);
+    if (local) return network_->sleep(kShortSleep);
     return network_->sleep(kInspectionInterval);
   }
   if (!local) return;

@@ -6,12 +6,12 @@
 #include <map>
 #include <vector>
 
-#include "collectives/common/job.hpp"
-#include "collectives/common/roster.hpp"
+#include "collectives/common/job_handle.hpp"
+#include "collectives/common/rank_map.hpp"
 #include "collectives/common/tuning.hpp"
 #include "collectives/shm/host_page.hpp"
 #include "collectives/ucx/network.hpp"
-#include "collectives/waiting/roll_call.hpp"
+#include "collectives/waiting/stall_reporter.hpp"
 
 namespace platoon::collectives {
 
@@ -51,7 +51,7 @@ struct Interruption {
 class Waiter {
  public:
   // `network` is null where the job has one host.
-  Waiter(Job& job, const Roster& roster, shm::HostPage& page, ucx::Network* network,
+  Waiter(JobHandle& job, const RankMap& rank_map, shm::HostPage& page, ucx::Network* network,
          const Tuning& tuning);
 
   void wait(Condition& condition) {
@@ -61,7 +61,7 @@ class Waiter {
   void check_health() const;
 
   void set_background(Background* background) { background_ = background; }
-  void set_attendance(const Attendance* attendance) { attendance_ = attendance; }
+  void set_group_state(const GroupState* group_state) { group_state_ = group_state; }
   // Null on the library's own thread.
   void set_interrupt_check(const std::function<void()>* check) { interrupt_check_ = check; }
   // Spinning only delays a peer that needs this core.
@@ -80,18 +80,18 @@ class Waiter {
   bool advance(bool network_too);
   std::vector<int> missing(Condition& condition);
   void inspect(Condition& condition, Clock::time_point last_movement);
-  void read_notes();
+  void read_control_messages();
   void check_presence(int rank, Condition& condition, Clock::time_point last_movement);
   void sleep(Condition& condition);
 
-  Job& job_;
-  const Roster& roster_;
+  JobHandle& job_;
+  const RankMap& rank_map_;
   shm::HostPage& page_;
   ucx::Network* network_;
   const Clock::duration stall_warning_;
-  RollCall roll_call_;
+  StallReporter stall_reporter_;
   Background* background_ = nullptr;
-  const Attendance* attendance_ = nullptr;
+  const GroupState* group_state_ = nullptr;
   const std::function<void()>* interrupt_check_ = nullptr;
   bool spins_ = true;
   std::atomic<bool> cancelled_ = false;

@@ -56,7 +56,7 @@ CUctx_st& current() {
 }
 
 void refuse_if(bool refused, CUresult result) {
-  if (refused) throw Refusal{result};
+  if (refused) throw CudaFailure{result};
 }
 
 std::byte* host_pointer(CUdeviceptr address) {
@@ -209,9 +209,10 @@ void MemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream s
   if (!from_gpu && !is_registered(host_pointer(from))) {
     staged.assign(host_pointer(from), host_pointer(from) + bytes);
   }
-  enqueue(stream, [=, staged = std::move(staged)](const Actor& actor) {
-    const std::byte* source = from_gpu ? access(actor, from, bytes, false) : host_pointer(from);
-    std::memcpy(to_gpu ? access(actor, to, bytes, true) : host_pointer(to),
+  enqueue(stream, [=, staged = std::move(staged)](const StreamClock& stream_clock) {
+    const std::byte* source =
+        from_gpu ? access(stream_clock, from, bytes, false) : host_pointer(from);
+    std::memcpy(to_gpu ? access(stream_clock, to, bytes, true) : host_pointer(to),
                 staged.empty() ? source : staged.data(), bytes);
     return true;
   });
@@ -263,16 +264,16 @@ void ThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { std::swap(*mod
 
 // It binds to the record that is the latest now.
 void StreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  enqueue(stream, [moment = event->moment](Actor& actor) {
-    actor.clock.merge(moment->clock);
+  enqueue(stream, [moment = event->moment](StreamClock& stream_clock) {
+    stream_clock.clock.merge(moment->clock);
     return moment->reached;
   });
 }
 
 Work write_value(CUdeviceptr address, std::uint32_t value) {
-  return [=](const Actor& actor) {
+  return [=](const StreamClock& stream_clock) {
     const Word word = word_at(address);
-    note_written(word.name, value, actor.clock);
+    note_written(word.name, value, stream_clock.clock);
     const auto write = [word, value] { word.value = value; };
     if (has_quirk("held-writes")) {
       held_writes.emplace_back(write);
@@ -288,14 +289,14 @@ Work wait_for_value(CUdeviceptr address, std::uint32_t value) {
   const std::chrono::milliseconds slice(has_quirk("blind-waits")  ? 1'000'000
                                         : has_quirk("slow-waits") ? 50
                                                                   : 0);
-  return [=, asleep_until = Timer::time_point()](Actor& actor) mutable {
+  return [=, asleep_until = Timer::time_point()](StreamClock& stream_clock) mutable {
     const Word word = word_at(address);
     if (Timer::now() < asleep_until) return false;
     if (static_cast<std::int32_t>(word.value - value) < 0) {
       asleep_until = Timer::now() + slice;
       return false;
     }
-    actor.clock.merge(before_value(word.name, value));
+    stream_clock.clock.merge(before_value(word.name, value));
     return true;
   };
 }
@@ -320,8 +321,8 @@ void EventDestroy(CUevent event) { delete event; }
 
 void EventRecord(CUevent event, CUstream stream) {
   event->moment = std::make_shared<CUevent_st::Moment>();
-  enqueue(stream, [moment = event->moment](const Actor& actor) {
-    *moment = {true, actor.clock};
+  enqueue(stream, [moment = event->moment](const StreamClock& stream_clock) {
+    *moment = {true, stream_clock.clock};
     return true;
   });
 }
@@ -343,19 +344,19 @@ CUresult enter(std::string_view name, int& calls, const std::function<void()>& f
   const auto alone = is_serial ? std::unique_lock(driver_lock) : std::unique_lock<std::mutex>();
   const std::lock_guard lock(big_lock());
   const bool needs_context = !is_free && !name.starts_with("cuD") && !name.starts_with("cuCtxP");
-  static const std::string& doomed = *new std::string(variable("PLATOON_SIM_FAIL"));
+  static const std::string& failing_call = *new std::string(variable("PLATOON_SIM_FAIL"));
   try {
-    refuse_if(
-        doomed.starts_with(name) && doomed == std::string(name) + ":" + std::to_string(++calls),
-        CUDA_ERROR_UNKNOWN);
+    refuse_if(failing_call.starts_with(name) &&
+                  failing_call == std::string(name) + ":" + std::to_string(++calls),
+              CUDA_ERROR_UNKNOWN);
     if (needs_context) {
       current();
       refuse_if(fault() != CUDA_SUCCESS, fault());
     }
     function();
     return needs_context ? fault() : CUDA_SUCCESS;
-  } catch (const Refusal& refusal) {
-    return refusal.result;
+  } catch (const CudaFailure& failure) {
+    return failure.result;
   }
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "collectives/cuda/kernel_bodies.hpp"
-#include "collectives/cuda/update_body.hpp"
 #include "collectives/elements/half.hpp"
 #include "gpu/simulator/memory.hpp"
 #include "gpu/simulator/settings.hpp"
@@ -22,7 +21,7 @@ using namespace platoon::collectives::cuda;
 
 // What a kernel's arguments entitle it to touch.
 struct Range {
-  Address begin;
+  GpuAddress begin;
   std::size_t bytes;
   bool writes;
   std::byte* host = nullptr;
@@ -31,7 +30,7 @@ struct Range {
 std::vector<Range> ranges_of(const CopyArguments& arguments) {
   require(arguments.count <= CopyArguments::kMostPieces, "too many pieces");
   std::vector<Range> ranges;
-  for (const CopyArguments::Piece& piece : std::span(arguments.pieces, arguments.count)) {
+  for (const CopyArguments::CopyPiece& piece : std::span(arguments.pieces, arguments.count)) {
     ranges.push_back({piece.from, piece.bytes, false});
     ranges.push_back({piece.to, piece.bytes, true});
   }
@@ -54,7 +53,7 @@ std::vector<Range> ranges_of(const UpdateArguments& arguments) {
   const bool writes[] = {true, writes_b(step), true};
   std::vector<Range> ranges;
   for (int i = 0; i < (uses_c(step) ? 3 : 2); ++i) {
-    const Range read{reinterpret_cast<Address>(update.arrays[i]),
+    const Range read{reinterpret_cast<GpuAddress>(update.arrays[i]),
                      update.count * size_of(update.type), false};
     ranges.push_back(read);
     if (writes[i]) ranges.push_back({read.begin, read.bytes, true});
@@ -81,13 +80,13 @@ struct HostThread {
   unsigned blocks() const { return all_blocks; }
 
   template <class T>
-  T load(Address from) {
+  T load(GpuAddress from) {
     T value;
     std::memcpy(&value, locate(from, sizeof(T), alignof(T), false), sizeof value);
     return value;
   }
   template <class T>
-  void store(Address to, const T& value) {
+  void store(GpuAddress to, const T& value) {
     std::memcpy(locate(to, sizeof(T), alignof(T), true), &value, sizeof value);
   }
 
@@ -96,7 +95,7 @@ struct HostThread {
   void narrow(float value, BFloat16& to) const { to = to_bfloat16(value); }
 
   // Accesses tend to go through the ranges in order, so the search starts from the last one's.
-  [[gnu::noinline]] std::byte* locate(Address address, std::size_t bytes, std::size_t alignment,
+  [[gnu::noinline]] std::byte* locate(GpuAddress address, std::size_t bytes, std::size_t alignment,
                                       bool writes) {
     require(address % alignment == 0, "a misaligned access");
     for (std::size_t tried = 0; tried < ranges.size(); ++tried) {
@@ -117,31 +116,32 @@ struct HostThread {
   std::size_t last = 0;
 };
 
-bool is_aborted(const Actor& actor, AbortWord abort, unsigned blocks) {
+bool is_aborted(const StreamClock& stream_clock, AbortWord abort, unsigned blocks) {
   std::uint32_t value = 0;
   if (abort.word == 0) return false;
   if (is_device_address(abort.word)) {
     require(blocks == 1, "many blocks that each read a word across the bus");
     value = word_at(abort.word).value;
   } else {
-    std::memcpy(&value, access(actor, abort.word, sizeof value, false), sizeof value);
+    std::memcpy(&value, access(stream_clock, abort.word, sizeof value, false), sizeof value);
   }
   if (abort.relay != 0)
-    std::memcpy(access(actor, abort.relay, sizeof value, true), &value, sizeof value);
+    std::memcpy(access(stream_clock, abort.relay, sizeof value, true), &value, sizeof value);
   return value != 0;
 }
 
 template <class Arguments, void (*body)(HostThread&, const Arguments&)>
 Work launch(const void* pointer, unsigned blocks, unsigned threads) {
   require(blocks > 0 && threads == kThreadsPerBlock, "a grid that the kernel was not written for");
-  return [arguments = *static_cast<const Arguments*>(pointer), blocks](const Actor& actor) {
+  return [arguments = *static_cast<const Arguments*>(pointer),
+          blocks](const StreamClock& stream_clock) {
     if constexpr (!std::is_same_v<Arguments, UpdateArguments>) {
-      if (is_aborted(actor, arguments.abort, blocks)) return true;
+      if (is_aborted(stream_clock, arguments.abort, blocks)) return true;
     }
     HostThread thread{ranges_of(arguments), blocks};
     check_overlaps(thread.ranges, !std::is_same_v<Arguments, CopyArguments>);
     for (Range& range : thread.ranges) {
-      range.host = access(actor, range.begin, range.bytes, range.writes);
+      range.host = access(stream_clock, range.begin, range.bytes, range.writes);
     }
     static std::minstd_rand random(seed());
     std::vector<unsigned> order(blocks);

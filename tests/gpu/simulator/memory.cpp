@@ -91,7 +91,7 @@ Allocation& starting_at(CUdeviceptr base, bool imported) {
 int make_file(std::size_t bytes) {
   const int file = ::memfd_create("simulated-gpu", MFD_CLOEXEC);
   if (::ftruncate(file, static_cast<off_t>(sizeof(Header) + bytes)) == 0) return file;
-  throw Refusal{CUDA_ERROR_OUT_OF_MEMORY};
+  throw CudaFailure{CUDA_ERROR_OUT_OF_MEMORY};
 }
 
 // A number for the start of the file that is mapped at `memory`.
@@ -114,7 +114,7 @@ auto registration_of(const void* memory) {
 }  // namespace
 
 CUdeviceptr allocate(std::size_t bytes, int ordinal) {
-  if (bytes == 0) throw Refusal{CUDA_ERROR_INVALID_VALUE};
+  if (bytes == 0) throw CudaFailure{CUDA_ERROR_INVALID_VALUE};
   const CUdeviceptr base = map(make_file(bytes), bytes, ordinal, "");
   std::memset(static_cast<void*>(allocations[base].header + 1), kPoison, bytes);
   return base;
@@ -142,7 +142,8 @@ std::optional<int> ordinal_at(CUdeviceptr address) {
   return found == allocations.end() ? std::nullopt : std::optional(found->second.ordinal);
 }
 
-std::byte* access(const Actor& actor, CUdeviceptr address, std::size_t bytes, bool writes) {
+std::byte* access(const StreamClock& stream_clock, CUdeviceptr address, std::size_t bytes,
+                  bool writes) {
   static const bool needs_exporter = has_quirk("fatal-exporter");
   if (bytes == 0) return nullptr;
   const auto found = containing(allocations, address);
@@ -152,9 +153,9 @@ std::byte* access(const Actor& actor, CUdeviceptr address, std::size_t bytes, bo
   require(bytes <= allocation.bytes - offset, "an access past the end of an allocation");
   if (needs_exporter && !allocation.origin.empty() &&
       ::access(allocation.origin.c_str(), F_OK) != 0) {
-    throw Refusal{CUDA_ERROR_ILLEGAL_ADDRESS};
+    throw CudaFailure{CUDA_ERROR_ILLEGAL_ADDRESS};
   }
-  allocation.header->history.add(actor, offset, offset + bytes, writes);
+  allocation.header->history.add(stream_clock, offset, offset + bytes, writes);
   return reinterpret_cast<std::byte*>(allocation.header + 1) + offset;
 }
 
@@ -171,10 +172,10 @@ CUipcMemHandle export_memory(CUdeviceptr base) {
 CUdeviceptr import_memory(const CUipcMemHandle& handle, int ordinal) {
   Handle fields{};
   std::memcpy(&fields, handle.reserved, sizeof fields);
-  if (has_quirk("no-ipc")) throw Refusal{CUDA_ERROR_PEER_ACCESS_UNSUPPORTED};
-  if (fields.exporter == ::getpid()) throw Refusal{CUDA_ERROR_INVALID_CONTEXT};
+  if (has_quirk("no-ipc")) throw CudaFailure{CUDA_ERROR_PEER_ACCESS_UNSUPPORTED};
+  if (fields.exporter == ::getpid()) throw CudaFailure{CUDA_ERROR_INVALID_CONTEXT};
   if (fields.host != std::hash<std::string>()(host_name()))
-    throw Refusal{CUDA_ERROR_INVALID_HANDLE};
+    throw CudaFailure{CUDA_ERROR_INVALID_HANDLE};
   const std::string origin =
       "/proc/" + std::to_string(fields.exporter) + "/fd/" + std::to_string(fields.file);
   for (auto& [base, allocation] : allocations) {
@@ -184,7 +185,7 @@ CUdeviceptr import_memory(const CUipcMemHandle& handle, int ordinal) {
   }
   const int file =
       has_quirk("blind-ipc") ? make_file(fields.bytes) : ::open(origin.c_str(), O_RDWR | O_CLOEXEC);
-  if (file < 0) throw Refusal{CUDA_ERROR_INVALID_HANDLE};
+  if (file < 0) throw CudaFailure{CUDA_ERROR_INVALID_HANDLE};
   const CUdeviceptr base = map(file, fields.bytes, ordinal, origin);
   ++allocations[base].header->importers;
   return base;
@@ -198,7 +199,7 @@ void close_import(CUdeviceptr base) {
 }
 
 void register_host(void* memory, std::size_t bytes) {
-  if (is_registered(memory)) throw Refusal{CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED};
+  if (is_registered(memory)) throw CudaFailure{CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED};
   registrations[reserve(bytes)] = {bytes, static_cast<std::byte*>(memory), name_of_mapping(memory)};
 }
 
@@ -211,7 +212,7 @@ bool is_registered(const void* memory) { return registration_of(memory) != regis
 
 CUdeviceptr device_address_of(void* registered) {
   const auto found = registration_of(registered);
-  if (found == registrations.end()) throw Refusal{CUDA_ERROR_INVALID_VALUE};
+  if (found == registrations.end()) throw CudaFailure{CUDA_ERROR_INVALID_VALUE};
   return found->first + (static_cast<std::byte*>(registered) - found->second.host);
 }
 

@@ -21,7 +21,8 @@ void release(CUdeviceptr base);
 // Of the GPU, if this is GPU memory.
 std::optional<int> ordinal_at(CUdeviceptr address);
 // For work that is running. Checks bounds and order, and returns where the bytes are.
-std::byte* access(const Actor& actor, CUdeviceptr address, std::size_t bytes, bool writes);
+std::byte* access(const StreamClock& stream_clock, CUdeviceptr address, std::size_t bytes,
+                  bool writes);
 
 CUipcMemHandle export_memory(CUdeviceptr base);
 CUdeviceptr import_memory(const CUipcMemHandle& handle, int ordinal);

@@ -56,7 +56,7 @@ struct ncclComm {
   std::set<std::string> peers;
   // The connections that calls have made, and the files with which the peers have yet to answer.
   std::set<std::string> connections;
-  std::vector<std::string> unanswered;
+  std::vector<std::string> awaited_files;
   std::atomic<int> threads_inside = 0;
 };
 
@@ -73,15 +73,15 @@ thread_local OpenGroup group;
 thread_local ncclComm_t last_in_background = nullptr;
 const char* last_error = "";
 
-class Inside {
+class CommunicatorGuard {
  public:
-  explicit Inside(ncclComm_t comm) : comm_(comm) {
+  explicit CommunicatorGuard(ncclComm_t comm) : comm_(comm) {
     require(comm->threads_inside++ == 0, "two threads inside one NCCL communicator");
     const std::lock_guard lock(big_lock());
     require(!comm->member->aborted, "an NCCL communicator used after its abort");
   }
-  Inside(const Inside&) = delete;
-  ~Inside() { --comm_->threads_inside; }
+  CommunicatorGuard(const CommunicatorGuard&) = delete;
+  ~CommunicatorGuard() { --comm_->threads_inside; }
 
  private:
   ncclComm_t comm_;
@@ -89,14 +89,14 @@ class Inside {
 
 int version() { return has_quirk("old-nccl") ? 21801 : NCCL_VERSION_CODE; }
 
-std::string introduction_of(const NcclMember& member, int rank) {
+std::string rank_file_of(const NcclMember& member, int rank) {
   return shared_path(member.id + ".rank" + std::to_string(rank));
 }
 
 ncclResult_t try_to_connect(ncclComm& comm) {
   std::set<std::string> places;
   for (int rank = 0; rank < comm.member->size; ++rank) {
-    const std::optional<std::string> place = peek(introduction_of(*comm.member, rank));
+    const std::optional<std::string> place = peek(rank_file_of(*comm.member, rank));
     if (!place) return ncclInProgress;
     require(std::stoi(*place) == version(), "ranks with different versions of NCCL");
     places.insert(place->substr(0, place->rfind(' ')));
@@ -120,7 +120,7 @@ void ask_for_connections(ncclComm& comm, const std::vector<NcclCall>& calls) {
     if (!comm.connections.insert(name).second) return;
     const std::string prefix = shared_path(comm.member->id + "." + name + ".");
     post(prefix + std::to_string(comm.member->rank), "");
-    for (const int rank : ranks) comm.unanswered.push_back(prefix + std::to_string(rank));
+    for (const int rank : ranks) comm.awaited_files.push_back(prefix + std::to_string(rank));
   };
   std::vector<int> everyone(comm.member->size);
   std::iota(everyone.begin(), everyone.end(), 0);
@@ -140,9 +140,9 @@ void ask_for_connections(ncclComm& comm, const std::vector<NcclCall>& calls) {
 ncclResult_t poll(ncclComm& comm) {
   const std::lock_guard lock(big_lock());
   if (comm.member->aborted) return ncclInternalError;
-  std::erase_if(comm.unanswered, [](const std::string& path) { return peek(path).has_value(); });
+  std::erase_if(comm.awaited_files, [](const std::string& path) { return peek(path).has_value(); });
   // Only an abort ends the wait for a connection.
-  if (!comm.unanswered.empty()) return ncclInProgress;
+  if (!comm.awaited_files.empty()) return ncclInProgress;
   if (comm.member->unfinished > 0 && has_lost_a_peer(comm)) comm.state = ncclRemoteError;
   if (comm.state != ncclInProgress) return comm.state;
   if (!comm.connected) return comm.state = try_to_connect(comm);
@@ -150,7 +150,7 @@ ncclResult_t poll(ncclComm& comm) {
   try {
     enqueue(comm.stream, std::exchange(comm.held, nullptr));
     return comm.state = ncclSuccess;
-  } catch (const Refusal&) {
+  } catch (const CudaFailure&) {
     return comm.state = ncclUnhandledCudaError;
   }
 }
@@ -210,16 +210,16 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
   *comm = new ncclComm{std::make_shared<NcclMember>(NcclMember{id.internal, rank, size}),
                        current_gpu(), mode == "1"};
   if (has_quirk("no-nccl-network")) return ncclSystemError;
-  const Inside inside(*comm);
-  const std::string introduction = introduction_of(*(*comm)->member, rank);
-  require(!peek(introduction), "a unique id or a rank that is used twice");
-  post(introduction, std::to_string(version()) + " " + variable("NCCL_HOSTID") + current_card() +
-                         " " + std::to_string(::getpid()));
+  const CommunicatorGuard guard(*comm);
+  const std::string rank_file = rank_file_of(*(*comm)->member, rank);
+  require(!peek(rank_file), "a unique id or a rank that is used twice");
+  post(rank_file, std::to_string(version()) + " " + variable("NCCL_HOSTID") + current_card() + " " +
+                      std::to_string(::getpid()));
   return conclude(*comm);
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
-  const Inside inside(comm);
+  const CommunicatorGuard guard(comm);
   *state = poll(*comm);
   return ncclSuccess;
 }
@@ -246,7 +246,7 @@ ncclResult_t ncclGroupEnd() {
   if (--group.depth > 0 || group.calls.empty()) return ncclSuccess;
   ncclComm_t comm = group.comm;
   const std::vector<NcclCall> calls = std::exchange(group.calls, {});
-  const Inside inside(comm);
+  const CommunicatorGuard guard(comm);
   {
     const std::lock_guard lock(big_lock());
     require(current_gpu() == comm->gpu, "an NCCL call while another GPU is current");

@@ -92,8 +92,8 @@ class Exchange {
     measure_buffers(member.size);
   }
 
-  void start(const Actor& actor) const {
-    const auto* in = reinterpret_cast<const char*>(access(actor, in_, in_bytes_, false));
+  void start(const StreamClock& stream_clock) const {
+    const auto* in = reinterpret_cast<const char*>(access(stream_clock, in_, in_bytes_, false));
     for (const std::string& path : outgoing_)
       post(path, signature_ + std::string(in, in + in_bytes_));
   }
@@ -109,9 +109,9 @@ class Exchange {
     return true;
   }
 
-  void finish(const Actor& actor) const {
+  void finish(const StreamClock& stream_clock) const {
     if (out_bytes_ == 0) return;
-    std::byte* out = access(actor, out_, out_bytes_, true);
+    std::byte* out = access(stream_clock, out_, out_bytes_, true);
     if (call_.kind <= NcclCall::reduce) {
       return visit_type(call_.type, [&](auto element) { reduce<decltype(element)>(out); });
     }
@@ -180,13 +180,13 @@ Work nccl_work(const std::shared_ptr<NcclMember>& member, const std::vector<Nccl
   exchanges.reserve(calls.size());
   for (const NcclCall& call : calls) exchanges.emplace_back(*member, call);
   ++member->unfinished;
-  return [member, exchanges, started = false](const Actor& actor) mutable {
+  return [member, exchanges, started = false](const StreamClock& stream_clock) mutable {
     if (!member->aborted) {
       if (!std::exchange(started, true)) {
-        for (const Exchange& exchange : exchanges) exchange.start(actor);
+        for (const Exchange& exchange : exchanges) exchange.start(stream_clock);
       }
       if (!std::ranges::all_of(exchanges, &Exchange::has_all)) return false;
-      for (const Exchange& exchange : exchanges) exchange.finish(actor);
+      for (const Exchange& exchange : exchanges) exchange.finish(stream_clock);
     }
     --member->unfinished;
     return true;

@@ -24,7 +24,7 @@ struct Shared {
     return written[(word * 1009 + value) % written.size()];
   }
 
-  int actors;
+  int streams;
   Clock seen_by_cpus;
   Clock started;
   std::array<Written, 8191> written;
@@ -60,11 +60,11 @@ void Clock::merge(const Clock& other) {
   for (int i = 0; i < kMostStreams; ++i) steps[i] = std::max(steps[i], other.steps[i]);
 }
 
-Actor::Actor() : number(Locked()->actors++) {
+StreamClock::StreamClock() : number(Locked()->streams++) {
   require(number < kMostStreams, "more streams than the simulator has room for");
 }
 
-void Actor::step(const Clock& known) {
+void StreamClock::step(const Clock& known) {
   clock.merge(known);
   Locked()->started.steps[number] = ++clock.steps[number];
 }
@@ -84,23 +84,25 @@ Clock before_value(std::uint64_t word, std::uint32_t value) {
   return found.word == word && found.value == value ? found.clock : shared->started;
 }
 
-void History::add(const Actor& actor, std::size_t begin, std::size_t end, bool writes) {
+void History::add(const StreamClock& stream_clock, std::size_t begin, std::size_t end,
+                  bool writes) {
   static const bool allows_races = !variable("PLATOON_SIM_RACES").empty();
   if (allows_races) return;
   const Locked shared;
   for (std::size_t i = 0; i < std::min(count_, latest_.size()); ++i) {
     const Access& earlier = latest_[i];
-    if (earlier.step <= actor.clock.steps[earlier.actor] || !(writes || earlier.writes) ||
-        earlier.end <= begin || end <= earlier.begin) {
+    if (earlier.step <= stream_clock.clock.steps[earlier.stream_clock] ||
+        !(writes || earlier.writes) || earlier.end <= begin || end <= earlier.begin) {
       continue;
     }
     violation(std::string("a race: nothing orders this ") + (writes ? "write" : "read") +
               " of bytes " + std::to_string(begin) + " to " + std::to_string(end) + " by stream " +
-              std::to_string(actor.number) + " after the " + (earlier.writes ? "write" : "read") +
-              " by stream " + std::to_string(earlier.actor));
+              std::to_string(stream_clock.number) + " after the " +
+              (earlier.writes ? "write" : "read") + " by stream " +
+              std::to_string(earlier.stream_clock));
   }
-  latest_[count_++ % latest_.size()] = {begin, end, actor.clock.steps[actor.number],
-                                        static_cast<std::uint16_t>(actor.number), writes};
+  latest_[count_++ % latest_.size()] = {begin, end, stream_clock.clock.steps[stream_clock.number],
+                                        static_cast<std::uint16_t>(stream_clock.number), writes};
 }
 
 }  // namespace simulator

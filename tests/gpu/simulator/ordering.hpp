@@ -21,8 +21,8 @@ struct Clock {
 };
 
 // One stream's place in the order.
-struct Actor {
-  Actor();
+struct StreamClock {
+  StreamClock();
   // Starts its next step, which also follows `known`.
   void step(const Clock& known);
 
@@ -41,13 +41,13 @@ Clock before_value(std::uint64_t word, std::uint32_t value);
 // The latest accesses to an allocation. It lies in zero-filled memory shared with importers.
 class History {
  public:
-  void add(const Actor& actor, std::size_t begin, std::size_t end, bool writes);
+  void add(const StreamClock& stream_clock, std::size_t begin, std::size_t end, bool writes);
 
  private:
   struct Access {
     std::size_t begin, end;
     std::uint32_t step;
-    std::uint16_t actor;
+    std::uint16_t stream_clock;
     bool writes;
   };
   std::size_t count_;

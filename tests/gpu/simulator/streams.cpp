@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "collectives/common/blocked_signals.hpp"
+#include "collectives/common/threads.hpp"
 #include "gpu/simulator/settings.hpp"
 
 namespace simulator {
@@ -31,7 +31,7 @@ class Gpu {
 
   void add(CUstream_st& stream, Work work) {
     block_until([&] { return stream.steps.size() < kStreamCapacity; });
-    if (fault != CUDA_SUCCESS) throw Refusal{fault};
+    if (fault != CUDA_SUCCESS) throw CudaFailure{fault};
     stream.steps.push_back({std::move(work), seen_by_cpus(), serial_++});
     last_added_ = Timer::now();
     work_added_.notify_one();
@@ -54,9 +54,9 @@ class Gpu {
       // Now and then a process falls behind the others, and every other one does so more often.
       const bool lags = random_() % (seed() % 2 == 0 ? 8 : 64) == 0;
       if (ran && !lags) continue;
-      const microseconds nap = ran ? microseconds(random_() % 300) : kPoll;
+      const microseconds pause = ran ? microseconds(random_() % 300) : kPoll;
       lock.unlock();
-      std::this_thread::sleep_for(nap);
+      std::this_thread::sleep_for(pause);
       lock.lock();
     }
   }
@@ -77,8 +77,8 @@ class Gpu {
     }
     try {
       return std::any_of(busy.begin(), busy.end(), try_first_step);
-    } catch (const Refusal& refusal) {
-      fault = refusal.result;
+    } catch (const CudaFailure& failure) {
+      fault = failure.result;
       for (CUstream stream : streams) stream->steps.clear();
       return true;
     }
@@ -86,8 +86,8 @@ class Gpu {
 
   static bool try_first_step(CUstream stream) {
     CUstream_st::Step& step = stream->steps.front();
-    if (!std::exchange(step.started, true)) stream->actor.step(step.known);
-    if (!step.work(stream->actor)) return false;
+    if (!std::exchange(step.started, true)) stream->stream_clock.step(step.known);
+    if (!step.work(stream->stream_clock)) return false;
     stream->steps.pop_front();
     return true;
   }
@@ -138,7 +138,7 @@ bool is_full(CUstream handle) { return stream_of(handle).steps.size() >= kStream
 
 bool query(CUstream handle) {
   const CUstream_st& stream = stream_of(handle);
-  if (stream.steps.empty()) note_seen_by_cpu(stream.actor.clock);
+  if (stream.steps.empty()) note_seen_by_cpu(stream.stream_clock.clock);
   return stream.steps.empty();
 }
 

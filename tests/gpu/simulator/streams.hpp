@@ -14,9 +14,9 @@
 namespace simulator {
 
 // Returns false while it has to wait, and is then tried again. It may throw Refusal, as a fault.
-using Work = std::function<bool(Actor&)>;
+using Work = std::function<bool(StreamClock&)>;
 
-struct Refusal {
+struct CudaFailure {
   CUresult result;
 };
 
@@ -35,7 +35,7 @@ struct CUstream_st {
     bool started = false;
   };
 
-  simulator::Actor actor;
+  simulator::StreamClock stream_clock;
   std::deque<Step> steps;
   bool destroyed = false;
 };

@@ -1,12 +1,13 @@
 // Prints where each rank stands, and the sum of all ranks. With an argument, the last rank first
 // misbehaves in that way, though only in the job's first attempt.
 
-#include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include <mpi.h>
 
 static volatile sig_atomic_t is_stopping = 0;
 
@@ -35,14 +36,14 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(host, &local_rank);
   MPI_Comm_size(host, &local_size);
 
-  const char* deed = argc > 1 && atoi(getenv("TORCHELASTIC_RESTART_COUNT")) == 0 ? argv[1] : "";
+  const char* action = argc > 1 && atoi(getenv("TORCHELASTIC_RESTART_COUNT")) == 0 ? argv[1] : "";
   if (rank == size - 1) {
-    if (strcmp(deed, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
-    if (strcmp(deed, "leave") == 0) _exit(0);
-    if (strcmp(deed, "err") == 0) MPI_Send(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
-    if (strcmp(deed, "die") == 0) raise(SIGKILL);
+    if (strcmp(action, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 7);
+    if (strcmp(action, "leave") == 0) _exit(0);
+    if (strcmp(action, "err") == 0) MPI_Send(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
+    if (strcmp(action, "die") == 0) raise(SIGKILL);
   }
-  if (strcmp(deed, "wait") == 0) {
+  if (strcmp(action, "wait") == 0) {
     signal(SIGTERM, on_stop);
     puts("waiting");
     fflush(stdout);

@@ -13,17 +13,18 @@ namespace platoon::testing {
 namespace {
 
 using Numbers = std::vector<int>;
-using collectives::Kind;
+using collectives::CallKind;
 
 const Numbers kMessageLayouts[] = {{3}, {1, 2}};
 constexpr int kAnyRank = -1;
 
 Handle send_tagged(Group& group, const ConstBuffer& buffer, int to, std::uint32_t tag) {
-  return detail::Access::start(group, {.kind = Kind::send, .in = buffer, .root = to, .tag = tag});
+  return detail::Access::start(group,
+                               {.kind = CallKind::send, .in = buffer, .root = to, .tag = tag});
 }
 
 Handle receive_tagged(Group& group, const Buffer& buffer, int from, std::uint32_t tag) {
-  return detail::Access::start(group, {.kind = Kind::receive,
+  return detail::Access::start(group, {.kind = CallKind::receive,
                                        .in = buffer,
                                        .root = std::max(from, 0),
                                        .tag = tag,

@@ -132,7 +132,7 @@ TEST_CASE("a NaN on either side wins a min and a max") {
 }
 
 TEST_CASE("every way to copy moves just its bytes, at any alignment") {
-  constexpr std::size_t kLarge = collectives::Copier::kFewestStreamed;
+  constexpr std::size_t kLarge = collectives::Copier::kMinStreamedBytes;
   const Bytes source = random_elements(DataType::uint8, 2 * kLarge, 1);
   collectives::Copier copier;
   for (const std::size_t bytes : std::vector<std::size_t>{0, 1, 63, 64, 200, kLarge, kLarge + 65}) {

@@ -38,7 +38,7 @@ Bytes repeat(const Bytes& period, std::size_t first, std::size_t count) {
 }
 
 // A buffer with guards around it.
-struct Room {
+struct GuardedBuffer {
   std::shared_ptr<void> host;
   std::shared_ptr<void> gpu;
   std::size_t whole_bytes;
@@ -61,7 +61,7 @@ struct Exchange {
   // What the library is given: the same, or their twins on the GPU.
   ConstBuffer given_in;
   Buffer given_out;
-  std::vector<Room> memory;
+  std::vector<GuardedBuffer> memory;
 };
 
 class Case {
@@ -126,7 +126,7 @@ class Case {
               t.gpu_work_bytes / ranks, t.gpu_work_bytes};
     }
     return {32, 64, t.one_shot_bytes / ranks, t.fusion_bytes / 8 / ranks, t.direct_bytes,
-            t.riding_bytes, t.riding_bytes / 2 / ranks, t.pipe_bytes, t.piece_bytes,
+            t.inline_bytes, t.inline_bytes / 2 / ranks, t.shm_route_bytes, t.piece_bytes,
             t.piece_bytes * ranks / 2, t.piece_bytes * ranks, 2 * t.piece_bytes * ranks,
             t.segment_bytes, t.segment_bytes * ranks};
     // clang-format on
@@ -209,7 +209,7 @@ class Case {
   }
 
   // On a GPU, elements are aligned.
-  std::byte* make_room(Exchange& e, std::size_t bytes) {
+  std::byte* make_guarded(Exchange& e, std::size_t bytes) {
     const std::size_t unit = sweep_.gpu ? size_of(e.type) : 1;
     const std::size_t lead = kGuard + (own_() % 2 == 0 ? 0 : own_() % kGuard / unit * unit);
     const std::size_t whole = lead + bytes + kGuard;
@@ -223,10 +223,10 @@ class Case {
     return start;
   }
 
-  Buffer twin_of(const ConstBuffer& buffer, const Room& room) const {
+  Buffer gpu_copy_of(const ConstBuffer& buffer, const GuardedBuffer& guarded) const {
     const auto offset =
-        static_cast<const std::byte*>(buffer.data()) - static_cast<std::byte*>(room.host.get());
-    return {static_cast<std::byte*>(room.gpu.get()) + offset, buffer.count(), buffer.type(),
+        static_cast<const std::byte*>(buffer.data()) - static_cast<std::byte*>(guarded.host.get());
+    return {static_cast<std::byte*>(guarded.gpu.get()) + offset, buffer.count(), buffer.type(),
             sweep_.gpu->stream};
   }
 
@@ -235,18 +235,18 @@ class Case {
     const bool in_place = e.must_be_in_place || (e.may_be_in_place && !e.input.empty() &&
                                                  !e.expected.empty() && own_() % 2 == 0);
     std::byte* in =
-        make_room(e, in_place ? std::max(e.input.size(), e.expected.size()) : e.input.size());
-    std::byte* out = in_place ? in : make_room(e, e.expected.size());
+        make_guarded(e, in_place ? std::max(e.input.size(), e.expected.size()) : e.input.size());
+    std::byte* out = in_place ? in : make_guarded(e, e.expected.size());
     if (in_place) (e.input.size() < e.expected.size() ? in : out) += e.in_place_offset * element;
     std::copy(e.input.begin(), e.input.end(), in);
     e.given_in = e.in = {in, e.input.size() / element, e.type};
     e.given_out = e.out = {out, e.expected.size() / element, e.type};
     if (!sweep_.gpu) return;
-    for (const Room& room : e.memory) {
-      sweep_.gpu->copy(room.gpu.get(), room.host.get(), room.whole_bytes);
+    for (const GuardedBuffer& guarded : e.memory) {
+      sweep_.gpu->copy(guarded.gpu.get(), guarded.host.get(), guarded.whole_bytes);
     }
-    e.given_in = twin_of(e.in, e.memory.front());
-    e.given_out = twin_of(e.out, e.memory.back());
+    e.given_in = gpu_copy_of(e.in, e.memory.front());
+    e.given_out = gpu_copy_of(e.out, e.memory.back());
   }
 
   template <class Result>
@@ -300,8 +300,8 @@ class Case {
   }
 
   void verify(const Exchange& e) const {
-    for (const Room& room : e.memory) {
-      if (room.gpu) sweep_.gpu->copy(room.host.get(), room.gpu.get(), room.whole_bytes);
+    for (const GuardedBuffer& guarded : e.memory) {
+      if (guarded.gpu) sweep_.gpu->copy(guarded.host.get(), guarded.gpu.get(), guarded.whole_bytes);
     }
     const auto* out = static_cast<const std::byte*>(e.out.data());
     const bool identical = same_bytes(e.expected, out);
@@ -310,11 +310,11 @@ class Case {
     }
     require(e.memory.size() == 1 || same_bytes(e.input, e.in.data()), e, "a changed input", 0);
     const Bytes guard(kGuard, kUntouched);
-    for (const Room& whole : e.memory) {
-      const std::span<std::byte> room = whole.buffer;
-      require(
-          same_bytes(guard, room.data() - kGuard) && same_bytes(guard, room.data() + room.size()),
-          e, "a write outside a buffer", 0);
+    for (const GuardedBuffer& whole : e.memory) {
+      const std::span<std::byte> guarded = whole.buffer;
+      require(same_bytes(guard, guarded.data() - kGuard) &&
+                  same_bytes(guard, guarded.data() + guarded.size()),
+              e, "a write outside a buffer", 0);
     }
   }
 

@@ -13,18 +13,18 @@ collectives::Tuning tiny_tuning() {
           .one_shot_bytes = 256,
           .direct_bytes = 192,
           .uncached_bytes = 1024,
-          .riding_bytes = 384,
+          .inline_bytes = 384,
           .segment_bytes = 448,
           .fusion_bytes = 2048,
-          .pipe_bytes = 576};
+          .shm_route_bytes = 576};
 }
 
-class ThreadJob::View final : public collectives::Job {
+class ThreadJob::RankHandle final : public collectives::JobHandle {
  public:
-  View(ThreadJob& job, int rank) : job_(job), rank_(rank) {}
+  RankHandle(ThreadJob& job, int rank) : job_(job), rank_(rank) {}
 
   int rank() const override { return rank_; }
-  const std::vector<Host>& hosts() const override { return job_.hosts_; }
+  const std::vector<HostWorkers>& hosts() const override { return job_.hosts_; }
   std::string network_interface() const override { return "lo"; }
 
   void put(const std::string& key, const std::string& value) override {
@@ -78,7 +78,7 @@ std::vector<std::string> ThreadJob::run(const Body& body,
     ranks.emplace_back([&, rank] {
       if (before_joining) before_joining(rank);
       const auto world =
-          collectives::Communicator::join(std::make_unique<View>(*this, rank), tuning_);
+          collectives::Communicator::join(std::make_unique<RankHandle>(*this, rank), tuning_);
       joined.arrive_and_wait();
       try {
         Group group = detail::Access::group_of(world);

@@ -11,7 +11,7 @@
 
 #include <platoon/group.hpp>
 
-#include "collectives/common/job.hpp"
+#include "collectives/common/job_handle.hpp"
 #include "collectives/common/tuning.hpp"
 #include "collectives/engine/engine.hpp"
 
@@ -36,14 +36,14 @@ class ThreadJob {
   void await_end_of(int rank);
 
  private:
-  class View;
+  class RankHandle;
   struct Memory {
     Fd file;
     int claims = 0;
   };
 
   const collectives::Tuning tuning_;
-  std::vector<collectives::Job::Host> hosts_;
+  std::vector<collectives::JobHandle::HostWorkers> hosts_;
   std::vector<int> host_of_;
   std::vector<std::atomic<bool>> ended_;
   std::atomic<bool> aborted_ = false;
