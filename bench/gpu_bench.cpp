@@ -1,4 +1,4 @@
-// What scripts/gpu-check sets beside `platoon bench -- --gpu`:
+// The baselines with which scripts/gpu-check compares `platoon bench -- --gpu`:
 //
 //   gpu_bench nccl OPTION...     the all-reduce of NCCL alone, in its blocking mode
 //   gpu_bench staged OPTION...   Platoon's all-reduce in pinned host memory, with a copy each way
@@ -100,7 +100,7 @@ void time_kernel(std::size_t bytes) {
   const cuda::ContextGuard context_guard(device);
   cuda::Queue queue(device, nullptr);
   const std::shared_ptr<std::byte> memory = device.allocate(3 * bytes);
-  // As on the IPC path, where this word is relayed to the GPU after each wait.
+  // The kernel checks an abort word, as it does on the IPC path, so that its cost is measured too.
   const std::shared_ptr<std::byte> abort_word = device.allocate_pinned(4);
   std::fill_n(abort_word.get(), 4, std::byte{0});
   CUdeviceptr address = 0;

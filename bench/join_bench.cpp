@@ -61,7 +61,8 @@ bool simulate(const Ticket& ticket, int first, int count) {
   return true;
 }
 
-// Forked before the controller has threads, so the ticket comes through a pipe.
+// Forks a process of simulated workers, and returns the pipe on which it waits for the ticket. The
+// fork must come before the controller starts threads, and so before there is a ticket.
 Fd fork_workers(int first, int count) {
   Pipe pipe = make_pipe();
   if (::fork() != 0) return std::move(pipe.write);

@@ -1,4 +1,5 @@
-// platoon-bench's measuring loop on MPI, for compare.py. It takes the same options, for float32.
+// Runs the measuring loop of `platoon bench` on MPI, for compare.py. It takes the same options, but
+// only float32.
 
 #include <chrono>
 #include <cstdio>
@@ -20,8 +21,8 @@ class Mpi final : public Library {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
   }
   Mpi(const Mpi&) = delete;
-  // Over TCP, MPICH 4.0 hangs here if one rank starts to disconnect while another is still in its
-  // last call. The pause lets all leave that first.
+  // Over TCP, MPICH 4.0 hangs in MPI_Finalize if one rank starts to disconnect while another is
+  // still in its last call. The pause lets all ranks finish that call first.
   ~Mpi() override {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     MPI_Finalize();

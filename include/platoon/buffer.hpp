@@ -1,5 +1,7 @@
 #pragma once
 
+// The views through which operations take their data, in host or GPU memory.
+
 #include <cstddef>
 #include <iterator>
 #include <memory>
@@ -15,17 +17,18 @@ namespace platoon {
 // The same type as cudaStream_t and CUstream. Null is the legacy default stream.
 using CudaStream = CUstream_st*;
 
-// Elements that an operation reads. A view: it owns nothing. In host memory it needs no alignment.
+// A view of elements that an operation reads. It owns nothing. In host memory the elements need no
+// alignment.
 class ConstBuffer {
  public:
   ConstBuffer() = default;
   ConstBuffer(const void* data, std::size_t count, DataType type)
       : data_(data), count_(count), type_(type) {}
-  // In the memory of this worker's GPU, for operations in the order of `stream`.
+  // Views memory of this worker's GPU. Operations on it are ordered with the work in `stream`.
   ConstBuffer(const void* data, std::size_t count, DataType type, CudaStream stream)
       : data_(data), count_(count), type_(type), is_on_gpu_(true), stream_(stream) {}
 
-  // From a span, vector, array or anything else with data() and size().
+  // Views a span, vector, array or anything else with data() and size().
   template <class Array>
   requires Element<detail::ElementOf<const Array>> ConstBuffer(const Array& array)
       : ConstBuffer(std::data(array), std::size(array),
@@ -46,7 +49,7 @@ class ConstBuffer {
   CudaStream stream_ = nullptr;
 };
 
-// Elements that an operation may write.
+// A view of elements that an operation may write.
 class Buffer : public ConstBuffer {
  public:
   Buffer() = default;
@@ -64,14 +67,14 @@ class Buffer : public ConstBuffer {
   void* data() const { return const_cast<void*>(ConstBuffer::data()); }
 };
 
-// A Buffer in GPU memory, or a ConstBuffer if T is const.
+// Returns a Buffer in GPU memory, or a ConstBuffer if T is const.
 template <Element T>
 auto on_gpu(T* data, std::size_t count, CudaStream stream = nullptr) {
   using Result = std::conditional_t<std::is_const_v<T>, ConstBuffer, Buffer>;
   return Result(data, count, data_type_of<T>(), stream);
 }
 
-// What Worker::allocate returns. Copies share the elements, and may outlive the worker.
+// The array that Worker::allocate returns. Copies share the elements, and may outlive the worker.
 template <Element T>
 class SharedArray {
  public:

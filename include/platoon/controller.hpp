@@ -1,5 +1,8 @@
 #pragma once
 
+// The base class of a job's controller: the one process that answers the workers' requests and
+// hands out minibatches.
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -12,8 +15,7 @@
 
 namespace platoon {
 
-// The one process that answers a job's requests and hands out its minibatches. Any thread may call
-// it, as may a forked child.
+// Any thread may call a Controller, and so may a forked child.
 class PLATOON_API Controller {
  public:
   // Throws Error unless the launcher started this process as its job's controller.
@@ -34,11 +36,12 @@ class PLATOON_API Controller {
   // Prints `reason`, if any, and fails the job as if this process had exited with code 1.
   void fail_job(std::string_view reason);
 
-  // Sets how many minibatches may wait for a worker (10 at first). From a forked child it also says
-  // that minibatches will come, even if another process closes before this one has sent any.
+  // Sets how many minibatches may wait for a worker; the default is 10. Called in a forked child,
+  // it also announces that this child will send, so that another process's `close_minibatches` does
+  // not end the minibatches first.
   void open_minibatches(std::size_t most_waiting);
-  // Copies the batch, for the next worker that asks. Waits while `most_waiting` are ahead of it.
-  // False if all workers have ended, or the job has failed.
+  // Queues a copy of the batch for the next worker that asks, and blocks while the queue is full.
+  // Returns false if all workers have ended, or the job has failed.
   bool send_minibatch(const Minibatch& batch);
   // Once every process that sends has called this, workers learn of the end after the last batch.
   void close_minibatches();

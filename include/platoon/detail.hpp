@@ -1,6 +1,7 @@
 #pragma once
 
-// What the other headers are made with. Programs must use none of it: it may change in any release.
+// Macros and helpers that the other public headers need. Programs must not use them, because they
+// may change in any release.
 
 #include <iterator>
 #include <span>
@@ -8,7 +9,7 @@
 #include <utility>
 
 #define PLATOON_API [[gnu::visibility("default")]]
-// The members of an exported class, nested classes too, are exported unless they say this.
+// The members and nested classes of an exported class are exported too, unless marked with this.
 #define PLATOON_INTERNAL [[gnu::visibility("hidden")]]
 
 namespace platoon::collectives {
@@ -17,7 +18,7 @@ class Communicator;
 
 namespace platoon::detail {
 
-// The library's own way to private members.
+// A friend of the public classes, through which the library reaches their private members.
 struct Access;
 
 template <class T, class... Candidates>
@@ -26,7 +27,8 @@ concept OneOf = (std::is_same_v<std::remove_cv_t<T>, Candidates> || ...);
 template <class Array>
 using ElementOf = std::remove_pointer_t<decltype(std::data(std::declval<Array&>()))>;
 
-// Of a forwarding reference: a temporary that may take its elements with it, as a span does not.
+// Whether a forwarded argument is a temporary that may own its elements, as a vector does and a
+// span does not.
 template <class Array>
 concept TemporaryOwner =
     !std::is_lvalue_reference_v<Array> &&
@@ -34,14 +36,16 @@ concept TemporaryOwner =
   std::size(array);
 };
 
-// A Buffer or ConstBuffer for an operation that outlives its call. Exported functions take it, so
-// its name and layout stay, for programs that are already built.
+// A Buffer or ConstBuffer for an operation that outlives its call. It refuses temporary arrays.
+// Exported functions take this type, so its name and layout must not change, or built programs
+// would break.
 template <class View>
 struct Lasting : View {
   using View::View;
   Lasting() = default;
   Lasting(const View& view) : View(view) {}
-  // Without its second parameter, Clang lets this hide the constructor of Buffer for named arrays.
+  // Without the second parameter, Clang lets this constructor hide Buffer's constructor for named
+  // arrays.
   template <TemporaryOwner Array>
   Lasting(Array&&, int = 0) = delete;  // async() needs an array that outlives it: give it a name
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// The rules of synchronous training: SGD, EASGD and Downpour.
+
 #include <memory>
 #include <span>
 
@@ -9,9 +11,9 @@
 
 namespace platoon {
 
-// The rules of synchronous training. Each call is a collective of the group, and changes its
-// buffers in place. The lists of one call match in types and counts, and are all in host memory or
-// all on the GPU, in one stream. `op` is Op::sum or Op::average.
+// Each call is a collective of the group, and changes its buffers in place. The lists of one call
+// must match in types and counts, and be all in host memory or all on the GPU, in one stream. `op`
+// is Op::sum or Op::average.
 class PLATOON_API GlobalDynamics {
  public:
   explicit GlobalDynamics(const Group& group);

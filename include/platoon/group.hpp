@@ -1,5 +1,7 @@
 #pragma once
 
+// A group of workers and its operations: the collectives, send and receive.
+
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -16,18 +18,20 @@ class Group;
 // How many elements belong to each rank, whose blocks lie end to end. Empty means equal blocks.
 using Counts = std::span<const std::size_t>;
 
-// The operations of a group: blocking where Result is void, asynchronous where it is Handle.
+// The operations of a group. They block if Result is void, and are asynchronous if it is Handle.
 //
-// Every rank makes the same collective calls in the same order. Ranks that disagree on operation,
-// count, type, reduction or root get an Error, and after any Error every later call throws too.
-// `in` and `out` are either apart or in place: the same buffer or, where one of them holds a block
-// per rank, the other is this rank's block of it.
+// Every rank must make the same collective calls in the same order. Ranks that disagree on the
+// operation, count, type, reduction or root get an Error, and after any Error every later call
+// throws too.
 //
-// On GPU buffers a collective starts after the work already in their stream. The blocking form
-// returns at once and makes that stream wait, so its Error comes from a later call.
+// `in` and `out` must either not overlap, or be in place. In place means that they are the same
+// buffer or, where one of them holds a block per rank, that the other is this rank's block of it.
+//
+// On GPU buffers, a collective starts after the work already in their stream. The blocking form
+// returns at once and makes that stream wait, so a later call throws its Error.
 template <class Result>
 class PLATOON_API Operations {
-  // A ConstBuffer and a Buffer. The asynchronous forms take no temporary array for one.
+  // In is a ConstBuffer and Out is a Buffer. The asynchronous forms refuse temporary arrays.
   using In = std::conditional_t<std::is_void_v<Result>, ConstBuffer, detail::Lasting<ConstBuffer>>;
   using Out = std::conditional_t<std::is_void_v<Result>, Buffer, detail::Lasting<Buffer>>;
 
@@ -40,7 +44,7 @@ class PLATOON_API Operations {
   Result reduce_scatter(In in, Out out, Op op, Counts counts = {});
   Result all_to_all(In in, Out out, Counts in_counts = {}, Counts out_counts = {});
 
-  // Ranks other than the root may leave `out` empty; for scatter, `in`.
+  // Ranks other than the root may leave `out` empty in reduce and gather, and `in` in scatter.
   Result reduce(In in, Out out, Op op, int root);
   Result gather(In in, Out out, int root, Counts counts = {});
   Result scatter(In in, Out out, int root, Counts counts = {});
@@ -69,7 +73,8 @@ class PLATOON_API Operations {
 extern template class Operations<void>;
 extern template class Operations<Handle>;
 
-// Workers that run collectives together. Copies refer to the same group. Any thread may call.
+// A set of workers that run collectives together. Copies refer to the same group. Any thread may
+// call it.
 class PLATOON_API Group : public Operations<void> {
  public:
   int rank() const;
@@ -78,7 +83,8 @@ class PLATOON_API Group : public Operations<void> {
   // The same operations, started in the background: `Handle h = group.async().barrier()`.
   Operations<Handle> async();
 
-  // A collective. Ranks that give the same color form a group, ordered by key and then by rank.
+  // Divides the group; all its ranks must call this. Ranks that give the same color form a new
+  // group, ordered by key and then by rank.
   Group split(int color, int key = 0);
 
  private:

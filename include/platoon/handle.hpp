@@ -1,5 +1,7 @@
 #pragma once
 
+// The handle of an asynchronous operation, which Group::async starts.
+
 #include <chrono>
 #include <memory>
 
@@ -7,19 +9,19 @@
 
 namespace platoon {
 
-// An operation that runs while the caller does something else. Its buffers belong to the library
-// until a wait has returned true or thrown.
+// The operation's buffers belong to the library until a wait has finished or thrown.
 class PLATOON_API [[nodiscard]] Handle {
  public:
   // A handle with no operation counts as finished.
   Handle() noexcept;
   Handle(Handle&& other) noexcept;
   Handle& operator=(Handle&& other) noexcept;
-  // Leaves an unfinished operation running. While an exception unwinds, its buffers are about to go
-  // too, so the operation is cancelled instead, which fails the worker.
+  // Leaves an unfinished operation running. During stack unwinding, however, the buffers are about
+  // to be destroyed too, so the operation is cancelled, which fails the worker.
   ~Handle();
 
-  // Both throw Error if the operation failed. A timeout of zero only looks.
+  // Both throw Error if the operation failed. `wait_for` returns whether it has finished, and with
+  // a timeout of zero it does not block.
   void wait();
   bool wait_for(std::chrono::nanoseconds timeout);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The minibatches that a Controller sends and a Worker receives: lists of arrays with shapes.
+
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -15,10 +17,10 @@ namespace platoon {
 struct Array {
   ConstBuffer elements;
   std::vector<std::size_t> shape;
-  // Empty, except for elements that no DataType fits. It is then NumPy's description of them, and
-  // `elements` are their bytes.
+  // Empty, unless no DataType fits the elements. It then holds NumPy's description of them, and
+  // `elements` holds their bytes.
   std::string format = {};
-  // In a received array: keeps the elements alive.
+  // In a received array, this keeps the elements alive.
   std::shared_ptr<void> owner = {};
 
   template <Element T>

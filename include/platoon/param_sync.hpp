@@ -1,5 +1,8 @@
 #pragma once
 
+// Asynchronous training, in which each worker syncs its parameters with one central copy whenever
+// it likes.
+
 #include <chrono>
 #include <memory>
 #include <span>
@@ -11,16 +14,16 @@ namespace platoon {
 class Worker;
 }
 
-// Asynchronous training: each worker syncs with one central copy of the parameters when it likes.
 namespace platoon::param_sync {
 
-// How a worker's parameters and the central ones move at a sync. Its buffers are in host memory.
+// A rule says how a sync changes a worker's parameters and the central ones. Its buffers are in
+// host memory.
 class PLATOON_API Rule {
  public:
   virtual ~Rule() = default;
   // Changes both in place.
   virtual void update(std::span<const Buffer> local, std::span<const Buffer> central) = 0;
-  // Sees the local parameters after `init`, and after each copy to or from the central ones.
+  // Called with the local parameters after `init`, and after each copy to or from the central ones.
   virtual void rebase(std::span<const Buffer> /*local*/) {}
 };
 
@@ -57,7 +60,8 @@ class PLATOON_API CentralParameters {
  public:
   CentralParameters(const CentralParameters&) = delete;
 
-  // Not a collective. The first caller's values become the central ones.
+  // Sets the rule. The first worker to call this also sets the central values to its own. It is not
+  // a collective, so it waits for no other worker's call.
   void init(std::span<const Buffer> local, std::shared_ptr<Rule> rule);
 
   // A caller that holds the lock keeps it, whatever `locking` says.
@@ -65,8 +69,9 @@ class PLATOON_API CentralParameters {
   void copy_to_local(std::span<const Buffer> local, Locking locking = Locking::locked);
   void copy_to_central(std::span<const Buffer> local, Locking locking = Locking::locked);
 
-  // On one host, the central parameters themselves. On several, a snapshot, which `lock` and the
-  // three above refresh, and `unlock` writes back. Valid as long as the Worker.
+  // On one host, these are the central parameters themselves. On several hosts they are a snapshot,
+  // which `lock` and the three calls above refresh, and `unlock` writes back. The buffers are valid
+  // as long as the Worker.
   std::span<const Buffer> values() const;
 
   // The job's one lock, which needs no `init`. Waiting for it throws if its holder has ended.

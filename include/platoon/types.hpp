@@ -1,5 +1,7 @@
 #pragma once
 
+// The element types and the reductions that operations support.
+
 #include <bit>
 #include <complex>
 #include <cstddef>

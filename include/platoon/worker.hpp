@@ -1,5 +1,7 @@
 #pragma once
 
+// The entry point of the library. A program makes one Worker to join its job.
+
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -17,11 +19,11 @@
 
 namespace platoon {
 
-// This process's place in its job, and the group of all the job's workers.
+// A Worker is this process's membership of its job, and also the group of all the job's workers.
 class PLATOON_API Worker : public Group {
  public:
-  // Joins the launcher's job, and waits for the other workers to.
-  // Started by hand, the process is a job of one.
+  // Joins the launcher's job, and waits until the other workers have joined too. A process that was
+  // started by hand is a job of one.
   Worker();
   // A thread that waits in the library then calls `interrupt_check` many times a second. If that
   // throws, the exception reaches the caller, and a collective that was cut short fails the worker.
@@ -36,29 +38,31 @@ class PLATOON_API Worker : public Group {
 
   int global_rank() const;
   int global_size() const;
-  // Among the workers of this host.
+  // This worker's rank among the workers of its host, and their number.
   int local_rank() const;
   int local_size() const;
   // The ordinal of its GPU in this process, as cudaSetDevice takes it.
   int device_index() const;
 
-  // Zero-filled memory that this host's workers can reach, and so reduce without staging copies.
-  // Not a collective.
+  // Allocates zero-filled memory that this host's workers can share, and so reduce without staging
+  // copies. It is not a collective.
   template <Element T>
   SharedArray<T> allocate(std::size_t count) {
     return {allocate(count, data_type_of<T>()), count};
   }
   std::shared_ptr<void> allocate(std::size_t count, DataType type);
 
-  // The group of these global ranks, in this order. Unlike `split`, only they call it.
+  // Forms the group of these global ranks, in this order. Unlike with `split`, only those ranks
+  // call.
   Group group(std::span<const int> ranks);
 
-  // Has the job's Controller answer. `info` and the answer are JSON texts. Names that start with
-  // "platoon-" are reserved. This and the next also work in a forked child.
+  // Sends a request to the job's Controller, and returns its answer. `info` and the answer are JSON
+  // texts. Names that start with "platoon-" are reserved. This method and the next also work in a
+  // forked child.
   std::string request(std::string_view name, std::string_view info = "null",
                       std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max());
-  // The next of the Controller's minibatches, or nothing after the last. A timeout throws Error,
-  // and loses no minibatch.
+  // Returns the Controller's next minibatch, or nothing after the last. A timeout throws Error, and
+  // loses no minibatch.
   std::optional<Minibatch> receive_minibatch(
       std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max());
 

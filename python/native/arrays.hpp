@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts between Python arrays and the library's buffers, in both directions, without copying.
+
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/vector.h>
 
@@ -13,13 +15,13 @@
 
 namespace platoon::python {
 
-// A Python array, taken in place through DLPack, and kept alive. By default it is empty.
+// A Python array that was imported through DLPack, and is kept alive. A default one is empty.
 struct ArrayView {
   Buffer buffer;
   nb::ndarray<nb::ro> array;
 };
 
-// The caller's list keeps them alive.
+// The caller's Python list keeps these views alive.
 using ArrayViews = std::vector<const ArrayView*>;
 
 template <class Kind = Buffer>
@@ -30,9 +32,11 @@ std::vector<Kind> buffers_of(const ArrayViews& views) {
   return buffers;
 }
 
-// (a NumPy array of the buffer's bytes, the name of its type), for platoon._arrays.wrap.
+// Returns a NumPy array of the buffer's bytes and the name of its type, which platoon._arrays.wrap
+// turns into a typed array. The array keeps `owner` alive.
 nb::tuple expose(const ConstBuffer& buffer, nb::handle owner);
 nb::list expose(std::span<const Buffer> buffers, nb::handle owner);
+// Returns a Python object that keeps `memory` alive.
 nb::capsule own(std::shared_ptr<void> memory);
 
 void bind_arrays(nb::module_& module);

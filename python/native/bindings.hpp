@@ -1,5 +1,8 @@
 #pragma once
 
+// What all files of the extension module share: releasing the GIL around the library's waits,
+// passing Python's signals through them, and the functions that bind each part.
+
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <unistd.h>
@@ -12,13 +15,13 @@ namespace platoon::python {
 
 namespace nb = nanobind;
 
-// Releases the GIL.
+// Releases the GIL while it lives.
 class GilRelease {
  public:
   GilRelease() = default;
   GilRelease(const GilRelease&) = delete;
-  // Before 3.14, an interpreter that is exiting ends a daemon thread here by unwinding it, which
-  // would abort the process.
+  // Before Python 3.14, an exiting interpreter ends a daemon thread here by unwinding its stack,
+  // which would abort the process. The thread is parked instead.
   ~GilRelease() {
     try {
       PyEval_RestoreThread(state_);
@@ -33,17 +36,18 @@ class GilRelease {
 
 using ReleasesGil = nb::call_guard<GilRelease>;
 
-// This thread's Python error is set. It is no std::exception, so the library lets it through.
+// Thrown when this thread's Python error indicator is set. It is not a std::exception, so the
+// library lets it through.
 struct PythonErrorSet {};
 
-// Python runs signal handlers on its main thread alone.
+// The library's interrupt check. It runs Python's signal handlers, which only the main thread does.
 inline void check_signals() {
   if (::gettid() != ::getpid()) return;
   const nb::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw PythonErrorSet();
 }
 
-// Seconds, or None for ever.
+// A timeout in seconds, or None for no limit.
 using Timeout = std::optional<double>;
 
 inline std::chrono::nanoseconds to_duration(Timeout timeout) {

@@ -1,3 +1,5 @@
+// Binds Group, Handle and their operations, and the process groups of the PyTorch back end.
+
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -68,7 +70,8 @@ void bind_process_group(nb::module_& module) {
   // clang-format on
 
   module.def("job_place", &detail::job_place, ReleasesGil());
-  // Never destroyed: a daemon thread may be waiting in it while the interpreter exits.
+  // The group is never destroyed, because a daemon thread may be waiting in it while the
+  // interpreter exits.
   module.def(
       "open_team",
       [](const std::string& name, const std::vector<int>& ranks, Timeout timeout) {

@@ -1,4 +1,5 @@
-// platoon._native: the library as it is. The package's Python gives it the original's names.
+// Defines the extension module platoon._native, and binds Worker and Controller. The module mirrors
+// the C++ library; python/platoon builds the public Python API on it.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -25,7 +26,8 @@ class PythonController final : public Controller {
     return serve();
   }
 
-  // The handler raises PlatoonError to fail the job. Others, such as SystemExit, leave `serve`.
+  // An Exception from the handler becomes an Error, which fails the job. Anything else, such as
+  // SystemExit, propagates out of `serve`.
   std::string handle_control(const std::string& name, int rank, const std::string& info) override {
     const nb::gil_scoped_acquire locked;
     try {
@@ -87,7 +89,8 @@ void bind_worker(nb::module_& module) {
       .def("receive_minibatch", receive_minibatch, nb::arg("timeout").none())
       .def("central_parameters", &Worker::central_parameters, nb::rv_policy::reference);
 
-  // Never destroyed: a daemon thread may be waiting in it while the interpreter exits.
+  // The worker is never destroyed, because a daemon thread may be waiting in it while the
+  // interpreter exits.
   module.def(
       "join", [] { return new Worker(check_signals); }, nb::rv_policy::reference, ReleasesGil());
 }

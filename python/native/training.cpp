@@ -1,4 +1,4 @@
-// Central parameters and the rules, synchronous and not.
+// Binds the central parameters, and the synchronous and asynchronous training rules.
 
 #include <nanobind/stl/optional.h>
 
@@ -14,7 +14,8 @@ namespace {
 using param_sync::CentralParameters;
 using param_sync::Locking;
 
-// The list of Views that this thread has passed in. Arrays that a rule holds on to keep it alive.
+// The list of views that this thread passed to the current call. It owns the arrays that a Python
+// rule is given, so they stay valid if the rule keeps them.
 thread_local nb::handle current_views;
 
 class PythonRule final : public param_sync::Rule {
@@ -42,6 +43,7 @@ class PythonRule final : public param_sync::Rule {
   nb::object rebase_;
 };
 
+// Calls `use` with the views' buffers, without the GIL.
 void with_buffers(const nb::list& views, const auto& use) {
   const std::vector<Buffer> local = buffers_of(nb::cast<ArrayViews>(views));
   current_views = views;

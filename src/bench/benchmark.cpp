@@ -16,10 +16,10 @@ using Clock = std::chrono::steady_clock;
 enum BenchExitCode { kSuccess = 0, kWrongResult = 1, kBadOptions = 2 };
 
 constexpr int kBatches = 5;
-// Even when one call takes longer than the time allowed for its size.
+// This many batches run even if one call takes longer than the time allowed for its size.
 constexpr int kFewestBatches = 3;
-// A library takes the pages of its staging areas when it first uses them, and uses several areas in
-// turn. A large call goes through them all, but smaller ones need several calls to.
+// A library faults in the pages of its staging areas when it first uses them, and uses several
+// areas in turn. One large call touches them all, but smaller sizes need several untimed calls.
 constexpr std::size_t kCallsToTouchPages = 4;
 constexpr std::size_t kBytesThatTouchAllPages = 4 << 20;
 
@@ -31,8 +31,8 @@ void warm_up(Library& library) {
   while (Clock::now() < end) continue;
 }
 
-// Makes calls back to back, and returns how long the slowest rank took. The root moves on with each
-// call, so that it cannot run ahead of the ranks that it sends to.
+// Makes calls back to back, and returns how long the slowest rank took. Each call has a different
+// root, so that no root can run ahead of the ranks that it sends to.
 double time_batch(Library& library, Memory& memory, const Workload& workload, std::size_t calls) {
   const int ranks = library.ranks();
   library.largest(0);
@@ -44,7 +44,8 @@ double time_batch(Library& library, Memory& memory, const Workload& workload, st
   return library.largest(std::chrono::duration<double>(Clock::now() - start).count());
 }
 
-// The median over batches. Finding out how many calls fill a batch also warms the caches.
+// Returns the median over batches of calls. Finding out how many calls fill a batch also warms the
+// caches.
 double seconds_per_call(Library& library, Memory& memory, const Workload& workload,
                         double allowed) {
   if (workload.bytes() < kBytesThatTouchAllPages) {
@@ -143,7 +144,8 @@ int run(Library& library, const Options& options) {
 }  // namespace
 
 int run_benchmark(Library& library, int argc, char** argv) {
-  // The others end well, so that the job is not stopped before rank 0 has spoken.
+  // After a usage error the other ranks exit with success, so that the job is not stopped before
+  // rank 0 has printed it.
   const bool prints = library.rank() == 0;
   try {
     const Options options = parse_options(argc, argv);

@@ -1,5 +1,8 @@
 #pragma once
 
+// Where the benchmark's buffers live. The benchmark reads and writes them only through this
+// interface, so the same code serves host and GPU memory.
+
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -15,7 +18,6 @@ struct OwnedBuffer {
   std::shared_ptr<void> owner;
 };
 
-// Where the buffers live. The benchmark touches their contents through this alone.
 class Memory {
  public:
   virtual ~Memory() = default;

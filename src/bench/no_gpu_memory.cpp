@@ -1,4 +1,4 @@
-// For builds without the CUDA toolkit.
+// Replaces gpu_memory.cpp in a build without the CUDA toolkit.
 
 #include "bench/gpu_memory.hpp"
 #include "bench/options.hpp"

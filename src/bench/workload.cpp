@@ -8,9 +8,9 @@
 namespace platoon::bench {
 namespace {
 
-// In elements. A prime, so that no misplaced chunk looks right.
+// The data repeats after this many elements. It is a prime, so that no misplaced chunk looks right.
 constexpr std::size_t kPeriod = 1021;
-// What is copied to or from a buffer at once.
+// The number of periods that are copied to or from a buffer at once.
 constexpr std::size_t kPeriodsPerCopy = 64;
 
 // Values are so small, and so few ranks add to each element, that every type holds a sum exactly.
@@ -28,7 +28,7 @@ bool has_output_per_rank(Operation operation) {
          operation == Operation::all_to_all;
 }
 
-// The bits of a whole number from 1 to 127, in the low bytes.
+// Returns the bits of a whole number from 1 to 127 in this type, in the low bytes.
 std::uint64_t encode(int value, DataType type) {
   const auto single = std::bit_cast<std::uint32_t>(static_cast<float>(value));
   switch (type) {
@@ -76,7 +76,7 @@ bool Workload::reduces() const {
          operation_ == Operation::reduce;
 }
 
-// Each buffer of a group starts one position later than the one before.
+// Callers add a buffer's index to `position`, so that the buffers of a grouped call differ.
 int Workload::input_value(int rank, std::size_t position) const {
   position %= kPeriod;
   if (reduces() && (position + rank) % ranks_ >= kMostTerms) return 0;

@@ -1,5 +1,8 @@
 #pragma once
 
+// One rank's buffers for one operation at one size. A Workload fills them with known values, and
+// checks the operation's result.
+
 #include <cstddef>
 #include <vector>
 
@@ -10,7 +13,6 @@
 
 namespace platoon::bench {
 
-// One rank's buffers for one operation at one size, and what they must hold before and after it.
 class Workload {
  public:
   // `bytes` is rounded down to whole elements for each rank, and up to at least one.
@@ -19,16 +21,17 @@ class Workload {
 
   Operation operation() const { return operation_; }
   bool grouped() const { return grouped_; }
-  // One of each, unless grouped. A broadcast's input is its output.
+  // There is one input and one output, unless the call is grouped. A broadcast's input is its
+  // output.
   const std::vector<ConstBuffer>& inputs() const { return inputs_; }
   const std::vector<Buffer>& outputs() const { return outputs_; }
-  // Elements and bytes in the larger of an input and an output.
+  // The number of elements, and of bytes, in the larger of an input and an output.
   std::size_t count() const;
   std::size_t bytes() const { return count() * size_of(type_); }
 
-  // Writes the inputs, and values that no result has to the outputs.
+  // Writes the inputs, and fills the outputs with a value that no correct result has.
   void fill();
-  // After one call that followed `fill`.
+  // Checks the outputs. Exactly one call must have run since `fill`.
   std::size_t count_wrong_elements(int root);
 
  private:
@@ -37,7 +40,7 @@ class Workload {
   bool reduces() const;
   int input_value(int rank, std::size_t position) const;
   int expected_value(int root, std::size_t block, std::size_t position) const;
-  // Data repeats, so that large buffers are quick to fill and check.
+  // The data repeats with a short period, so that large buffers are quick to fill and check.
   template <class Value>
   Bytes make_period(const Value& value_at) const;
   void repeat(const Buffer& buffer, const Bytes& period);

@@ -1,5 +1,8 @@
 #pragma once
 
+// Lets the library reach the private parts of the public Group and Handle, which name Access as a
+// friend.
+
 #include <memory>
 #include <utility>
 
@@ -9,7 +12,6 @@
 
 namespace platoon::detail {
 
-// Between the public classes and what they stand for.
 struct Access {
   static Group group_of(std::shared_ptr<collectives::Communicator> communicator) {
     return Group(std::move(communicator));
@@ -20,7 +22,8 @@ struct Access {
   static Handle start(const Group& group, collectives::Call&& call) {
     return start(*group.communicator_, std::move(call));
   }
-  // The position of a finished receive's sender among the job's participants.
+  // Returns the position, among the job's participants, of the rank that sent to a finished
+  // receive.
   static int source_of(const Handle& receive);
   static Handle start(collectives::Communicator& communicator, collectives::Call&& call);
 };

@@ -7,7 +7,7 @@
 
 namespace platoon::collectives {
 
-// Refers to the arguments of a caller that is waiting.
+// A blocking collective. It can refer to its arguments, because its caller is waiting.
 class Communicator::Blocking final : public Collective {
  public:
   Blocking(Executor& executor, const Call& call, const Signature& signature)
@@ -21,7 +21,7 @@ class Communicator::Blocking final : public Collective {
   const Signature& signature_;
 };
 
-// Owns its arguments, and keeps the group alive.
+// An asynchronous collective. It owns its arguments, and keeps the group alive.
 class Communicator::Queued final : public Collective {
  public:
   Queued(std::shared_ptr<Communicator> group, Call call, const Signature& signature)
@@ -44,7 +44,7 @@ std::shared_ptr<Communicator> Communicator::join(std::unique_ptr<JobHandle> job,
   EngineContext& context = engine->context();
   context.waiter.set_timeout(timeout);
   auto world = std::make_shared<Communicator>(engine, 0, context.rank_map.participants());
-  // This also makes the connections along which news of a failure spreads.
+  // The join also makes the connections along which news of a failure spreads.
   world->run({.kind = CallKind::join});
   if (context.page.is_oversubscribed()) context.waiter.stop_spinning();
   return world;
@@ -94,7 +94,7 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key) {
        .out = {requests.data(), sizeof mine * size(), DataType::uint8}},
       {.kind = CallKind::split});
 
-  // A number that none of the new group's members has used before.
+  // The new group takes a number that none of its members has used before.
   std::uint32_t group = 0;
   std::vector<int> members;
   std::stable_sort(requests.begin(), requests.end(),
@@ -114,7 +114,8 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key) {
   return part;
 }
 
-// A bad call fails the worker. Were it only skipped, the peers' call would pair with the next one.
+// A bad call fails the worker. If it were only skipped, the peers' call would be paired with this
+// worker's next one.
 Signature Communicator::checked(const Call& call) {
   try {
     return check(call, rank(), size());

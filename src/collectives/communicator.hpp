@@ -1,5 +1,8 @@
 #pragma once
 
+// The object behind a public Group. It checks each call, and hands it to the worker's Engine or,
+// for GPU buffers, to the GPU back end.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -11,10 +14,10 @@
 
 namespace platoon::collectives {
 
-// What a Group refers to: it checks calls and hands them to the worker's Engine.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
-  // The group of all the job's participants. Returns once they have all joined.
+  // Starts an Engine, and returns the group of all the job's participants once they have all
+  // joined.
   static std::shared_ptr<Communicator> join(std::unique_ptr<JobHandle> job,
                                             const Tuning& tuning = {},
                                             std::function<void()> interrupt_check = {},
@@ -27,6 +30,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   int size() const { return executor_.size(); }
   const std::shared_ptr<Engine>& engine() const { return engine_; }
 
+  // `run` is the blocking form of a call, and `start` the asynchronous one.
   void run(const Call& call);
   std::shared_ptr<Task> start(Call call);
   std::shared_ptr<Communicator> split(int color, int key);

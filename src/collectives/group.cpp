@@ -1,4 +1,5 @@
-// The public Group, Operations and Handle.
+// Implements the public Group, Operations and Handle. Each operation builds a Call and hands it to
+// the group's Communicator.
 
 #include <exception>
 #include <type_traits>

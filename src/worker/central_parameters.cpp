@@ -26,31 +26,32 @@ std::string describe(const worker::Packing& packing) {
 
 }  // namespace
 
-// One use of the central parameters. A caller that holds the lock works on what `lock` brought, and
-// `unlock` writes that back, so then this does nothing.
+// Locks, refreshes and writes back the store for the length of one call. If the caller already
+// holds the lock, this does nothing: CentralParameters::lock has refreshed the values, and `unlock`
+// will write them back.
 class CentralParameters::State::ScopedAccess {
  public:
   ScopedAccess(State& state, Locking locking)
-      : store_(state.store()), is_own_(!state.holds_lock()) {
-    has_lock_ = is_own_ && locking == Locking::locked && store_.lock(Clock::time_point::max());
+      : store_(state.store()), is_active_(!state.holds_lock()) {
+    has_lock_ = is_active_ && locking == Locking::locked && store_.lock(Clock::time_point::max());
     state.session.job().record_activity();
   }
   ScopedAccess(const ScopedAccess&) = delete;
   ~ScopedAccess() {
     try {
       end();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): another is on its way
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an exception is in flight
     }
   }
 
   void refresh() {
-    if (is_own_) store_.refresh();
+    if (is_active_) store_.refresh();
   }
   void overwrite() {
-    if (is_own_) store_.overwrite();
+    if (is_active_) store_.overwrite();
   }
   void commit() {
-    if (is_own_) store_.commit(has_lock_);
+    if (is_active_) store_.commit(has_lock_);
   }
   void end() {
     if (std::exchange(has_lock_, false)) store_.unlock();
@@ -58,7 +59,7 @@ class CentralParameters::State::ScopedAccess {
 
  private:
   worker::CentralStore& store_;
-  const bool is_own_;
+  const bool is_active_;
   bool has_lock_ = false;
 };
 
@@ -132,7 +133,7 @@ void CentralParameters::init(std::span<const Buffer> local, std::shared_ptr<Rule
   state.rule->rebase(host_buffers);
 }
 
-// The rule's own exceptions pass unchanged.
+// The rule runs outside `attempt`, so that its exceptions reach the caller unchanged.
 void CentralParameters::sync(std::span<const Buffer> local, Locking locking) {
   State& state = *state_;
   constexpr std::string_view kAction = "syncing the parameters";

@@ -1,5 +1,7 @@
 #pragma once
 
+// The private state of the public CentralParameters. It has a header because Worker constructs it.
+
 #include <atomic>
 #include <memory>
 #include <thread>
@@ -20,7 +22,8 @@ struct CentralParameters::State {
 
   worker::CentralStore& store();
   bool holds_lock() const { return holder == std::this_thread::get_id(); }
-  // Checks `local`, and returns it with host memory standing in for each GPU buffer.
+  // Checks `local`, and returns its buffers with each GPU buffer replaced by staging memory on the
+  // host. It copies no data.
   std::vector<Buffer> on_host(Buffers local);
   void copy(Buffers from, Buffers to);
 
@@ -34,7 +37,7 @@ struct CentralParameters::State {
   worker::Packing packing;
   std::vector<Buffer> values;
 
-  // Made for the first GPU buffer.
+  // These are made when the first GPU buffer is used.
   std::unique_ptr<collectives::gpu::LocalWork> gpu;
   std::vector<std::byte> staging;
 };

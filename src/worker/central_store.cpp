@@ -54,9 +54,9 @@ class SharedStore final : public CentralStore {
   }
 
  private:
-  // Zero-filled at first.
+  // The shared memory that holds this starts as zeros.
   struct StoreHeader {
-    std::atomic<std::uint32_t> holder;  // its rank, plus 1
+    std::atomic<std::uint32_t> holder;  // the lock holder's rank plus 1, or 0
     char description[256];
   };
 
@@ -69,7 +69,7 @@ class SharedStore final : public CentralStore {
   void check_holder(std::uint32_t holder) const {
     const WorkerJob& job = session_.job();
     const int rank = static_cast<int>(holder) - 1;
-    // It may have let go just before it ended.
+    // The holder may have released the lock just before it ended, so read the lock again.
     if (job.has_ended(rank) && header().holder == holder) {
       throw Error(controller::describe_abandoned_lock(session_.rank_map().describe(rank)));
     }
@@ -98,7 +98,8 @@ class RemoteStore final : public CentralStore {
                                     }));
   }
 
-  // No interrupt may keep the others waiting.
+  // This bypasses the session's interrupt check, because an interrupted unlock would leave the
+  // others waiting.
   void unlock() override { session_.job().client()->call(request(controller::Unlock{})); }
 
   std::string declare(const std::string& description) override {
@@ -150,7 +151,7 @@ class RemoteStore final : public CentralStore {
   const WorkerSession& session_;
   Packing packing_;
   std::vector<std::byte> snapshot_;
-  // What the last `refresh` brought.
+  // The values that the last `refresh` read.
   Payload base_;
   std::uint64_t version_ = 0;
 };

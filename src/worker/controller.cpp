@@ -1,3 +1,6 @@
+// Implements the public Controller. The user's controller process is a client of the launcher's
+// controller thread, from which it fetches requests and to which it sends minibatches.
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -89,7 +92,8 @@ void Controller::fail_job(std::string_view reason) {
 void Controller::open_minibatches(std::size_t most_waiting) {
   state_->most_waiting =
       std::min<std::size_t>(most_waiting, std::numeric_limits<std::uint32_t>::max());
-  // The first process often opens for a child, which then sends and closes.
+  // Only a forked child registers as a sender here. The first process often opens the minibatches
+  // on behalf of a child, which then sends and closes them.
   if (::getpid() == state_->first_process) return;
   attempt("open the minibatches", [&] { state_->call(controller::OpenBatches{::getpid()}); });
 }

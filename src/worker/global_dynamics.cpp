@@ -1,3 +1,6 @@
+// Implements the public GlobalDynamics: the synchronous rules SGD, EASGD and Downpour, each as an
+// all-reduce with element-wise steps around it.
+
 #include <fmt/core.h>
 #include <platoon/global_dynamics.hpp>
 
@@ -13,8 +16,8 @@ class GlobalDynamics::State : public Group {
  public:
   explicit State(const Group& group) : Group(group) {}
 
-  // As with any collective, a worker that could not do its part fails, or the others' call would
-  // pair with its next.
+  // Runs the local part of a rule. If that throws, the worker fails, as it would in any collective.
+  // Otherwise the other workers' call would be paired with this worker's next one.
   void do_locally(std::string_view rule, const auto& work) {
     engine().check_usable();
     try {
@@ -28,7 +31,8 @@ class GlobalDynamics::State : public Group {
     worker::update(step, lists, alpha, is_on_gpu(*lists.begin()) ? &gpu() : nullptr);
   }
 
-  // Buffers like these. In host memory, the workers of a host reduce them without a copy.
+  // Returns scratch buffers with the types, counts and kind of memory of `buffers`. In host memory
+  // they come from the shared heap, so the workers of a host reduce them without staging.
   std::vector<Buffer> scratch_like(std::span<const Buffer> buffers) {
     const worker::Packing packing(buffers);
     const bool on_gpu = is_on_gpu(buffers);

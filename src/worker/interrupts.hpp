@@ -1,5 +1,8 @@
 #pragma once
 
+// Adds context to the library's errors, while letting an exception from the user's interrupt check
+// reach the user unchanged.
+
 #include <exception>
 #include <functional>
 #include <string>
@@ -10,7 +13,7 @@
 
 namespace platoon::worker {
 
-// The user's check, made safe to call below `explaining_failure`.
+// Wraps whatever the user's check throws in an Interruption, which `with_error_prefix` unwraps.
 inline std::function<void()> wrap_interrupt_check(std::function<void()> check) {
   return [check = std::move(check)] {
     try {
@@ -21,8 +24,8 @@ inline std::function<void()> wrap_interrupt_check(std::function<void()> check) {
   };
 }
 
-// Turns a failure of `work` into an Error that begins with `preface()`. What the user's interrupt
-// check threw passes unchanged.
+// Runs `work`, and turns its failure into an Error that begins with `preface()`. An exception from
+// the user's interrupt check passes unchanged.
 auto with_error_prefix(const auto& preface, const auto& work) {
   try {
     return work();

@@ -1,5 +1,8 @@
 #pragma once
 
+// A launched process's connections to its job: the agent on its host, the agent's status page, and
+// the launcher's controller thread. Workers and the user's controller both use them.
+
 #include <cstddef>
 #include <string>
 
@@ -11,7 +14,7 @@
 
 namespace platoon::worker {
 
-// A worker's side of its agent's socket. Any thread may call it. Failures throw.
+// The client of the agent's Unix socket. Any thread may call it. Failures throw.
 class AgentClient {
  public:
   struct Introduced {
@@ -30,8 +33,8 @@ class AgentClient {
   std::string job_id_;
 };
 
-// The ties of a worker, or of the user's controller, to the job that the launcher started it in.
 struct JobConnection {
+  // Whether the environment shows that Platoon's launcher started this process.
   static bool was_launched(const Environment& environment);
   // Throws a std::exception if the job cannot be joined.
   explicit JobConnection(const Environment& environment,
@@ -42,7 +45,7 @@ struct JobConnection {
   const AgentClient::Introduced introduced;
   const controller::Ticket ticket;
   link::StatusPage page;
-  // Its waits throw once the job has failed.
+  // The client's waits throw once the job has failed.
   controller::Client client;
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// Lays several arrays out in one block of memory, for the central parameters and for sending
+// minibatches.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -14,7 +17,7 @@
 
 namespace platoon::worker {
 
-// Arrays laid end to end in one block of memory, each from a multiple of a cache line.
+// The layout of arrays that lie end to end, each starting at a multiple of a cache line.
 struct Packing {
   static constexpr std::size_t kAlignment = 64;
 
@@ -44,13 +47,14 @@ struct Packing {
   std::size_t bytes = 0;
 };
 
-// A minibatch as it travels.
+// A minibatch as it is sent: the encoded types and shapes of its arrays, and their elements.
 struct PackedBatch {
   std::string layout;
   controller::Payload payload;
 };
 
-// Both throw a std::exception. `unpack` leaves the elements where they are.
+// Both throw a std::exception for a bad minibatch. `unpack` does not copy the elements: its arrays
+// point into the payload.
 PackedBatch pack(const Minibatch& batch);
 Minibatch unpack(const PackedBatch& packed);
 

@@ -1,4 +1,4 @@
-// The rules that come with the library.
+// Implements the asynchronous rules that come with the library, Easgd and Asgd.
 
 #include <cstddef>
 #include <vector>
@@ -13,7 +13,7 @@ void Easgd::update(std::span<const Buffer> local, std::span<const Buffer> centra
   worker::update(worker::Step::elastic, {local, central}, alpha);
 }
 
-// The local parameters after the last sync.
+// A copy of the local parameters as they were after the last sync.
 struct Asgd::State {
   std::vector<std::vector<std::byte>> memory;
   std::vector<Buffer> last;

@@ -1,3 +1,5 @@
+// Implements platoon/detail/process_group.hpp, the groups on which the PyTorch back end is built.
+
 #include <platoon/detail/process_group.hpp>
 
 #include "collectives/access.hpp"

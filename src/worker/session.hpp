@@ -1,5 +1,9 @@
 #pragma once
 
+// What a Worker's calls other than collectives have in common: access to the job and its
+// controller, the interrupt check, and the wording of errors. A failure of such a call, unlike that
+// of a collective, leaves the worker usable.
+
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -13,8 +17,6 @@ namespace platoon::worker {
 using collectives::Clock;
 using collectives::deadline_after;
 
-// What a Worker's calls share, other than the collectives: the job, and how they wait and fail.
-// Their failures, unlike a collective's, leave the worker usable.
 class WorkerSession {
  public:
   WorkerSession(std::shared_ptr<collectives::Engine> engine, std::function<void()> interrupt_check)
@@ -25,12 +27,13 @@ class WorkerSession {
   const collectives::RankMap& rank_map() const { return engine_->context().rank_map; }
   WorkerJob& job() const { return static_cast<WorkerJob&>(*engine_->context().job); }
 
-  // Turns any failure into an Error that names `deed`, the rank and its host.
+  // Runs `work`, and turns any failure into an Error that names `action`, the rank and its host.
   auto attempt(std::string_view action, const auto& work) const {
     return with_error_prefix([&] { return failed(action); }, work);
   }
 
-  // These two belong within `attempt`.
+  // Call these two only within `attempt`. `call` sends a request to the controller thread. If an
+  // interrupt ends the call just as the response arrives, `on_unwanted` gets that response.
   void check_for_interrupt() const { interrupt_check_(); }
   controller::Response call(controller::RequestBody body, const controller::Payload& payload = {},
                             Clock::time_point deadline = Clock::time_point::max(),

@@ -12,6 +12,7 @@
 namespace platoon::worker {
 namespace {
 
+// What each member publishes: its lowest unused group number, and a digest of its list of ranks.
 struct NumberProposal {
   std::uint32_t number = 0;
   std::uint64_t order = 0;
@@ -20,7 +21,7 @@ struct NumberProposal {
 
 struct NumberDecision {
   std::uint32_t number = 0;
-  // A member whose order differs from the lowest rank's.
+  // A member that lists the ranks in another order than the lowest rank does, or -1.
   std::int32_t mismatched_rank = -1;
   static auto fields(auto& self) { return std::tie(self.number, self.mismatched_rank); }
 };
@@ -29,7 +30,7 @@ std::uint64_t digest_of(const std::vector<int>& ranks) {
   return std::accumulate(ranks.begin(), ranks.end(), std::uint64_t{0}, collectives::mix);
 }
 
-// The keys of the store through which one group is formed. Each member starts by writing the one
+// The keys of the store through which one group is formed. Each member starts by writing the key
 // that is named after its rank.
 class FormationKeys {
  public:
@@ -56,7 +57,7 @@ class FormationKeys {
     return session_.call(controller::Get{prefix_ + name, writer}, {}, deadline).value();
   }
 
-  // The lowest rank that has arrived speaks.
+  // Warns of the members that have not arrived. Only the lowest rank that has arrived prints.
   void report_wait() const {
     const collectives::RankMap& rank_map = session_.rank_map();
     std::vector<int> absent;
@@ -93,7 +94,8 @@ std::shared_ptr<collectives::Communicator> Subgroups::form(const std::vector<int
   return group;
 }
 
-// One that no member has used before: the lowest rank takes the highest of their offers.
+// Returns a group number that no member has used before. The lowest rank picks the highest of the
+// members' proposals.
 std::uint32_t Subgroups::agree_on_number(const std::vector<int>& ranks) {
   const NumberProposal mine{session_.engine()->unused_group(), digest_of(ranks)};
   if (ranks.size() == 1) return mine.number;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Implements Worker::group, which forms a group without involving the workers outside it. The
+// members agree on the group's number through the controller's key-value store.
+
 #include <map>
 #include <memory>
 #include <mutex>
@@ -10,7 +13,6 @@
 
 namespace platoon::worker {
 
-// Forms groups without the workers outside them, by agreeing through the controller's store.
 class Subgroups {
  public:
   explicit Subgroups(const WorkerSession& session) : session_(session) {}
@@ -22,6 +24,7 @@ class Subgroups {
 
   const WorkerSession& session_;
   std::mutex mutex_;
+  // How often each set of ranks has formed a group, which keeps the keys of each formation apart.
   std::map<std::vector<int>, int> times_formed_;
 };
 

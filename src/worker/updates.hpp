@@ -1,5 +1,8 @@
 #pragma once
 
+// Checks the buffers of a training rule, and takes the rule's element-wise step on them, on the CPU
+// or the GPU.
+
 #include <initializer_list>
 #include <span>
 
@@ -15,11 +18,11 @@ using BufferLists = std::initializer_list<std::span<const Buffer>>;
 
 // Throws Error unless the lists have the same types and counts, and hold numbers.
 void check_alike(BufferLists lists);
-// Also that `step` can work on them: on their types, and in their memory.
+// Does `check_alike`, and also checks that `step` can work on these types and in this memory.
 void check_update(Step step, BufferLists lists);
 
-// Takes `step` on the first buffer of each list, then on the second, and so on. The lists are its
-// a, b and c. GPU buffers need `gpu`.
+// Takes `step` on the first buffer of each list, then on the second, and so on. The lists are the
+// step's arrays a, b and c. GPU buffers need `gpu`.
 void update(Step step, BufferLists lists, double alpha = 0,
             collectives::gpu::LocalWork* gpu = nullptr);
 

@@ -1,3 +1,5 @@
+// Implements the public Worker, apart from the collectives that it inherits from Group.
+
 #include <limits>
 #include <mutex>
 
@@ -46,7 +48,8 @@ struct Worker::State {
   worker::Subgroups subgroups{session};
   param_sync::CentralParameters central{
       std::make_unique<param_sync::CentralParameters::State>(session)};
-  // Those that came just as their call was interrupted. They are the parent's, not a child's.
+  // Minibatches that arrived just as their call was interrupted, kept for the next call. A forked
+  // child leaves them to its parent.
   std::mutex mutex;
   std::vector<controller::Response> early_batches;
 };

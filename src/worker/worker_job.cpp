@@ -84,7 +84,7 @@ class LaunchedJob final : public WorkerJob {
     connection_->page.set_progress(connection_->local_rank, collectives_ + other_calls_);
   }
 
-  // The agent reads one count for the whole process.
+  // These are static, because the agent reads one count for the whole process.
   static inline std::atomic<std::uint64_t> collectives_ = 0;
   static inline std::atomic<std::uint64_t> other_calls_ = 0;
 
@@ -94,7 +94,8 @@ class LaunchedJob final : public WorkerJob {
   std::vector<HostWorkers> hosts_;
 };
 
-// Null in a program that was started by hand.
+// Calls `join`, and adds the rank, host and job to its errors. Returns null in a program that was
+// started by hand.
 std::unique_ptr<WorkerJob> join_if_launched(
     const std::function<std::unique_ptr<WorkerJob>(const Environment&)>& join) {
   const Environment environment = current_environment();
@@ -108,6 +109,7 @@ std::unique_ptr<WorkerJob> join_if_launched(
   }
 }
 
+// The job of a program that was started by hand: one worker, with no agent or controller.
 class SoloJob final : public WorkerJob {
  public:
   int rank() const override { return 0; }
@@ -155,8 +157,9 @@ int device_index() {
   return parse_number<int>(value_of(current_environment(), "PLATOON_DEVICE_INDEX")).value_or(0);
 }
 
-// A worker may join several times, one program after another. Each rank's n-th join meets the
-// others' n-th, and sees nothing that earlier ones left.
+// A rank may join several times, as when a script runs one program after another. The number of
+// earlier joins prefixes all keys, so each rank's n-th join meets the others' n-th and sees nothing
+// that earlier ones left.
 std::unique_ptr<WorkerJob> join_launched_job() {
   return join_if_launched([](const Environment& environment) {
     const auto connection = std::make_shared<JobConnection>(environment);
@@ -168,8 +171,8 @@ std::unique_ptr<WorkerJob> join_launched_job() {
 std::unique_ptr<WorkerJob> join_launched_job(const std::string& name,
                                              const std::vector<int>& participants) {
   return join_if_launched([&](const Environment& environment) {
-    // One connection serves all. It is never closed, since a thread may use it while the process
-    // exits.
+    // All such groups share one connection. It is never closed, because a thread may use it while
+    // the process exits.
     static const auto& connection =
         *new std::shared_ptr(std::make_shared<JobConnection>(environment, controller::Greet{}));
     return std::make_unique<LaunchedJob>(connection, "group/" + name, participants);
@@ -183,7 +186,7 @@ Group join(const std::function<std::unique_ptr<WorkerJob>()>& find_job,
     if (!job) job = std::make_unique<SoloJob>();
     const auto group = collectives::Communicator::join(
         std::move(job), {}, wrap_interrupt_check(interrupt_check), timeout);
-    // From here on nothing stands between the engine and the caller, so the check goes unmarked.
+    // From here on no layer rewrites the engine's exceptions, so the check needs no wrapper.
     group->engine()->set_interrupt_check(interrupt_check);
     return detail::Access::group_of(group);
   } catch (const collectives::Interruption& interruption) {

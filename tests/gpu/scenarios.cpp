@@ -1,5 +1,6 @@
-// The worker of tests/gpu/suite: gpu_worker tiny|small|usual SCENARIO [ARGUMENT...].
-// An error is printed, and is then the suite's to judge.
+// The worker program that tests/gpu/suite runs: gpu_worker tiny|small|usual SCENARIO [ARGUMENT...].
+// The first word picks the Tuning. Each scenario is a function, whose comment starts with its
+// arguments. A library error is printed for the suite to judge, and the exit code stays 0.
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ using collectives::cuda::UserStream;
 using Arguments = std::vector<std::string>;
 using Value = std::uint32_t;
 
-// As Worker, with sizes that let small buffers reach every path.
+// A stand-in for Worker that takes a Tuning, so that small buffers reach every path.
 class TunedWorker : public Group {
  public:
   explicit TunedWorker(const Tuning& sizes)
@@ -37,7 +38,7 @@ class TunedWorker : public Group {
   TunedWorker(const TunedWorker&) = delete;
   ~TunedWorker() { detail::Access::engine_of(*this)->close(); }
 
-  // It outlives the scenario, whose operations may still be running.
+  // Returns a GPU buffer of ones. It outlives the scenario, whose operations may still be running.
   Buffer make_buffer(std::size_t count) {
     std::byte* data = memory_.emplace_back(stream.allocate(count * sizeof(Value))).get();
     const std::vector<Value> ones(count, 1);
@@ -53,7 +54,7 @@ class TunedWorker : public Group {
   std::vector<std::shared_ptr<std::byte>> memory_;
 };
 
-// SEED CASES
+// SEED CASES: runs the random cases of sweep.hpp on GPU buffers.
 void sweep(TunedWorker& worker, const Arguments& arguments) {
   const UserStream& stream = worker.stream;
   const testing::Sweep::Gpu gpu{stream.get(), [&](void* to, const void* from, std::size_t bytes) {
@@ -95,8 +96,8 @@ void run_chain(std::vector<Group>& groups, const Buffer& memory, std::size_t cou
   }
 }
 
-// SEED STEPS: operations of several groups and the caller's own work, with no wait between them,
-// give what they give in host memory.
+// SEED STEPS: mixes operations of several groups with the caller's own copies, with no wait between
+// them, and expects the same results as in host memory.
 void chain(TunedWorker& worker, const Arguments& arguments) {
   const std::uint64_t seed = std::stoull(arguments.at(0));
   const std::size_t count = worker.tuning.gpu_slot_bytes;
@@ -155,7 +156,7 @@ void mismatch(TunedWorker& worker, const Arguments& arguments) {
   });
 }
 
-// As a count that differs, in a program that then ends without another call.
+// The last rank's count differs, and the program then ends without another call.
 void mismatch_at_exit(TunedWorker& worker, const Arguments& /*arguments*/) {
   const Buffer buffer = worker.make_buffer(100);
   worker.async().all_reduce(buffer, Op::sum).wait();
@@ -234,9 +235,9 @@ void ring(TunedWorker& worker, const Arguments& /*arguments*/) {
   std::cout << (passes_round_a_ring(worker) ? "right\n" : "wrong\n");
 }
 
-// [ahead]: messages from rank 0 to rank 1, and collectives, in each order that needs no second
-// hardware queue. `ahead` adds those in which a collective must return before the peers have joined
-// it, which it does not where the CPU waits.
+// [ahead]: interleaves messages from rank 0 to rank 1 with collectives, in every order that works
+// with one hardware queue. `ahead` adds the orders in which a collective must return before the
+// peers have joined it, which are impossible on paths where the CPU waits.
 void messages(TunedWorker& worker, const Arguments& arguments) {
   constexpr std::size_t kCount = 3000;
   const int rank = worker.rank();
@@ -317,7 +318,8 @@ void messages(TunedWorker& worker, const Arguments& arguments) {
   std::cout << (is_right && passes_round_a_ring(worker) ? "right\n" : "wrong\n");
 }
 
-// It frees none of its own GPU memory, which would wait for every stream.
+// Closes the worker after an error. It exits without freeing its own GPU memory, because that would
+// wait for every stream.
 void close_after_error(TunedWorker& worker, const Arguments& /*arguments*/) {
   try {
     worker.all_reduce(worker.make_buffer(100), Op::sum);
@@ -339,7 +341,8 @@ void misplace(TunedWorker& worker, const Arguments& arguments) {
   });
 }
 
-// On the default stream, before and after a child has come and gone as a data loader's does.
+// All-reduces on the default stream, before and after a forked child exits, as a data loader's
+// does.
 void sum(TunedWorker& worker, const Arguments& /*arguments*/) {
   Value* data = static_cast<Value*>(worker.make_buffer(1000).data());
   worker.stream.synchronize();

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the Python package needs beyond the public classes. Programs must use none of it: it may
-// change in any release.
+// What the Python package's PyTorch back end needs beyond the public classes. Programs must not use
+// it, because it may change in any release.
 
 #include <chrono>
 #include <functional>
@@ -13,14 +13,15 @@
 
 namespace platoon::detail {
 
-// A group as PyTorch has them. It needs no Worker, and its operations have an order, a thread, a
-// GPU stream and a failure of their own.
+// A group that behaves as PyTorch's process groups do. It needs no Worker. Its operations are
+// ordered independently of other groups, it has its own thread and GPU stream, and it fails on its
+// own.
 class PLATOON_API ProcessGroup : public Group {
  public:
   static constexpr int kAnyRank = -1;
 
-  // Only the members call, with their global ranks in the group's order and a name that the job has
-  // not used before. Returns once they all have.
+  // Only the members call this, with their global ranks in the group's order and a name that the
+  // job has not used before. It returns once they all have.
   ProcessGroup(const std::string& name, const std::vector<int>& ranks,
                std::chrono::nanoseconds timeout, const std::function<void()>& interrupt_check);
   ProcessGroup(const ProcessGroup&) = delete;
@@ -32,17 +33,18 @@ class PLATOON_API ProcessGroup : public Group {
 
   // A collective that waits this long for the other members fails the group.
   void set_timeout(std::chrono::nanoseconds timeout);
-  // Fails the group on all its members, with "rank R on HOST " and `deed` as the cause.
-  void abort(const std::string& deed);
-  // A failure releases GPU streams as success does, so the end of their work does not tell which.
+  // Fails the group on all its members. The cause is "rank R on HOST " followed by `action`.
+  void abort(const std::string& action);
+  // Throws if the group has failed. Call it after GPU work has ended, because a failure releases
+  // GPU streams just as success does.
   void check_not_failed();
   void close();
 };
 
-// For a finished receive of a ProcessGroup: the sender's rank in the group.
+// Returns the sender's rank in the group, for a finished receive of a ProcessGroup.
 PLATOON_API int source_of(const Handle& receive);
 
-// This worker's global rank and the size of its job. It waits for no other worker.
+// Returns this worker's global rank and the size of its job, without waiting for other workers.
 PLATOON_API std::pair<int, int> job_place();
 
 // Returns once the stream of a GPU buffer is idle, and at once for host memory.

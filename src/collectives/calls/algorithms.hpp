@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface that every implementation of the collectives provides, and the types with which it
+// describes parts of buffers. A "member" is a rank counted within its group.
+
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
@@ -14,7 +17,8 @@ struct Block {
   std::size_t offset = 0;
   std::size_t bytes = 0;
 
-  // At most `limit` bytes of this block, from `start` bytes into it. Empty past its end.
+  // Returns at most `limit` bytes of this block, from `start` bytes into it. The result is empty if
+  // `start` is past the block's end.
   Block piece(std::size_t start, std::size_t limit) const {
     const std::size_t skipped = std::min(start, bytes);
     return {offset + skipped, std::min(limit, bytes - skipped)};
@@ -36,21 +40,23 @@ struct CopyRegion {
   std::size_t bytes;
 };
 
-// Where the last of the blocks ends.
+// Returns the offset at which the last of the blocks ends.
 inline std::size_t extent_of(Blocks blocks) {
   std::size_t extent = 0;
   for (const Block& block : blocks) extent = std::max(extent, block.offset + block.bytes);
   return extent;
 }
 
-// memcpy, for buffers that may be empty or one and the same.
+// A memcpy that accepts empty buffers, and a source that is the destination.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes > 0 && to != from) std::memcpy(to, from, bytes);
 }
 
-// The collectives of one group, with arguments already checked. On host memory each compares the
-// members' signatures before it trusts their data, and starts with messages that do not depend on
-// its arguments, so members that disagree find out instead of waiting for each other.
+// The collectives of one group. Their arguments have been checked already.
+//
+// On host memory, each collective compares the members' signatures before it uses their data. Its
+// first messages do not depend on its arguments, so members that disagree get an error instead of
+// waiting for each other.
 class Algorithms {
  public:
   virtual ~Algorithms() = default;
@@ -66,11 +72,11 @@ class Algorithms {
   virtual void all_gather(const std::byte* in, std::byte* out, Blocks blocks) = 0;
   virtual void gather(const std::byte* in, std::byte* out, Blocks blocks, int root) = 0;
   virtual void scatter(const std::byte* in, Blocks blocks, std::byte* out, int root) = 0;
-  // `largest` is the largest block of any member.
+  // `largest` is the size of the largest block that any member sends.
   virtual void all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out, Blocks out_blocks,
                           std::size_t largest) = 0;
 
-  // Within this member's memory.
+  // Makes copies within this member's own memory, of the kind that these algorithms work on.
   virtual void copy(std::span<const CopyRegion> copies) {
     for (const CopyRegion& one : copies) copy_bytes(one.to, one.from, one.bytes);
   }

@@ -15,7 +15,8 @@ namespace {
 
 using CountList = std::vector<std::size_t>;
 
-// Leaves room to multiply by an element's size and to add offsets.
+// This limit lets a count be multiplied by an element's size, and added to offsets, without
+// overflow.
 constexpr std::size_t kMaxCount = std::size_t{1} << 56;
 
 template <class... Args>
@@ -74,8 +75,9 @@ std::size_t total_of(const CountList& counts, int size) {
   return total;
 }
 
-// For the operations between this rank's `part` and a `whole` with a block per rank, which is null
-// where this rank has none.
+// Checks a gather, scatter, all-gather or reduce-scatter, and adds its counts to the signature.
+// `part` is this rank's block. `whole` is the buffer with a block for every rank, or null if this
+// rank has no such buffer.
 void check_blocks(const ConstBuffer& part, const ConstBuffer* whole, const CountList& counts,
                   int rank, int size, Signature& signature) {
   signature.type = part.type();
@@ -121,7 +123,8 @@ void check_all_to_all(const Call& call, int size, Signature& signature) {
       call.in_counts != call.out_counts) {
     refuse("in place, the input and output counts must be the same");
   }
-  // Each rank has counts of its own, so they are compared pair by pair as the operation starts.
+  // Each rank has different counts, so they stay out of the signature.
+  // Executor::agree_on_uneven_counts compares them when the operation starts.
   signature.form = Form::uneven;
   signature.count = 0;
 }

@@ -6,15 +6,17 @@
 namespace platoon::collectives {
 namespace {
 
-// A buffer above this share of the capacity gains less from company than packing it costs.
+// A buffer larger than 1/kLargestShare of the fusion buffer is sent alone, because copying it would
+// cost more than fusing saves.
 constexpr std::size_t kLargestShare = 8;
 
-// The smaller side of a pair is one block; the other is one block too, or one for each rank.
+// Returns the size of one block of an input and output pair. The smaller buffer of the pair is
+// always one block; the other may have a block for each rank.
 std::size_t block_bytes_of(const Call& call, std::size_t index) {
   return std::min(call.inputs[index].bytes(), call.outputs[index].bytes());
 }
 
-// Without counts, every block has `count` elements.
+// Lays the members' blocks end to end. If `counts` is empty, every block has `count` elements.
 Blocks lay_out(std::vector<Block>& blocks, const std::vector<std::size_t>& counts,
                std::size_t count, DataType type) {
   std::size_t offset = 0;
@@ -56,7 +58,8 @@ void Fusion::run(const Call& call, const RunPlain& run_plain) {
   if (!batch_.empty()) run_batch(call, used, run_plain);
 }
 
-// Block b of the packed buffer is block b of every buffer in the batch, and the call is in place.
+// Packs the batch, runs one call in place on the packed buffer, and unpacks the result. Block b of
+// the packed buffer holds block b of every buffer in the batch.
 void Fusion::run_batch(const Call& call, std::size_t block_bytes, const RunPlain& run_plain) {
   const std::size_t in_blocks = call.kind == CallKind::reduce_scatter ? size_ : 1;
   const std::size_t out_blocks = call.kind == CallKind::all_gather ? size_ : 1;

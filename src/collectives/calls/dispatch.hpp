@@ -1,5 +1,8 @@
 #pragma once
 
+// Translates a checked Call into calls of a group's Algorithms, in host or GPU memory. The small
+// buffers of a grouped call are packed together first.
+
 #include <cstddef>
 #include <functional>
 #include <span>
@@ -15,10 +18,10 @@ class Fusion {
  public:
   using RunPlain = std::function<void(const ConstBuffer& in, const Buffer& out)>;
 
-  // `room` is where buffers are packed, in the kind of memory that `algorithms` work on.
+  // Buffers are packed into `buffer`, which is in the kind of memory that `algorithms` work on.
   Fusion(Algorithms& algorithms, std::span<std::byte> buffer, int rank, int size);
 
-  // Every rank forms the same batches, since it goes by counts and types alone.
+  // Every rank forms the same batches, because batches depend only on counts and types.
   void run(const Call& call, const RunPlain& run_plain);
 
  private:
@@ -34,12 +37,13 @@ class Fusion {
   std::vector<std::size_t> batch_;
 };
 
-// Turns a group's checked calls into calls of its algorithms, for either kind of memory.
+// Works out the blocks and the reduction of a call, and runs the algorithm for its kind.
 class Dispatch {
  public:
   Dispatch(Algorithms& algorithms, std::span<std::byte> fusion_buffer, int rank, int size);
 
-  // An all-to-all with counts needs the largest count of any member.
+  // `largest_count` matters only to an all-to-all with counts. It is the largest count of any
+  // member.
   void run(const Call& call, std::size_t largest_count = 0);
 
  private:

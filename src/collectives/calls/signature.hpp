@@ -1,5 +1,8 @@
 #pragma once
 
+// A call's signature is the summary of its arguments that ranks compare. A mismatch then becomes an
+// error that names both calls, instead of a hang or a wrong result.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -29,14 +32,14 @@ enum class CallKind : std::uint8_t {
 enum class Form : std::uint8_t { plain, uneven, grouped };
 enum class MemoryKind : std::uint16_t { host, gpu };
 
-// All that ranks must agree on in one call. It heads the messages that carry the call's data.
-// Fields that do not apply keep their defaults.
+// Everything that ranks must agree on in one call. It is sent at the head of the messages that
+// carry the call's data. Fields that do not apply keep their defaults.
 struct Signature {
   std::uint64_t count = 0;
   // A digest of the counts of an uneven call, or of the counts and types of a grouped one. For a
   // send or a receive, its tag.
   std::uint64_t layout = 0;
-  // A job has at most 65,536 workers.
+  // 16 bits are enough, because a job has at most 65,536 workers.
   std::uint16_t root = 0;
   MemoryKind memory = MemoryKind::host;
   CallKind kind = CallKind::barrier;
@@ -78,7 +81,7 @@ std::string_view name_of(DataType type);
 std::string_view name_of(Op op);
 std::string_view name_of(CallKind kind);
 std::string name_of(CallKind kind, Form form);
-// "all_reduce(1000 float32, sum)".
+// Returns a text such as "all_reduce(1000 float32, sum)".
 std::string describe(const Signature& signature);
 
 // Throws an Error that names the difference between this rank's call and that of `peer`.

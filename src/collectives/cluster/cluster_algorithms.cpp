@@ -3,10 +3,12 @@
 namespace platoon::collectives {
 namespace {
 
-// Bounds what an all-to-all has under way, and so what a slower peer may have to buffer.
+// Limits the requests that an all-to-all has under way, and so what a slower peer may have to
+// buffer.
 constexpr std::size_t kMostRequests = 16;
 
-// Blocks that ride reach every host, whoever needs them, so fewer bytes are worth it.
+// Inline data reaches every host. Operations in which a host needs only part of the data therefore
+// divide Tuning::inline_bytes by this.
 constexpr std::size_t kInlineShare = 2;
 
 DomainLayout layout_by_host(const RankMap& rank_map, const std::vector<int>& ranks) {
@@ -39,7 +41,8 @@ ClusterAlgorithms::ClusterAlgorithms(EngineContext& context, const GroupState& g
   }
 }
 
-// Also the first step of every operation whose data does not ride on it.
+// The barrier compares signatures, so it is also the first step of every operation whose data is
+// not sent inline.
 void ClusterAlgorithms::barrier() {
   local_.barrier();
   if (here_.index == 0) inter_host_.agree(ring_ranks_, 0, nullptr);
@@ -50,7 +53,7 @@ void ClusterAlgorithms::broadcast(std::byte* data, std::size_t bytes, int root) 
   const Coordinates source = layout_.coordinates[root];
   const bool at_source = here_.domain == source.domain;
   if (bytes <= inline_bytes_) {
-    // Even here nothing reaches the caller's buffer until all hosts have agreed.
+    // The data is staged, so that nothing reaches the caller's buffer until all hosts have agreed.
     const bool is_root = member_ == root;
     if (is_root) copy_bytes(inter_host_.inline_data(), data, bytes);
     if (at_source) local_.broadcast(inter_host_.inline_data(), bytes, source.index);
@@ -98,7 +101,8 @@ bool ClusterAlgorithms::fits_inline(std::size_t bytes) const {
   return bytes <= inline_bytes_ / kInlineShare;
 }
 
-// No two members fill the same byte, and the rest are zero, so the maximum keeps them all.
+// No two members fill the same byte, and the other bytes are zero, so a byte-wise maximum merges
+// the parts.
 template <class Fill>
 const std::byte* ClusterAlgorithms::merge_inline(std::size_t bytes, const Fill& fill) {
   std::byte* merged = inter_host_.inline_data();
@@ -117,8 +121,9 @@ void ClusterAlgorithms::gather_inline(const std::byte* in, std::byte* out, Block
   for (const Block& block : blocks) copy_bytes(out + block.offset, all + block.offset, block.bytes);
 }
 
-// The two-level all-reduce: each lane takes a slice, which its hosts reduce-scatter into it, which
-// it all-reduces between them, and which they all-gather from it.
+// The two-level all-reduce gives each ring one slice of the segment. Each host reduce-scatters the
+// slices among its members, each ring all-reduces its slice between the hosts, and each host
+// all-gathers the results.
 void ClusterAlgorithms::all_reduce_segment(const std::byte* in, std::byte* out, std::size_t bytes,
                                            const Reduction& reduction) {
   const std::size_t stride = round_up(divide_up(bytes, ring_count_), kCacheLine);
@@ -159,8 +164,9 @@ void ClusterAlgorithms::reduce(const std::byte* in, std::byte* out, std::size_t 
   }
 }
 
-// Each host reduces the blocks of every host in turn, its own first, and sends each sum straight to
-// the block's owner. A block crosses the network once per host, however many members that has.
+// Each host reduces the blocks of every host in turn, its own first, and sends each partial result
+// straight to the block's owner. A block thus crosses the network once per host, however many
+// members that host has.
 void ClusterAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::byte* out,
                                        const Reduction& reduction) {
   if (const std::size_t extent = extent_of(blocks); fits_inline(extent)) {
@@ -179,7 +185,7 @@ void ClusterAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::
     for (int step = 1; step < hosts(); ++step) {
       const int to = (here_.domain + step) % hosts();
       const int from = (here_.domain + hosts() - step) % hosts();
-      // Where the other host has more members, this one needs several waves to serve them.
+      // Each member here serves one member there at a time, so a larger host takes several waves.
       const int waves = static_cast<int>(divide_up(host_size(to), host_size(here_.domain)));
       requests_.receive(rank_in(from, here_.index), incoming_.data(), mine.bytes);
       for (int wave = 0; wave < waves; ++wave) {
@@ -197,7 +203,8 @@ void ClusterAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::
   }
 }
 
-// Each block goes once to each other host, to the member in the same seat, which shares it there.
+// Each block goes once to each other host, to the member at the same index, which shares it within
+// that host.
 void ClusterAlgorithms::all_gather(const std::byte* in, std::byte* out, Blocks blocks) {
   if (fits_inline(extent_of(blocks))) return gather_inline(in, out, blocks, true);
   barrier();
@@ -255,7 +262,8 @@ void ClusterAlgorithms::scatter(const std::byte* in, Blocks blocks, std::byte* o
   requests_.wait();
 }
 
-// In step s the members whose numbers add up to s swap blocks, a segment at a time.
+// In step s, each pair of members whose numbers add up to s (modulo the size) swaps blocks, a
+// segment at a time.
 void ClusterAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out,
                                    Blocks out_blocks, std::size_t largest) {
   const int size = static_cast<int>(ranks_.size());

@@ -1,5 +1,12 @@
 #pragma once
 
+// The collectives, on host memory, of a group that spans hosts. Each combines steps within a host
+// (HostAlgorithms) with steps between hosts (InterHostSteps).
+//
+// A "member" is a rank counted within the group. Its "index" is its position among the group's
+// members on its host, and the member at index 0 is the host's "leader". Every operation starts
+// with the leaders comparing signatures. Small data is sent "inline" in those messages.
+
 #include <cstddef>
 #include <vector>
 
@@ -12,8 +19,6 @@
 
 namespace platoon::collectives {
 
-// The collectives of a group that spans hosts, made of steps within each host and steps between
-// them. A member is a rank of the group, and the cells of its Seating are hosts.
 class ClusterAlgorithms final : public Algorithms {
  public:
   ClusterAlgorithms(EngineContext& context, const GroupState& group_state, HostAlgorithms& local);
@@ -37,23 +42,28 @@ class ClusterAlgorithms final : public Algorithms {
 
   int hosts() const { return layout_.domains(); }
   int host_size(int host) const { return layout_.domain_size(host); }
-  // The global rank in a seat; seats past a host's last start again from its first.
+  // Returns the global rank at an index of a host. An index past the host's last wraps around.
   int rank_in(int host, int index) const {
     return ranks_[layout_.members[host][index % host_size(host)]];
   }
   bool is_remote(int member) const { return layout_.coordinates[member].domain != here_.domain; }
-  // The leaders, but with `root` standing for its host.
+  // Returns the global rank of each host's leader, except that `root` represents its own host.
   std::vector<int> leaders_with(int root) const;
-  // A piece of the block of each of a host's members from seat `first`: one for each seat here.
+  // Returns one block for each member of this host: a `piece` of the blocks of `host`'s members,
+  // from index `first` on. The next call overwrites the result.
   Blocks blocks_of(Blocks all, int host, int first = 0, Block piece = {0, SIZE_MAX});
+  // Whether there are enough segments to keep a chain of all hosts busy.
   bool is_long(std::size_t bytes) const { return bytes >= hosts() * segment_bytes_; }
-  // Small data needs no messages but those in which the hosts compare their calls.
+  // Sends the data inline, and so needs no messages but those that compare signatures.
   void all_reduce_inline(const std::byte* in, std::byte* out, std::size_t bytes,
                          const Reduction& reduction);
+  // Whether data that only some hosts need is small enough to send inline to all of them.
   bool fits_inline(std::size_t bytes) const;
-  // Every member gets all that any member's `fill` wrote.
+  // Has each member `fill` its own part of a buffer of `bytes`, and returns the buffer with every
+  // member's part in it.
   template <class Fill>
   const std::byte* merge_inline(std::size_t bytes, const Fill& fill);
+  // Only members with `keeps` set write the result to `out`.
   void gather_inline(const std::byte* in, std::byte* out, Blocks blocks, bool keeps);
   void all_reduce_segment(const std::byte* in, std::byte* out, std::size_t bytes,
                           const Reduction& reduction);
@@ -67,9 +77,10 @@ class ClusterAlgorithms final : public Algorithms {
   HostAlgorithms& local_;
   RequestSet requests_;
   InterHostSteps inter_host_;
-  // A lane is one seat on every host, so there are as many as the smallest host has seats.
+  // In the two-level all-reduce, the members at one index of every host form a ring. There are as
+  // many rings as the smallest host has members.
   int ring_count_ = 0;
-  // The global ranks in this member's seat, which only matter if that is a lane.
+  // The global rank at this member's index on each host. For index 0, these are the leaders.
   std::vector<int> ring_ranks_;
   std::vector<Block> local_blocks_;
   Scratch outgoing_;

@@ -5,7 +5,7 @@
 namespace platoon::collectives {
 namespace {
 
-// Hosts as a tree in which each has up to `fan_out` children.
+// One host's view of a binary tree of hosts, or of a chain, which is a tree with a fan-out of 1.
 class Tree {
  public:
   Tree(InterHostSteps::Ranks ranks, int root, int host, bool chain)
@@ -30,8 +30,9 @@ class Tree {
   int node_;
 };
 
-// That a rank has joined the job. A short wait for that is left to the job's store, which answers
-// at once. A longer one polls, so that the Waiter can report it and be interrupted.
+// The condition that a rank has joined the job. The first check blocks in the job's store, which
+// answers as soon as the rank joins. Later checks poll, so that the Waiter can report a long wait
+// and be interrupted.
 class PeerJoined final : public Condition {
  public:
   PeerJoined(ucx::Network& network, int rank) : network_(network), rank_(rank) {}
@@ -64,9 +65,10 @@ InterHostSteps::InterHostSteps(EngineContext& context, const GroupState& group_s
       incoming_(
           std::max(sizeof(Envelope) + context.tuning.inline_bytes, context.tuning.segment_bytes)) {}
 
-// Recursive doubling. Hosts beyond the largest power of two hand their part to one within it, and
-// get the outcome back. A host passes on only what it has checked, so the last message that it
-// receives vouches for all the others. Partners combine in the same order, and get the same bits.
+// This is recursive doubling. Each host beyond the largest power of two sends its data to a host
+// within it, and gets the result back. A host forwards only what it has checked, so the last
+// message that it receives proves that all hosts agree. Both partners of a step reduce in the same
+// order, and so get the same bits.
 void InterHostSteps::agree(Ranks ranks, std::size_t bytes, const Reduction* reduction) {
   envelope() = {group_state_.signature, bytes};
   const int hosts = static_cast<int>(ranks.size());
@@ -113,7 +115,8 @@ void InterHostSteps::receive_envelope(int rank, bool theirs_first, const Reducti
   }
 }
 
-// A ring. Each slice goes round once to be summed, ending on one host, and once more to be copied.
+// This is a ring all-reduce. Each slice goes round once to be reduced, ending on one host, and once
+// more to be copied to the others.
 void InterHostSteps::all_reduce(Ranks ranks, const std::byte* in, std::byte* out, std::size_t bytes,
                                 const Reduction& reduction) {
   const int hosts = static_cast<int>(ranks.size());
@@ -136,8 +139,8 @@ void InterHostSteps::all_reduce(Ranks ranks, const std::byte* in, std::byte* out
   }
 }
 
-// The sends are left running, so that they overlap with this host's own broadcast and with the
-// receipt of the next segment. The caller waits for the last.
+// The sends are left running, so that they overlap with the broadcast within this host and with the
+// receive of the next segment. The caller must wait for the last sends.
 void InterHostSteps::broadcast(Ranks ranks, int root, bool chain, std::byte* data,
                                std::size_t bytes) {
   const Tree tree(ranks, root, host_, chain);

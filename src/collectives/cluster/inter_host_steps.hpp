@@ -1,5 +1,8 @@
 #pragma once
 
+// The steps of a collective that cross the network: comparing signatures, a ring all-reduce, and a
+// broadcast or reduce along a tree. ClusterAlgorithms builds its collectives from them.
+
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -11,15 +14,16 @@
 
 namespace platoon::collectives {
 
-// A group's sends and receives between hosts, started one by one and waited for together. Both ends
-// know every size, so an empty message is simply left out. Ranks are global.
+// A group's sends and receives between hosts, which are started one by one and waited for together.
+// Both ends know every size, so empty messages are skipped. Ranks are global.
 class RequestSet final : Condition {
  public:
   RequestSet(EngineContext& context, ucx::TagChannel channel)
       : context_(context), channel_(channel) {}
 
   void send(int rank, const std::byte* data, std::size_t bytes) {
-    // More may follow a whole segment.
+    // A full segment may be followed by more, so it waits for its receive instead of piling up
+    // there.
     const ucx::SendMode mode =
         bytes < context_.tuning.segment_bytes ? ucx::SendMode::eager : ucx::SendMode::await_receive;
     if (bytes > 0) sends_.push_back(context_.network->send(rank, channel_, data, bytes, mode));
@@ -63,31 +67,36 @@ class RequestSet final : Condition {
   bool sends_only_ = false;
 };
 
-// The steps between hosts, each taken by one rank from every host of a group. `ranks` are those
-// global ranks in the order of their hosts.
+// One rank from every host of a group takes each step. `ranks` lists those global ranks, in the
+// order of the group's hosts.
 class InterHostSteps {
  public:
   using Ranks = std::span<const int>;
 
-  // `host` is this host's place in that order.
+  // `host` is this host's position among the group's hosts.
   InterHostSteps(EngineContext& context, const GroupState& group_state, RequestSet& requests,
                  int host);
 
-  // Returns once every host is known to have made the same call. Up to Tuning::riding_bytes ride
-  // along, put in `luggage` before and found there after: reduced over all hosts or, with no
-  // reduction, copied from the one host whose `bytes` is not zero.
+  // Returns once every host is known to have made the same call, and throws Error if one has not.
+  //
+  // The messages also carry up to Tuning::inline_bytes of data. The caller writes it to
+  // `inline_data()` and finds the result there. With a reduction, the data is reduced over all
+  // hosts. Without one, it is copied from the one host whose `bytes` is not zero.
   void agree(Ranks ranks, std::size_t bytes, const Reduction* reduction);
   std::byte* inline_data() const { return outgoing_.data() + sizeof(Envelope); }
 
-  // These move at most a segment for each host. None of them divides.
+  // Takes at most one segment (Tuning::segment_bytes) per host. Here and in `reduce`, the reduction
+  // must not divide: the caller divides an average in a step of its own.
   void all_reduce(Ranks ranks, const std::byte* in, std::byte* out, std::size_t bytes,
                   const Reduction& reduction);
-  // These move at most a segment. A chain suits a long stream of them, and a tree a short one.
+  // These two take at most one segment. With `chain` the hosts form a chain, which suits a long
+  // series of segments. Otherwise they form a binary tree.
   void broadcast(Ranks ranks, int root, bool chain, std::byte* data, std::size_t bytes);
   void reduce(Ranks ranks, int root, bool chain, std::byte* data, std::size_t bytes,
               const Reduction& reduction);
 
  private:
+  // Heads each message of `agree`, and is followed by `bytes` of inline data.
   struct Envelope {
     Signature signature;
     std::uint64_t bytes;

@@ -1,11 +1,14 @@
 #pragma once
 
+// Keeps a forked child, such as a data loader's, from using or destroying its parent's resources.
+
 #include <memory>
 
 namespace platoon::collectives {
 
-// Tells the process that made it from a forked child, at the cost of one load. A child has copies
-// of our locks, sockets and shared mappings but none of our threads, so it must touch nothing.
+// Detects, at the cost of one load, that the process has forked since the guard was made. A child
+// has copies of the library's locks, sockets and shared mappings but none of its threads, so it
+// must not touch any of them.
 class ForkGuard {
  public:
   ForkGuard();
@@ -16,7 +19,7 @@ class ForkGuard {
   unsigned forks_at_start_;
 };
 
-// Shares an object whose destructor a forked child skips.
+// Returns a shared pointer that does not destroy the object in a forked child.
 template <class T>
 std::shared_ptr<T> share_until_fork(std::unique_ptr<T> object) {
   return {object.release(), [guard = ForkGuard()](T* released) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Uninitialised working memory for staging data.
+
 #include <cstddef>
 #include <memory>
 #include <new>
@@ -8,7 +10,7 @@
 
 namespace platoon::collectives {
 
-// Working memory of a fixed size, aligned to a cache line. It costs nothing until it is written.
+// A block of fixed size, aligned to a cache line. Its pages are not taken until they are written.
 class Scratch {
  public:
   explicit Scratch(std::size_t bytes)

@@ -1,5 +1,8 @@
 #pragma once
 
+// Support for the library's own threads: starting them with signals blocked, and queues of work
+// that may block.
+
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -12,7 +15,8 @@
 
 namespace platoon::collectives {
 
-// Threads started in this scope inherit a full mask, which leaves signals to the user's threads.
+// Blocks signals while it lives. A thread started meanwhile inherits the mask, so signals go to the
+// user's threads instead.
 class BlockedSignals {
  public:
   BlockedSignals() {
@@ -28,11 +32,12 @@ class BlockedSignals {
   sigset_t previous_;
 };
 
-// No user's code runs on such a thread, and nothing that is thrown there reaches a user.
+// True on the threads of SerialQueues. The user's interrupt check does not run on them, and an
+// exception thrown there never reaches the user.
 inline thread_local bool on_helper_thread = false;
 
-// Runs jobs that may block. Those with one key run in order, on a thread that lasts while it has
-// work; keys are independent. Jobs must not throw.
+// Runs work that may block. Work with the same key runs in order, on a thread that lasts while
+// there is such work. Different keys run independently. The work must not throw.
 template <class Key>
 class SerialQueues {
  public:
@@ -51,7 +56,7 @@ class SerialQueues {
     queue.changed.notify_one();
   }
 
-  // Returns once every job has run.
+  // Returns once all posted work has run.
   void join() {
     std::unique_lock lock(mutex_);
     is_joining_ = true;
@@ -60,7 +65,7 @@ class SerialQueues {
   }
 
  private:
-  // So that a steady flow of jobs starts no threads.
+  // How long an idle thread waits for more work, so that a steady flow of work starts no threads.
   static constexpr std::chrono::seconds kLinger{1};
 
   struct SerialQueue {

@@ -8,7 +8,8 @@
 namespace platoon::collectives::cuda {
 namespace {
 
-// The driver may put a smaller allocation in a block with the user's, and would export them all.
+// The driver may put a smaller allocation in one block with the user's memory, and would then
+// export the whole block.
 constexpr std::size_t kExportUnit = std::size_t{2} << 20;
 
 std::string handle_key(int rank) { return fmt::format("cuda/arena/{}", rank); }
@@ -27,8 +28,8 @@ Arena::Arena(EngineContext& context, const CudaDevice& device, Queue& queue, boo
                     {handle.reserved, result == CUDA_SUCCESS ? sizeof handle : 0});
 }
 
-// Freeing memory that another process has mapped is undefined, and a worker waits for no peer when
-// it leaves. So an arena that is still mapped is left for the end of the process.
+// Freeing memory that another process has mapped is undefined, and a worker must not wait for its
+// peers when it closes. So an arena that a peer still maps is leaked until the process ends.
 Arena::~Arena() {
   imports_.clear();
   if (signals_.importers_of(context_.rank_map.local_rank(context_.rank_map.rank())) > 0) {
@@ -74,14 +75,16 @@ std::byte* Arena::arena_of(int rank, std::string& fault) {
 }
 
 std::byte* Arena::open(IpcGroup& group) {
-  // Another team's barriers say nothing of the last one's reading.
+  // A new group's barriers do not show that the last group has finished reading, so wait for the
+  // signals of that group's `end_operation`.
   if (last_group_ != nullptr && last_group_ != &group) signals_.await(last_group_->peers);
   last_group_ = &group;
   in_operation_ = true;
   return memory_.get() + group.rounds % 2 * slot_bytes();
 }
 
-// The signal goes first: streams share hardware queues, and nothing passes a waiting one.
+// The signal must be sent before the wait. Streams can share a hardware queue, in which no work
+// passes a wait.
 void Arena::barrier(IpcGroup& group) {
   signals_.send(group.peers);
   signals_.await(group.peers);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The GPU memory through which the workers of a host exchange data with CUDA IPC.
+
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -10,20 +12,20 @@
 
 namespace platoon::collectives::cuda {
 
-// The GPU memory through which a host's workers exchange data: two slots that this worker alone
-// writes and the others read. It is exported once and serves all the worker's groups, so the user's
-// memory may come from any allocator.
+// A worker's arena has two slots, which it alone writes and the others read. The arena is exported
+// once and serves all the worker's groups. The user's memory is never exported, so it may come from
+// any allocator.
 //
-// A team works in rounds, which alternate between the slots: each member fills its slot, all pass a
-// barrier, and each reads the others'. Whoever is past the barrier of one round knows that all have
-// read the round before, and may overwrite it.
+// A group works in rounds, which alternate between the slots: each member fills its slot, all pass
+// a barrier, and each reads the others' slots. A member that is past the barrier of one round knows
+// that all have finished reading the round before, so it may overwrite that round's slot.
 class Arena {
  public:
-  // The members of one group that exchange data directly.
+  // The members of one group that read each other's arenas.
   struct IpcGroup {
-    // Each member's arena as this process sees it, this worker's among them.
+    // The address of each member's arena in this process, including this worker's own.
     std::vector<std::byte*> arenas;
-    // The local ranks of the others.
+    // The local ranks of the other members.
     std::vector<int> peers;
     std::size_t rounds = 0;
   };
@@ -34,18 +36,21 @@ class Arena {
   std::size_t slot_bytes() const { return context_.tuning.gpu_slot_bytes; }
   StreamSignals& signals() { return signals_; }
 
-  // `ranks` are global ranks of this host, whose arenas exist. The team lives as long as this does.
-  // Returns null, and says why, if this worker cannot map them all.
+  // Maps the arenas of `ranks`, which are global ranks of this host and must have made theirs. The
+  // result lives as long as this arena. If an arena cannot be mapped, this returns null and puts
+  // the reason in `fault`.
   IpcGroup* form_group(const std::vector<int>& ranks, std::string& fault);
 
   // Starts a round, and returns this worker's slot.
   std::byte* open(IpcGroup& group);
+  // Ends the writing of a round: later work in the queue waits until all members have come this
+  // far.
   void barrier(IpcGroup& group);
-  // A member's slot in the round whose barrier came last.
+  // Returns a member's slot in the round of the last barrier.
   const std::byte* inbox(const IpcGroup& group, int member) const {
     return group.arenas[member] + (group.rounds - 1) % 2 * slot_bytes();
   }
-  // Tells the team that this worker has read all it will of the operation.
+  // Tells the last group's members that this worker has finished reading their slots.
   void end_operation();
 
  private:
@@ -56,10 +61,10 @@ class Arena {
   StreamSignals signals_;
   std::shared_ptr<std::byte> memory_;
   std::string export_fault_;
-  // By global rank.
+  // The peers' arenas that this process has mapped, by global rank.
   std::map<int, std::shared_ptr<std::byte>> imports_;
   std::vector<std::unique_ptr<IpcGroup>> groups_;
-  // Whose members may still be reading the slots.
+  // The group that used the slots last. Its members may still be reading them.
   IpcGroup* last_group_ = nullptr;
   bool in_operation_ = false;
 };

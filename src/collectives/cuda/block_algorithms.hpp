@@ -1,5 +1,8 @@
 #pragma once
 
+// The base class of the collectives on GPU memory. It expresses broadcast, reduce, gather and
+// scatter through the other four collectives, so a subclass implements only those four.
+
 #include <cstddef>
 #include <vector>
 
@@ -8,9 +11,9 @@
 
 namespace platoon::collectives::cuda {
 
-// Collectives on GPU memory, which add work to the queue and return. The rooted ones are the other
-// four with empty blocks. The members' calls are compared elsewhere, so an operation on nothing
-// adds nothing. By itself this class serves a group of one.
+// Each collective adds work to the queue and returns without waiting for it. The members' calls are
+// compared elsewhere (gpu/operation.hpp), so the barrier and empty operations add no work. Used
+// without a subclass, this class serves a group of one.
 class BlockAlgorithms : public Algorithms {
  public:
   explicit BlockAlgorithms(Queue& queue, int rank = 0, int size = 1);
@@ -32,12 +35,13 @@ class BlockAlgorithms : public Algorithms {
   void copy(std::span<const CopyRegion> copies) final { queue_.copy(copies); }
 
  protected:
-  // The size of each of `parts` equal parts of `room`, in whole vectors; less if `needed` is.
+  // Returns the size of each of `parts` equal parts of `capacity`, but no more than `needed`, in
+  // whole vectors.
   static std::size_t part_bytes(std::size_t capacity, std::size_t parts, std::size_t needed);
-  // The part of `block` within `window`, with its offset counted from the window's start.
+  // Returns the part of `block` within `window`, with its offset counted from the window's start.
   static Block within(Block block, Block window);
 
-  // Copies that are collected and then made by one kernel.
+  // `add_copy` collects copies, and `make_copies` launches one kernel for all of them.
   void add_copy(std::byte* to, const std::byte* from, std::size_t bytes);
   void make_copies();
 
@@ -46,6 +50,7 @@ class BlockAlgorithms : public Algorithms {
   const int size_;
 
  private:
+  // Returns blocks that are all empty but for that of `member`.
   Blocks only(int member, std::size_t bytes);
 
   const std::vector<Block> none_;

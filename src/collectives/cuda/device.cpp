@@ -6,7 +6,7 @@
 
 namespace platoon::collectives::cuda {
 
-// Should the push fail, so does the next call, which says why.
+// If the push fails, so does the next CUDA call, and that call reports the reason.
 ContextGuard::ContextGuard(const CudaDevice& device)
     : pushed_(driver().CtxPushCurrent(device.context_) == CUDA_SUCCESS) {
   if (pushed_) driver().ThreadExchangeStreamCaptureMode(&capture_mode_);

@@ -1,5 +1,7 @@
 #pragma once
 
+// A worker's GPU: its CUDA context, and the streams, events and memory that are made in it.
+
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -15,7 +17,7 @@ namespace platoon::collectives::cuda {
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
-// Pointers into GPU memory take part in arithmetic, and are never followed.
+// The CPU does arithmetic on pointers into GPU memory, but never dereferences them.
 inline CUdeviceptr address_of(const void* pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);
 }
@@ -25,8 +27,9 @@ inline std::byte* pointer_to(CUdeviceptr address) {
 
 class CudaDevice;
 
-// Makes the context current on this thread for a while, and then puts the user's back. Meanwhile
-// this thread's queries neither fail nor do harm if the user is capturing a graph of other work.
+// Makes a GPU's context current on this thread while the guard lives, and then restores the user's.
+// It also relaxes the thread's capture mode, so that queries neither fail nor spoil a CUDA graph
+// that the user is capturing.
 class ContextGuard {
  public:
   explicit ContextGuard(const CudaDevice& device);
@@ -48,22 +51,24 @@ class CudaDevice {
   std::string uuid() const;
   int attribute(CUdevice_attribute which) const;
 
-  // The rest need a Visit.
+  // The remaining methods need a ContextGuard.
   Owned<CUevent> make_event() const;
-  // Of the highest priority, and independent of the default stream.
+  // The stream has the highest priority, and does not synchronise with the default stream.
   Owned<CUstream> make_stream() const;
   std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) const;
 
-  // Between the GPU and pageable memory, either way. Returns when it is done. Unlike pinned memory,
-  // that can be allocated while a stream waits.
+  // Copies between the GPU and pageable host memory, in either direction, and waits for the copy.
+  // Callers use pageable memory because allocating pinned memory can block while a stream waits.
   static void copy_and_wait(void* to, const void* from, std::size_t bytes, CUstream stream);
 
-  // A kernel's fault would end all GPU work in the process, so these mistakes are refused first.
+  // These throw for a buffer that is not on this GPU, and for a stream that is being captured. They
+  // run before any launch, because a fault in a kernel ends all GPU work in the process.
   void check_buffer(const ConstBuffer& buffer) const;
   static void check_stream(CUstream stream);
 
-  // `release` runs during a Visit, on any thread, and not in a forked child.
+  // Takes ownership of a CUDA resource. `release` is called under a ContextGuard, on whichever
+  // thread drops the last reference, and never in a forked child.
   template <class T, class Release>
   std::shared_ptr<T> own(T* resource, Release release) const {
     return {resource, [device = *this, release, guard = ForkGuard()](T* released) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The CUDA driver API. It is loaded at run time, so that one build runs with or without a GPU.
+
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
@@ -8,7 +10,8 @@
 
 namespace platoon::collectives::cuda {
 
-// Each with the version of its signature, since the driver keeps several under one name.
+// Each function is listed with the version of its signature, because the driver keeps several
+// versions under one name.
 #define PLATOON_CUDA_FUNCTIONS(X)           \
   X(Init, 2000)                             \
   X(DriverGetVersion, 2020)                 \
@@ -51,8 +54,7 @@ namespace platoon::collectives::cuda {
   X(EventRecord, 2000)                      \
   X(EventQuery, 2000)
 
-// The driver's functions, less their "cu", found at run time so that one build runs with or
-// without a GPU.
+// Pointers to the driver's functions, named without their "cu" prefix.
 struct Driver {
 #define PLATOON_DECLARE(name, version) PFN_cu##name##_v##version name;  // NOLINT(bugprone-macro-*)
   PLATOON_CUDA_FUNCTIONS(PLATOON_DECLARE)
@@ -63,13 +65,14 @@ struct Driver {
 // unloaded.
 const Driver& driver();
 
-// "out of memory (CUDA_ERROR_OUT_OF_MEMORY)".
+// Returns a text such as "out of memory (CUDA_ERROR_OUT_OF_MEMORY)".
 std::string explain(CUresult result);
 
-// Throws std::runtime_error: "cannot ATTEMPT: ...".
+// Throws std::runtime_error("cannot ATTEMPT: ...") unless `result` is success.
 void check(CUresult result, std::string_view attempt);
 
-// For the result of a query: false while the work is not ready.
+// Interprets the result of querying a stream or an event: false while its work is unfinished.
+// Throws if the work failed.
 bool is_ready(CUresult result);
 
 }  // namespace platoon::collectives::cuda

@@ -13,7 +13,7 @@ IpcAlgorithms::IpcAlgorithms(Queue& queue, Arena& arena, Arena::IpcGroup& group,
       one_shot_bytes_(tuning.gpu_one_shot_bytes),
       sources_(size_) {}
 
-// Between two members a second shot would save no traffic.
+// Two members always use the one-shot algorithm, because two shots would save them no traffic.
 void IpcAlgorithms::all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
                                const Reduction& reduction) {
   const std::size_t chunk = part_bytes(slot_bytes_, size_, slot_bytes_) * size_;
@@ -27,7 +27,7 @@ void IpcAlgorithms::all_reduce(const std::byte* in, std::byte* out, std::size_t 
   }
 }
 
-// Each member reduces everything.
+// Each member reduces the whole buffer.
 void IpcAlgorithms::all_reduce_in_one_shot(const std::byte* in, std::byte* out, std::size_t bytes,
                                            const Reduction& reduction) {
   queue_.copy(arena_.open(group_), in, bytes);
@@ -35,7 +35,8 @@ void IpcAlgorithms::all_reduce_in_one_shot(const std::byte* in, std::byte* out, 
   queue_.reduce(reduction, sources(in, 0), bytes, out);
 }
 
-// Each member reduces one slice, straight into its next slot, and then fetches the others.
+// Each member reduces one slice, straight into its next slot, and then copies the other slices from
+// the other members' slots.
 void IpcAlgorithms::all_reduce_in_two_shots(const std::byte* in, std::byte* out, std::size_t bytes,
                                             const Reduction& reduction) {
   const std::size_t stride = part_bytes(slot_bytes_, size_, divide_up(bytes, size_));
@@ -89,7 +90,7 @@ void IpcAlgorithms::all_gather(const std::byte* in, std::byte* out, Blocks block
     const Block mine = Block{0, blocks[rank_].bytes}.piece(start, slot_bytes_);
     queue_.copy(arena_.open(group_), in + mine.offset, mine.bytes);
     arena_.barrier(group_);
-    // Each starts with a different peer, which spreads the load on the links.
+    // Each member starts with a different peer, which spreads the load on the links.
     for (int step = 0; step < size_; ++step) {
       const int member = (rank_ + step) % size_;
       const Block piece = blocks[member].piece(start, slot_bytes_);
@@ -99,11 +100,11 @@ void IpcAlgorithms::all_gather(const std::byte* in, std::byte* out, Blocks block
   }
 }
 
-// A piece is staged before the piece that replaces it arrives, so in place needs no care.
+// This is safe in place, because each piece is staged before the piece that replaces it arrives.
 void IpcAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out,
                                Blocks out_blocks, std::size_t largest) {
   const std::size_t stride = part_bytes(slot_bytes_, size_ - 1, largest);
-  // Part s of a slot is for the member s + 1 places on.
+  // Part s of a slot is for the member whose rank is s + 1 higher, modulo the size.
   for (std::size_t start = 0; start < largest; start += stride) {
     std::byte* outbox = arena_.open(group_);
     for (int step = 1; step < size_; ++step) {

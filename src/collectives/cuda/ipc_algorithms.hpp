@@ -1,5 +1,8 @@
 #pragma once
 
+// The collectives on GPU memory among workers of one host, which read each other's arenas through
+// CUDA IPC.
+
 #include <vector>
 
 #include "collectives/cuda/arena.hpp"
@@ -7,8 +10,8 @@
 
 namespace platoon::collectives::cuda {
 
-// The collectives of a team whose members read each other's arenas. Data passes a slot at a time,
-// and reductions take the members in order, so every rank and every path gives the same bits.
+// Data passes through the arenas a slot at a time. Reductions take the members in order, so every
+// rank gets the same bits, whichever algorithm runs.
 class IpcAlgorithms final : public BlockAlgorithms {
  public:
   static constexpr int kMostMembers = ReduceArguments::kMostSources;
@@ -28,7 +31,8 @@ class IpcAlgorithms final : public BlockAlgorithms {
                               const Reduction& reduction);
   void all_reduce_in_two_shots(const std::byte* in, std::byte* out, std::size_t bytes,
                                const Reduction& reduction);
-  // `own`, and what each of the others has at `offset` in its slot.
+  // Returns the inputs of a reduction: `own` for this member, and the data at `offset` in the slot
+  // of each other member.
   Reduction::Sources sources(const std::byte* own, std::size_t offset);
   const std::byte* inbox(int member) const { return arena_.inbox(group_, member); }
 

@@ -1,13 +1,14 @@
 #pragma once
 
+// The arguments of the GPU kernels, shared by the kernels and the host code that launches them.
+// Each kernel takes one struct by value, which must fit in the 4 KiB that a launch can carry. No
+// kernel ever waits for another worker: streams do that, between kernels.
+
 #include <cstdint>
 
 #include <platoon/types.hpp>
 
 #include "collectives/elements/update.hpp"
-
-// Each kernel takes one of these structs by value, so it must stay under the 4 KiB that a launch
-// can carry. No kernel ever waits: streams do that, between kernels.
 
 namespace platoon::collectives::cuda {
 
@@ -15,17 +16,18 @@ using GpuAddress = std::uint64_t;
 
 inline constexpr unsigned kThreadsPerBlock = 512;
 inline constexpr unsigned kVectorBytes = 16;
-// What a block covers in one pass.
+// A tile is the data that one thread block covers in one pass.
 inline constexpr unsigned kTileBytes = kThreadsPerBlock * kVectorBytes;
 
-// While the 32-bit `word` is set, a kernel does nothing. One block reads it from host memory, and
-// writes it to `relay` on the GPU, where larger grids read it. Each is 0 if there is none.
+// A kernel does nothing while the 32-bit value at `word` is not zero. The value starts in host
+// memory, which is slow to read from many blocks. So a kernel of one block copies it to `relay` on
+// the GPU, and larger grids read it there. Either address is 0 if it is not used.
 struct AbortWord {
   GpuAddress word;
   GpuAddress relay;
 };
 
-// Copies pieces, of which none overlaps another's destination. It stages, packs and unpacks.
+// The copy kernel stages, packs and unpacks data. No piece may overlap another's destination.
 struct CopyArguments {
   static constexpr const char* kKernel = "platoon_copy";
   static constexpr unsigned kMostPieces = 128;
@@ -40,8 +42,9 @@ struct CopyArguments {
   CopyPiece pieces[kMostPieces];
 };
 
-// out = source 0 op source 1 op ..., from the left, divided by `divisor`. An output may be one of
-// the sources. Addresses are multiples of the size of a real number of the type.
+// The reduce kernel computes out = source 0 op source 1 op ..., from the left, divided by
+// `divisor`. An output may be one of the sources. Addresses must be aligned to the element type or,
+// for a complex type, to its real part.
 struct ReduceArguments {
   static constexpr const char* kKernel = "platoon_reduce";
   static constexpr unsigned kMostSources = 32;
@@ -50,7 +53,7 @@ struct ReduceArguments {
   GpuAddress out;
   GpuAddress second_out;  // 0 if there is none
   std::uint64_t bytes;
-  // If not 0, the sources lie this far apart from the first, and there may be any number.
+  // If this is not 0, source i is at sources[0] + i * stride, and `count` has no limit.
   std::uint64_t stride;
   std::uint32_t count;
   std::int32_t divisor;
@@ -59,6 +62,7 @@ struct ReduceArguments {
   GpuAddress sources[kMostSources];
 };
 
+// The update kernel takes one element-wise step of a training rule.
 struct UpdateArguments {
   static constexpr const char* kKernel = "platoon_update";
   Step step;

@@ -1,17 +1,18 @@
 #pragma once
 
+// What one thread of each GPU kernel does: copy, reduce and update. nvcc compiles this file for the
+// GPU (kernels.cu), and the tests' simulator compiles it for the host. The template parameter
+// Thread supplies everything that differs between the two:
+//
+//   unsigned index(), block(), blocks()           its position in the grid
+//   T load<T>(GpuAddress), store(GpuAddress, T)   at a multiple of alignof(T)
+//   float widen(Float16), widen(BFloat16); narrow(float, Float16&), narrow(float, BFloat16&)
+
 #include <cstdint>
 #include <type_traits>
 
 #include "collectives/cuda/kernel_arguments.hpp"
 #include "collectives/elements/arithmetic.hpp"
-
-// What one thread of each kernel does. nvcc compiles this for the GPU, and the tests' simulated
-// driver for the host. A Thread supplies all that differs between them:
-//
-//   unsigned index(), block(), blocks()       its place in a grid of kThreadsPerBlock a block
-//   T load<T>(Address), store(Address, T)     at a multiple of alignof(T)
-//   float widen(Float16), widen(BFloat16); narrow(float, Float16&), narrow(float, BFloat16&)
 
 #ifdef __CUDACC__
 #define PLATOON_KERNEL_CODE __device__ __forceinline__
@@ -21,13 +22,13 @@
 
 namespace platoon::collectives::cuda {
 
-// N elements that move in one access.
+// N elements that are loaded or stored in one access.
 template <class T, unsigned N>
 struct alignas(N == 1 ? alignof(T) : kVectorBytes) Pack {
   T at[N];
 };
 
-// A block's threads copy neighbouring words, so that their accesses merge.
+// The threads of a block copy neighbouring words, so that their accesses coalesce.
 template <class Word, class Thread>
 PLATOON_KERNEL_CODE void copy_words(Thread& thread, GpuAddress to, GpuAddress from,
                                     unsigned bytes) {
@@ -37,7 +38,7 @@ PLATOON_KERNEL_CODE void copy_words(Thread& thread, GpuAddress to, GpuAddress fr
   }
 }
 
-// The pieces' tiles are dealt out to the blocks in turn, so uneven pieces still share out evenly.
+// The blocks take the tiles of all pieces in turn, so pieces of uneven size still load them evenly.
 template <class Thread>
 PLATOON_KERNEL_CODE void copy_body(Thread& thread, const CopyArguments& arguments) {
   std::uint64_t tile = thread.block();
@@ -83,7 +84,7 @@ template <class T, Op op, unsigned N, class Thread>
 PLATOON_KERNEL_CODE void reduce_pack(Thread& thread, const ReduceArguments& arguments,
                                      std::uint64_t offset) {
   using Elements = Pack<T, N>;
-  // Each load is issued before the one ahead of it is used, to keep the memory system busy.
+  // The next source is loaded before the current one is used, to keep the memory system busy.
   Elements current = thread.template load<Elements>(arguments.sources[0] + offset);
   Elements next = current;
   if (arguments.count > 1) next = thread.template load<Elements>(source_of(arguments, 1) + offset);
@@ -112,7 +113,8 @@ PLATOON_KERNEL_CODE void reduce_pack(Thread& thread, const ReduceArguments& argu
   if (arguments.second_out != 0) thread.store(arguments.second_out + offset, current);
 }
 
-// Alignment differs from rank to rank, so it picks only the width of an access, never the result.
+// Reduces the first `vector_bytes` in vectors and the rest element by element. Alignment differs
+// from rank to rank, so it must affect only the width of an access and never the result.
 template <class T, Op op, class Thread>
 PLATOON_KERNEL_CODE void reduce_as(Thread& thread, const ReduceArguments& arguments,
                                    std::uint64_t vector_bytes) {
@@ -127,6 +129,7 @@ PLATOON_KERNEL_CODE void reduce_as(Thread& thread, const ReduceArguments& argume
   }
 }
 
+// Picks the reduction for a type that has an order, and so a min and a max.
 template <class T, class Thread>
 PLATOON_KERNEL_CODE void reduce_ordered(Thread& thread, const ReduceArguments& arguments,
                                         std::uint64_t vector_bytes) {
@@ -176,6 +179,7 @@ PLATOON_KERNEL_CODE void reduce_body(Thread& thread, const ReduceArguments& argu
   }
 }
 
+// The loop of the update kernel, which `as_stored` calls with the element type.
 template <class Thread>
 struct UpdateLoop {
   template <class T>

@@ -1,4 +1,5 @@
-// Compiled to a fatbin that the library embeds. It uses nothing of the CUDA runtime.
+// The entry points of the GPU kernels, whose work is in kernel_bodies.hpp. This file is compiled to
+// a fatbin that the library embeds, and uses nothing of the CUDA runtime.
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -13,7 +14,7 @@ struct GpuThread {
   __device__ unsigned block() const { return blockIdx.x; }
   __device__ unsigned blocks() const { return gridDim.x; }
 
-  // Going through uint4 makes a pack of any element type one 16-byte instruction.
+  // Copying through uint4 lets a pack of any element type move in one 16-byte instruction.
   template <class T>
   __device__ T load(GpuAddress from) const {
     if constexpr (alignof(T) == kVectorBytes) {

@@ -10,6 +10,7 @@
 #include "collectives/common/tuning.hpp"
 #include "collectives/elements/arithmetic.hpp"
 
+// Embeds the fatbin that kernels.cu is compiled to.
 asm(".pushsection .rodata\n"
     ".balign 16\n"
     ".local platoon_kernels\n"
@@ -21,7 +22,7 @@ extern "C" [[gnu::visibility("hidden")]] const char platoon_kernels[];
 namespace platoon::collectives::cuda {
 namespace {
 
-// As many as stay resident, given each kernel's registers.
+// The number of blocks that stay resident on a multiprocessor, given each kernel's registers.
 constexpr int kCopyBlocksPerProcessor = 4;
 constexpr int kReduceBlocksPerProcessor = 2;
 

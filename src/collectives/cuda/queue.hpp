@@ -1,5 +1,8 @@
 #pragma once
 
+// The CUDA stream on which a worker's GPU collectives run, and the launching of Platoon's kernels
+// on it.
+
 #include <cstddef>
 #include <functional>
 #include <span>
@@ -17,33 +20,37 @@ struct Kernels {
   CUfunction update = nullptr;
 };
 
-// Loading a kernel may wait for the whole GPU, and so for another group's waiting stream. All are
-// therefore loaded at once, and shared by the process. It needs a Visit.
+// Loads all kernels at once, for the whole process to share. Loading one later could wait for the
+// whole GPU, and so for another group's stream that is waiting for a peer. The caller must hold a
+// ContextGuard.
 std::shared_ptr<const Kernels> load_kernels(const CudaDevice& device);
 
-// A reduction as kernels see it: bool is uint8, a complex sum is a real one, an average is a sum.
+// A reduction as the kernels see it: bool becomes uint8, a complex sum becomes a real sum, and an
+// average becomes a sum.
 struct Arithmetic {
   explicit Arithmetic(const Reduction& reduction);
   DataType type;
   Op op;
 };
 
-// The one stream on which all of a worker's GPU collectives run, in the order of their calls, and
-// the kernels to put on it. One thread at a time adds work, during a Visit.
+// All of a worker's GPU collectives run on this one stream, in the order of their calls. One thread
+// at a time may add work, and it must hold a ContextGuard.
 class Queue {
  public:
   using Predicate = std::function<bool()>;
   using WaitFunction = std::function<void(const Predicate&)>;
 
-  // `wait` is how the adding thread waits on the CPU. It throws when the worker fails.
+  // The thread that adds work calls `wait` to block until a predicate holds. `wait` throws if the
+  // worker fails meanwhile.
   Queue(const CudaDevice& device, WaitFunction wait);
 
   CUstream stream() const { return stream_.get(); }
   bool is_idle() const { return is_ready(driver().StreamQuery(stream())); }
 
-  // Kernels do nothing once this word in host memory is set.
+  // Kernels do nothing once this word in host memory is set. See AbortWord.
   void set_abort_word(CUdeviceptr word) { abort_word_ = word; }
-  // For a wait on the stream that an abort would release. The kernels after it must see that abort.
+  // Call this after adding a wait to the stream. An abort may be what ends that wait, so the next
+  // kernel must read the abort word from host memory again.
   void note_wait() { is_relayed_ = false; }
 
   const WaitFunction& wait() const { return wait_; }
@@ -51,10 +58,10 @@ class Queue {
 
   void copy(std::span<const CopyRegion> copies);
   void copy(std::byte* to, const std::byte* from, std::size_t bytes);
-  // `second_out` may be null.
+  // Also writes the result to `second_out`, unless that is null.
   void reduce(const Reduction& reduction, Reduction::Sources sources, std::size_t bytes,
               std::byte* out, std::byte* second_out = nullptr);
-  // Of `count` sources, each `stride` bytes after the last.
+  // Reduces `count` sources, which start at `first` and lie `stride` bytes apart.
   void reduce_strided(const Reduction& reduction, const std::byte* first, int count,
                       std::size_t stride, std::size_t bytes, std::byte* out);
 
@@ -67,6 +74,7 @@ class Queue {
   const Owned<CUstream> stream_;
   const std::shared_ptr<const Kernels> kernels_;
   CUdeviceptr abort_word_ = 0;
+  // The copy of the abort word in GPU memory, and whether it was refreshed since the last wait.
   const std::shared_ptr<std::byte> relay_;
   bool is_relayed_ = false;
   const WaitFunction wait_;

@@ -12,16 +12,17 @@
 namespace platoon::collectives::cuda {
 namespace {
 
-// Counters are compared cyclically. They start near the end of their range, so that every job
-// passes the wrap at once instead of a long one after days.
+// Counters are compared modulo 2^32. They start near the end of their range, so that every job
+// exercises the wrap-around at once, and not only a long job after days.
 constexpr std::uint32_t kFirstCount = 0xffffff00;
 constexpr std::uint32_t kFarAhead = 1U << 30;
 
-// Far more than the time slices of a busy GPU add up to.
+// This is far longer than the time slices of a busy GPU add up to.
 constexpr std::chrono::seconds kBarrierDeadline{2};
 constexpr std::chrono::seconds kReleaseDeadline{10};
 constexpr int kTrialBarriers = 7;
-// Waiting on the CPU makes calls block, so it must be the faster way by a wide margin.
+// Waiting on the CPU makes calls block, so it is chosen only if a barrier between streams takes
+// kWorstSlowdown times as long, plus kHarmlessDelay.
 constexpr int kWorstSlowdown = 3;
 constexpr std::chrono::milliseconds kHarmlessDelay{3};
 
@@ -44,7 +45,8 @@ StreamSignals::StreamSignals(EngineContext& context, const CudaDevice& device, Q
   if (!wait_on_cpu) register_with_gpu(device);
 }
 
-// The driver's attribute for stream memory operations is unreliable, so two real ones are tried.
+// The driver's attribute for stream memory operations is unreliable, so this tries a real write and
+// a real wait.
 void StreamSignals::register_with_gpu(const CudaDevice& device) {
   std::byte* memory = memory_.data();
   CUresult result = driver().MemHostRegister(memory, memory_.size(), CU_MEMHOSTREGISTER_DEVICEMAP);
@@ -67,7 +69,7 @@ void StreamSignals::register_with_gpu(const CudaDevice& device) {
       "streams cannot signal: " + (result == CUDA_SUCCESS ? "a write was lost" : explain(result));
 }
 
-// Every member passes the same number of barriers whatever it finds, so the counts stay level.
+// Every member passes the same number of barriers whatever it finds, so the counters stay equal.
 std::string StreamSignals::try_stream_waits(Peers peers, std::byte* scratch) {
   const bool had_streams = !waits_on_cpu();
   bool has_stalled = false;
@@ -78,7 +80,8 @@ std::string StreamSignals::try_stream_waits(Peers peers, std::byte* scratch) {
       time = taken.value_or(kBarrierDeadline);
       if (!taken) has_stalled = waits_on_cpu_ = true;
     }
-    // Members may take turns to be slow, which a median would hide. The worst time is left out.
+    // This is the mean without the worst time. A median would hide members that take turns at being
+    // slow.
     std::ranges::sort(times);
     return std::accumulate(times.begin(), times.end() - 1,
                            std::chrono::duration<double, std::milli>()) /
@@ -95,8 +98,9 @@ std::string StreamSignals::try_stream_waits(Peers peers, std::byte* scratch) {
       on_stream.count(), on_cpu.count());
 }
 
-// Gives nothing if the CPU had to pass on this worker's signals. The kernel makes each worker need
-// a turn on the GPU, which a waiting stream might deny it.
+// Returns nothing if the stream did not write this worker's signals in time, so that the CPU had
+// to. The one-byte copy makes each worker need time on the GPU, which another's waiting stream
+// might deny it.
 std::optional<Clock::duration> StreamSignals::time_barrier(Peers peers, std::byte* scratch) {
   const Clock::time_point start = Clock::now();
   queue_.copy(scratch, scratch + 1, 1);
@@ -111,8 +115,9 @@ std::optional<Clock::duration> StreamSignals::time_barrier(Peers peers, std::byt
   return were_sent ? std::optional(taken) : std::nullopt;
 }
 
-// For a queue whose waits have all been met. No way is left to free one that does not see that, and
-// the user's own work could come to stand behind it.
+// Waits for a queue whose counters all have the values that it waits for. If the stream still does
+// not go on, nothing else can free it and the user's work could get stuck behind it, so this
+// throws.
 void StreamSignals::wait_for_release() const {
   const Clock::time_point end = Clock::now() + kReleaseDeadline;
   queue_.wait_until([&] { return queue_.is_idle() || Clock::now() >= end; });
@@ -156,7 +161,8 @@ void StreamSignals::await(Peers peers) {
 
 void StreamSignals::release() {
   word(0, kAbort) = 1;
-  // A wait on the CPU sees the failure for itself, and must not go on to read a peer's memory.
+  // A wait on the CPU notices the failure by itself. Letting it pass would have it read a peer's
+  // memory.
   if (waits_on_cpu()) return;
   for (int peer = 0; peer < std::ssize(sent_); ++peer) {
     counter(peer, self_) = sent_[peer] + kFarAhead;
@@ -167,7 +173,8 @@ std::atomic<std::uint32_t>& StreamSignals::word(int row, int column) const {
   return reinterpret_cast<std::atomic<std::uint32_t>*>(memory_.data() + row * row_bytes_)[column];
 }
 
-// With flags of zero, a write follows a fence, and a wait is for "at least", cyclically.
+// With flags of zero, a write is preceded by a memory fence, and a wait is for a value that is at
+// least `value`, modulo 2^32.
 CUstreamBatchMemOpParams StreamSignals::operation_on(const std::atomic<std::uint32_t>& target,
                                                      CUstreamBatchMemOpType type,
                                                      std::uint32_t value) const {

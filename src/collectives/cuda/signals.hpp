@@ -1,5 +1,8 @@
 #pragma once
 
+// Barriers between the CUDA streams of one host's workers. A "signal" here is an increment of a
+// counter in shared host memory, not a POSIX signal.
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -14,10 +17,10 @@
 
 namespace platoon::collectives::cuda {
 
-// Orders the queues of one host's workers, through a counter for each ordered pair: how many
-// signals one has sent the other. Counters are in host memory, so that releasing a stuck stream
-// takes no CUDA call. Streams write and wait for them where the driver can do that, and otherwise
-// the CPU does; the two ways mix freely. Peers are local ranks.
+// Each ordered pair of workers has a counter of the signals that the first has sent to the second.
+// The counters are in host memory, so that a stuck stream can be released without a CUDA call.
+// Streams write and wait for the counters where the driver supports that, and otherwise the CPU
+// does. Workers that use either way can work together. Peers are local ranks.
 class StreamSignals {
  public:
   using Peers = std::span<const int>;
@@ -25,30 +28,34 @@ class StreamSignals {
   StreamSignals(EngineContext& context, const CudaDevice& device, Queue& queue, bool wait_on_cpu);
 
   bool waits_on_cpu() const { return waits_on_cpu_; }
-  // Why it does, unless it was asked to.
+  // Why waits fell back to the CPU. It is empty if the user asked for that.
   const std::string& fallback_reason() const { return fallback_reason_; }
 
-  // All of a team call this together, with idle queues, and lend it two bytes of GPU memory. It
-  // returns what is wrong with this worker's waits on a stream, if anything.
+  // Times some barriers, and returns what is wrong with this worker's waits on a stream, or an
+  // empty string. All members of an IpcGroup call this together, with idle queues. `scratch` is two
+  // bytes of GPU memory.
   std::string try_stream_waits(Peers peers, std::byte* scratch);
-  // While the queue is idle.
+  // Falls back to waiting on the CPU. The queue must be idle.
   void wait_on_cpu(const std::string& fallback_reason);
 
-  // Once the work so far is done, signals each peer. Every signal of a pair is answered by one in
-  // the other direction, so both keep the same count.
+  // Signals each peer once the work now in the queue is done. Each peer must send a signal back, so
+  // that both directions keep the same count.
   void send(Peers peers);
-  // Holds later work until each peer has sent as many signals as it has been sent.
+  // Makes later work in the queue wait until each peer has sent as many signals as this worker has
+  // sent to it.
   void await(Peers peers);
 
-  // Makes every kernel on this host do nothing, and lets this worker's waits pass. Signals still
-  // under way undo the latter, so call it until the queue is idle. Any thread may.
+  // Aborts: makes every kernel on this host do nothing, and lets this worker's waits pass. A peer's
+  // late signal can block the waits again, so call this repeatedly until the queue is idle. Any
+  // thread may call it.
   void release();
 
-  // How many workers have a worker's arena mapped.
+  // The number of other workers that have mapped the arena of `worker`.
   std::atomic<std::uint32_t>& importers_of(int worker) { return word(worker, kImporters); }
 
  private:
-  // A worker's row holds these and then its counters. Only the first row's abort word is used.
+  // The shared memory has a row of 32-bit words for each worker, with these columns. Only the first
+  // row's abort word is used.
   enum { kAbort, kImporters, kProbe, kCounters };
 
   std::atomic<std::uint32_t>& word(int row, int column) const;

@@ -1,5 +1,8 @@
 #pragma once
 
+// A CUDA stream with allocation and copies, for the benchmark and the tests. They need what a
+// user's program gets from the CUDA runtime, but must not link that runtime.
+
 #include <cstddef>
 #include <memory>
 
@@ -7,17 +10,16 @@
 
 namespace platoon::collectives::cuda {
 
-// What a user's program would ask of the CUDA runtime, for the benchmark and the tests, which must
-// not link it. Failures throw std::runtime_error.
+// Failures throw std::runtime_error.
 class UserStream {
  public:
-  // A new stream on that GPU.
+  // Creates a stream on the GPU with this ordinal.
   explicit UserStream(int ordinal);
 
   CudaStream get() const;
   std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes) const;
-  // As cudaMemcpyAsync: between any two kinds of memory.
+  // Copies between any two kinds of memory, like cudaMemcpyAsync.
   void copy(void* to, const void* from, std::size_t bytes) const;
   void synchronize() const;
 

@@ -1,14 +1,16 @@
 #pragma once
 
+// How a reduction combines two elements. The CPU's and the GPU's kernels share this code, and so
+// give the same bits.
+
 #include <type_traits>
 
 #include <platoon/types.hpp>
 
-// How two elements combine. The CPU's and the GPU's kernels share this, and so give the same bits.
-
 namespace platoon::collectives {
 
-// Unsigned arithmetic, of at least the width of int, wraps around where signed would overflow.
+// Converts an integer to an unsigned type at least as wide as int, whose arithmetic wraps around
+// where signed arithmetic would overflow.
 template <class T>
 constexpr auto wrapping(T value) {
   if constexpr (std::is_integral_v<T>) {
@@ -18,7 +20,8 @@ constexpr auto wrapping(T value) {
   }
 }
 
-// std::complex multiplies through a library call that tries to recover infinities.
+// This replaces std::complex, which multiplies through a library call that tries to recover
+// infinities.
 template <class T>
 struct Complex {
   T real, imaginary;
@@ -28,7 +31,7 @@ struct Complex {
   }
 };
 
-// These work byte by byte, whatever the type.
+// The bitwise reductions work byte by byte, whatever the type.
 constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
 
 // A NaN on either side wins a min or a max, so that divergence is not hidden.

@@ -1,12 +1,12 @@
 #pragma once
 
+// Conversions between float and the two 16-bit floating-point formats. They round to nearest with
+// ties to even, and make a NaN quiet, as the x86 and Arm instructions do.
+
 #include <bit>
 #include <cstdint>
 
 #include <platoon/types.hpp>
-
-// Conversions of the 16-bit floating-point formats. They round to nearest, ties to even, and make
-// a NaN quiet, as the x86 and Arm instructions do.
 
 namespace platoon::collectives {
 
@@ -43,7 +43,8 @@ inline Float16 to_float16(float value) {
   } else if (magnitude >= std::bit_cast<std::uint32_t>(0x1p-14F)) {
     half = (magnitude - ((127 - 15) << 23) + 0xfff + ((magnitude >> 13) & 1)) >> 13;
   } else {
-    // The last place of 0.5 is 2^-24, a subnormal's unit, so the addition does the rounding.
+    // The result is subnormal, with a unit of 2^-24. That is also the last place of 0.5F, so adding
+    // 0.5F does the rounding.
     half = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) & 0x7ff;
   }
   return {static_cast<std::uint16_t>(((bits >> 16) & 0x8000) | half)};

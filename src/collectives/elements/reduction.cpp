@@ -19,7 +19,7 @@
 namespace platoon::collectives {
 namespace {
 
-// A format says how N elements in memory become values to compute with, and back.
+// A format loads N elements from memory as values to compute with, and stores them back.
 template <class T>
 struct NativeFormat {
   using Value = T;
@@ -117,7 +117,7 @@ struct HardwareFloat16 : SoftwareFloat16 {
   }
 };
 
-// Without FMA, whose rounding would set these hosts apart from others in the same job.
+// FMA is left out, because it would round differently from the job's hosts that lack it.
 struct Avx2 {
   using Float16Format = HardwareFloat16;
   template <class Format, Op op, bool divide = false>
@@ -131,10 +131,11 @@ struct Avx2 {
 using Avx2 = Baseline;
 #endif
 
-// Indexed by Op, up to the bitwise ones.
+// The kernels of one type, indexed by Op. The bitwise reductions are not among them.
 using KernelsByOp = std::array<Reduction::Kernel, 5>;
 
-// Signed integers add and multiply as the unsigned ones do, and share their kernels.
+// The kernels of a type that has a min and a max. Sums and products use the format `Modular`, which
+// lets a signed type share the kernels of its unsigned twin.
 template <class Set, class Format, class Modular = Format>
 constexpr KernelsByOp kOrdered = {
     Set::template run<Modular, Op::sum>, Set::template run<Modular, Op::product>,
@@ -154,7 +155,7 @@ template <class Set, Reduction::Kernel all = Set::template run<NativeFormat<std:
           Reduction::Kernel any = Set::template run<NativeFormat<std::uint8_t>, Op::max>>
 constexpr KernelsByOp kBoolean = {any, all, all, any, nullptr};
 
-// Indexed by DataType.
+// The kernels of one instruction set, indexed by DataType.
 template <class Set>
 constexpr std::array kTable = {
     kBoolean<Set>,

@@ -1,31 +1,31 @@
 #pragma once
 
+// The element-wise steps of the training rules (EASGD, ASGD and Downpour). The CPU's loop and the
+// GPU's kernel share this code, and so give the same bits.
+
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include <platoon/types.hpp>
 
-// The element-wise steps of the training rules. The CPU's loop and the GPU's kernel share this, and
-// so give the same bits.
-
 namespace platoon::collectives {
 
-// Each works on the arrays a, b and, where it is named, c.
+// Each step works on the arrays a and b, and some also on c.
 enum class Step : std::uint8_t {
   add,         // a += b
   difference,  // a -= b, but 0 where they are the same, even if infinite or NaN
-  elastic,     // d = alpha (a - b); a -= d; b += d
-  pull,        // c = alpha (a - b); a -= c
-  catch_up,    // b += a - c; a = c = b
-  downpour,    // b += c; a = b; c = 0
+  elastic,     // asynchronous EASGD: d = alpha (a - b); a -= d; b += d
+  pull,        // synchronous EASGD: c = alpha (a - b); a -= c
+  catch_up,    // ASGD: b += a - c; a = c = b
+  downpour,    // Downpour: b += c; a = b; c = 0
 };
 
 constexpr bool uses_alpha(Step step) { return step == Step::elastic || step == Step::pull; }
 constexpr bool uses_c(Step step) { return step >= Step::pull; }
 constexpr bool writes_b(Step step) { return step == Step::elastic || step > Step::pull; }
 
-// One step on arrays of one type and count, none of which overlaps another.
+// The operands of one step: arrays of one type and count, none of which overlaps another.
 struct Update {
   DataType type = DataType::float32;
   std::uint64_t count = 0;
@@ -33,7 +33,8 @@ struct Update {
   double alpha = 0;
 };
 
-// T is a floating-point type, or an unsigned one, in which signed numbers wrap around alike.
+// Takes a step on one element. T is a floating-point type or an unsigned one. Signed integers use
+// the unsigned type, whose arithmetic gives the same bits and cannot overflow.
 template <class T>
 constexpr void take_step(Step step, T& a, T& b, T& c, T alpha) {
   switch (step) {
@@ -59,8 +60,8 @@ constexpr void take_step(Step step, T& a, T& b, T& c, T alpha) {
   }
 }
 
-// Calls `loop(T(), count)` with the type that the elements are stored as. A complex number is two
-// real ones.
+// Calls `loop(T(), count)`, where T is the type in which the elements are stored. A complex number
+// counts as two real ones.
 template <class Loop>
 constexpr void as_stored(const Update& update, const Loop& loop) {
   switch (update.type) {

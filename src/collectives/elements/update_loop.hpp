@@ -1,5 +1,8 @@
 #pragma once
 
+// The loop that takes a step of update.hpp on arrays in host memory. It is apart from update.hpp
+// because nvcc compiles that file too.
+
 #include <cstring>
 
 #include "collectives/elements/half.hpp"
@@ -7,7 +10,7 @@
 
 namespace platoon::collectives {
 
-// The 16-bit floating-point types are computed in 32 bits. No array needs alignment.
+// The 16-bit floating-point types are computed in 32 bits. The arrays need no alignment.
 template <class T>
 auto load_element(const std::byte* array, std::size_t index) {
   T element;

@@ -12,6 +12,7 @@
 namespace platoon::collectives {
 namespace {
 
+// `poll` yields between checks for this long, and after that sleeps between them.
 constexpr auto kEagerPolling = std::chrono::milliseconds(1);
 constexpr auto kPollSleep = std::chrono::microseconds(50);
 constexpr std::string_view kTransfer = "send or receive";
@@ -81,7 +82,7 @@ void Engine::run(Collective& collective) {
     if (!drive(lock, &collective, [&] { perform(collective); })) throw_failure();
     return;
   }
-  // The collective outlives its run, since this thread waits for that.
+  // The task need not own the collective, because this thread waits until it has run.
   const auto task = std::make_shared<Task>();
   task->collective = {std::shared_ptr<void>(), &collective};
   enqueue(task);
@@ -200,12 +201,14 @@ void Engine::close() {
   const std::string cause =
       blame_self("destroyed its Worker or group while operations were unfinished");
   Lock lock(mutex_);
-  // The wait that called this interrupt check still uses the network. The next `close` leaves it.
+  // `close` was called from the interrupt check of a wait, which still uses the network. So only
+  // fail the worker now, and let the next `close` shut the network.
   if (driver_ == std::this_thread::get_id()) return fail(lock, "an operation", cause);
   lock.unlock();
   if (std::uncaught_exceptions() == 0) gpu_->drain();
   lock.lock();
-  // The thread is still the driver for a moment after it has reported its last transfer finished.
+  // The engine's thread stays the driver for a moment after its last transfer has finished. That
+  // does not count as unfinished work.
   if (has_work() || gpu_->has_transfers() || (is_driven() && !thread_moves_transfers_))
     fail(lock, "an operation", cause);
   const bool healthy = !failure_;
@@ -230,7 +233,8 @@ void Engine::enqueue(const std::shared_ptr<Task>& task) {
   } else {
     transfers_.add(task);
   }
-  // A driver in a collective has no use for news of the next.
+  // A sleeping driver must wake to move a transfer, but not for a collective that comes after its
+  // own.
   if (is_driven() && !transfers_.empty()) context_.waiter.wake();
 }
 
@@ -272,7 +276,7 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
   lock.unlock();
   std::optional<std::string> cause;
   std::exception_ptr interruption;
-  // A transfer that moves in the background holds nobody up.
+  // The agent is not told of transfers that move in the background, because no caller is blocked.
   const bool is_waiting = collective != nullptr || on_callers_thread;
   if (is_waiting) {
     context_.job->record_waiting(collective != nullptr ? name_of(collective->signature().kind)
@@ -288,7 +292,8 @@ bool Engine::drive(Lock& lock, const Collective* collective, const Work& work) {
   } catch (const Error& error) {
     cause = error.what();
   } catch (const std::exception& error) {
-    // A peer that has failed takes its memory and its keys with it, and is then the cause.
+    // A peer's failure can cause this error, since its memory and its keys go with it. In that
+    // case, report the peer's failure.
     cause = context_.page.has_failure() ? context_.page.failure()
                                         : blame_self(fmt::format("failed: {}", error.what()));
   }
@@ -312,7 +317,7 @@ void Engine::perform(Collective& collective) {
   context_.job->record_progress(++operations_);
 }
 
-// A collective that arrives takes over, since its waits keep the transfers moving.
+// Returns early if a collective is queued. That collective's waits then keep the transfers moving.
 void Engine::move_transfers_until(const Task* task) {
   transfers_.advance();
   PredicateCondition done([this, task] {
@@ -336,16 +341,18 @@ void Engine::fail(Lock& lock, std::string_view operation, const std::string& cau
   record_failure(operation, cause);
   if (!is_driven()) return stop();
   context_.waiter.cancel();
-  // From an interrupt check, the driver is this very thread, and stops when that returns.
+  // When this is called from an interrupt check, this thread is the driver and must not wait for
+  // itself. It stops the engine after the check returns.
   if (driver_ != std::this_thread::get_id()) task_ended_.wait(lock, [this] { return stopped_; });
 }
 
-// Each worker that fails tells its host and its connections, so the news floods the job even if
-// this process lives on.
+// Each worker that fails tells its host and every rank that it is connected to, so the failure
+// reaches the whole job even if this process lives on.
 void Engine::stop() {
   if (std::exchange(stopped_, true)) return;
   context_.page.report_failure(cause_);
-  // Only now, so that a peer whose work this cuts short finds the failure.
+  // The GPU work is aborted after the report, so that a peer whose work this cuts short finds the
+  // reason.
   gpu_->abandon();
   if (context_.network) {
     ucx::ControlMessage failure_message;

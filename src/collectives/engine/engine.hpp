@@ -1,5 +1,13 @@
 #pragma once
 
+// The Engine runs one worker's operations in order, and keeps the worker's first failure.
+//
+// One thread at a time is the "driver" (which has nothing to do with the GPU's driver), and only it
+// touches the EngineContext. A blocking call that finds the engine idle becomes the driver, so it
+// runs on the caller's thread. Other calls are queued for the engine's own thread, which starts
+// when it is first needed. Collectives run one after another in the order of their calls. Sends and
+// receives ("transfers") make progress during every wait.
+
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -18,12 +26,6 @@
 
 namespace platoon::collectives {
 
-// Runs one worker's operations and keeps its first failure.
-//
-// One thread at a time is the driver, and only it touches the Context. A blocking call that finds
-// the engine idle drives on the caller's thread, with no hand-over. Anything else is queued for a
-// thread that starts when first needed. Collectives run one after another in the order of their
-// calls; sends and receives move along during every wait.
 class Engine {
  public:
   Engine(std::unique_ptr<JobHandle> job, const Tuning& tuning);
@@ -33,41 +35,46 @@ class Engine {
   gpu::Backend& gpu() { return *gpu_; }
   bool in_forked_child() const { return fork_guard_.in_child(); }
   void set_interrupt_check(std::function<void()> check) { interrupt_check_ = std::move(check); }
-  // The groups that a worker belongs to have different numbers.
+  // Each group that a worker belongs to has a different number. These give the next free number,
+  // and record one as taken.
   std::uint32_t unused_group() const { return unused_group_; }
   void use_group(std::uint32_t group) { unused_group_ = group + 1; }
 
-  // These throw the worker's first failure.
+  // The methods from here to `check_usable` throw the worker's first failure, if it has one.
   void run(Collective& collective);
   void start(const std::shared_ptr<Task>& task);
   void run_transfer(const std::shared_ptr<Task>& task);
-  // As `wait`, and the agent sees that this worker is in a send or a receive.
+  // Waits like `wait`, and meanwhile tells the agent that this worker is in a send or a receive.
   void wait_in_transfer(const Task& task);
+  // Returns false if the deadline passes first.
   bool wait(const Task& task, Clock::time_point deadline = Clock::time_point::max());
-  // For a caller that waits for the GPU while the Engine watches the peers.
-  // Like `wait`, it throws only once the Engine has let go of all that it was lent.
+  // Polls `is_ready`, for a caller that waits for the GPU while the Engine watches the peers. Like
+  // `wait`, it throws only once the Engine has stopped using the caller's buffers.
   void poll(const std::function<bool()>& is_ready);
   void check_usable();
-  // Throws only a failure. An engine that was closed in good order has none.
+  // Like `check_usable`, but it does not throw for an engine that was closed without a failure.
   void check_not_failed();
   // Throws in a forked child.
   void check_process() const;
-  // For a task that others carry out, and that was not started here.
+  // Marks a task as succeeded. It is for tasks that the Engine does not run itself.
   void finish(Task& task);
-  // Whether the interrupt check has thrown. Its exception is then the one to pass on.
+  // Whether the user's interrupt check has thrown. Callers then pass that exception on unchanged.
   bool was_interrupted() const { return interrupted_; }
-  // Waits where nothing may be thrown. Prints a failure that no caller has seen, and returns false.
+  // Waits for a task where exceptions cannot be thrown, as in a destructor. If there is a failure
+  // that no caller has seen, this prints it and returns false.
   bool wait_nothrow(const Task& task);
 
-  // Fails the worker, and through it the job's other workers, for something that this one did.
+  // Fails this worker, and through it the job's other workers, and throws the failure. `action`
+  // says what this worker did, and completes the phrase "rank R on HOST ...".
   [[noreturn]] void refuse(std::string_view operation, std::string_view action);
-  // As `refuse`, with a cause that names its own ranks.
+  // Like `refuse`, but `cause` is a complete text that names the ranks at fault.
   [[noreturn]] void report(std::string_view operation, const std::string& cause);
-  // As `refuse`, but it does not throw.
+  // Like `refuse`, but it does not throw.
   void abort(std::string_view action);
-  // Returns once the library has let go of the task's buffers; fails the worker if it had not yet.
+  // Returns once the library has stopped using the task's buffers. If the task is unfinished, this
+  // fails the worker.
   void cancel(const Task& task, std::string_view action);
-  // Cancels what is unfinished, and leaves the network. Later calls fail.
+  // Cancels unfinished operations, and closes the network. Later calls fail.
   void close();
 
  private:
@@ -75,7 +82,8 @@ class Engine {
 
   [[noreturn]] void throw_failure();
   void throw_if_unusable();
-  // Fails the worker if the user's check throws. Called without the lock.
+  // Calls the user's interrupt check, and fails the worker if it throws. The caller must not hold
+  // the lock.
   void check_for_interrupt();
   bool is_driven() const { return driver_ != std::thread::id(); }
   bool is_idle() const { return !is_driven() && queue_.empty(); }
@@ -83,7 +91,7 @@ class Engine {
   void enqueue(const std::shared_ptr<Task>& task);
   void wake_thread();
   void serve();
-  // Does `work` as the driver, with the lock released, and says whether it succeeded.
+  // Runs `work` as the driver, with the lock released, and returns whether it succeeded.
   template <class Work>
   bool drive(Lock& lock, const Collective* collective, const Work& work);
   void perform(Collective& collective);
@@ -91,6 +99,7 @@ class Engine {
   void record_failure(std::string_view operation, const std::string& cause);
   void fail(Lock& lock, std::string_view operation, const std::string& cause);
   void stop();
+  // Returns "rank R on HOST " followed by `action`.
   std::string blame_self(std::string_view action) const;
 
   const ForkGuard fork_guard_;
@@ -101,23 +110,23 @@ class Engine {
   std::function<void()> interrupt_check_;
   std::uint64_t operations_ = 0;
   std::atomic<std::uint32_t> unused_group_ = 1;
-  // Several threads may close at once.
+  // Serialises the end of `close`, which several threads may call at once.
   std::mutex closing_;
 
-  // Guards all below.
+  // Guards all members below.
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable task_ended_;
   std::thread::id driver_;
   bool thread_moves_transfers_ = false;
   std::deque<std::shared_ptr<Task>> queue_;
-  // Lets a driver that waits only for transfers see the queue without the lock.
+  // Whether `queue_` has tasks. A driver that waits only for transfers reads it without the lock.
   std::atomic<bool> has_queued_ = false;
-  // The whole message, and the part of it that other workers are told.
+  // `failure_` is the whole message. `cause_` is the part of it that other workers are told.
   std::optional<std::string> failure_;
   std::string cause_;
   bool failure_thrown_ = false;
-  // Set once no buffer is in use any more; every unfinished task has then failed.
+  // Set once the Engine uses no caller's buffer any more. Every unfinished task has then failed.
   bool stopped_ = false;
   bool closed_in_order_ = false;
   std::thread thread_;

@@ -48,46 +48,51 @@ void Executor::run(const Call& call, const Signature& signature) {
   dispatch_.run(call, is_uneven_all_to_all(signature) ? agree_on_uneven_counts(call) : 0);
 }
 
-// The members of an uneven all-to-all must learn the largest count anyway, to take the same number
-// of rounds. With it goes a balance, to which each adds what it sends and from which it subtracts
-// what it expects, so the balances cancel out just when every pair agrees.
+// The members of an uneven all-to-all must gather the largest count anyway, to take the same number
+// of rounds. The same all-gather carries a checksum. Each member adds a digest of each count that
+// it sends, and subtracts a digest of each count that it expects. The checksums add up to zero if
+// every pair agrees.
 std::size_t Executor::agree_on_uneven_counts(const Call& call) {
-  struct Summary {
+  struct CountSummary {
     std::uint64_t largest = 0;
-    std::uint64_t balance = 0;
+    std::uint64_t checksum = 0;
   };
-  Summary mine;
+  CountSummary mine;
   for (int peer = 0; peer < size(); ++peer) {
     mine.largest = std::max<std::uint64_t>(mine.largest, call.in_counts[peer]);
-    mine.balance += mix(mix(mix(0, rank_), peer), call.in_counts[peer]) -
-                    mix(mix(mix(0, peer), rank_), call.out_counts[peer]);
+    mine.checksum += mix(mix(mix(0, rank_), peer), call.in_counts[peer]) -
+                     mix(mix(mix(0, peer), rank_), call.out_counts[peer]);
   }
-  Summary total;
-  for (const Summary& theirs : all_gather(mine)) {
-    total = {std::max(total.largest, theirs.largest), total.balance + theirs.balance};
+  CountSummary total;
+  for (const CountSummary& theirs : all_gather(mine)) {
+    total = {std::max(total.largest, theirs.largest), total.checksum + theirs.checksum};
   }
-  if (total.balance != 0) throw_uneven_mismatch(call);
+  if (total.checksum != 0) throw_uneven_mismatch(call);
   return total.largest;
 }
 
+// Finds a pair of members that disagree, by exchanging all the counts, and names that pair.
 void Executor::throw_uneven_mismatch(const Call& call) {
   std::vector<std::size_t> sent = call.in_counts;
   dispatch_.run({.kind = CallKind::all_to_all, .in = sent, .out = sent});
-  struct Finding {
+  struct CountMismatch {
     std::int64_t sender;
     std::uint64_t sent;
     std::uint64_t expected;
   };
   const auto [theirs, mine] = std::mismatch(sent.begin(), sent.end(), call.out_counts.begin());
-  const std::vector<Finding> findings =
-      all_gather(theirs == sent.end() ? Finding{} : Finding{theirs - sent.begin(), *theirs, *mine});
-  const auto found = std::find_if(findings.begin(), findings.end(),
-                                  [](const Finding& one) { return one.sent != one.expected; });
+  const std::vector<CountMismatch> mismatches =
+      all_gather(theirs == sent.end() ? CountMismatch{}
+                                      : CountMismatch{theirs - sent.begin(), *theirs, *mine});
+  const auto found =
+      std::find_if(mismatches.begin(), mismatches.end(),
+                   [](const CountMismatch& one) { return one.sent != one.expected; });
   throw Error(fmt::format(
       "ranks disagree on the counts per rank: {} sends {} elements to {}, which expects {}. Make "
       "their calls match",
       context_.rank_map.describe(group_state_.members[found->sender]), found->sent,
-      context_.rank_map.describe(group_state_.members[found - findings.begin()]), found->expected));
+      context_.rank_map.describe(group_state_.members[found - mismatches.begin()]),
+      found->expected));
 }
 
 }  // namespace platoon::collectives

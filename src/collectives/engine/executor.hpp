@@ -1,5 +1,8 @@
 #pragma once
 
+// Runs one group's checked calls on host memory. It picks the algorithms for a group on one host,
+// or those for a group on several.
+
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -13,7 +16,6 @@
 
 namespace platoon::collectives {
 
-// Carries out one group's checked calls on host memory, with the algorithms that fit its layout.
 class Executor {
  public:
   Executor(EngineContext& context, std::uint32_t group, std::vector<int> members);
@@ -22,11 +24,11 @@ class Executor {
   int size() const { return static_cast<int>(group_state_.members.size()); }
   const GroupState& group_state() const { return group_state_; }
 
-  // Only the Engine's driver calls the rest.
+  // Only the thread that is driving the Engine may call the remaining methods.
   void run(const Call& call, const Signature& signature);
 
-  // An operation that is not on host memory begins like this, and then takes these steps, in each
-  // of which the members compare their calls.
+  // An operation on GPU buffers calls `begin`, and then coordinates its members with the methods
+  // below. Each of them compares the members' signatures.
   void begin(const Signature& signature);
   void barrier() { algorithms_.barrier(); }
   template <class T>
@@ -37,7 +39,8 @@ class Executor {
                    .out = {all.data(), sizeof mine * all.size(), DataType::uint8}});
     return all;
   }
-  // Returns the largest count of any member.
+  // For an all-to-all with counts: throws Error unless every receiver expects what its sender
+  // sends, and returns the largest count of any member.
   std::size_t agree_on_uneven_counts(const Call& call);
 
  private:

@@ -1,5 +1,8 @@
 #pragma once
 
+// The interface through which the Engine runs operations on GPU buffers. gpu/backend.cpp implements
+// it, or gpu/no_cuda.cpp in a build without CUDA.
+
 #include <memory>
 
 #include "collectives/calls/call.hpp"
@@ -12,12 +15,12 @@ class Executor;
 
 namespace platoon::collectives::gpu {
 
-// A worker's operations on GPU buffers. It touches no GPU before the first.
+// A back end does not touch the GPU until the first operation on a GPU buffer.
 //
-// The caller's thread puts a collective on the GPU and returns. Beside it, the Engine runs a task
-// that compares the members' calls, waits for its end, and then hears the same from the others.
-// That task detects failures, so it makes no CUDA call: any of them can block behind another
-// thread's.
+// The caller's thread puts a collective on the GPU and returns. In parallel, the Engine runs a task
+// that compares the members' calls, waits for the GPU work to end, and then passes a barrier with
+// the other members. That task is what detects failures, so it makes no CUDA call: any CUDA call
+// can block behind another thread's.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -34,10 +37,10 @@ class Backend {
   virtual bool has_transfers() const = 0;
   // Waits for the operations that have no handle.
   virtual void drain() = 0;
-  // The worker has failed: releases its streams and aborts NCCL, in the background. It makes no
-  // CUDA call.
+  // Called when the worker has failed. Releases its streams and aborts NCCL, in the background,
+  // without making a CUDA call on this thread.
   virtual void abandon() = 0;
-  // Once the Engine has stopped.
+  // Frees the GPU resources. Called once the Engine has stopped.
   virtual void close() = 0;
 };
 

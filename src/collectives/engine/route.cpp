@@ -22,7 +22,8 @@ MessageHeader read_header(const std::byte* from) {
   return header;
 }
 
-// Within a host: a circular buffer of whole cache lines, with one writer and one reader.
+// The route within a host: a ring buffer of whole cache lines in shared memory, with one writer and
+// one reader.
 class ShmRoute final : public Route {
  public:
   ShmRoute(EngineContext& context, std::uint32_t group, int peer, bool sending)
@@ -51,7 +52,7 @@ class ShmRoute final : public Route {
       message.announced = true;
       position_ += kCacheLine;
     }
-    // Stopping after a piece lets the other end start on it.
+    // Copying one piece at a time lets the other end work on it meanwhile.
     const std::size_t bytes = std::min(
         {message.bytes - message.moved, static_cast<std::size_t>(limit - position_),
          static_cast<std::size_t>(ring_ + capacity_ - cursor()), context_.tuning.piece_bytes});
@@ -65,7 +66,7 @@ class ShmRoute final : public Route {
   }
 
  private:
-  // How many bytes one end has passed since the pipe was made.
+  // The number of bytes that one end has written or read since the route was opened.
   struct alignas(kCacheLine) Counter {
     std::atomic<std::uint64_t> bytes;
   };
@@ -82,7 +83,8 @@ class ShmRoute final : public Route {
   std::uint64_t position_ = 0;
 };
 
-// Between hosts: the header, with small data behind it or larger data in a second message.
+// The route between hosts. It first sends an "envelope", which holds the header and any small data
+// inline. Larger data follows in a second message.
 class NetworkRoute final : public Route {
  public:
   NetworkRoute(EngineContext& context, std::uint32_t group, int peer)

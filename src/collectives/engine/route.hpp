@@ -1,5 +1,8 @@
 #pragma once
 
+// The transport of sends and receives in host memory. A Route carries messages in one direction
+// between two ranks: through shared memory within a host, and through UCX between hosts.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,7 +18,9 @@ struct Message {
   Signature signature;
   std::byte* data = nullptr;
   std::size_t bytes = 0;
+  // Whether the header has been sent or received.
   bool announced = false;
+  // The number of data bytes that have been sent or received.
   std::size_t moved = 0;
 
   bool is_send() const { return signature.kind == CallKind::send; }
@@ -23,21 +28,22 @@ struct Message {
   bool finished() const { return announced && moved == bytes; }
 };
 
-// What goes ahead of a message's data.
+// Precedes the data of each message.
 struct MessageHeader {
   Signature signature;
   std::uint64_t bytes = 0;
 };
 
-// One end of the way from one member of a group to another. It carries one message at a time, and
-// never blocks.
+// The sending or the receiving end of a route. It carries one message at a time, and never blocks.
 class Route {
  public:
   virtual ~Route() = default;
 
-  // For the receiving end, between messages: the next one's header, if that has come.
+  // Returns the header of the next message, if it has arrived. Only the receiving end calls this,
+  // between messages.
   virtual std::optional<MessageHeader> peek() = 0;
-  // Returns whether the message got further. A receive starts after `peek`, with the size it gave.
+  // Moves as much of the message as it can now, and returns whether it made progress. A receive
+  // must follow a `peek`, and have the size that its header gave.
   virtual bool advance(Message& message) = 0;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The unit of work that callers hand to the Engine, and on which a Handle waits.
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -18,7 +20,7 @@ class Collective {
   virtual void run() = 0;
 };
 
-// An operation that has been handed to the Engine: a collective or, if that is null, a transfer.
+// A task is a collective or, if `collective` is null, a send or a receive.
 struct Task {
   // Gives the message memory that lasts as long as the task.
   void own_data(std::size_t bytes) {
@@ -29,8 +31,9 @@ struct Task {
 
   std::shared_ptr<Collective> collective;
 
+  // The next five members describe a send or a receive.
   std::uint32_t group = 0;
-  // A global rank. A receive from any of `senders` learns it when its message comes.
+  // The other end's global rank. A receive from any of `senders` sets it when its message arrives.
   int peer = 0;
   std::vector<int> senders;
   Message message;

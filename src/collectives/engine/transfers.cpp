@@ -8,7 +8,7 @@
 namespace platoon::collectives {
 namespace {
 
-// Null if none has the tag.
+// Removes and returns the first task with this tag, or returns null if there is none.
 std::shared_ptr<Task> take_first(std::deque<std::shared_ptr<Task>>& tasks, std::uint64_t tag) {
   const auto found =
       std::ranges::find(tasks, tag, [](const auto& task) { return task->message.tag(); });
@@ -152,7 +152,8 @@ std::vector<int> Transfers::missing() {
   return ranks;
 }
 
-// A receive from any rank does without one that has ended, for as long as another is left.
+// Whether this queue's peer counts as missing. A receive from any rank ignores a sender that has
+// ended, as long as another sender is still running.
 bool Transfers::awaits_peer(const RouteQueue& queue) const {
   const auto is_left = [this](int rank) {
     return rank != context_.rank_map.rank() && !context_.job->has_ended(rank);

@@ -1,5 +1,8 @@
 #pragma once
 
+// Keeps a worker's unfinished sends and receives moving, and matches arriving messages with
+// receives by sender and tag.
+
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -15,14 +18,14 @@
 
 namespace platoon::collectives {
 
-// A worker's unfinished sends and receives. Messages on one route go in order, and routes are
-// independent. A message goes to the oldest receive that has its tag and allows its sender.
+// Messages on one route go in order, and routes are independent of each other. A message goes to
+// the oldest receive that has its tag and allows its sender.
 class Transfers final : public Background {
  public:
   Transfers(EngineContext& context, std::function<void(Task&)> on_success)
       : context_(context), on_success_(std::move(on_success)) {}
 
-  // Any thread may call these two; the rest are the driver's.
+  // Any thread may call these two. Only the thread that is driving the Engine may call the rest.
   void add(std::shared_ptr<Task> task);
   bool empty() const { return unfinished_ == 0; }
 
@@ -33,16 +36,18 @@ class Transfers final : public Background {
  private:
   using Tasks = std::deque<std::shared_ptr<Task>>;
 
+  // The tasks of one route.
   struct RouteQueue {
     bool is_idle() const { return waiting.empty() && !current; }
 
     int peer = 0;
     std::unique_ptr<Route> route;
-    // A receive from any rank waits in the queue of each.
+    // Tasks that have not started. A receive from any rank waits in the queue of every sender.
     Tasks waiting;
     std::shared_ptr<Task> current;
-    // Messages that stood in the way of a receive with another tag, in memory of their own. The
-    // last may be `current`, and once a receive has claimed that one, it is `claimant`.
+    // Messages that matched no waiting receive. They are buffered so that later messages can pass.
+    // The last may still be arriving, as `current`; a receive that matches it meanwhile becomes
+    // `claimant`.
     Tasks unexpected;
     std::shared_ptr<Task> claimant;
     bool is_busy = false;
@@ -64,7 +69,7 @@ class Transfers final : public Background {
   std::mutex added_mutex_;
   std::vector<std::shared_ptr<Task>> added_;
 
-  // By group, peer and whether it sends.
+  // The key is the group, the peer, and whether this end sends.
   std::map<std::tuple<std::uint32_t, int, bool>, RouteQueue> queues_;
   std::vector<RouteQueue*> busy_;
   std::size_t admitted_ = 0;

@@ -4,7 +4,7 @@
 
 namespace platoon::collectives::gpu {
 
-// Never destroyed, since threads may use it while the process exits.
+// The arbiter is never destroyed, because threads may use it while the process exits.
 GpuArbiter& GpuArbiter::of_this_process() {
   static GpuArbiter& only = *new GpuArbiter;
   return only;

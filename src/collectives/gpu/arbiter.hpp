@@ -1,5 +1,17 @@
 #pragma once
 
+// Keeps this process's GPU sends and receives from deadlocking with each other or with its
+// collectives.
+//
+// CUDA streams may share a hardware queue, in which no work passes work that waits for a peer.
+// Collectives are safe because all ranks start them in the same order, but messages have no such
+// order. Two rules therefore apply:
+//
+// - A message goes to NCCL only while both ends hold a permit for it. A message's permit excludes
+//   other messages and all collectives.
+// - A collective that may have to wait for a peer is added only once no send still needs the GPU,
+//   because that peer may be waiting for the send.
+
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -8,38 +20,33 @@
 
 namespace platoon::collectives::gpu {
 
-// Keeps this process's messages from blocking each other, or its collectives, on the GPU. Streams
-// may share a hardware queue, in which nothing passes work that waits for a peer, and messages come
-// in no order that the ranks share. So:
-//
-// - A message goes to NCCL only while both ends have its turn, which no collective has meanwhile.
-// - A collective that may have to wait for a peer is added only once no send needs the GPU, since
-//   that peer may be waiting for the send.
-//
-// Any thread may call. Nothing here makes a CUDA call.
+// Any thread may call any method. The arbiter makes no CUDA call.
 class GpuArbiter {
  public:
   using WaitFunction = cuda::Queue::WaitFunction;
-  // Held until it is destroyed.
+  // A permit is released when its last copy is destroyed.
   using Permit = std::shared_ptr<void>;
 
   // A send whose data is still on the GPU.
   class PendingSend {
    public:
     virtual ~PendingSend() = default;
-    // Copies the data to host memory, unless it has left already. It needs a Visit.
+    // Copies the data to host memory, unless it has left the GPU already. The caller must hold a
+    // ContextGuard.
     virtual void copy_to_host(const WaitFunction& wait) = 0;
   };
 
   static GpuArbiter& of_this_process();
 
-  // Any number of collectives have turns at once, each until the GPU has finished it.
+  // Waits until no message holds a permit. Any number of collectives may hold permits at once, each
+  // until the GPU has finished it.
   Permit acquire_for_collective(const WaitFunction& wait);
   bool has_collectives();
-  // Waits for other messages. Gives null if a collective has a turn, since that one may be waiting
-  // for a peer who has given this message its turn.
+  // Waits until no other message holds a permit. Returns null if a collective holds one: that
+  // collective may be waiting for a peer that has already given its permit to this message.
   Permit acquire_for_message(const WaitFunction& wait);
 
+  // The list of pending sends, which a collective consults for the second rule.
   void add_send(std::shared_ptr<PendingSend> send);
   void remove_send(const PendingSend& send);
   std::vector<std::shared_ptr<PendingSend>> sends();

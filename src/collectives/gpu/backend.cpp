@@ -1,3 +1,7 @@
+// The GPU back end of engine/gpu_backend.hpp. For each collective it starts an Engine task that
+// watches the peers, puts the work on the worker's own CUDA stream after the caller's work, and
+// tells the task when the GPU has finished. Sends and receives go to GpuTransfers.
+
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -25,7 +29,7 @@ using cuda::check;
 using cuda::ContextGuard;
 using cuda::driver;
 
-// A caller that is this far ahead of the GPU waits for it.
+// A caller that has this many unfinished collectives waits for the oldest.
 constexpr std::size_t kMostUnfinished = 512;
 // How long closing a failed worker waits for its stream.
 constexpr std::chrono::seconds kTimeToDrain{5};
@@ -42,7 +46,8 @@ bool drains_in_time(CUstream stream) {
   return true;
 }
 
-// Calls with the same key need the same connections of NCCL's, which picks its algorithm by size.
+// NCCL connects ranks when an algorithm first needs them, and picks the algorithm by operation and
+// size. Calls with the same key therefore need the same connections.
 std::uint64_t connection_key(const Signature& signature, std::size_t largest_count) {
   std::uint64_t key = std::bit_width(signature.count + largest_count);
   for (const int field : {static_cast<int>(signature.kind), static_cast<int>(signature.form),
@@ -71,7 +76,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     run_or_fail_worker(engine_, signature, [&] {
       const ContextGuard context_guard(device_for(call));
       const cuda::Owned<CUevent> ended = next_event();
-      // The task starts first: adding work can block, until a failure that only the task notices.
+      // The task must start first. Adding the GPU work can block until a failure, and only the task
+      // detects failures.
       const auto operation = std::make_shared<GpuOperation>(engine_, group, signature);
       task->collective = operation;
       engine_.start(task);
@@ -109,7 +115,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   void abandon() override { aborter_.start(); }
 
   void close() override {
-    // The wait that called this interrupt check still uses the GPU. The next `close` leaves it.
+    // `close` was called from the interrupt check of a wait, which still uses the GPU. The next
+    // `close` frees the resources.
     if (enqueuing_thread_ == std::this_thread::get_id()) return;
     const std::scoped_lock lock(enqueue_mutex_, transfers_mutex_);
     if (!device_ || leaked_self_) return;
@@ -117,7 +124,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     watcher_.join();
     gpu_transfers_.reset();
     if (resources_ && !drains_in_time(resources_->queue.stream())) {
-      // Freeing would wait for that stream, which the rescue may yet release.
+      // Freeing would block on that stream, and the aborter may still release it, so leak
+      // everything.
       leaked_self_ = shared_from_this();
       return;
     }
@@ -129,7 +137,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   }
 
  private:
-  // This worker's part in one group.
+  // The path of one group, and what this worker keeps for using it.
   struct GroupPath {
     GroupPath(GpuPath opened, const GpuResources& resources, const Executor& group)
         : path(std::move(opened)) {
@@ -138,7 +146,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
                        group.size());
     }
     GpuPath path;
-    // Empty where data goes through host memory.
+    // Empty if the group's data goes through host memory.
     std::optional<Dispatch> dispatch;
     std::set<std::uint64_t> connection_keys;
   };
@@ -151,7 +159,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     return *device_;
   }
 
-  // A program may exit as soon as its stream is done, when its peers have yet to hear of that.
+  // A program may exit as soon as its stream is done, before its peers know that. The exit hook
+  // therefore waits for the last collective, and exits with 1 if a failure was never reported.
   void open_device() {
     device_.emplace(context_.job->cuda_device());
     ::on_exit(
@@ -166,6 +175,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
         new ExitHookState{weak_from_this()});
   }
 
+  // Returns an event for the next collective, and reuses that of a finished one if it can.
   cuda::Owned<CUevent> next_event() {
     if (unfinished_.size() == kMostUnfinished) engine_.wait(*unfinished_.front().first);
     if (unfinished_.empty() || !unfinished_.front().first->succeeded) return device_->make_event();
@@ -174,6 +184,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     return reused;
   }
 
+  // Puts the call's work on the GPU, and records `ended` behind it.
   void add(GpuOperation& operation, const Call& call, const cuda::Owned<CUevent>& ended,
            bool holds_stream) {
     GroupPath& group_path = path_for(operation);
@@ -182,7 +193,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
       operation.take_step(
           [&](Executor& group) { largest_count = group.agree_on_uneven_counts(call); });
     }
-    // A thread that waits for a peer inside NCCL hears no interrupt, and makes an abort unsafe.
+    // Wait for all members first if NCCL may connect in this call. A thread that waits for a peer
+    // inside NCCL cannot be interrupted, and makes an abort unsafe.
     const bool may_connect =
         group_path.path.communicator != nullptr &&
         group_path.connection_keys.insert(connection_key(operation.signature(), largest_count))
@@ -207,6 +219,7 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     report_end(operation, ended, group_path.path.communicator, permit);
   }
 
+  // Returns the path of the operation's group, and opens it in the group's first operation.
   GroupPath& path_for(GpuOperation& operation) {
     const std::uint32_t number = operation.group().group_state().group;
     if (const auto found = paths_.find(number); found != paths_.end()) return found->second;
@@ -222,7 +235,9 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
         .first->second;
   }
 
-  // A peer may join this collective only after it has received. Once all have joined, none does.
+  // A peer may need one of this process's pending sends before it can join this collective, and the
+  // collective could block that send on the GPU. So wait a short time for the sends to finish or
+  // all members to arrive, and otherwise copy the sends' data to host memory.
   void let_sends_pass(const GpuOperation& operation) {
     if (arbiter_.sends().empty()) return;
     const Clock::time_point end = Clock::now() + context_.tuning.gpu_message_timeout;
@@ -233,6 +248,8 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
     for (const auto& send : arbiter_.sends()) send->copy_to_host(wait_);
   }
 
+  // Has the watcher thread tell the operation when the GPU reaches `event`. The permit is held
+  // until then.
   void report_end(const GpuOperation& operation, const cuda::Owned<CUevent>& event,
                   nccl::Comm* nccl, const GpuArbiter::Permit& permit) {
     watcher_.post({}, [this, signature = operation.signature(), ended = operation.ended(), event,
@@ -261,21 +278,22 @@ class CudaBackend final : public Backend, public std::enable_shared_from_this<Cu
   std::optional<cuda::CudaDevice> device_;
   StreamAborter aborter_;
 
-  // Guards `messenger_`.
+  // Guards `gpu_transfers_`.
   std::mutex transfers_mutex_;
   std::atomic<int> unfinished_transfers_ = 0;
   std::optional<GpuTransfers> gpu_transfers_;
 
-  // Keeps the queue and the Engine in the same order, and guards all below.
+  // Keeps collectives in the same order on the GPU and in the Engine, and guards all members below.
   std::mutex enqueue_mutex_;
   std::atomic<std::thread::id> enqueuing_thread_;
   std::optional<GpuResources> resources_;
   std::map<std::uint32_t, GroupPath> paths_;
   cuda::Owned<CUevent> started_;
-  // In order. Those at the front may have finished, and then give their events to the next.
+  // The started collectives, oldest first, each with the event that marks its end. Finished ones
+  // stay at the front until a new collective reuses their event.
   std::deque<std::pair<std::shared_ptr<Task>, cuda::Owned<CUevent>>> unfinished_;
   std::shared_ptr<Task> last_without_handle_;
-  // Keeps all this until the process ends.
+  // Set if the stream was stuck at `close`. It keeps this object alive until the process ends.
   std::shared_ptr<CudaBackend> leaked_self_;
   // The one thread that asks the GPU whether collectives have ended.
   SerialQueues<std::monostate> watcher_;

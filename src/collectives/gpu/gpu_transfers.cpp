@@ -11,10 +11,11 @@
 namespace platoon::collectives::gpu {
 namespace {
 
-// A collective can start between the two ends' saying that they are ready and their turns.
+// Acquiring permits can fail, because a collective can start after the two ends have said that they
+// are ready.
 constexpr int kPermitAttempts = 3;
 
-// Empty if NCCL may connect them.
+// Returns an empty string if NCCL may connect the two workers.
 std::string why_nccl_cannot_connect(const GpuLocation& one, const GpuLocation& other) {
   if (one.card == other.card) return "they share a GPU or its card";
   const auto wants_ipc = [](PathOption option) {
@@ -42,10 +43,11 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
     write_to(*envelope_, message_.is_send() ? owner.sends_++ : 0U);
   }
 
-  // What the user's call waits for.
+  // The task that the user's call waits for.
   const std::shared_ptr<Task>& outcome() const { return outcome_; }
 
-  // Does a step on a lane's thread. The transfer ends if that fails or returns true.
+  // Runs `move` or `deliver` on a helper thread, and returns whether the transfer has ended. It
+  // ends if the step throws or returns true.
   bool run_step(bool (GpuTransfer::*step)()) {
     Engine& engine = handshake_.engine();
     bool has_ended = true;
@@ -64,7 +66,8 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
     return true;
   }
 
-  // Returns false if received data still has to be delivered.
+  // Moves the data between the workers. Returns false if received data is now in host memory, and
+  // `deliver` still has to copy it to the GPU.
   bool move() {
     handshake_.engine().wait(*envelope_);
     if (message_.bytes > tuning().gpu_eager_bytes) {
@@ -80,7 +83,8 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
       handshake_.send(on_host_);
       return true;
     }
-    // All of it is taken at once, so that the sender does not depend on this GPU.
+    // The whole message is received into host memory, so that the sender does not wait for this
+    // GPU.
     on_host_ = handshake_.start_receive(message_.bytes);
     handshake_.engine().wait(*on_host_);
     return false;
@@ -93,8 +97,8 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
     return true;
   }
 
-  // A thread of any group may call this, even after the messenger has gone. It therefore uses only
-  // what the transfer owns.
+  // A thread of any group may call this, even after `owner_` has been destroyed. It therefore uses
+  // only what the transfer owns.
   void copy_to_host(const GpuArbiter::WaitFunction& wait) override {
     wait([this] { return has_left_gpu_ || has_buffer(); });
     const std::lock_guard lock(copying_);
@@ -110,25 +114,27 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
  private:
   const Tuning& tuning() const { return handshake_.engine().context().tuning; }
 
-  // Whether the work before the call has finished with it.
+  // Whether the user's earlier work in the buffer's stream has finished.
   bool has_buffer() const {
     return cuda::is_ready(cuda::driver().EventQuery(buffer_is_free_.get()));
   }
 
-  // A failure also releases the stream, and the buffer is then the user's again.
+  // A failure also releases the stream, and gives the buffer back to the user. So check for one
+  // before the buffer is touched.
   void wait_for_buffer() const {
     owner_.wait_([this] { return has_buffer(); });
     handshake_.engine().check_usable();
   }
 
-  // No thread reads the buffer after this.
+  // After this, no thread of the library reads the user's buffer.
   void release_buffer() {
     const std::lock_guard lock(copying_);
     has_left_gpu_ = true;
     arbiter_.remove_send(*this);
   }
 
-  // Gives up on a collective, since the peer may join that only after this message.
+  // Waits until the buffer is ready and no collective is on the GPU. Returns false if a collective
+  // outlasts the timeout, because the peer may join that collective only after this message.
   bool wait_until_ready() const {
     const Clock::time_point end = Clock::now() + tuning().gpu_message_timeout;
     bool is_ready = false;
@@ -139,7 +145,8 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
     return is_ready;
   }
 
-  // Returns why it could not, which is empty at both ends or at neither.
+  // Returns an empty string if NCCL moved the data, and otherwise the reason why not. Both ends
+  // always reach the same decision.
   std::string move_by_nccl() {
     std::string reason =
         why_nccl_cannot_connect(owner_.location_, handshake_.exchange(owner_.location_));
@@ -162,8 +169,8 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
     return "a collective was on the GPU; other messages may still use NCCL";
   }
 
-  // Null unless both ends have it. The lower rank's is always taken first, so no ring of messages
-  // can wait for itself.
+  // Returns null unless both ends got their permits. The lower rank always acquires its permit
+  // first, so that a cycle of messages cannot deadlock.
   GpuArbiter::Permit acquire_permit() const {
     if (!handshake_.is_lower_rank() && !handshake_.receive_value<bool>()) return nullptr;
     const GpuArbiter::Permit permit = arbiter_.acquire_for_message(owner_.wait_);
@@ -182,7 +189,7 @@ class GpuTransfers::GpuTransfer final : public GpuArbiter::PendingSend {
   GpuArbiter& arbiter_ = GpuArbiter::of_this_process();
   const std::shared_ptr<Task> envelope_;
   const Handshake handshake_;
-  // The call's own signature and buffer.
+  // The signature and buffer of the user's call, kept before the task became the envelope.
   const Message message_;
   const cuda::Owned<CUstream> stream_;
   const cuda::Owned<CUevent> buffer_is_free_;

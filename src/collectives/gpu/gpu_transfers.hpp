@@ -1,5 +1,9 @@
 #pragma once
 
+// Sends and receives of GPU data. An envelope in host memory is matched with the other end like any
+// message (see handshake.hpp). The two ends then move the data with NCCL or, if it is small or NCCL
+// cannot take it now, through host memory.
+
 #include <atomic>
 #include <cstdint>
 #include <map>
@@ -13,22 +17,21 @@
 
 namespace platoon::collectives::gpu {
 
-// Sends and receives of GPU data. An envelope in host memory finds the other end, as any message
-// does. The two ends then move the data by NCCL or, if it is small or NCCL cannot take it now,
-// through host memory.
+// One thread at a time may call, and it must hold a ContextGuard.
 class GpuTransfers {
  public:
-  // It keeps count of its transfers in `unfinished`, and its destructor waits for them. One thread
-  // at a time calls, during a Visit.
+  // The object keeps the number of its unfinished transfers in `unfinished`, and its destructor
+  // waits for them.
   GpuTransfers(Engine& engine, const cuda::CudaDevice& device, StreamAborter& aborter,
                std::atomic<int>& unfinished);
 
-  // `transfer` is the task that the call would have in host memory, and `stream` its buffer's.
+  // Returns the task that the caller waits for. `transfer` is the task that the call would have in
+  // host memory, and becomes the envelope. `stream` is the buffer's stream.
   std::shared_ptr<Task> start(const std::shared_ptr<Task>& transfer, CUstream stream);
 
  private:
   class GpuTransfer;
-  // Group, peer, whether it sends, and tag.
+  // The group, the peer, whether this end sends, and the tag. Transfers with one key run in order.
   using Key = std::tuple<std::uint32_t, int, bool, std::uint64_t>;
 
   Engine& engine_;
@@ -36,16 +39,18 @@ class GpuTransfers {
   const cuda::CudaDevice device_;
   StreamAborter& aborter_;
   const GpuLocation location_;
-  // Nothing on it waits for a peer that is not ready.
+  // Work on this stream waits only for a peer that is known to be ready.
   const cuda::Owned<CUstream> stream_;
   std::uint32_t sends_ = 0;
   std::atomic<int>& unfinished_;
   std::atomic<bool> has_reported_fallback_ = false;
-  // By global rank. They belong to whoever has a message's turn at the Gate.
+  // The communicator for each peer, by global rank. Only the thread that holds a message's permit
+  // from the GpuArbiter may use them.
   std::map<int, NcclPair> pairs_;
-  // Copies of received data to the GPU, apart so that no sender waits for one.
+  // Copies received data to the GPU. It is separate from `transfers_`, so that no sender has to
+  // wait for such a copy.
   SerialQueues<Key> deliveries_;
-  // Its jobs use all of the above.
+  // Declared last, so that its work ends before the members that it uses are destroyed.
   SerialQueues<Key> transfers_;
 };
 

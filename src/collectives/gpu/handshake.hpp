@@ -1,5 +1,9 @@
 #pragma once
 
+// The messages in host memory with which the two ends of one GPU send agree on how to move its
+// data. The send first goes to its receiver as an "envelope": an ordinary message that holds only a
+// serial number. That number then tags the messages of the handshake.
+
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -8,6 +12,7 @@
 
 namespace platoon::collectives::gpu {
 
+// Makes `value` the task's message, in memory that the task owns.
 template <class T>
 void write_to(Task& task, const T& value) {
   task.own_data(sizeof value);
@@ -21,12 +26,10 @@ T read_from(const Task& task) {
   return value;
 }
 
-// The host messages in which the two ends of one GPU message agree on how to move it. Their tags
-// hold the number that its envelope carried. Each task owns its data, so a failure may leave it
-// unfinished.
+// Every task of a handshake owns its data, so it is safe for a failure to leave one unfinished.
 class Handshake {
  public:
-  // The envelope has been sent or received.
+  // The envelope must have been sent or received before any message of the handshake.
   Handshake(Engine& engine, const Task& envelope) : engine_(engine), envelope_(envelope) {}
 
   Engine& engine() const { return engine_; }
@@ -38,7 +41,7 @@ class Handshake {
     start(task, CallKind::send);
     engine_.wait(*task);
   }
-  // The Engine watches the peer for as long as this is unfinished.
+  // While this receive is unfinished, the Engine watches the peer and notices if it ends.
   std::shared_ptr<Task> start_receive(std::size_t bytes) const {
     auto task = std::make_shared<Task>();
     task->own_data(bytes);
@@ -68,7 +71,8 @@ class Handshake {
   }
 
  private:
-  // Users' tags have 32 bits. The two ends number their sends apart, so the direction counts too.
+  // The tag uses bits above 32, so it cannot equal a user's tag. Each end numbers its own sends, so
+  // the tag also holds the direction relative to the envelope.
   void start(const std::shared_ptr<Task>& task, CallKind kind) const {
     const std::uint64_t direction = (kind == CallKind::send) == envelope_.message.is_send() ? 1 : 2;
     task->group = envelope_.group;

@@ -40,9 +40,11 @@ class CudaLocalWork final : public LocalWork {
     const ConstBuffer& on_gpu = from.is_on_gpu() ? from : to;
     device_.check_buffer(on_gpu);
     CudaDevice::check_stream(on_gpu.stream());
-    // The stream may be waiting for other workers, and the two calls below cannot be cancelled.
+    // The stream may be waiting for other workers. Poll it first, because `copy_and_wait` cannot be
+    // interrupted.
     poll_until_idle(on_gpu.stream(), check_caller);
-    // A stream that a failure has released leaves garbage, which must not become central.
+    // If a failure is what released the stream, the buffer holds garbage, which must not reach the
+    // central parameters.
     engine_.check_usable();
     CudaDevice::copy_and_wait(to.data(), from.data(), from.bytes(), on_gpu.stream());
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+// The GPU work of the training rules that involves no other worker: allocating, copying to and from
+// the host, and element-wise updates. This header needs no CUDA, so src/worker can use it.
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -14,24 +17,24 @@ class Engine;
 
 namespace platoon::collectives::gpu {
 
-// What the training rules do on this worker's GPU with no other worker taking part. It runs in the
-// caller's stream. Failures throw std::runtime_error.
+// The work runs in the caller's stream. Failures throw std::runtime_error.
 class LocalWork {
  public:
   virtual ~LocalWork() = default;
 
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
-  // Between the GPU and host memory, either way. Returns once it is done, and until the stream has
-  // come that far calls `check`, which may throw.
+  // Copies between the GPU and host memory, in either direction, and waits for the copy. While it
+  // waits for the stream's earlier work it calls `check`, which may throw.
   virtual void copy(const ConstBuffer& from, const Buffer& to,
                     const std::function<void()>& check) = 0;
-  // Returns at once.
+  // Launches the update kernel, and does not wait for it.
   virtual void update(Step step, const Update& update, CudaStream stream) = 0;
 };
 
 std::unique_ptr<LocalWork> make_local_work(Engine& engine);
 
-// Returns once a stream of that GPU is idle, and meanwhile calls `check`, which may throw.
+// Returns once a stream of the GPU with this ordinal is idle. Meanwhile it calls `check`, which may
+// throw.
 void wait_for_stream(int ordinal, CudaStream stream, const std::function<void()>& check);
 
 }  // namespace platoon::collectives::gpu

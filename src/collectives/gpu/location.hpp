@@ -1,5 +1,8 @@
 #pragma once
 
+// What a worker tells its peers so that they can choose a path for GPU data: which host, card and
+// GPU it is on, and which path the user asked for.
+
 #include <cstdint>
 #include <string_view>
 
@@ -12,12 +15,12 @@ namespace platoon::collectives::gpu {
 enum class PathOption : std::uint64_t { automatic, ipc, ipc_cpu, nccl };
 std::string_view name_of(PathOption option);
 
-// What workers tell each other to choose a way for their data. The keys are equal where the thing
-// is the same.
+// `host`, `card` and `gpu` are digests, which are equal for workers that share that thing.
 struct GpuLocation {
-  // Workers that NCCL is told to take for different hosts are treated so here too.
+  // Workers with different values of NCCL_HOSTID count as being on different hosts, as in NCCL.
   std::uint64_t host = 0;
-  // By PCI address, as NCCL tells GPUs apart. The MIG instances of a card share it.
+  // A digest of the PCI address, by which NCCL tells GPUs apart. The MIG instances of a card share
+  // it.
   std::uint64_t card = 0;
   std::uint64_t gpu = 0;
   PathOption option = PathOption::automatic;

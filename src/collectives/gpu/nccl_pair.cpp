@@ -29,7 +29,7 @@ std::string NcclPair::compare_versions(const Handshake& handshake) const {
                      : "their versions of NCCL differ";
 }
 
-// An end that fails says so at once, since the other may be waiting for it inside NCCL.
+// An end that fails tells the other at once, because the other may be waiting for it inside NCCL.
 std::string NcclPair::connect(const Handshake& handshake, const cuda::CudaDevice& device,
                               StreamAborter& aborter) {
   std::string fault;
@@ -75,7 +75,7 @@ std::string NcclPair::self_test(const Handshake& handshake, const cuda::CudaDevi
   return "NCCL delivered wrong data in a test; the usual cause is PCIe ACS or an IOMMU";
 }
 
-// The last exchange vouches that the peer's work was not aborted.
+// The final exchange proves that the peer's work finished and was not aborted.
 void NcclPair::move(const Handshake& handshake, const Message& message) {
   const std::shared_ptr<Task> peer_is_done = handshake.start_receive(sizeof(bool));
   send_and_receive(message.is_send() ? message.data : nullptr,

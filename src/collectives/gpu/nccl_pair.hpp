@@ -1,5 +1,7 @@
 #pragma once
 
+// A two-rank NCCL communicator that carries the GPU sends between two workers.
+
 #include <string>
 
 #include "collectives/gpu/handshake.hpp"
@@ -7,21 +9,22 @@
 
 namespace platoon::collectives::gpu {
 
-// One end of the communicator that carries the messages of two workers. Both ends make the same
-// calls, during a Visit and a message's turn at the Gate.
+// One end of the pair. Both ends make the same calls, each while it holds a ContextGuard and a
+// message's permit from the GpuArbiter.
 class NcclPair {
  public:
-  // Connects, and proves the connection with a real transfer each way. Nothing else uses `stream`
-  // to wait for a peer.
+  // Connects, and tests the connection with a real transfer each way. No other work on `stream` may
+  // wait for a peer.
   NcclPair(const Handshake& handshake, const cuda::CudaDevice& device, CUstream stream,
            StreamAborter& aborter, const cuda::Queue::WaitFunction& wait);
 
-  // Why it cannot be used. It is empty at both ends, or at neither.
+  // Why the pair cannot be used, or an empty string. It is empty at both ends or at neither.
   const std::string& fault() const { return fault_; }
-  // Returns once both ends have finished.
+  // Sends or receives the message's data, and returns once both ends have finished.
   void move(const Handshake& handshake, const Message& message);
 
  private:
+  // The three steps of connecting. Each returns a fault, or an empty string.
   std::string compare_versions(const Handshake& handshake) const;
   std::string connect(const Handshake& handshake, const cuda::CudaDevice& device,
                       StreamAborter& aborter);
@@ -34,7 +37,7 @@ class NcclPair {
   // The peer's rank in the communicator.
   const int other_;
   nccl::Comm* communicator_ = nullptr;
-  // Freeing it would wait for the whole GPU.
+  // The buffer of the self-test. It is kept because freeing it would wait for the whole GPU.
   std::shared_ptr<std::byte> tokens_;
   std::string fault_;
 };

@@ -1,3 +1,6 @@
+// Replaces the rest of this folder in a build without the CUDA toolkit. Any use of a GPU buffer is
+// an error that says how to build with CUDA.
+
 #include <stdexcept>
 
 #include "collectives/engine/engine.hpp"
@@ -45,7 +48,7 @@ std::unique_ptr<LocalWork> make_local_work(Engine& /*engine*/) {
       "in PATH");
 }
 
-// This build has put no work on any stream.
+// There is nothing to wait for, because this build puts no work on any stream.
 void wait_for_stream(int /*ordinal*/, CudaStream /*stream*/,
                      const std::function<void()>& /*check*/) {}
 

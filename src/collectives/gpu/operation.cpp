@@ -6,8 +6,8 @@
 namespace platoon::collectives::gpu {
 namespace {
 
-// It counts on every other member, since none can leave before a step that this one has yet to
-// take.
+// Waits for a predicate that the GPU or another thread makes true. It lists every other member as
+// missing, so that the exit of any is an error: none may leave before the final barrier.
 class PolledCondition final : public Condition {
  public:
   PolledCondition(const Executor& group, std::function<bool()> test)
@@ -26,10 +26,11 @@ class PolledCondition final : public Condition {
   const std::function<bool()> test_;
 };
 
-// How long an error of the GPU waits for news of a dead peer.
+// How long a GPU error is held back, in case news of a dead peer explains it.
 constexpr std::chrono::seconds kGraceAfterError{1};
 
-// Reading the arena of a worker that has died can fail before the agent has told of that death.
+// Reading the arena of a worker that has died can fail before the agent has reported that death. So
+// this waits a moment, and adds the likely cause to the error.
 std::string blame_a_dead_peer(Engine& engine, const std::string& error) {
   const EngineContext& context = engine.context();
   const Clock::time_point end = Clock::now() + kGraceAfterError;
@@ -44,8 +45,8 @@ std::string blame_a_dead_peer(Engine& engine, const std::string& error) {
 
 }  // namespace
 
-// The last barrier vouches that no member's work was cut short, and so that what came from it is
-// right. It also keeps each member, and its arena, there until all have finished.
+// The final barrier proves that no member's GPU work was aborted, and so that the data from it is
+// right. It also keeps each member, and its arena, alive until all have finished.
 void GpuOperation::run() {
   Waiter& waiter = engine_.context().waiter;
   group_->begin(signature_);

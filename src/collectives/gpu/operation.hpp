@@ -1,5 +1,8 @@
 #pragma once
 
+// The CPU's side of a GPU operation: the task that the Engine runs beside a collective's GPU work,
+// and the functions that turn an error in an operation into the worker's failure.
+
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -10,11 +13,12 @@
 
 namespace platoon::collectives::gpu {
 
-// The Engine's side of one collective on GPU buffers. It compares the members' calls, and then
-// watches the peers until it is told that the GPU has finished. It keeps the group alive.
+// Compares the members' calls, and then watches the peers until it is told that the GPU has
+// finished. It keeps the group alive.
 class GpuOperation final : public Collective {
  public:
-  // What the threads that use the GPU may still hold when the Engine has dropped the rest.
+  // Set once the GPU has finished. It is shared, because the thread that sets it may outlive the
+  // operation.
   using EndFlag = std::shared_ptr<std::atomic<bool>>;
 
   GpuOperation(Engine& engine, std::shared_ptr<Executor> group, const Signature& signature)
@@ -23,14 +27,14 @@ class GpuOperation final : public Collective {
   const Signature& signature() const override { return signature_; }
   void run() override;
 
-  // The rest are for the caller's thread.
+  // The remaining methods are for the thread that made the call.
   const Executor& group() const { return *group_; }
-  // Earlier operations have then finished, and every member has made this call.
+  // Whether every member has made this call. If so, earlier operations have finished.
   bool have_all_arrived() const { return have_all_arrived_; }
   const EndFlag& ended() const { return ended_; }
 
-  // Has the Engine take a step with the other members, and waits for it. The step must make no
-  // CUDA call.
+  // Has the Engine's thread run `step`, in which the members communicate through host memory, and
+  // waits for it. The step must make no CUDA call.
   void take_step(const std::function<void(Executor&)>& step);
   template <class T>
   std::vector<T> all_gather(const T& mine) {
@@ -48,12 +52,13 @@ class GpuOperation final : public Collective {
   const EndFlag ended_ = std::make_shared<std::atomic<bool>>(false);
 };
 
-// Whatever stops an operation halfway leaves the peers out of step. So if `work` throws, this fails
-// the worker, and throws its first failure or what the interrupt check threw.
+// Runs `work`. An operation that stops halfway leaves the peers out of step, so if `work` throws,
+// this fails the worker. It then throws the worker's first failure, or what the user's interrupt
+// check threw.
 void run_or_fail_worker(Engine& engine, const Signature& operation,
                         const std::function<void()>& work);
 
-// The same on a lane's thread, where nothing is thrown.
+// The same for a helper thread, which must not throw.
 void run_or_fail_worker_nothrow(Engine& engine, const Signature& operation,
                                 const std::function<void()>& work);
 

@@ -25,7 +25,9 @@ using cuda::BlockAlgorithms;
 
 constexpr int kTrialsOfWaits = 3;
 
-// Every decision rests on what all members have been told, so they all take the same.
+// Divides the group into domains (see DomainLayout), and connects CUDA IPC within each domain and
+// NCCL between their leaders. Every decision uses only facts that all members have gathered, so
+// they all decide alike. A "fault" is the reason why a step failed, or an empty string.
 class PathSelector {
  public:
   PathSelector(EngineContext& context, GpuOperation& operation, GpuResources& resources,
@@ -44,11 +46,14 @@ class PathSelector {
     const DomainLayout by_gpu(gpus_);
     const DomainLayout by_host(hosts_);
     if (option_ == PathOption::nccl) {
+      // With NCCL alone, each member is a domain of its own.
       std::vector<std::uint64_t> apart(group_.size());
       std::iota(apart.begin(), apart.end(), 0);
       return connect(DomainLayout(apart));
     }
 
+    // By default the domains are GPUs. They are hosts if the user asked for IPC, or if a group on
+    // one host has no working NCCL.
     const bool is_forced = option_ != PathOption::automatic;
     if (!is_forced && !split_card_.empty()) return through_host(split_card_);
     if (!is_forced && by_gpu.domains() > 1 && by_host.domains() == 1)
@@ -93,9 +98,10 @@ class PathSelector {
     return {};
   }
 
-  // The first member's fault that is not empty, behind its name.
+  // Gathers every member's fault, and returns the first that is not empty, after its member's name.
   std::string share_fault(const std::string& fault) {
-    // A peer that has failed takes its memory with it, and that is then the cause to report.
+    // A peer's failure also takes its memory away. In that case, report the failure and not the
+    // fault.
     context_.waiter.check_health();
     std::array<char, 400> mine{};
     fault.copy(mine.data(), mine.size() - 1);
@@ -123,6 +129,7 @@ class PathSelector {
     return share_fault(fault);
   }
 
+  // Connects CUDA IPC within this member's domain, and returns the group's fault.
   std::string open_domain(const DomainLayout& layout) {
     const DomainLayout::Coordinates here = layout.coordinates[group_.rank()];
     const std::vector<int> ranks = ranks_of(layout.members[here.domain]);
@@ -150,13 +157,14 @@ class PathSelector {
     return share_fault(within_domain_ ? self_test(*within_domain_, ranks) : "");
   }
 
-  // `team` is null for a member that is alone in its cell.
+  // Decides whether streams or the CPU wait for peers. `ipc_group` is null for a member that is
+  // alone in its domain.
   void choose_waits(const cuda::Arena::IpcGroup* ipc_group) {
     cuda::StreamSignals* signals =
         ipc_group != nullptr && resources_.arena ? &resources_.arena->signals() : nullptr;
     std::byte* work_area = resources_.work_area(WorkArea::two_level).data();
     std::string fault;
-    // A busy moment of the host must not decide this for the whole job.
+    // Try several times, so that one busy moment of the host does not decide for the whole job.
     for (int trial = 0; trial < kTrialsOfWaits; ++trial) {
       fault = share_fault(
           signals != nullptr ? signals->try_stream_waits(ipc_group->peers, work_area) : "");
@@ -165,7 +173,8 @@ class PathSelector {
     if (signals != nullptr && !fault.empty()) signals->wait_on_cpu(fault);
   }
 
-  // `cell_` is already open, where there is one.
+  // Connects NCCL between the domains' leaders, and assembles the path. If this member shares its
+  // domain, `within_domain_` is open already.
   GpuPath connect(const DomainLayout& layout) {
     GpuPath path;
     std::unique_ptr<BlockAlgorithms> leaders;
@@ -188,6 +197,7 @@ class PathSelector {
     return path;
   }
 
+  // Connects the domains' leaders. On a leader it sets `communicator` and `algorithms`.
   std::string join_nccl(const DomainLayout& layout, nccl::Comm*& communicator,
                         std::unique_ptr<BlockAlgorithms>& algorithms) {
     const DomainLayout::Coordinates here = layout.coordinates[group_.rank()];
@@ -207,7 +217,7 @@ class PathSelector {
     } catch (const Error&) {
       throw;
     } catch (const std::runtime_error& error) {
-      // The others may be waiting inside NCCL, so this fault cannot be shared as the rest are.
+      // The other members may be blocked inside NCCL, so this fault is thrown instead of gathered.
       const bool shares = DomainLayout(gpus_).domains() < layout.domains() || !split_card_.empty();
       throw std::runtime_error(with_fallback_reason(fmt::format(
           "cannot connect NCCL{}. {}",
@@ -215,7 +225,8 @@ class PathSelector {
     }
   }
 
-  // A driver may map memory, or NCCL connect, where transfers then deliver nothing.
+  // All-gathers a token from each rank, and returns a fault if one is wrong. On some machines,
+  // mapping memory or connecting NCCL succeeds and transfers then deliver nothing.
   std::string self_test(BlockAlgorithms& algorithms, const std::vector<int>& ranks,
                         nccl::Comm* communicator = nullptr) {
     using Token = std::uint64_t;
@@ -252,6 +263,7 @@ class PathSelector {
     return {};
   }
 
+  // Describes the path for the log, such as "CUDA IPC, then NCCL 2.28.9 (PATH)".
   std::string ways_of(const DomainLayout& layout) {
     std::vector<std::string> ways;
     if (layout.domains() < group_.size()) {
@@ -294,10 +306,10 @@ class PathSelector {
   cuda::Queue& queue_;
   const std::vector<int>& ranks_;
   PathOption option_ = PathOption::automatic;
-  // Keys, by member.
+  // The host key and the GPU key of each member's GpuLocation.
   std::vector<std::uint64_t> hosts_;
   std::vector<std::uint64_t> gpus_;
-  // Says which members have different parts of one card, if any do.
+  // If two members have different MIG instances of one card, a text that names them.
   std::string split_card_;
   std::unique_ptr<BlockAlgorithms> within_domain_;
   // Why the usual path was not taken.
@@ -325,7 +337,7 @@ void run_in_host_memory(GpuOperation& operation, const Call& call, cuda::Queue& 
   };
   Call on_host = call;
   const auto mirror_pair = [&](ConstBuffer& in, Buffer& out) {
-    // An operation with a root leaves some outputs as they are.
+    // An operation with a root leaves some outputs unchanged, so its outputs are copied in too.
     out = mirror(out, has_root(call.kind));
     in = call.kind == CallKind::broadcast ? out : mirror(in, true);
   };

@@ -1,5 +1,8 @@
 #pragma once
 
+// Chooses and connects the path on which a group's GPU data travels: CUDA IPC, NCCL, both of them,
+// or host memory.
+
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -18,8 +21,8 @@ namespace platoon::collectives::gpu {
 // The areas of GPU memory that a worker keeps for its own intermediate results.
 enum class WorkArea { fusion, two_level, nccl };
 
-// What a worker's GPU collectives use, whatever their groups. Allocating may wait for the whole
-// GPU, so this changes only while the queue is idle.
+// The stream and memory that all of a worker's groups share. Allocating may wait for the whole GPU,
+// so these change only while the queue is idle.
 struct GpuResources {
   GpuResources(const cuda::CudaDevice& gpu, const Tuning& tuning, cuda::Queue::WaitFunction wait)
       : device(gpu),
@@ -39,21 +42,22 @@ struct GpuResources {
   std::optional<cuda::Arena> arena;
 };
 
-// How one group's GPU data travels.
 struct GpuPath {
-  // Null where it goes through host memory.
+  // Null if the data goes through host memory.
   std::unique_ptr<cuda::BlockAlgorithms> algorithms;
   // Null on a member that does not use NCCL.
   nccl::Comm* communicator = nullptr;
 };
 
-// Part of a group's first operation, once all have arrived. The members agree on a path, connect
-// it, and prove it with a real transfer. The first of them says on standard error which it is.
+// Called in a group's first GPU operation, once all members have arrived. The members agree on a
+// path, connect it, and test it with a real transfer. The first member prints the choice on
+// standard error.
 GpuPath open_path(EngineContext& context, GpuOperation& operation, GpuResources& resources,
                   StreamAborter& aborter);
 
-// Runs a call on copies of its buffers in host memory, after the work in the queue, and returns
-// when the results are on the GPU. This is for GPUs that nothing else connects. It needs a Visit.
+// The path for GPUs that nothing else connects. Waits for the queue, runs the call on copies of its
+// buffers in host memory, and returns when the results are on the GPU. The caller must hold a
+// ContextGuard.
 void run_in_host_memory(GpuOperation& operation, const Call& call, cuda::Queue& queue);
 
 }  // namespace platoon::collectives::gpu

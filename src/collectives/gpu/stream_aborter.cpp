@@ -18,8 +18,8 @@ void StreamAborter::add_signals(cuda::StreamSignals& signals) {
   signals_ = &signals;
 }
 
-// Its thread takes the GPU's context now, while that cannot block. With none, NCCL would open GPU
-// 0.
+// The communicator's abort thread starts now, and makes the GPU's context current while that cannot
+// block. Without a current context, NCCL would open GPU 0.
 nccl::Comm& StreamAborter::make_communicator(const cuda::CudaDevice& device,
                                              const cuda::Queue::WaitFunction& wait) {
   const std::lock_guard lock(mutex_);
@@ -49,8 +49,8 @@ void StreamAborter::start() {
   });
 }
 
-// A healthy worker's communicators are aborted too: unlike ncclCommDestroy, that waits for no peer.
-// They go one at a time, since older versions of NCCL handle that better.
+// A healthy worker's communicators are aborted too, because ncclCommAbort, unlike ncclCommDestroy,
+// waits for no peer. They are aborted one at a time, which older versions of NCCL handle better.
 void StreamAborter::finish() {
   std::unique_lock lock(mutex_);
   if (!std::exchange(has_started_, true)) {

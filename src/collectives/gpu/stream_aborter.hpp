@@ -1,5 +1,8 @@
 #pragma once
 
+// Unblocks the CUDA streams of a failed worker, which may be waiting for peers that will never
+// come. It releases the waits of CUDA IPC and aborts the NCCL communicators.
+
 #include <condition_variable>
 #include <list>
 #include <mutex>
@@ -11,25 +14,27 @@
 
 namespace platoon::collectives::gpu {
 
-// Frees the streams of a failed worker, which may be waiting for peers who will never come. It
-// makes no CUDA call, since those can block behind a thread that waits for such a stream.
+// Starting the abort makes no CUDA call, because such a call can block behind a thread that is
+// waiting for a stuck stream.
 //
-// A stream may hold waits for signals and kernels of several communicators in any order, and an
-// abort returns only when its own kernels have run. So each of these jobs gets a thread.
+// A stream may hold waits for signals and the kernels of several communicators in any order, and an
+// NCCL abort returns only when its own kernels have run. So the signals and each communicator get a
+// thread of their own.
 class StreamAborter {
  public:
   StreamAborter() = default;
   StreamAborter(const StreamAborter&) = delete;
   ~StreamAborter() { finish(); }
 
-  // Any thread may call these three. The first two throw once the rescue has started.
+  // Any thread may call the next three methods. The first two throw once the abort has started.
   void add_signals(cuda::StreamSignals& signals);
-  // It lasts as long as this does.
+  // The communicator lives as long as the aborter.
   nccl::Comm& make_communicator(const cuda::CudaDevice& device,
                                 const cuda::Queue::WaitFunction& wait);
   void start();
 
-  // Once the streams are idle, during a Visit. Frees the communicators, and lets go of the signals.
+  // Frees the communicators, and stops using the signals. The streams must be idle, and the caller
+  // must hold a ContextGuard.
   void finish();
 
  private:

@@ -65,14 +65,16 @@ void TwoLevel::all_gather(const std::byte* in, std::byte* out, Blocks blocks) {
     leaders_->all_gather(out + domain_blocks_[here_.domain].offset, out, domain_blocks_);
   }
   for (int member = 0; member < size_; ++member) {
-    // One broadcast of everything costs fewer barriers than one for each block from elsewhere.
+    // If any data came from another domain, broadcast the whole buffer. That takes fewer barriers
+    // than a broadcast for each block.
     if (layout_.coordinates[member].domain != here_.domain && blocks[member].bytes > 0) {
       return within_domain_->broadcast(out, extent_of(blocks), 0);
     }
   }
 }
 
-// A leader does not know its neighbours' counts, so every piece travels padded to the same size.
+// A leader does not know the counts of its domain's other members, so every piece is padded to the
+// same size.
 void TwoLevel::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out, Blocks out_blocks,
                           std::size_t largest) {
   const std::size_t stride =
@@ -100,7 +102,8 @@ void TwoLevel::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out,
   }
 }
 
-// A parcel for a cell holds the pieces by the receiver's seat, and then by the sender's.
+// The pieces for each domain are packed together in `spare`, ordered by the receiver's index and
+// then by the sender's.
 void TwoLevel::swap_between_domains(std::byte* rows, std::byte* spare, std::size_t piece_bytes) {
   std::size_t offset = 0;
   for (int domain = 0; domain < layout_.domains(); ++domain) {

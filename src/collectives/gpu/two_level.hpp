@@ -1,5 +1,9 @@
 #pragma once
 
+// The GPU collectives of a group that needs both CUDA IPC and NCCL. The members of each domain (a
+// GPU or a host; see DomainLayout) use IPC, and the domains' leaders use NCCL, which accepts only
+// one rank from each GPU.
+
 #include <memory>
 #include <span>
 #include <vector>
@@ -9,11 +13,9 @@
 
 namespace platoon::collectives::gpu {
 
-// The collectives of a group in several cells: IPC within each, and NCCL between their leaders,
-// since NCCL takes only one rank from a GPU.
 class TwoLevel final : public cuda::BlockAlgorithms {
  public:
-  // `leaders` is null except on a leader. `room` is working memory on the GPU.
+  // `leaders` is null except on a domain's leader. `work_area` is in GPU memory.
   TwoLevel(cuda::Queue& queue, DomainLayout layout, int rank,
            std::unique_ptr<BlockAlgorithms> within_domain, std::unique_ptr<BlockAlgorithms> leaders,
            std::span<std::byte> work_area);
@@ -29,9 +31,11 @@ class TwoLevel final : public cuda::BlockAlgorithms {
  private:
   void reduce_to_leaders(const std::byte* in, std::byte* out, std::size_t bytes,
                          const Reduction& reduction);
-  // Takes a row of pieces from each seat here, one for every member, and leaves the rows for them.
+  // The leaders' step of an all-to-all. `rows` has a row from each member of this domain, which
+  // holds a piece for every member of the group. On return, each row holds the pieces that its
+  // member receives.
   void swap_between_domains(std::byte* rows, std::byte* spare, std::size_t piece_bytes);
-  // One block for each seat here.
+  // Returns `block_of(index)` for each index of this domain. The next call overwrites the result.
   template <class BlockAtIndex>
   Blocks local_blocks(const BlockAtIndex& block_of);
 

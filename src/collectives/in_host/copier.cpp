@@ -21,7 +21,7 @@ constexpr int kMaxScore = 2;
 }  // namespace
 
 void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
-  // Only whole lines are streamed.
+  // Only whole cache lines are streamed.
   std::size_t at = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % kCacheLine);
   copy_bytes(to, from, at);
   for (; at + kCacheLine <= bytes; at += kCacheLine) {
@@ -48,7 +48,7 @@ void Copier::copy_large(std::byte* to, const std::byte* from, std::size_t bytes)
   copy_bytes(to, from, half);
   const auto middle = now();
   stream_bytes(to + half, from + half, bytes - half);
-  // Streaming must win clearly, because it also sends the reader to main memory.
+  // Streaming must win by a clear margin, because it also makes the reader fetch from main memory.
   const bool won = 4 * (now() - middle) < 3 * (middle - start);
   score_ = std::clamp(score_ + (won ? 1 : -1), 1 - kMaxScore, kMaxScore);
 }

@@ -1,19 +1,24 @@
 #pragma once
 
+// Copies into shared memory with ordinary or streaming (non-temporal) stores, whichever is faster
+// at the moment.
+
 #include <cstddef>
 
 #include "collectives/calls/algorithms.hpp"
 
 namespace platoon::collectives {
 
-// Copies to memory past the caches, where the processor can. Other cores see all of it on return.
+// Copies with stores that bypass the caches, where the processor has them. Other cores see all the
+// data when this returns.
 void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes);
 
 // Copies into memory that another core read last and will read next.
 //
-// Ordinary stores are about twice as fast where the two cores share a cache. Streaming ones are
-// twice as fast where they do not, since no line has to be fetched back from the reader. Threads
-// move, and a virtual machine hides its layout, so the two ways are timed now and then.
+// Ordinary stores are about twice as fast if the two cores share a cache. Streaming stores are
+// twice as fast if they do not, because no cache line has to be fetched back from the reader.
+// Threads move between cores, and a virtual machine hides its topology, so the Copier times both
+// ways now and then.
 class Copier {
  public:
   static constexpr std::size_t kMinStreamedBytes = 8 << 10;
@@ -26,7 +31,7 @@ class Copier {
   void copy_large(std::byte* to, const std::byte* from, std::size_t bytes);
 
   unsigned copies_ = 0;
-  // Recent trials that streaming won, less those that it lost.
+  // The number of recent trials that streaming won, minus those that it lost.
   int score_ = 0;
 };
 

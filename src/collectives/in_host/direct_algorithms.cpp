@@ -5,7 +5,7 @@
 namespace platoon::collectives {
 namespace {
 
-// Offsets into the member's heap.
+// The content of an offer: where the buffers start and end in the member's shm::Heap.
 struct BufferOffsets {
   std::uint64_t in;
   std::uint64_t out;
@@ -20,7 +20,8 @@ constexpr std::size_t kStripeBytes = 4096;
 DirectAlgorithms::DirectAlgorithms(EngineContext& context, SlotExchange& slots)
     : context_(context), slots_(slots), inputs_(slots.size()), outputs_(slots.size()) {}
 
-// Each member alone touches one slice of everyone's buffers, so in place needs no care.
+// Each member reduces one slice of everyone's input into everyone's output. No other member touches
+// that slice, so this is safe in place.
 bool DirectAlgorithms::all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
                                   const Reduction& reduction) {
   if (!share(in, bytes, out, bytes)) return false;
@@ -84,12 +85,13 @@ bool DirectAlgorithms::share(const std::byte* in, std::size_t in_bytes, std::byt
   return true;
 }
 
-// Nobody returns while another still uses its buffers.
+// A barrier, so that no member returns while another still uses its buffers.
 void DirectAlgorithms::release() {
   slots_.open(0);
   slots_.post();
   slots_.await();
-  // A member that gave up in this last wait may have reused its input while it was being read.
+  // A member that failed during this wait has returned early, and may have changed its input while
+  // others were reading it.
   context_.waiter.check_health();
 }
 

@@ -3,15 +3,16 @@
 namespace platoon::collectives {
 namespace {
 
-// Beyond this many members, pieces shrink so that a host's memory grows only with their number.
+// With more members than this, pieces shrink, so that a host's shared memory grows only linearly
+// with the number of members.
 constexpr std::size_t kMostPiecesPerSlot = 8;
 
 std::size_t slot_bytes_for(std::size_t members, const Tuning& tuning) {
   return std::max(std::min(members, kMostPiecesPerSlot) * tuning.piece_bytes, members * kCacheLine);
 }
 
-// Calls `step` with each multiple of `stride` below `bytes`. An operation on nothing still takes
-// one step, in which the members compare their calls.
+// Calls `step` with each multiple of `stride` below `bytes`. An empty operation still takes one
+// step, in which the members compare their calls.
 template <class Step>
 void for_each_start(std::size_t bytes, std::size_t stride, const Step& step) {
   std::size_t start = 0;
@@ -40,7 +41,7 @@ void HostAlgorithms::round(std::size_t bytes, bool reads, const Fill& fill) {
     fill(slots_.open(bytes));
     slots_.post();
     if (!reads) return slots_.await_previous();
-  } while (slots_.await() > 0);  // Those who made offers will now post their data instead.
+  } while (slots_.await() > 0);  // Members that made offers now post their data instead.
 }
 
 void HostAlgorithms::barrier() {
@@ -71,9 +72,10 @@ void HostAlgorithms::all_reduce(const std::byte* in, std::byte* out, std::size_t
   reduce_inboxes(out, in, 0, bytes, reduction);
 }
 
-// A chunk has one piece for each member to reduce. A slot holds its owner's input for the others'
-// pieces of one chunk and, in the gap left for its own, its result for the chunk before. So the
-// reduce-scatter of one chunk and the all-gather of the last share a round.
+// The buffer is cut into chunks, and each chunk into one piece for each member to reduce. In a
+// round, a member's slot holds its input for the other members' pieces of one chunk. The place of
+// its own piece holds its result for the chunk before. So the reduce-scatter of one chunk and the
+// all-gather of the previous chunk share a round.
 void HostAlgorithms::all_reduce_in_two_shots(const std::byte* in, std::byte* out, std::size_t bytes,
                                              const Reduction& reduction) {
   const std::size_t stride = part_bytes(round_up(divide_up(bytes, size_), kCacheLine), size_);
@@ -182,7 +184,7 @@ void HostAlgorithms::scatter(const std::byte* in, Blocks blocks, std::byte* out,
   });
 }
 
-// A piece is staged before the piece that replaces it arrives, so in place needs no care.
+// This is safe in place, because each piece is staged before the piece that replaces it arrives.
 void HostAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out,
                                 Blocks out_blocks, std::size_t largest) {
   const Block kept = in_blocks[rank_];

@@ -1,5 +1,8 @@
 #pragma once
 
+// The collectives on host memory among a group's members on one host. They stage data through a
+// SlotExchange, or use DirectAlgorithms where the buffers allow it.
+
 #include <cstddef>
 #include <vector>
 
@@ -11,8 +14,7 @@
 
 namespace platoon::collectives {
 
-// The collectives among a group's members on one host. Data passes through the board a slot at a
-// time, and reductions take the members in order, so a result does not depend on the path taken.
+// Reductions take the members in order, so a result does not depend on which algorithm runs.
 class HostAlgorithms final : public Algorithms {
  public:
   HostAlgorithms(EngineContext& context, const GroupState& group_state,
@@ -35,18 +37,20 @@ class HostAlgorithms final : public Algorithms {
                   std::size_t largest) override;
 
  private:
-  // One round, in which `fill` writes this member's outbox.
+  // Runs one round, in which `fill` writes this member's outbox. With `reads`, it waits until the
+  // other members' data can be read.
   template <class Fill>
   void round(std::size_t bytes, bool reads, const Fill& fill);
   void all_reduce_in_two_shots(const std::byte* in, std::byte* out, std::size_t bytes,
                                const Reduction& reduction);
+  // An all-gather or a gather. Only members with `reads` set receive the result.
   void collect(const std::byte* in, std::byte* out, Blocks blocks, bool reads);
   // Reduces `own` with what the other members posted at `offset`.
   void reduce_inboxes(std::byte* out, const std::byte* own, std::size_t offset, std::size_t bytes,
                       const Reduction& reduction);
   // Copies a piece of a result of `total` bytes into the caller's buffer.
   void deliver(std::byte* to, const std::byte* from, std::size_t bytes, std::size_t total) const;
-  // The size of each of `parts` equal parts of a slot, or `needed` if that is less.
+  // Returns the size of each of `parts` equal parts of a slot, or `needed` if that is less.
   std::size_t part_bytes(std::size_t needed, std::size_t parts) const;
 
   const Tuning& tuning_;

@@ -7,10 +7,10 @@
 namespace platoon::collectives {
 namespace {
 
-// More than this delays the reads of the current round by as much as it gains.
+// Prefetching more than this delays the current round's reads by as much as it gains.
 constexpr std::size_t kMaxPrefetchBytes = 2048;
 
-// Takes cache lines back from the cores that read them last, without waiting.
+// Starts taking ownership of these cache lines from the cores that read them last.
 #if defined(__x86_64__)
 [[gnu::target("prfchw"), gnu::noinline]]
 #endif
@@ -30,7 +30,7 @@ SlotExchange::SlotExchange(EngineContext& context, const GroupState& group_state
       rank_(index_of(context.rank_map.rank(), members_)),
       slot_stride_(kCacheLine + slot_bytes),
       area_bytes_(round_up(kCacheLine + kSlots * slot_stride_, 4096)) {
-  // The groups made by one split share a number, but no member.
+  // The groups made by one split share a number, so the key also holds the first member.
   const std::string key = fmt::format("board/{}/{}", group_state.group, members_.front());
   const std::size_t bytes = area_bytes_ * members_.size();
   memory_ = Mapping(context.job->shared_memory(key, bytes, size()).get(), bytes);
@@ -49,7 +49,8 @@ void SlotExchange::post(bool offer) {
   mine.offer = offer;
   mine.round.store(round_);
   for (const int member : members_) context_.page.ring(member);
-  // The next round is likely to be as large. Its header is left to those who will poll it.
+  // Prefetch the next slot, since the next round is likely to be as large. Its header is left
+  // alone, because the other members will poll it.
   if (open_offset_ == kCacheLine && open_bytes_ < Copier::kMinStreamedBytes) {
     prefetch_for_write(slot(rank_, round_ + 1) + kCacheLine,
                        std::min(open_bytes_, kMaxPrefetchBytes));

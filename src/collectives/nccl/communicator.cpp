@@ -15,8 +15,9 @@ namespace platoon::collectives::nccl {
 namespace {
 
 constexpr std::chrono::seconds kGraceAfterError{3};
-// How long an abort waits for a thread to leave NCCL. One that stays longer is waiting for a dead
-// peer. NCCL makes no promise for an abort then, but nothing else gets that thread out.
+// How long an abort waits for another thread to return from NCCL. A thread that takes longer is
+// waiting for a dead peer. NCCL does not promise that an abort is safe then, but nothing else
+// unblocks that thread.
 constexpr std::chrono::seconds kTimeToLeave{1};
 
 Handle initialise(const cuda::CudaDevice& device, const UniqueId& id, int rank, int size) {
@@ -40,7 +41,8 @@ UniqueId Comm::make_unique_id() {
   return id;
 }
 
-// Nothing ends an initialisation whose peer has died, so it gets a thread that can be left behind.
+// NCCL's initialisation cannot be stopped if a peer dies, so it runs on a detached thread that can
+// be abandoned.
 void Comm::connect(const cuda::CudaDevice& device, const UniqueId& id, int rank, int size,
                    const std::function<bool()>& should_give_up) {
   std::packaged_task<Handle()> task([=] { return initialise(device, id, rank, size); });
@@ -71,8 +73,8 @@ void Comm::submit(const std::function<void(Handle)>& calls) {
   }
   const Result ended = library().GroupEnd();
   lock.unlock();
-  // A call also returns an earlier, asynchronous error, and the wait finds the better word for
-  // that.
+  // The error may be an earlier, asynchronous one, such as a dead peer. Waiting gives the worker
+  // time to fail with a better explanation.
   if (refusal || ended != Result::success) wait_([this] { return state() == Result::success; });
   if (refusal) std::rethrow_exception(refusal);
   check(ended);
@@ -87,7 +89,7 @@ void Comm::check(Result result) {
 }
 
 Result Comm::state() {
-  // The holder may be waiting for a peer.
+  // Do not block on the mutex, because its holder may be waiting for a peer.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return Result::in_progress;
   Handle handle = handle_;

@@ -9,8 +9,8 @@
 namespace platoon::collectives::nccl {
 namespace {
 
-// Asking by its soname gives the copy that the process already has, such as PyTorch's. A second
-// copy would call into the first, with structs of another layout.
+// Opening NCCL by its soname finds the copy that the process already has, such as PyTorch's. A
+// second copy would call into the first, with structs of another layout.
 NcclLibrary load() {
   void* handle = ::dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {

@@ -1,13 +1,14 @@
 #pragma once
 
+// The part of NCCL's binary interface that Platoon uses, which has not changed since NCCL 2.14.
+// Declaring it here lets Platoon build without NCCL's header, and load whichever NCCL the worker's
+// process has.
+
 #include <climits>
 #include <cstddef>
 #include <string>
 
 #include <platoon/buffer.hpp>
-
-// The part of NCCL's binary interface that Platoon uses, unchanged since 2.14. Declaring it here
-// lets a build without NCCL's header use whichever NCCL the worker's process has.
 
 namespace platoon::collectives::nccl {
 
@@ -32,7 +33,7 @@ struct UniqueId {
   char bytes[128];
 };
 
-// NCCL gives its defaults to the fields that a version as old as this lacks.
+// ncclConfig_t as of NCCL 2.14. A later NCCL uses its defaults for the fields that this lacks.
 struct Config {
   std::size_t size = sizeof(Config);
   unsigned magic = 0xcafebeef;
@@ -41,7 +42,7 @@ struct Config {
   int padding = INT_MIN;
 };
 
-// Each function is NCCL's of that name, less "nccl".
+// Pointers to NCCL's functions, named without their "nccl" prefix.
 struct NcclLibrary {
   const char* (*GetErrorString)(Result);
   const char* (*GetLastError)(Handle);
@@ -66,7 +67,7 @@ struct NcclLibrary {
 // Loads NCCL at the first call, and throws std::runtime_error if it cannot. It is never unloaded.
 const NcclLibrary& library();
 
-// "2.28.9".
+// Returns a text such as "2.28.9".
 std::string version_text(int version);
 
 }  // namespace platoon::collectives::nccl

@@ -16,11 +16,12 @@ struct NcclReduction {
   Type type;
   Operator op;
   std::size_t element_bytes;
+  // Whether NCCL only sums, so that a kernel must divide the average afterwards.
   bool leaves_division;
 };
 
-// NCCL lacks 16-bit integers, complex products and bitwise reductions, and its min and max would
-// hide a NaN.
+// Returns nothing if NCCL cannot do the reduction. It lacks 16-bit integers, complex products and
+// bitwise reductions, and its min and max would hide a NaN.
 std::optional<NcclReduction> translate(const Reduction& reduction, int ranks) {
   static const std::map<DataType, Type> types = {
       {DataType::int8, Type::int8},       {DataType::uint8, Type::uint8},
@@ -118,8 +119,8 @@ void NcclAlgorithms::all_gather(const std::byte* in, std::byte* out, Blocks bloc
   });
 }
 
-// A member that works in place stages what it sends. No other knows whether it does, and sends must
-// match receives in size, so all go a piece at a time.
+// A member that works in place must stage what it sends, a piece at a time. The others do not know
+// whether it does, and sends must match receives in size, so all members use pieces.
 void NcclAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out,
                                 Blocks out_blocks, std::size_t largest) {
   queue_.copy(out + out_blocks[rank_].offset, in + in_blocks[rank_].offset, in_blocks[rank_].bytes);

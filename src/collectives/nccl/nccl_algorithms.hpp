@@ -1,5 +1,7 @@
 #pragma once
 
+// The collectives on GPU memory among members that each have a rank in one NCCL communicator.
+
 #include <span>
 
 #include "collectives/cuda/block_algorithms.hpp"
@@ -7,10 +9,9 @@
 
 namespace platoon::collectives::nccl {
 
-// The collectives of members that each have a rank in one NCCL communicator.
 class NcclAlgorithms final : public cuda::BlockAlgorithms {
  public:
-  // `room` is working memory on the GPU.
+  // `work_area` is in GPU memory.
   NcclAlgorithms(cuda::Queue& queue, Comm& communicator, int rank, int size,
                  std::span<std::byte> work_area);
 
@@ -23,7 +24,8 @@ class NcclAlgorithms final : public cuda::BlockAlgorithms {
                   std::size_t largest) override;
 
  private:
-  // For what NCCL cannot reduce: `out` gets the `wanted` part of the first `bytes` of the result.
+  // Does a reduction that NCCL lacks, by all-gathering the first `bytes` of the inputs and reducing
+  // them with Platoon's kernel. `out` gets only the `wanted` part of the result.
   void reduce_by_gathering(const std::byte* in, std::size_t bytes, Block wanted, std::byte* out,
                            const Reduction& reduction);
 

@@ -19,13 +19,15 @@ std::size_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
 
 }  // namespace
 
+// A first-fit allocator over the memory file. Each allocation is a mapping of whole pages.
 class Heap::Allocator {
  public:
   void adopt(Fd file) { file_ = std::move(file); }
 
   std::byte* allocate(std::size_t wanted) {
     const std::string failure = "cannot allocate " + std::to_string(wanted) + " bytes";
-    // Memory files are exempt from overcommit checks, so an absurd size would run the host dry.
+    // Memory files are exempt from overcommit checks, so an absurd size would exhaust the host's
+    // memory.
     if (wanted / page_bytes() >= static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES))) {
       errno = ENOMEM;
       throw_errno(failure);

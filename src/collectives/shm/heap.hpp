@@ -1,5 +1,9 @@
 #pragma once
 
+// The shared memory behind Worker::allocate. Each worker allocates from one growing memory file.
+// The other workers of its host map that file, so an offset is enough to tell them where a buffer
+// is.
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -13,19 +17,17 @@
 
 namespace platoon::collectives::shm {
 
-// The memory behind Worker::allocate. Each worker carves its allocations out of one growing file in
-// memory, and the others of its host map that file, so an offset is all they need to be told.
 class Heap {
  public:
   Heap(JobHandle& job, const RankMap& rank_map);
 
   // Any thread may call these two.
   std::shared_ptr<void> allocate(std::size_t bytes);
-  // Where these bytes lie in this worker's file, if they are within one allocation.
+  // Returns the offset of these bytes in this worker's file, if they lie within one allocation.
   std::optional<std::uint64_t> offset_of(const std::byte* data, std::size_t bytes) const;
 
-  // The start of the file of another rank of this host, with at least `bytes` of it mapped. Valid
-  // until the next call for that rank.
+  // Maps at least `bytes` of the file of another rank of this host, and returns its start. The
+  // address is valid until the next call for that rank.
   std::byte* map(int rank, std::uint64_t bytes);
 
  private:
@@ -39,7 +41,7 @@ class Heap {
 
   JobHandle& job_;
   const RankMap& rank_map_;
-  // Allocations keep it alive after the worker has gone.
+  // Each allocation shares ownership of the allocator, so that it can outlive the worker.
   std::shared_ptr<Allocator> allocator_;
   std::once_flag opened_;
   std::map<int, PeerFile> peers_;

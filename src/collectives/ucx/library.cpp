@@ -14,7 +14,8 @@ namespace platoon::collectives::ucx {
 namespace {
 
 constexpr std::pair<const char*, const char*> kDefaults[] = {
-    // The process is the user's: no signal handlers, patched allocators or words on its output.
+    // The process belongs to the user, so UCX must not install signal handlers, patch allocators or
+    // write to standard output.
     {"UCX_HANDLE_ERRORS", "none"},
     {"UCX_ERROR_SIGNALS", ""},
     {"UCX_DEBUG_SIGNO", "0"},
@@ -26,11 +27,12 @@ constexpr std::pair<const char*, const char*> kDefaults[] = {
     {"UCX_MEMTYPE_CACHE", "no"},
     {"UCX_VFS_ENABLE", "no"},
     {"UCX_LOG_FILE", "stderr"},
-    // After a failure it would warn of every message left unread.
+    // After a failure, UCX would warn of every message left unread.
     {"UCX_LOG_LEVEL", "error"},
-    // Which of these settings a version of UCX knows varies.
+    // Not every version of UCX knows all these settings.
     {"UCX_WARN_UNUSED_ENV_VARS", "no"},
-    // Only the job says which workers share a host. UCX would take two containers for one.
+    // No shared-memory transports: UCX could take two containers for one host, and only the job
+    // knows which workers share a host.
     {"UCX_TLS", "^sm"},
 };
 
@@ -62,19 +64,21 @@ std::mutex environment_mutex;
 Loader::Loader(const std::string& network_interface) : environment_lock_(environment_mutex) {
   for (const auto& [name, value] : kDefaults) set_default(name, value);
   const std::string rdma = rdma_ports();
-  // By itself UCX writes to a socket 8 KiB at a time, and asks first before it sends much more.
-  // Here a whole segment goes in one write. The two sizes must suit each other.
+  // By default UCX writes to a socket 8 KiB at a time, and uses a rendezvous for much larger
+  // messages. These settings send a whole segment in one write. The two sizes must suit each other,
+  // so neither is set if the user has set one.
   if (!std::getenv("UCX_TCP_TX_SEG_SIZE") && !std::getenv("UCX_TCP_RX_SEG_SIZE")) {
     set_default("UCX_TCP_TX_SEG_SIZE", "520k");
     set_default("UCX_TCP_RX_SEG_SIZE", "520k");
   }
   if (rdma.empty()) set_default("UCX_RNDV_THRESH", "520k");
-  // Below this size UCX calls a send finished while it still holds what the socket had no room for.
-  // That would move only at this worker's next call, or never. RDMA needs its copies of small data.
+  // Below this size, UCX reports a send as finished while it still buffers what the socket had no
+  // room for. That data would move only at this worker's next call, or never. With RDMA the
+  // threshold is higher, because small data must still be copied there.
   set_default("UCX_ZCOPY_THRESH", rdma.empty() ? "1" : "8k");
   if (!network_interface.empty() && std::getenv("UCX_NET_DEVICES") == nullptr) {
     set_default("UCX_NET_DEVICES", network_interface + rdma);
-    // A listed RDMA port may well be down.
+    // An RDMA port in the list may be down, which is no reason for a warning.
     set_default("UCX_WARN_INVALID_CONFIG", "no");
   }
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+// Loads UCX at run time, so that a job on one host does not need it, and gives it Platoon's default
+// settings.
+
 #include <mutex>
 #include <string>
 #include <vector>
@@ -32,16 +35,16 @@ namespace platoon::collectives::ucx {
   X(ucp_request_cancel)          \
   X(ucp_request_free)
 
-// UCX's functions, found at run time so that a job on one host needs no UCX.
+// Pointers to UCX's functions.
 struct UcxLibrary {
 #define PLATOON_DECLARE(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   PLATOON_UCX_FUNCTIONS(PLATOON_DECLARE)
 #undef PLATOON_DECLARE
 };
 
-// Loads UCX and holds Platoon's defaults for it in the environment, the only place from which it
-// reads the settings that act as it loads. They yield to the user's own, and are taken out again
-// when this object goes, so create the context and the worker while it lives.
+// Puts Platoon's defaults for UCX into the environment while it lives, because UCX reads some
+// settings only from there, as it loads. A variable that the user has set is left alone. Create the
+// UCX context and worker before the Loader is destroyed.
 class Loader {
  public:
   explicit Loader(const std::string& network_interface);

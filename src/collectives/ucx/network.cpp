@@ -18,13 +18,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A tag is a channel above the sender's rank.
+// A UCX tag holds the channel in its high bits and the sender's rank in its low bits.
 constexpr int kRankBits = 24;
 constexpr TagChannel kControlChannel = 0;
 constexpr ucp_tag_t kWholeTag = ~ucp_tag_t{0};
 constexpr ucp_request_param_t kPlain{};
 
-// The longest that leaving takes. It must not depend on peers, which may be asleep or gone.
+// The limit on each wait while closing. Closing must not depend on peers, which may be asleep or
+// gone.
 constexpr auto kLinger = 50ms;
 
 std::string address_key(int rank) { return fmt::format("ucx/{}", rank); }
@@ -125,8 +126,8 @@ class UcxNetwork final : public Network {
       });
     });
     cancel_requests();
-    // Only closing its connection stops a transfer that has begun. The others stay open, so that
-    // their peers find the note and not a reset.
+    // Only closing its connection stops a transfer that has begun. The other connections stay open,
+    // so that their peers receive the failure message instead of a reset.
     for (const UcxRequest& request : pending_) {
       if (is_running(request.handle)) disconnect(peers_[request.peer]);
     }
@@ -254,7 +255,7 @@ class UcxNetwork final : public Network {
   JobHandle& job_;
   const int rank_;
   UcxLibrary ucx_{};
-  // Error handlers point at these, so they outlive the worker.
+  // UCX's error handlers point at these, so they are declared before the worker and outlive it.
   std::unordered_map<int, Peer> peers_;
   UcxOwned<ucp_context> context_{nullptr, nullptr};
   UcxOwned<ucp_worker> worker_{nullptr, nullptr};
@@ -264,7 +265,7 @@ class UcxNetwork final : public Network {
   std::list<SentControl> sent_controls_;
   ControlMessage incoming_control_;
   UcxRequest control_request_;
-  // Its address is the handle of requests whose connection is lost.
+  // The address of this member serves as the handle of requests whose connection is lost.
   char lost_ = 0;
 };
 

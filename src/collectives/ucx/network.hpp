@@ -1,5 +1,8 @@
 #pragma once
 
+// Tagged messages between ranks on different hosts. This interface hides UCX from the rest of the
+// library.
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -22,11 +25,12 @@ struct UcxRequest {
   int peer = 0;
 };
 
-// A send that waits for its receive to start keeps a stream from piling up in the receiver's
-// memory.
+// With `await_receive`, a send finishes only once its receive has started. That keeps a long series
+// of sends from piling up in the receiver's memory.
 enum class SendMode { eager, await_receive };
 
-// A short message that needs no matching receive.
+// A short message that needs no matching receive. It reports a failure, or asks or answers whether
+// a rank has arrived in a collective (see StallReporter).
 struct ControlMessage {
   enum class Subject : std::uint32_t { failure, arrival_query, arrived };
   Subject subject = Subject::failure;
@@ -42,31 +46,31 @@ class Network {
  public:
   virtual ~Network() = default;
 
-  // Connects to a rank if it has joined the job by the deadline. A first send to a rank connects
-  // too, but waits for it without limit, and blind to all else.
+  // Connects to a rank, and returns false if it has not joined the job by the deadline. The first
+  // send to a rank also connects, but waits without a limit and cannot be interrupted.
   virtual bool reach(int rank, Clock::time_point deadline) = 0;
 
   virtual UcxRequest send(int rank, TagChannel channel, const void* data, std::size_t bytes,
                           SendMode mode = SendMode::eager) = 0;
   // `bytes` is the capacity; the message may be shorter.
   virtual UcxRequest receive(int rank, TagChannel channel, void* data, std::size_t bytes) = 0;
-  // A request whose connection is lost never finishes: the waiter finds out why, and says so.
+  // A request whose connection is lost never finishes. The Waiter notices the loss and reports it.
   virtual bool finished(UcxRequest& request) = 0;
-  // Why the connection to a rank was lost, or null.
+  // Returns why the connection to a rank was lost, or null if it was not.
   virtual const char* loss_of(int rank) const = 0;
 
   virtual void send_control(int rank, const ControlMessage& message) = 0;
   virtual std::optional<ControlMessage> take_control() = 0;
 
-  // Moves data, and says whether there was any to move. Nothing moves between calls.
+  // Moves data, and returns whether there was any to move. No data moves between calls.
   virtual bool progress() = 0;
   // Returns early when there is something to progress, or on `wake`.
   virtual void sleep(std::chrono::microseconds timeout) = 0;
   virtual void wake() = 0;
 
-  // Sends `last_word` to every connected rank, and lets go of the memory of all requests.
+  // Sends `failure_message` to every connected rank, and stops using the memory of all requests.
   virtual void abandon(const ControlMessage& failure_message) = 0;
-  // Gives data that is still in this host's adapters a moment to leave.
+  // Waits briefly for data that is still in this host's adapters to leave.
   virtual void flush() = 0;
 };
 

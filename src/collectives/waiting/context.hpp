@@ -1,5 +1,8 @@
 #pragma once
 
+// The state that all groups of one Engine share: the job, shared memory, the network and the
+// Waiter.
+
 #include <memory>
 #include <utility>
 
@@ -13,7 +16,7 @@
 
 namespace platoon::collectives {
 
-// What all the groups of one worker use. It belongs to whichever thread drives the Engine.
+// Only the thread that is driving the Engine may use it, except for methods that say otherwise.
 struct EngineContext {
   EngineContext(std::unique_ptr<JobHandle> joined, const Tuning& sizes)
       : job(std::move(joined)),
@@ -29,7 +32,7 @@ struct EngineContext {
   const RankMap rank_map;
   shm::HostPage page;
   shm::Heap heap;
-  // Null where the job has one host, and once the worker is closed.
+  // Null if the job has one host, and after the worker is closed.
   std::unique_ptr<ucx::Network> network;
   Waiter waiter;
 };

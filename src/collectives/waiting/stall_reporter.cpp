@@ -23,7 +23,8 @@ void StallReporter::start(const GroupState* group_state, std::vector<int> awaite
                 fmt::format("to send to or receive from {}", rank_map_.describe(awaited)));
     return;
   }
-  // No fixed member can speak for the host: one that only sends may have left the operation.
+  // The reporter cannot be a fixed member of the host, because a member that only sends may have
+  // left the operation already.
   if (pending_ || !group_state->claim_report(period_ * 9 / 10)) return;
   pending_ = ask(*group_state, std::move(awaited), waited);
 }

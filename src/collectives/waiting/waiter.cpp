@@ -13,24 +13,26 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Both count from the last movement of data. Yielding costs a system call, and a sleep costs tens
-// of microseconds on each side.
+// A wait spins until kSpinTime after data last moved, and yields until kYieldTime after. A yield
+// costs a system call, and a sleep costs tens of microseconds on each side.
 constexpr auto kSpinTime = 4us;
 constexpr Clock::duration kYieldTime = 400us;
 constexpr Clock::duration kLongestYieldTime = 8ms;
-// The scheduler keeps running a thread that yields if the others on its core have had more time.
+// An oversubscribed host yields for less time, because the scheduler keeps running a thread that
+// yields if the others on its core have had more time.
 constexpr Clock::duration kOversubscribedYieldTime = 100us;
-// A yield to a thread that computes loses the core for a whole time slice, where a sleeper would
-// get it back on waking. While such losses follow each other, waits pause yielding for longer and
-// longer.
+// Yielding to a thread that computes loses the core for a whole time slice, whereas a sleeping
+// thread gets it back on waking. A yield that takes kLostSlice counts as such a loss. While losses
+// follow each other, waits stop yielding for longer and longer, up to kLongestPause.
 constexpr Clock::duration kLostSlice = 1ms;
 constexpr Clock::duration kLongestPause = 128ms;
 constexpr auto kSpinTimeBeforeSleep = 40us;
 constexpr int kChecksPerSpin = 32;
-// A thread cannot sleep on a futex and a descriptor at once, so it takes naps when it needs both.
+// A thread cannot sleep on a futex and a descriptor at once, so it polls at this interval when it
+// needs both.
 constexpr auto kShortSleep = 200us;
-// News of an exit can overtake the rank's last data. A lost connection waits longer, for the better
-// explanation that usually follows it.
+// How long a wait goes on after a remote rank has gone. News of an exit can overtake the rank's
+// last data. A lost connection gets longer, because a better explanation usually follows it.
 constexpr auto kGraceAfterExit = 500ms;
 constexpr auto kGraceAfterLoss = 3s;
 
@@ -83,6 +85,9 @@ void Waiter::cancel() {
   wake();
 }
 
+// The loop of a wait. `still` is the time since data last moved, and decides whether the loop
+// spins, yields or sleeps. Before each sleep, and every kInspectionInterval, it checks for
+// failures.
 void Waiter::wait_slowly(Condition& condition) {
   const bool remote = condition.needs_network();
   if (spins_ && !remote && spin(condition)) return;
@@ -122,9 +127,9 @@ void Waiter::yield() {
   yield_again_at_ = after + yield_pause_;
 }
 
-// A hypervisor may run a woken core on the same real one as its waker. Each rank then runs only
-// when the other sleeps, and wakes it there again. Staying awake for longer gets the two moved
-// apart.
+// Yields for longer while sleeps turn out short. A hypervisor may run a woken virtual core on the
+// same real core as its waker. Each rank then runs only when the other sleeps, and wakes it on that
+// core again. Staying awake for longer makes the hypervisor move the two apart.
 void Waiter::adapt_yield_time(Clock::duration waited) {
   if (!spins_) return;
   const bool short_wait = waited < 3 * kLongestYieldTime;
@@ -148,6 +153,7 @@ std::vector<int> Waiter::missing(Condition& condition) {
   return ranks;
 }
 
+// Throws if the wait can never end or is interrupted, and reports it if it has lasted too long.
 void Waiter::inspect(Condition& condition, Clock::time_point last_movement) {
   read_control_messages();
   check_health();
@@ -182,11 +188,12 @@ void Waiter::read_control_messages() {
   }
 }
 
+// Throws if `rank`, which the wait needs, has ended or cannot be reached.
 void Waiter::check_presence(int rank, Condition& condition, Clock::time_point last_movement) {
   const bool ended = job_.has_ended(rank);
   if (rank_map_.is_local(rank)) {
     if (!ended) return;
-    // It may have done its part, or reported a failure, just before it ended.
+    // The rank may have done its part, or reported a failure, just before it ended.
     if (advance(false)) return;
     check_health();
     const std::vector<int> awaited = missing(condition);
@@ -219,7 +226,7 @@ void Waiter::sleep(Condition& condition) {
     return network_->sleep(kInspectionInterval);
   }
   if (!local) return;
-  // A collective needs every missing rank, so the first is the only one worth waking for.
+  // A collective needs every missing rank, so it is enough to wake for the first of them.
   page_.arm(background_->missing().empty() ? awaited.front() : shm::HostPage::kAnyone);
   if (!advance(false) && !condition.met() && missing(condition) == awaited && !cancelled_ &&
       !page_.has_failure()) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The one place where a rank waits for others. A wait spins, then yields, then sleeps. It throws
+// when the job is aborted, a peer has failed, or a rank that it needs has gone.
+
 #include <atomic>
 #include <exception>
 #include <functional>
@@ -15,24 +18,24 @@
 
 namespace platoon::collectives {
 
-// Something that other ranks will bring about.
+// What a wait is for: something that other ranks will bring about.
 class Condition {
  public:
   virtual bool met() = 0;
-  // The global ranks that it still needs.
+  // Returns the global ranks that the condition still depends on.
   virtual std::vector<int> missing() = 0;
   virtual bool needs_network() const { return false; }
-  // Whether it depends on the GPU, which can wake no sleeper.
+  // Whether the condition depends on the GPU, which cannot wake a sleeping thread.
   virtual bool needs_polling() const { return false; }
 
  protected:
   ~Condition() = default;
 };
 
-// Work that every wait keeps moving.
+// Work that every wait keeps moving. Transfers implements it for sends and receives.
 class Background {
  public:
-  // Whether anything moved.
+  // Returns whether anything moved.
   virtual bool advance() = 0;
   virtual std::vector<int> missing() = 0;
   virtual bool needs_network() const = 0;
@@ -46,8 +49,6 @@ struct Interruption {
   std::exception_ptr thrown;
 };
 
-// The one place where a rank waits for others. It spins, then yields, then sleeps, and throws when
-// the job is aborted, a peer has failed, or a rank that it needs has gone.
 class Waiter {
  public:
   // `network` is null where the job has one host.
@@ -62,12 +63,13 @@ class Waiter {
 
   void set_background(Background* background) { background_ = background; }
   void set_group_state(const GroupState* group_state) { group_state_ = group_state; }
-  // Null on the library's own thread.
+  // The check is null while the library's own thread is the one that waits.
   void set_interrupt_check(const std::function<void()>* check) { interrupt_check_ = check; }
-  // Spinning only delays a peer that needs this core.
+  // For a host with more workers than cores, where spinning only delays a peer that needs this
+  // core.
   void stop_spinning();
 
-  // Other threads may call these three. The timeout limits each wait of a collective. After
+  // Any thread may call these three. The timeout limits each wait within a collective. After
   // `cancel`, every wait throws.
   void set_timeout(Clock::duration timeout) { timeout_ = timeout; }
   void wake();
@@ -102,13 +104,13 @@ class Waiter {
   Clock::time_point next_inspection_;
   Clock::time_point next_warning_;
   Clock::time_point waiting_since_;
-  // Unlike the last, this starts anew when a send or a receive moves.
+  // Unlike `waiting_since_`, this is reset whenever a send or a receive makes progress.
   Clock::time_point stalled_since_;
   // When each rank of another host was first seen to have gone.
   std::map<int, Clock::time_point> gone_since_;
 };
 
-// How often a wait looks for what cannot wake it: an abort, an exit, an interrupt.
+// How often a wait checks for events that cannot wake it: an abort, an exit or an interrupt.
 inline constexpr auto kInspectionInterval = std::chrono::milliseconds(25);
 
 }  // namespace platoon::collectives

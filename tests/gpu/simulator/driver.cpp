@@ -1,4 +1,5 @@
-// libcuda.so.1: the functions that Platoon looks up, under the rules that cuda.h gives for them.
+// The simulated libcuda.so.1. It implements the functions that Platoon looks up, and enforces the
+// rules that cuda.h gives for them.
 
 #include "gpu/simulator/driver.hpp"
 
@@ -23,7 +24,7 @@
 struct CUctx_st {
   int ordinal;
   std::string gpu;
-  // Stands for its PCI address.
+  // Stands for the GPU's PCI address.
   std::string card;
 };
 
@@ -34,7 +35,7 @@ struct CUevent_st {
     bool reached = false;
     simulator::Clock clock;
   };
-  // Of the latest record. An event that was never recorded counts as reached.
+  // The moment of the event's latest record. An event that was never recorded counts as reached.
   std::shared_ptr<Moment> moment = std::make_shared<Moment>(Moment{.reached = true});
 };
 
@@ -45,7 +46,7 @@ pid_t initialised_by = 0;
 auto& contexts = *new std::deque<CUctx_st>;
 auto& pinned_sizes = *new std::map<void*, std::size_t>;
 auto& held_writes = *new std::vector<std::function<void()>>;
-// Plain data, so that it still works while the thread or the process ends.
+// These are plain data, so that they still work while the thread or the process ends.
 thread_local CUcontext context_stack[16];
 thread_local int context_depth = 0;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
@@ -100,7 +101,7 @@ void DeviceGetUuid(CUuuid* uuid, CUdevice device) {
 
 void DeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   const std::map<CUdevice_attribute, int> known = {
-      // So few that kernels must loop over their data.
+      // One multiprocessor gives so few blocks that kernels must loop over their data.
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},
       {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 0},
       {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
@@ -199,7 +200,8 @@ void MemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned) {
   *address = device_address_of(memory);
 }
 
-// Pageable memory is read at the call, and a copy into it blocks. Pinned memory is used late.
+// As in CUDA, pageable memory is read during the call, and a copy into it blocks. Pinned memory is
+// accessed only when the stream gets there.
 void MemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
   if (bytes == 0) return;
   const bool from_gpu = ordinal_at(from).has_value();
@@ -262,7 +264,7 @@ void StreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
 
 void ThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { std::swap(*mode, capture_mode); }
 
-// It binds to the record that is the latest now.
+// The wait is for the record that is the event's latest now, not for a later one.
 void StreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   enqueue(stream, [moment = event->moment](StreamClock& stream_clock) {
     stream_clock.clock.merge(moment->clock);
@@ -379,7 +381,7 @@ std::string current_card() { return current().card; }
 
 }  // namespace simulator
 
-// The conversion to each PFN type holds the functions above to the real signatures.
+// Converting each function to its PFN type makes the compiler check it against the real signature.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 CUresult cuGetProcAddress_v2(const char* name, void** function, int version, cuuint64_t,
                              CUdriverProcAddressQueryResult*) {

@@ -1,12 +1,14 @@
 #pragma once
 
+// What the simulated CUDA driver tells the simulated NCCL about the current GPU.
+
 #include <string>
 
 namespace simulator {
 
-// Tells the GPU whose context is current on this thread from all others of the job's hosts.
+// Identifies the GPU whose context is current on this thread, uniquely across the job's hosts.
 std::string current_gpu();
-// The same for all MIG instances of a card.
+// Identifies that GPU's card. All MIG instances of a card give the same answer.
 std::string current_card();
 
 }  // namespace simulator

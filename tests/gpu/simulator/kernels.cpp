@@ -19,7 +19,7 @@ using namespace platoon;
 using namespace platoon::collectives;
 using namespace platoon::collectives::cuda;
 
-// What a kernel's arguments entitle it to touch.
+// A range of memory that a kernel's arguments allow it to touch.
 struct Range {
   GpuAddress begin;
   std::size_t bytes;
@@ -61,7 +61,8 @@ std::vector<Range> ranges_of(const UpdateArguments& arguments) {
   return ranges;
 }
 
-// A kernel's threads run in no order, so what one writes is for no other to touch.
+// A kernel's threads run in no fixed order, so an output must not overlap another buffer, unless
+// the kernel works in place.
 void check_overlaps(const std::vector<Range>& ranges, bool allows_in_place) {
   for (const Range& written : ranges) {
     for (const Range& other : ranges) {
@@ -94,7 +95,7 @@ struct HostThread {
   void narrow(float value, Float16& to) const { to = to_float16(value); }
   void narrow(float value, BFloat16& to) const { to = to_bfloat16(value); }
 
-  // Accesses tend to go through the ranges in order, so the search starts from the last one's.
+  // Accesses tend to go through the ranges in order, so the search starts at the last range found.
   [[gnu::noinline]] std::byte* locate(GpuAddress address, std::size_t bytes, std::size_t alignment,
                                       bool writes) {
     require(address % alignment == 0, "a misaligned access");

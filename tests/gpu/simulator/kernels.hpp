@@ -1,20 +1,20 @@
 #pragma once
 
+// Runs Platoon's kernel bodies on the CPU, and checks that they stay within their buffers.
+
 #include <string_view>
 
 #include "gpu/simulator/streams.hpp"
 
-// Platoon's kernel bodies, compiled for the host.
-
 struct CUfunc_st {
   std::string_view name;
-  // Takes a copy of the launch's arguments.
+  // Copies the launch's arguments, and returns the work for the stream.
   simulator::Work (*launch)(const void* arguments, unsigned blocks, unsigned threads);
 };
 
 namespace simulator {
 
-// Null if there is none.
+// Returns null if no kernel has this name.
 CUfunction find_kernel(std::string_view name);
 
 }  // namespace simulator

@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t kExportUnit = 2 << 20;
 constexpr int kPoison = 0xcd;
 
-// The start of the memfd.
+// Lies at the start of each allocation's memfd, before its bytes.
 struct alignas(4096) Header {
   std::atomic<int> importers;
   History history;
@@ -38,7 +38,8 @@ struct Allocation {
   int ordinal;
   int file;
   Header* header;
-  // If it is imported, the exporter's descriptor, which goes when the exporter does.
+  // For an import, the path in /proc of the exporter's descriptor, which vanishes when the exporter
+  // ends.
   std::string origin;
   int times_opened = 1;
 };
@@ -52,7 +53,7 @@ struct Registration {
 auto& allocations = *new std::map<CUdeviceptr, Allocation>;
 auto& registrations = *new std::map<CUdeviceptr, Registration>;
 
-// Never given back, so that a stale pointer stays stale.
+// Reserves addresses that are never reused, so that a stale pointer stays invalid.
 CUdeviceptr reserve(std::size_t bytes) {
   return reinterpret_cast<CUdeviceptr>(
       ::mmap(nullptr, bytes + 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
@@ -94,7 +95,7 @@ int make_file(std::size_t bytes) {
   throw CudaFailure{CUDA_ERROR_OUT_OF_MEMORY};
 }
 
-// A number for the start of the file that is mapped at `memory`.
+// Returns a number that identifies the file mapped at `memory`, in every process.
 std::uint64_t name_of_mapping(const void* memory) {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {

@@ -1,4 +1,5 @@
-// libnccl.so.2: the functions that Platoon looks up, under the rules of NCCL's manual.
+// The simulated libnccl.so.2. It implements the functions that Platoon looks up, and enforces the
+// rules of NCCL's manual.
 
 #include <unistd.h>
 
@@ -18,7 +19,7 @@
 
 using namespace simulator;
 
-// Platoon declares NCCL's interface for itself, and here that meets the real header.
+// Platoon declares NCCL's interface for itself. These assertions check it against the real header.
 namespace own = platoon::collectives::nccl;
 static_assert(sizeof(own::UniqueId) == sizeof(ncclUniqueId));
 static_assert(offsetof(own::Config, magic) == offsetof(ncclConfig_t, magic) &&
@@ -54,7 +55,8 @@ struct ncclComm {
   CUstream stream = nullptr;
   unsigned polls_left = 0;
   std::set<std::string> peers;
-  // The connections that calls have made, and the files with which the peers have yet to answer.
+  // The connections that calls have asked for, and the files that the peers have yet to write to
+  // complete them.
   std::set<std::string> connections;
   std::vector<std::string> awaited_files;
   std::atomic<int> threads_inside = 0;
@@ -73,6 +75,7 @@ thread_local OpenGroup group;
 thread_local ncclComm_t last_in_background = nullptr;
 const char* last_error = "";
 
+// Marks this thread as inside a communicator, and checks that no other thread is.
 class CommunicatorGuard {
  public:
   explicit CommunicatorGuard(ncclComm_t comm) : comm_(comm) {
@@ -155,7 +158,8 @@ ncclResult_t poll(ncclComm& comm) {
   }
 }
 
-// Ends a call. Its thread must be inside.
+// Finishes a call: waits for it in blocking mode, and otherwise returns ncclInProgress. The caller
+// must hold a CommunicatorGuard.
 ncclResult_t conclude(ncclComm_t comm) {
   if (comm->blocking) {
     ncclResult_t state = ncclInProgress;
@@ -224,8 +228,9 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return ncclSuccess;
 }
 
-// It waits for its kernels, which may be behind other work. The object stays, to catch later uses.
-// NCCL allows no other thread inside. One that is blocked for a dead peer is let pass.
+// An abort waits for the communicator's kernels, which may be behind other work. The object is
+// kept, to catch later uses. NCCL allows no other thread inside during an abort; the simulator
+// tolerates only one that is blocked on a dead peer.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const std::lock_guard lock(big_lock());
   require(current_gpu() == comm->gpu, "an NCCL call while another GPU is current");

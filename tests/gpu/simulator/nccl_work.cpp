@@ -35,7 +35,7 @@ void visit_type(ncclDataType_t type, const auto& visit) {
   }
 }
 
-// Every step rounds to the type, and min and max pass over a NaN.
+// As in NCCL, every step rounds to the type, and min and max ignore a NaN.
 template <class T>
 T combine(T a, T b, ncclRedOp_t op) {
   if constexpr (std::is_same_v<T, Float16>) {
@@ -65,7 +65,7 @@ T term_of(T value, ncclRedOp_t op, int ranks) {
   }
 }
 
-// One call, from when it reaches the head of its stream.
+// One call's exchange of data, which starts when the call reaches the head of its stream.
 class Exchange {
  public:
   Exchange(NcclMember& member, const NcclCall& call) : call_(call), rank_(member.rank) {

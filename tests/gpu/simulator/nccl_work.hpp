@@ -1,5 +1,8 @@
 #pragma once
 
+// Simulates what NCCL's kernels do. Ranks pass their data in files. As in NCCL, a call hangs until
+// it is aborted if the peers make a different call or none.
+
 #include <nccl.h>
 
 #include <map>
@@ -9,9 +12,6 @@
 #include <vector>
 
 #include "gpu/simulator/streams.hpp"
-
-// What NCCL's kernels do. Ranks pass their data in files, and a call whose peers make another, or
-// none, hangs until it is aborted.
 
 namespace simulator {
 
@@ -27,7 +27,7 @@ struct NcclCall {
 
 // One rank's end of a communicator.
 struct NcclMember {
-  // Of the next message between two ranks on a channel.
+  // Returns the file name of the next message between two ranks on a channel.
   std::string next_path(const char* channel, int from, int to);
 
   std::string id;
@@ -38,10 +38,10 @@ struct NcclMember {
   std::map<std::string, int> messages;
 };
 
-// The calls of one group, which progress together.
+// Returns the stream work for the calls of one NCCL group, which progress together.
 Work nccl_work(const std::shared_ptr<NcclMember>& member, const std::vector<NcclCall>& calls);
 
-// A file appears whole or not at all.
+// `post` writes a file atomically, and `peek` reads it if it exists.
 void post(const std::string& path, const std::string& content);
 std::optional<std::string> peek(const std::string& path);
 

@@ -30,7 +30,8 @@ struct Shared {
   std::array<Written, 8191> written;
 };
 
-// Holds the job's shared state for a while. A file's lock is freed when its holder is killed.
+// Locks the state that the job's processes share. It uses a file lock, which is released even if
+// its holder is killed.
 class Locked {
  public:
   Locked() { ::flock(file(), LOCK_EX); }
@@ -77,7 +78,8 @@ void note_written(std::uint64_t word, std::uint32_t value, const Clock& clock) {
   Locked()->slot_of(word, value) = {word, value, clock};
 }
 
-// A value that a CPU wrote, or that is forgotten, gets the benefit of the doubt.
+// If a CPU wrote the value, or its record has been overwritten, assume that the wait follows all
+// work that has started. That avoids false reports.
 Clock before_value(std::uint64_t word, std::uint32_t value) {
   const Locked shared;
   const Written& found = shared->slot_of(word, value);

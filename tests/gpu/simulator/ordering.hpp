@@ -1,29 +1,30 @@
 #pragma once
 
+// Finds races between streams, even those that happened to give the right answer, with vector
+// clocks over the streams of all the job's processes.
+//
+// Work is ordered by its stream, by events, and by waits for written values. The simulator cannot
+// see what CPUs tell each other, so it assumes that work which any CPU has seen finish precedes all
+// work that is added later.
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
-
-// Finds races, even those that happened to give the right answer, with vector clocks over the
-// streams of all the job's processes.
-//
-// Work is ordered by its stream, by events, and by waits for written values. What CPUs tell each
-// other cannot be seen, so work that any CPU has seen finish precedes all work added after that.
 
 namespace simulator {
 
 inline constexpr int kMostStreams = 64;
 
-// How many steps of each stream precede a moment.
+// A vector clock: the number of steps of each stream that precede some moment.
 struct Clock {
   void merge(const Clock& other);
   std::array<std::uint32_t, kMostStreams> steps{};
 };
 
-// One stream's place in the order.
+// One stream's number and its vector clock.
 struct StreamClock {
   StreamClock();
-  // Starts its next step, which also follows `known`.
+  // Starts the stream's next step, which also comes after everything in `known`.
   void step(const Clock& known);
 
   int number;
@@ -33,12 +34,14 @@ struct StreamClock {
 void note_seen_by_cpu(const Clock& clock);
 Clock seen_by_cpus();
 
-// `word` names the same word in every process.
+// Records that a stream wrote `value`. `word` identifies the same word in every process.
 void note_written(std::uint64_t word, std::uint32_t value, const Clock& clock);
-// What a wait for `value` is sure to follow, though the word may have moved on.
+// Returns the clock that a wait for `value` is sure to come after, even if the word has changed
+// since.
 Clock before_value(std::uint64_t word, std::uint32_t value);
 
-// The latest accesses to an allocation. It lies in zero-filled memory shared with importers.
+// The latest accesses to an allocation, against which each new one is checked. It lies in
+// zero-filled memory that is shared with the processes that import the allocation.
 class History {
  public:
   void add(const StreamClock& stream_clock, std::size_t begin, std::size_t end, bool writes);

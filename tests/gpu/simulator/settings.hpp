@@ -1,5 +1,7 @@
 #pragma once
 
+// The simulator's settings, which come from the environment, and its report of a broken rule.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -31,13 +33,13 @@ namespace simulator {
 
 std::string variable(const char* name, const char* otherwise = "");
 bool has_quirk(std::string_view name);
-// Differs from rank to rank.
+// Returns a seed that differs from rank to rank.
 std::uint64_t seed();
 std::string host_name();
 // A path that all processes of this attempt of the job agree on.
 std::string shared_path(const std::string& name);
 
-// For what is undefined on a real GPU: prints it and aborts.
+// Reports behaviour that is undefined on a real GPU, and aborts.
 [[noreturn]] void violation(const std::string& what);
 inline void require(bool holds, const char* what) {
   if (!holds) violation(what);

@@ -51,7 +51,8 @@ class Gpu {
       work_added_.wait(lock, [this] { return !busy_streams().empty(); });
       const bool ran = Timer::now() - last_added_ >= kLateness && run_a_step();
       if (ran) work_done_.notify_all();
-      // Now and then a process falls behind the others, and every other one does so more often.
+      // Pause now and then, so that this process falls behind the others. Processes with even seeds
+      // pause more often.
       const bool lags = random_() % (seed() % 2 == 0 ? 8 : 64) == 0;
       if (ran && !lags) continue;
       const microseconds pause = ran ? microseconds(random_() % 300) : kPoll;
@@ -117,7 +118,7 @@ CUresult fault() { return gpu().fault; }
 
 CUstream make_stream() { return gpu().streams.emplace_back(new CUstream_st); }
 
-// Only streams that are independent of the default ones are made, so these need no special rules.
+// Only non-blocking streams are simulated, so the default streams need no implicit synchronisation.
 CUstream_st& stream_of(CUstream handle) {
   if (handle == nullptr || handle == CU_STREAM_LEGACY) {
     static CUstream_st& legacy = *make_stream();

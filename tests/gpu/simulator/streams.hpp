@@ -1,5 +1,8 @@
 #pragma once
 
+// The simulated streams of this process's GPU. A thread runs their work late, and picks among the
+// streams in a seeded random order, so that a missing wait shows.
+
 #include <cuda.h>
 
 #include <deque>
@@ -9,20 +12,19 @@
 
 #include "gpu/simulator/ordering.hpp"
 
-// The work of this process's GPU. A thread runs it late, and takes the streams in a seeded order.
-
 namespace simulator {
 
-// Returns false while it has to wait, and is then tried again. It may throw Refusal, as a fault.
+// One item in a stream. It returns false while it has to wait, and is then tried again. It throws
+// CudaFailure for a fault of the GPU.
 using Work = std::function<bool(StreamClock&)>;
 
 struct CudaFailure {
   CUresult result;
 };
 
-// Guards all of the simulator in this process. Whatever blocks lets go of it meanwhile.
+// Guards all of the simulator in this process. A call that blocks releases it meanwhile.
 std::mutex& big_lock();
-// A fault ends all work and fails every later call.
+// Returns the GPU's fault, if any. A fault ends all work and fails every later call.
 CUresult fault();
 
 }  // namespace simulator
@@ -43,7 +45,7 @@ struct CUstream_st {
 namespace simulator {
 
 CUstream make_stream();
-// Also takes the handles of the default streams.
+// Also accepts the handles of the default streams.
 CUstream_st& stream_of(CUstream handle);
 // Blocks while the stream is full.
 void enqueue(CUstream handle, Work work);

@@ -1,5 +1,6 @@
-// The worker of tests/system/test_collectives.py: collectives_worker SCENARIO [ARGUMENT...].
-// An error is printed, and is then the test's to judge.
+// The worker program of tests/system/test_collectives.py: collectives_worker SCENARIO
+// [ARGUMENT...]. Each scenario is a function, whose comment starts with its arguments. A library
+// error is printed for the test to judge, and the exit code stays 0.
 
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -24,7 +25,7 @@ using platoon::Op;
 using platoon::Worker;
 using Arguments = std::vector<std::string>;
 
-// SEED CASES
+// SEED CASES: runs the random cases of sweep.hpp.
 void sweep(Worker& worker, const Arguments& arguments) {
   const auto allocate = [&](std::size_t bytes) {
     return worker.allocate(bytes, platoon::DataType::uint8);
@@ -61,14 +62,14 @@ void leave(Worker& worker, const Arguments& arguments) {
   }
 }
 
-// BYTES: the root's last call, after which its process ends.
+// BYTES: the root's process ends right after a broadcast, and the others must still get all of it.
 void broadcast_and_end(Worker& worker, const Arguments& arguments) {
   std::vector<char> bytes(std::stoul(arguments.at(0)), worker.rank() == 0 ? 1 : 0);
   worker.broadcast(bytes, 0);
   std::cout << std::count(bytes.begin(), bytes.end(), 1) << "\n";
 }
 
-// Each rank puts itself first.
+// Each rank lists itself first, so the ranks disagree on the group's order.
 void form_group_in_own_order(Worker& worker, const Arguments& /*arguments*/) {
   std::vector<int> ranks(worker.size());
   std::iota(ranks.begin(), ranks.end(), 0);
@@ -152,7 +153,8 @@ void show_process(Worker& worker, const Arguments& /*arguments*/) {
   }
 }
 
-// On two workers. There are more than 2^32 elements, and an offset that wrapped would show.
+// Runs on two workers, with more than 2^32 elements, so that an offset that wrapped around would
+// show.
 void exceed_four_gibibytes(Worker& worker, const Arguments& /*arguments*/) {
   constexpr std::size_t kWords = (std::size_t{1} << 29) + 1001;
   std::vector<std::uint64_t> words(kWords);

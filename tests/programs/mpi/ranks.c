@@ -1,5 +1,6 @@
-// Prints where each rank stands, and the sum of all ranks. With an argument, the last rank first
-// misbehaves in that way, though only in the job's first attempt.
+// An MPI program that prints each rank's global and local rank, and the sum of all ranks. An
+// argument (abort, leave, err or die) makes the last rank fail in that way, and `wait` makes all
+// wait for SIGTERM. Arguments apply only in the job's first attempt.
 
 #include <signal.h>
 #include <stdio.h>

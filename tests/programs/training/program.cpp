@@ -1,4 +1,6 @@
-// A worker or, given the launcher's arguments for one, a controller: the C++ training model.
+// Exercises the C++ training API: requests, minibatches, and the synchronous and asynchronous
+// rules. It runs as the controller if it gets the arguments that the launcher gives a controller,
+// and otherwise as a worker.
 
 #include <array>
 #include <cstdio>

@@ -1,3 +1,6 @@
+// Tests how the collectives fail: mismatched calls, bad arguments, exits, aborts, interrupts, and
+// the reports of long waits.
+
 #include <unistd.h>
 
 #include <latch>
@@ -34,7 +37,7 @@ const Mismatch kMismatches[] = {
      [](Group& w, bool odd, std::size_t n) { w.all_reduce(Floats(n), odd ? Op::max : Op::sum); }},
     {"operation", [](Group& w, bool odd,
                      std::size_t n) { odd ? w.barrier() : w.all_reduce(Floats(n), Op::sum); }},
-    // Each takes another for the root, so nobody has data to send.
+    // Each rank names another as the root, so none has data to send.
     {"root",
      [](Group& w, bool, std::size_t n) { w.broadcast(Floats(n), (w.rank() + 1) % w.size()); }},
     {"counts per rank",
@@ -71,7 +74,7 @@ collectives::Tuning impatient_tuning() {
   return tuning;
 }
 
-// What is written to standard error while this lives.
+// Captures what is written to standard error while it lives.
 class CapturedErrors {
  public:
   CapturedErrors() { ::dup2(pipe_.write.get(), STDERR_FILENO); }

@@ -1,5 +1,6 @@
-// What the compiler takes from the public headers. A built program keeps these numbers, so a change
-// to one breaks it under a newer libplatoon.so.0.
+// Checks, at compile time, the values, sizes and overloads that programs take from the public
+// headers. A built program keeps these numbers, so changing one breaks it under a newer
+// libplatoon.so.0.
 
 #include <array>
 #include <string>

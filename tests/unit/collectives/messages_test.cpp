@@ -1,4 +1,5 @@
-// Tags, receives from any rank, and timeouts: what PyTorch's groups have beyond the public calls.
+// Tests what PyTorch's groups have beyond the public calls: tags, receives from any rank, and
+// timeouts.
 
 #include <algorithm>
 #include <numeric>
@@ -31,7 +32,8 @@ Handle receive_tagged(Group& group, const Buffer& buffer, int from, std::uint32_
                                        .from_any_rank = from == kAnyRank});
 }
 
-// Long enough, for some tags, to fill a pipe and to need a second message between hosts.
+// For some tags the message is long enough to fill the ring buffer within a host, and to need a
+// second message between hosts.
 Numbers message_for(int sender, int tag, int repeat) {
   Numbers numbers(tag * tag * 40);
   std::iota(numbers.begin(), numbers.end(), 1000 * sender + 100 * tag + 10 * repeat);

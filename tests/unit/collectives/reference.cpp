@@ -27,7 +27,8 @@ void store(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// The nearest value at or above, found by bisection: positive values grow with their bits.
+// Encodes the nearest magnitude at or above that of `value`. Bisection works because positive
+// values grow with their bits.
 std::uint16_t encode_half(double value, int fraction_bits) {
   int below = -1;
   int above = 0x7fff >> fraction_bits << fraction_bits;

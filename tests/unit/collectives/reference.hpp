@@ -1,13 +1,14 @@
 #pragma once
 
+// A plain reference for the reductions, with which tests compare the library's results. It shares
+// no code with the library.
+
 #include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include <platoon/types.hpp>
-
-// Plain arithmetic to hold the collectives against. It shares no code with the library.
 
 namespace platoon::testing {
 
@@ -27,7 +28,7 @@ Bytes random_elements(DataType type, std::size_t count, std::uint64_t seed);
 
 Bytes reference_reduction(DataType type, Op op, const std::vector<Bytes>& inputs);
 
-// Equal in value, except that an average may differ by rounding.
+// Whether two elements are equal in value. Averages may differ by rounding.
 bool same_element(DataType type, Op op, const std::byte* a, const std::byte* b);
 
 }  // namespace platoon::testing

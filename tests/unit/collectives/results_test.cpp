@@ -1,3 +1,6 @@
+// Tests that the kernels and the collectives give the right results, on one host and across
+// several.
+
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -41,7 +44,7 @@ std::byte* bytes_of(std::vector<T>& values) {
 }
 
 void check_kernel(DataType type, Op op, InstructionSet set) {
-  // Several vectors and a tail, whatever the type.
+  // Enough elements for several vectors and a tail, whatever the type.
   constexpr std::size_t kCount = 131;
   std::vector<Bytes> inputs;
   std::vector<const std::byte*> sources;
@@ -58,7 +61,8 @@ void check_kernel(DataType type, Op op, InstructionSet set) {
   }
 }
 
-// Every value survives the trip, and a midpoint between neighbours goes to the even one.
+// Checks that every value converts to float and back unchanged, and that a midpoint between two
+// neighbours rounds to the even one.
 template <class Half>
 void check_conversions(Half (*narrow)(float), int fraction_bits) {
   int wrong = 0;

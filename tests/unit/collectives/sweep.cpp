@@ -37,7 +37,7 @@ Bytes repeat(const Bytes& period, std::size_t first, std::size_t count) {
   return bytes;
 }
 
-// A buffer with guards around it.
+// A buffer with guard bytes on both sides, which reveal a write outside it.
 struct GuardedBuffer {
   std::shared_ptr<void> host;
   std::shared_ptr<void> gpu;
@@ -55,10 +55,10 @@ struct Exchange {
   bool may_be_in_place = true;
   bool must_be_in_place = false;
 
-  // In host memory.
+  // The buffers in host memory.
   ConstBuffer in;
   Buffer out;
-  // What the library is given: the same, or their twins on the GPU.
+  // The buffers that the library is given: those above, or their copies on the GPU.
   ConstBuffer given_in;
   Buffer given_out;
   std::vector<GuardedBuffer> memory;
@@ -77,7 +77,7 @@ class Case {
         operation_(number % kOperations),
         root_(static_cast<int>(common_() % size_)),
         op_(static_cast<Op>(common_() % kOps)),
-        // On none of the ranks, on some, or on all.
+        // Allocated memory is used on none of the ranks, on some, or on all.
         allocated_(common_() % 3 > own_() % 2) {}
 
   void run() {
@@ -116,7 +116,7 @@ class Case {
     kOperations
   };
 
-  // The first four are the small ones.
+  // Returns the sizes at which the algorithms change. The first four are the small ones.
   Sizes boundaries_for(std::size_t ranks) const {
     const collectives::Tuning& t = sweep_.tuning;
     // clang-format off
@@ -208,7 +208,7 @@ class Case {
     to.insert(to.end(), more.begin(), more.end());
   }
 
-  // On a GPU, elements are aligned.
+  // Returns a buffer at a random alignment. On a GPU it is still aligned to its elements.
   std::byte* make_guarded(Exchange& e, std::size_t bytes) {
     const std::size_t unit = sweep_.gpu ? size_of(e.type) : 1;
     const std::size_t lead = kGuard + (own_() % 2 == 0 ? 0 : own_() % kGuard / unit * unit);
@@ -277,7 +277,8 @@ class Case {
     }
   }
 
-  // Several messages round a ring, which may be a ring of one, with a barrier while they travel.
+  // Sends several messages round a ring, which may be a ring of one, with a barrier while they
+  // travel.
   void send_and_receive() {
     const int to = (rank_ + root_) % size_;
     const int from = (rank_ + size_ - root_) % size_;
@@ -336,7 +337,8 @@ class Case {
   const int rank_;
   const int size_;
   const std::string name_;
-  // All ranks draw the same from the first, so every rank must draw from it equally often.
+  // `common_` gives the same numbers on all ranks, so every rank must draw from it equally often.
+  // `own_` differs from rank to rank.
   std::mt19937_64 common_;
   std::mt19937_64 own_;
   const int operation_;
@@ -353,7 +355,7 @@ class Case {
 
 void Sweep::run(Group& world) const {
   std::mt19937_64 own(seed + world.rank());
-  // Its members are out of order, and from any hosts.
+  // This group's members are out of order, and may be on any hosts.
   Group part = world.split(own() % 3 == 0, static_cast<int>(own() % 4));
   for (int number = 0; number < cases; ++number) {
     Case(*this, number % 3 == 2 ? part : world, number).run();

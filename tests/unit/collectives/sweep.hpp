@@ -1,5 +1,8 @@
 #pragma once
 
+// A seeded random test of every operation. The unit tests run it with threads as ranks, and the
+// system and GPU tests with processes.
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -12,10 +15,10 @@
 
 namespace platoon::testing {
 
-// The seeded suite, which ranks as threads and ranks as processes both run. From the seed, every
-// rank draws the same cases: an operation, type, reduction, root and sizes about the boundaries of
-// `tuning`. Each then draws for itself whether to run in place, asynchronously, on unaligned or on
-// allocated memory, and checks its result, its input and the bytes around both.
+// From the seed, every rank draws the same cases: an operation, type, reduction and root, and sizes
+// near the thresholds of `tuning`. Each rank then draws for itself whether to run in place,
+// asynchronously, and on unaligned or allocated memory. It checks its result, its input, and the
+// bytes around both.
 struct Sweep {
   std::uint64_t seed = 0;
   int cases = 0;

@@ -1,5 +1,8 @@
 #pragma once
 
+// A job whose ranks are threads of the test program. Its pretended hosts, h0, h1 and so on, talk to
+// each other with UCX over TCP on loopback.
+
 #include <atomic>
 #include <condition_variable>
 #include <functional>
@@ -17,10 +20,9 @@
 
 namespace platoon::testing {
 
-// So small that a few kilobytes take every path, several times over.
+// Returns sizes so small that a few kilobytes take every path, several times over.
 collectives::Tuning tiny_tuning();
 
-// A job whose ranks are threads. Its hosts, h0, h1 and so on, talk UCX over TCP on loopback.
 class ThreadJob {
  public:
   using Body = std::function<void(Group& world, collectives::Engine& engine)>;
@@ -28,7 +30,8 @@ class ThreadJob {
   explicit ThreadJob(const std::vector<int>& workers_per_host,
                      const collectives::Tuning& tuning = tiny_tuning());
 
-  // Runs `body` as every rank, which ends when it returns. Gives what each threw, or "".
+  // Runs `body` once as each rank, which ends when `body` returns. Returns the message of what each
+  // rank threw, or "".
   std::vector<std::string> run(const Body& body,
                                const std::function<void(int rank)>& before_joining = {});
   void abort(const std::string& reason);
