@@ -207,6 +207,15 @@ def test_an_mpi_behind_a_script_gets_a_warning(launcher, mpi):
     job = launcher.start(*OVER_TCP, "-n", 2, "--", "./job")
     job.wait_for(f"job of one: add --framework {mpi.framework}.", stream="stderr")
 
+    # The job goes on, and ends as the warning said once its programs are let go.
+    job.wait_for("waiting", 2)
+    for script in (event["pid"] for event in launcher.events() if "pid" in event):
+        os.kill(int(run("pgrep", "--parent", script)), signal.SIGTERM)
+    result = job.finish()
+    assert result.code == 0, result.err
+    assert result.err.count("job of one") == 1
+    assert last_lines(result, 2) == ["0 of 1, 0 of 1 here, sum 0"] * 2
+
 
 @full
 @each(*DEBIAN)

@@ -120,6 +120,14 @@ def python(script):
     return ["--", "python3", "-c", script]
 
 
+def wait_until(condition):
+    """Polls, for a state that gives no notice when it changes."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def wait_until_gone(pids):
     """Waits for processes that are not this one's children."""
     deadline = time.monotonic() + PATIENCE

@@ -7,12 +7,11 @@ looks for its parts in /usr, so they are laid over that, inside `tests/support/i
 import os
 import stat
 import subprocess
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from support.hosts import HEAD_ADDRESS, Cluster, run
-from support.launcher import PATIENCE
+from support.launcher import wait_until
 
 UNPACKED = Path(__file__).parent.parent.parent / ".cache/slurm"
 
@@ -39,14 +38,6 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
 PartitionName=all Nodes=ALL Default=YES
 """
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    """For what Slurm tells only when asked."""
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 class Slurm:

@@ -237,8 +237,8 @@ def test_interrupts_and_forks_lose_no_minibatch(python_jobs):
     """
     worker = """
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
         with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
             worker.recv_mb()
         worker.send_req(1)
         assert worker.recv_mb() == [1]

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import time
 
 import pytest
 
@@ -154,13 +153,23 @@ signal.pause()
     assert launcher.record()["outcome"]["failures"][0]["rank"] == 1
 
 
-def test_a_reader_that_pauses_part_of_the_way_is_no_hang(launcher):
+def test_a_reader_that_pauses_part_of_the_way_is_no_hang(launcher, jobs):
+    def wait_for_silence(seconds):
+        """Returns how long the worker's output has stood still, once that is over `seconds`."""
+
+        def silence(description):
+            return max((one["silent_seconds"] or 0 for one in description["workers"]), default=0)
+
+        return silence(jobs.wait_until("latest", lambda now: silence(now) > seconds))
+
     options = ["--cpu", "--stall-timeout", "1", "--host-timeout", "3"]
     job = launcher.start(*options, "--", "sh", "-c", f"yes {'x' * 3999} | head -n 1000")
-    time.sleep(0.5)
+    job.wait_for("\n", stream="stderr")
+    held_back = wait_for_silence(0.5)
     # Enough to shorten the launcher's queue, and too little to empty it.
     job.wait_for("\n", 200)
-    time.sleep(3)
+    # A hang would be reported within the stall timeout and two heartbeats.
+    wait_for_silence(held_back + 2.5)
     result = job.finish()
     assert (result.code, len(result.lines_of(0))) == (0, 1000), result.err
 

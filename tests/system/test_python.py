@@ -72,9 +72,12 @@ def test_collectives(python_jobs, hosts):
     shared += rank
     assert_array_equal(worker.all_reduce(shared, "+", shared), 3)
 
-    # Another thread runs while this one waits.
+    # Another thread runs while this one waits. With this interval it cannot take the GIL earlier.
     if rank == 0:
-        threading.Timer(0.05, lambda: open("go", "w").close()).start()
+        sys.setswitchinterval(1000)
+        is_waiting = threading.Event()
+        threading.Thread(target=lambda: is_waiting.wait() and open("go", "w").close()).start()
+        is_waiting.set()
     while rank != 0 and not os.path.exists("go"):
         time.sleep(0.01)
     worker.barrier()

@@ -8,8 +8,8 @@ import pytest
 
 from support.gpus import NVIDIA, Gpu, StandIns
 from support.hosts import Cluster, run
-from support.launcher import wait_until_gone
-from support.slurm import Slurm, wait_until
+from support.launcher import wait_until, wait_until_gone
+from support.slurm import Slurm
 
 pytestmark = pytest.mark.full
 

@@ -4,12 +4,11 @@ import os
 import re
 import select
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
-from support.launcher import PATIENCE, parent_of, still_running, wait_until_gone
+from support.launcher import PATIENCE, parent_of, still_running, wait_until, wait_until_gone
 
 # Starts a plain child, one in a session of its own and one deaf to SIGTERM, then does as its rank's
 # pipe says.
@@ -319,8 +318,7 @@ def test_job_control_works_on_a_terminal(launcher):
 
     def bring_forward():
         answer("fg\n", "sh work")
-        while os.tcgetpgrp(terminal) != front_end:
-            time.sleep(0.01)
+        wait_until(lambda: os.tcgetpgrp(terminal) == front_end)
         os.kill(front_end, signal.SIGUSR1)
         answer("", "poked")
 
