@@ -24,7 +24,8 @@ def _follow_debian_layout(usr: Path, version: str) -> None:
 
     doc = usr / "share/doc/platoon"
     write_licences(doc / "licences")
-    shutil.copyfile(TEMPLATES / "copyright", doc / "copyright")
+    notices = (ROOT / "LICENSE", TEMPLATES / "copyright")
+    (doc / "copyright").write_text("".join(notice.read_text() for notice in notices))
     overrides = usr / "share/lintian/overrides"
     overrides.mkdir(parents=True)
     shutil.copyfile(TEMPLATES / "lintian-overrides", overrides / "platoon")

@@ -18,7 +18,8 @@ def add_manual(prefix: Path) -> None:
     folder = prefix / "share/doc/platoon"
     shutil.copytree(ROOT / "docs", folder / "docs", copy_function=shutil.copyfile)
     (folder / "docs").chmod(0o755)  # whatever the checkout's is
-    shutil.copyfile(ROOT / "README.md", folder / "README.md")
+    for name in "README.md", "LICENSE":
+        shutil.copyfile(ROOT / name, folder / name)
 
 
 def make_tarball(prefix: Path, output: Path) -> Path:

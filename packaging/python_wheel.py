@@ -36,7 +36,7 @@ def _add_metadata(prefix: Path, module: Path, tree: Path) -> Path:
         "Wheel-Version: 1.0\nGenerator: scripts/package\nRoot-Is-Purelib: false\n"
         f"Tag: {python}-{python}-linux_{platform.machine()}\n"
     )
-    shutil.copytree(prefix / "share/doc/platoon/licences", info / "licenses")
+    shutil.copytree(prefix / "share/doc/platoon/licences", info / "licenses", dirs_exist_ok=True)
     add_nanobind_licences(info / "licenses")
     return info
 
