@@ -1,20 +1,20 @@
-"""The README and docs/: their commands run, their samples work, and their links lead somewhere."""
+"""The Markdown pages: their commands run, their samples work, and their links lead somewhere."""
 
 import json
 import re
 import shlex
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from support.doc_blocks import FENCE, blocks_of
 from support.gpus import NVIDIA, Gpu
 from support.hosts import run
 
 ROOT = Path(__file__).parent.parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
 
 # The starts of the commands that do not run here, each with its test or its reason. Where one
 # holds a launch, that is still given a dry run.
@@ -36,9 +36,12 @@ NOT_RUN = {
     "kubectl": "needs a cluster; docs/clusters.md says that it has not been tried",
     "bench/": "measures for minutes",
     "PYTHONPATH=build/python build/bin/platoon-launcher": "measures, with the newest PyTorch",
+    "PYTHONPATH=build/python .venv-full/": "is slow; test_torch_suite.py runs it",
 }
-# test_packages.py, test_install.py and test_python.py install Platoon in each of these ways.
-INSTALLING = "install.md"
+TESTED_ELSEWHERE = {
+    "install.md": "test_packages.py, test_install.py and test_python.py install in each way",
+    "tutorial.md": "test_tutorial.py follows it from start to end",
+}
 
 TRAIN = """\
 import os, signal
@@ -48,32 +51,12 @@ if "KEEP_RUNNING" in os.environ:
 """
 
 
-@dataclass
-class Block:
-    page: str
-    line: int
-    language: str
-    text: str
-
-    def __str__(self):
-        return f"{self.page}:{self.line}"
-
-    @property
-    def commands(self):
-        """Each on one line, without comments."""
-        lines = (re.sub(r"(^|\s)#.*", "", line) for line in self.text.splitlines())
-        return [line.strip() for line in re.split(r"(?<!\\)\n", "\n".join(lines)) if line.strip()]
-
-
-BLOCKS = [
-    Block(page.name, fence.string.count("\n", 0, fence.start()) + 1, *fence.groups())
-    for page in PAGES
-    for fence in FENCE.finditer(page.read_text())
-]
+BLOCKS = [block for page in PAGES for block in blocks_of(page)]
 
 
 def blocks_in(language):
-    return [block for block in BLOCKS if block.language == language and block.page != INSTALLING]
+    ours = (block for block in BLOCKS if block.page not in TESTED_ELSEWHERE)
+    return [block for block in ours if block.language == language]
 
 
 def runs_here(command):
@@ -84,8 +67,8 @@ def runs_here(command):
 def transcript(start):
     """The command and the lines of output of the one block that shows `$ start...`."""
     (block,) = (block for block in blocks_in("") if block.text.startswith(f"$ {start}"))
-    command, *output = block.text.removeprefix("$ ").splitlines()
-    return command, output
+    (entry,) = block.transcript
+    return entry
 
 
 @pytest.fixture
@@ -136,11 +119,9 @@ def test_no_block_goes_unnoticed():
     assert [command for command in left if not command.startswith(tuple(NOT_RUN))] == []
     assert [start for start in NOT_RUN if not any(line.startswith(start) for line in left)] == []
     # Each has a test below. The other plain blocks are messages, diagrams and the usage.
-    assert [
-        line for block in blocks_in("") for line in re.findall(r"(?m)^\$ (.*)", block.text)
-    ] == [
-        "platoon run --nproc-per-node 4 train.py",
+    assert [command for block in blocks_in("") for command, _ in block.transcript] == [
         "platoon doctor -H node1,node2,node3 --cpu",
+        "platoon run --nproc-per-node 4 train.py",
         "platoon run -H node1,node2 --cpu --stdin 1 -- python train.py",
         "platoon ps",
         "platoon ps train",
@@ -282,8 +263,8 @@ def test_links_lead_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    table = PAGES[0].read_text().partition("## Documentation")[2]
-    assert sorted(re.findall(r"\(docs/(\S+\.md)\)", table)) == [page.name for page in PAGES[1:]]
+    table = (ROOT / "README.md").read_text().partition("## Documentation")[2]
+    assert sorted(re.findall(r"\(docs/(\S+\.md)\)", table)) == [page.name for page in MANUAL]
 
 
 def test_the_table_of_options_is_that_of_the_help(shell):
