@@ -1,4 +1,4 @@
-# The speed targets of docs/gpu.md, as cases for tests/gpu/runner.bash.
+# The speed thresholds of docs/gpu-testing.md, as cases for tests/gpu/runner.bash.
 
 largest=${PLATOON_TEST_LARGEST:-$((64 << 20))}
 
