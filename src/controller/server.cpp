@@ -23,16 +23,17 @@
 #include "controller/registry.hpp"
 
 namespace platoon::controller {
-namespace {
-
-constexpr const char* kZapEndpoint = "inproc://zeromq.zap.01";
-constexpr const char* kExitsEndpoint = "inproc://exits";
 
 // In ZeroMQ's Z85 text.
 struct KeyPair {
   std::string public_key;
   std::string secret_key;
 };
+
+namespace {
+
+constexpr const char* kZapEndpoint = "inproc://zeromq.zap.01";
+constexpr const char* kExitsEndpoint = "inproc://exits";
 
 KeyPair make_key_pair() {
   char public_key[41];
@@ -57,18 +58,6 @@ bool same_secret(std::string_view offered, std::string_view expected) {
   return difference == 0;
 }
 
-// The keys of one attempt. All its workers share one pair.
-struct AttemptKeys {
-  KeyPair server = make_key_pair();
-  KeyPair worker = make_key_pair();
-
-  // Whether a peer that has shown `credential` by ZeroMQ's `mechanism` belongs to the job.
-  bool admit(std::string_view mechanism, std::string_view credential) const {
-    return (mechanism == "CURVE" && same_secret(credential, key_bytes(worker.public_key))) ||
-           (mechanism == "PLAIN" && same_secret(credential, worker.secret_key));
-  }
-};
-
 // From the owner's thread to the server's.
 struct ProcessExit {
   int rank = 0;  // or kUserController
@@ -82,6 +71,18 @@ Frames receive(zmq::socket_t& socket) {
 }
 
 }  // namespace
+
+// The keys of one attempt. All its workers share one pair.
+struct AttemptKeys {
+  KeyPair server = make_key_pair();
+  KeyPair worker = make_key_pair();
+
+  // Whether a peer that has shown `credential` by ZeroMQ's `mechanism` belongs to the job.
+  bool admit(std::string_view mechanism, std::string_view credential) const {
+    return (mechanism == "CURVE" && same_secret(credential, key_bytes(worker.public_key))) ||
+           (mechanism == "PLAIN" && same_secret(credential, worker.secret_key));
+  }
+};
 
 class Server::ServerThread {
  public:
