@@ -39,7 +39,6 @@ NOT_RUN = {
     "kubectl": "needs a cluster; docs/clusters.md says that it has not been tried",
     "bench/": "measures for minutes",
     "PYTHONPATH=build/python build/bin/platoon-launcher": "measures, with the newest PyTorch",
-    "PYTHONPATH=build/python .venv-full/": "is slow; test_torch_suite.py runs it",
 }
 TESTED_ELSEWHERE = {
     "install.md": "test_packages.py, test_install.py and test_python.py install in each way",
