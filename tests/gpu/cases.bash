@@ -77,9 +77,9 @@ check_path() {
   check "$name larger sweep" 0 "$n" right "$way" "${run[@]}" small sweep "$seed" $((cases / 4))
   check "$name chain" 0 "$n" right "$way" "${run[@]}" tiny chain "$seed" "$cases"
   [ "$n" != 1 ] || return 0
-  # The messages go from rank 0 to rank 1, by NCCL unless those share a GPU.
-  local message_way=$way
-  [ "${2:0:2}" = "${2:3:2}" ] || message_way='GPU messages of .* use NCCL'
+  # The messages go from rank 0 to rank 1, by NCCL unless those share a GPU or PATH keeps NCCL out.
+  local message_way='GPU messages of .* use NCCL'
+  if [[ ${2:0:2} = "${2:3:2}" || $3 = ipc* ]]; then message_way=$way; fi
   check "$name messages" 0 "$n" right "$message_way" "${run[@]}" tiny messages
   PLATOON_SIM_RACES=1 check "$name mismatch" 0 "$n" 'error: .*disagree on the count' "$way" \
     "${run[@]}" small mismatch count
