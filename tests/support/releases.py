@@ -92,5 +92,10 @@ def python_names(build_dir):
 
 
 def symbols(build_dir):
+    """What a program can need from libplatoon."""
     listing = run("nm", "--dynamic", "--demangle", build_dir / "lib/libplatoon.so")
-    return sorted(set(re.findall(r"(?m)^\w+ [TVW] (.*)", listing)))
+    # A program has its own vtable for a class that is all in a header. Whether the library has one
+    # too depends on the optimiser.
+    vtables = re.findall(r"(?m) V (vtable for (.*))", listing)
+    optional = {vtable for vtable, owner in vtables if f" T {owner}::" not in listing}
+    return sorted(set(re.findall(r"(?m)^\w+ [TVW] (.*)", listing)) - optional)
