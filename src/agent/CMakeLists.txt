@@ -1,14 +1,14 @@
 platoon_module(agent_gpus
-  SOURCES gpus/amd.cpp gpus/intel.cpp gpus/inventory.cpp gpus/machine.cpp gpus/nvidia.cpp
-          gpus/parsing.cpp processes/tool_runs.cpp
+  SOURCES gpus/amd.cpp gpus/hardware.cpp gpus/intel.cpp gpus/inventory.cpp gpus/nvidia.cpp
+          processes/tool_runner.cpp
   PUBLIC platoon_link)
 
 platoon_module(agent
-  SOURCES agent.cpp attempt.cpp seat.cpp
-          mpi/detection.cpp mpi/elf.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_child.cpp
+  SOURCES agent.cpp job_lock.cpp worker_group.cpp
+          mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
           processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/examination.cpp services/prober.cpp services/services.cpp
-          workers/error_files.cpp workers/host_gauges.cpp workers/preflight.cpp
+          workers/exit_causes.cpp workers/preflight.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
   PUBLIC platoon_agent_gpus)
 

@@ -14,10 +14,12 @@
 namespace platoon::agent {
 namespace {
 
-Fd greeted(Fd output) {
+Fd with_greeting(Fd output) {
   write_all(output.get(), std::string(link::kGreeting).append(link::kVersion) + "\n");
   return output;
 }
+
+constexpr auto kAgentFailed = Problem::Code::agent_failed;
 
 int usable_cores() {
   cpu_set_t cores;
@@ -27,18 +29,20 @@ int usable_cores() {
 }  // namespace
 
 Agent::Agent(Fd input, Fd output, Fd keeper)
-    : channel_(loop_, std::move(input), greeted(std::move(output)),
+    : channel_(loop_, std::move(input), with_greeting(std::move(output)),
                {.on_frame = [this](std::string_view frame) { receive(frame); },
-                .on_end = [this](const std::string&) { leave(); }}),
+                .on_end = [this](const std::string&) { shut_down(); }}),
       keeper_(loop_, std::move(keeper)) {}
 
 void Agent::run() {
-  keeper_.when_readable([this] { fail("the agent's outer process was killed"); });
+  keeper_.when_readable([this] { fail({kAgentFailed, "the agent's outer process was killed"}); });
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
-    loop_.on_signal(signal, [this, signal] { fail("the agent got " + signal_name(signal)); });
+    loop_.on_signal(signal, [this, signal] {
+      fail({kAgentFailed, "the agent got " + signal_name(signal)});
+    });
   }
   report(link::Hello{this_host_name(), current_environment(), list_interfaces()});
-  beat();
+  schedule_heartbeat();
   loop_.run();
 }
 
@@ -48,33 +52,54 @@ void Agent::receive(std::string_view frame) {
   try {
     std::visit([this](const auto& body) { handle(body); }, message);
   } catch (const std::exception& error) {
-    fail(error.what());
+    fail(problem_of(error, kAgentFailed));
   }
 }
 
-void Agent::handle(const link::Prepare& prepare) {
-  job_ = prepare;
-  beat();
-  // By then a frozen agent's keeper has acted, and a live one has seen its workers out.
-  const auto patience =
-      std::chrono::milliseconds(job_.host_timeout_ms + job_.grace_ms) + 2 * kKillPatience;
-  seat_.emplace(
-      loop_, job_.job_id, job_.host, patience,
-      Seat::Handlers{.on_taken = [this] { check_host(); },
-                     .on_timeout = [this] { fail("the job's earlier agent there does not leave"); },
-                     .on_successor = [this] { leave(); }});
+void Agent::handle(const link::Request& request) {
+  const SendReply reply = [this, id = request.id](link::Reply::Body body) {
+    report(link::Reply{id, std::move(body)});
+  };
+  try {
+    std::visit([&](const auto& body) { serve(body, reply); }, request.body);
+  } catch (const std::exception& error) {
+    reply(problem_of(error, kAgentFailed));
+  }
 }
 
-void Agent::check_host() {
+void Agent::serve(const link::Inspect&, const SendReply& reply) {
+  reply(group_ ? group_->inspect() : link::Inspection{});
+}
+
+void Agent::serve(const link::Measure& measure, const SendReply& reply) {
+  group_ ? group_->measure(measure, reply) : reply(link::Measured{});
+}
+
+void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
+  job_ = prepare;
+  schedule_heartbeat();
+  // Time enough for an earlier agent to stop its workers, or for its keeper to kill it if frozen.
+  const auto timeout =
+      std::chrono::milliseconds(job_.host_timeout_ms + job_.grace_ms) + 2 * kKillTimeout;
+  const auto give_up = [reply] {
+    reply(Problem{kAgentFailed, "the job's earlier agent there does not leave"});
+  };
+  job_lock_.emplace(loop_, job_.job_id, job_.host, timeout,
+                    JobLock::Handlers{.on_acquired = [this, reply] { check_host(reply); },
+                                      .on_timeout = give_up,
+                                      .on_wanted = [this] { shut_down(); }});
+}
+
+void Agent::check_host(const SendReply& reply) {
   Preflight preflight = check_folder_and_program(job_);
   worker_ = std::move(preflight.worker);
-  const auto answer = [this, missing = preflight.missing](link::Inventory gpus) {
-    report(link::Prepared{missing, std::move(gpus), usable_cores(), mpi_used_by(worker_)});
+  const auto answer = [this, reply, problems = preflight.problems](link::Inventory gpus) {
+    reply(link::Prepared{problems, std::move(gpus), usable_cores(), mpi_used_by(worker_)});
   };
   if (job_.list_gpus) {
     // Without persistence mode, NVIDIA's driver takes seconds to start each GPU.
-    const std::chrono::milliseconds patience(3 * job_.host_timeout_ms);
-    list_gpus(loop_, children_, {job_.environment, patience}, answer);
+    const std::chrono::milliseconds timeout(3 * job_.host_timeout_ms);
+    list_gpus(tools_, {job_.environment, timeout}, answer);
   } else {
     answer({});
   }
@@ -83,89 +108,84 @@ void Agent::check_host() {
 void Agent::handle(const link::Start& start) {
   if (has_processes_) throw std::runtime_error("told to start workers while others still run");
   has_processes_ = true;
-  attempt_.emplace(loop_, children_, job_, start, [this](const auto& message) { report(message); });
-  attempt_->start_workers(worker_, start);
+  group_.emplace(loop_, children_, job_, start, [this](const auto& message) { report(message); });
+  group_->start_workers(worker_, start);
 }
 
 void Agent::handle(const link::StreamCredit& credit) {
-  if (attempt_) attempt_->grant(credit.stream, credit.bytes);
+  if (group_) group_->grant(credit.stream, credit.bytes);
 }
 
 void Agent::handle(const link::RanksEnded& ended) {
-  if (!attempt_) return;
-  for (const int rank : ended.ranks) attempt_->mark_ended(rank);
+  if (!group_) return;
+  for (const int rank : ended.ranks) group_->mark_ended(rank);
 }
 
 void Agent::handle(const link::Stop& stop) {
-  if (attempt_) attempt_->stop(stop.failure);
+  if (group_) group_->stop(stop.failure);
 }
 
 void Agent::handle(const link::Kill&) {
-  if (attempt_) attempt_->kill();
+  if (group_) group_->kill();
 }
 
 void Agent::handle(const link::Signal& signal) {
-  if (attempt_) attempt_->signal_workers(signal.signal);
-}
-
-void Agent::handle(const link::Inspect&) {
-  if (attempt_) attempt_->report_inspection();
+  if (group_) group_->signal_workers(signal.signal);
 }
 
 void Agent::handle(const link::Fenced& fenced) {
-  if (attempt_) attempt_->receive(fenced);
+  if (group_) group_->receive(fenced);
 }
 
 void Agent::handle(const link::Input& input) {
-  if (attempt_) attempt_->receive(input);
-}
-
-void Agent::handle(const link::Measure& measure) {
-  if (attempt_) attempt_->receive(measure);
+  if (group_) group_->receive(input);
 }
 
 void Agent::report(const link::ToLauncher& message) {
+  // Cleared is bulk because it must not overtake the output.
   const bool is_cleared = std::holds_alternative<link::Cleared>(message);
-  const bool follows_output = is_cleared || std::holds_alternative<link::StreamData>(message) ||
-                              std::holds_alternative<link::StreamEnd>(message);
-  if (follows_output) {
+  const bool is_bulk = is_cleared || std::holds_alternative<link::TunnelFrame>(message) ||
+                       std::holds_alternative<link::StreamData>(message) ||
+                       std::holds_alternative<link::StreamEnd>(message);
+  if (is_bulk) {
     channel_.send_bulk(link::encode(message));
   } else {
     channel_.send(link::encode(message));
   }
   if (is_cleared) has_processes_ = false;
-  if (is_cleared && leaving_) loop_.stop();
+  if (is_cleared && is_shutting_down_) loop_.stop();
 }
 
-void Agent::beat() {
-  if (silent_ms_ >= job_.host_timeout_ms) leave();
+void Agent::schedule_heartbeat() {
+  if (silent_ms_ >= job_.host_timeout_ms) shut_down();
   const std::int64_t interval = link::heartbeat_interval_ms(job_.host_timeout_ms);
-  reassure_keeper(keeper_.get(), job_.host_timeout_ms + interval);
+  send_keeper_heartbeat(keeper_.get(), job_.host_timeout_ms + interval);
   heartbeat_.start(std::chrono::milliseconds(interval), [this, interval] {
     silent_ms_ += interval;
-    if (attempt_) attempt_->report_progress();
+    if (group_) group_->report_progress();
     report(link::Heartbeat{});
-    beat();
+    schedule_heartbeat();
   });
 }
 
-void Agent::fail(const std::string& why) {
-  // The link may be ending too: sshd closes it when the keeper dies.
+void Agent::fail(const Problem& problem) {
+  const std::string why = problem.text();
+  // The Fault may not arrive, since sshd closes the link when the keeper dies.
   write_all(STDERR_FILENO, why + "\n");
-  report(link::Fault{why});
-  if (attempt_) {
-    attempt_->stop(why + " on " + this_host_name());
+  report(link::Fault{problem});
+  if (group_) {
+    group_->stop(why + " on " + this_host_name());
   } else if (has_processes_) {
     report(link::Cleared{});
   }
 }
 
-void Agent::leave() {
-  if (std::exchange(leaving_, true)) return;
+void Agent::shut_down() {
+  if (std::exchange(is_shutting_down_, true)) return;
   channel_.close();
   if (!has_processes_) return loop_.stop();
-  attempt_->stop("the launcher has gone");
-  attempt_->discard_output();
+  group_->stop("the launcher has gone");
+  group_->discard_output();
 }
 
 }  // namespace platoon::agent

@@ -1,18 +1,21 @@
 #pragma once
 
+// The agent's end of the link. It hands each of the launcher's messages to the part of the agent
+// that it concerns, and sends heartbeats. Whatever ends the link, the workers are stopped before
+// the agent exits.
+
 #include <optional>
 #include <string>
 
-#include "agent/attempt.hpp"
-#include "agent/seat.hpp"
+#include "agent/job_lock.hpp"
 #include "agent/services/services.hpp"
+#include "agent/worker_group.hpp"
 #include "base/children.hpp"
 #include "link/channel.hpp"
 #include "link/messages.hpp"
 
 namespace platoon::agent {
 
-// Serves one launcher over one link. Whatever ends the link, the workers are stopped first.
 class Agent {
  public:
   Agent(Fd input, Fd output, Fd keeper);
@@ -23,39 +26,46 @@ class Agent {
   void receive(std::string_view frame);
   void handle(const link::Heartbeat&) {}
   void handle(const link::StreamCredit& credit);
-  void handle(const link::Prepare& prepare);
   void handle(const link::Start& start);
   void handle(const link::RanksEnded& ended);
   void handle(const link::Stop& stop);
   void handle(const link::Kill&);
-  void handle(const link::ServiceRequest& request) { services_.handle(request); }
+  void handle(const link::TunnelFrame& frame) { services_.receive(frame); }
+  void handle(const link::EndProbing&) { services_.end_probing(); }
   void handle(const link::Signal& signal);
-  void handle(const link::Inspect&);
   void handle(const link::Fenced& fenced);
   void handle(const link::Input& input);
-  void handle(const link::Measure& measure);
+  void handle(const link::Request& request);
 
-  void check_host();
+  // The requests that concern the job. Services answers all others.
+  void serve(const link::Prepare& prepare, const SendReply& reply);
+  void serve(const link::Inspect&, const SendReply& reply);
+  void serve(const link::Measure& measure, const SendReply& reply);
+  void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
+
+  void check_host(const SendReply& reply);
   void report(const link::ToLauncher& message);
-  void beat();
-  void fail(const std::string& why);
-  void leave();
+  void schedule_heartbeat();
+  void fail(const Problem& problem);
+  void shut_down();
 
   EventLoop loop_;
   Children children_{loop_};
+  ToolRunner tools_{loop_, children_};
   link::Channel channel_;
   AsyncFd keeper_;
   Timer heartbeat_{loop_};
-  // Counted in beats, not read off the clock: time in which this process did not run is no
-  // evidence against the launcher.
+  // How long the launcher has been silent. It is counted in heartbeats and not read off the clock,
+  // so that time in which this process was suspended does not count.
   std::int64_t silent_ms_ = 0;
   link::Prepare job_{.host_timeout_ms = 60'000};
   SpawnRequest worker_;
-  std::optional<Seat> seat_;
-  Services services_{loop_, children_, channel_};
-  std::optional<Attempt> attempt_;
+  std::optional<JobLock> job_lock_;
+  Services services_{loop_, children_,
+                     [this](const link::ToLauncher& message) { report(message); }};
+  std::optional<WorkerGroup> group_;
   bool has_processes_ = false;  // from Start until Cleared
-  bool leaving_ = false;
+  bool is_shutting_down_ = false;
 };
 
 }  // namespace platoon::agent

@@ -1,3 +1,6 @@
+// platoon-agent: runs a job's workers on one host. Its standard input and output are the link to
+// the launcher. It forks at once into the keeper and the agent proper.
+
 #include <unistd.h>
 
 #include <csignal>

@@ -9,7 +9,7 @@
 namespace platoon {
 namespace {
 
-// Keeps the end of what arrives on a pipe: a tool's last words are the ones that explain.
+// Keeps the last bytes that arrive on a pipe, since a tool explains a failure at the end.
 class Capture {
  public:
   Capture(EventLoop& loop, Fd fd) : fd_(loop, std::move(fd)) { watch(); }
@@ -43,7 +43,23 @@ class Capture {
   std::string text_;
 };
 
+struct ToolPipes {
+  ToolPipes(EventLoop& loop, Fd output_pipe, Fd error_pipe)
+      : output(loop, std::move(output_pipe)), error(loop, std::move(error_pipe)) {}
+
+  Capture output;
+  Capture error;
+};
+
 }  // namespace
+
+void Child::signal(int number) const {
+  if (pid() != 0) ::kill(pid(), number);
+}
+
+void Child::signal_group(int number) const {
+  if (pid() != 0) ::kill(-pid(), number);
+}
 
 Children::Children(EventLoop& loop) : loop_(loop) {
   loop.on_signal(SIGCHLD, [this] { reap(); });
@@ -51,22 +67,25 @@ Children::Children(EventLoop& loop) : loop_(loop) {
 
 Children::~Children() = default;
 
-pid_t Children::start(const SpawnRequest& request, std::function<void(ExitStatus)> on_exit) {
-  const pid_t pid = spawn(request);
-  on_exit_.emplace(pid, std::move(on_exit));
-  return pid;
+Child Children::start(const SpawnRequest& request, std::function<void(ExitStatus)> on_exit) {
+  Child child;
+  child.state_ = std::make_shared<Child::State>(Child::State{spawn(request), std::move(on_exit)});
+  running_[child.pid()] = {child.state_};
+  return child;
 }
 
-pid_t Children::run_tool(SpawnRequest request, std::function<void(ToolResult)> on_exit) {
-  Pipe output_pipe = make_pipe();
-  Pipe error_pipe = make_pipe();
-  if (request.output < 0) request.output = output_pipe.write.get();
-  request.error = error_pipe.write.get();
-  auto output = std::make_shared<Capture>(loop_, std::move(output_pipe.read));
-  auto error = std::make_shared<Capture>(loop_, std::move(error_pipe.read));
-  return start(request, [output, error, on_exit = std::move(on_exit)](ExitStatus status) {
-    on_exit({status, output->finish(), error->finish()});
+Child Children::run_tool(SpawnRequest request, std::function<void(ToolResult)> on_exit) {
+  Pipe output = make_pipe();
+  Pipe error = make_pipe();
+  if (request.output < 0) request.output = output.write.get();
+  request.error = error.write.get();
+  const auto pipes =
+      std::make_shared<ToolPipes>(loop_, std::move(output.read), std::move(error.read));
+  Child child = start(request, [pipes, on_exit = std::move(on_exit)](ExitStatus status) {
+    on_exit({status, pipes->output.finish(), pipes->error.finish()});
   });
+  running_[child.pid()].pipes = pipes;
+  return child;
 }
 
 bool Children::any() const {
@@ -78,7 +97,11 @@ void Children::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
-    if (auto entry = on_exit_.extract(pid)) entry.mapped()(ExitStatus::from_wait_status(status));
+    const auto entry = running_.extract(pid);
+    const auto child = entry ? entry.mapped().child.lock() : nullptr;
+    if (!child) continue;
+    child->pid = 0;
+    std::exchange(child->on_exit, nullptr)(ExitStatus::from_wait_status(status));
   }
   if (pid < 0 && on_none_left_) on_none_left_();
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// A process's environment variables, its host's name, and random ids.
+
 #include <map>
 #include <string>
 

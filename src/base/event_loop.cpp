@@ -1,7 +1,10 @@
 #include "base/event_loop.hpp"
 
+#include <sys/socket.h>
+
 #include <csignal>
 #include <list>
+#include <mutex>
 #include <utility>
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -15,7 +18,7 @@ namespace platoon {
 namespace {
 
 namespace asio = boost::asio;
-using Executor = asio::io_context::executor_type;
+using IoExecutor = asio::io_context::executor_type;
 using ErrorCode = boost::system::error_code;
 
 struct SignalWatch {
@@ -30,7 +33,7 @@ struct SignalWatch {
     });
   }
 
-  asio::basic_signal_set<Executor> signals;
+  asio::basic_signal_set<IoExecutor> signals;
   Callback callback;
 };
 
@@ -52,8 +55,6 @@ void EventLoop::run() {
 
 void EventLoop::stop() { state_->context.stop(); }
 
-void EventLoop::post(Callback callback) { asio::post(state_->context, std::move(callback)); }
-
 void EventLoop::on_signal(int signal, Callback callback) {
   state_->signal_watches.emplace_back(state_->context, signal, std::move(callback)).wait();
   sigset_t set;
@@ -63,7 +64,7 @@ void EventLoop::on_signal(int signal, Callback callback) {
 }
 
 struct AsyncFd::State : std::enable_shared_from_this<State> {
-  using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
+  using Descriptor = asio::posix::basic_stream_descriptor<IoExecutor>;
 
   State(asio::io_context& context, Fd owned)
       : fd(std::move(owned)), descriptor(context, fd.get()) {}
@@ -99,12 +100,49 @@ void AsyncFd::when_writable(Callback callback) {
   state_->wait(State::Descriptor::wait_write, std::move(callback));
 }
 
+Listener::Listener(EventLoop& loop, Fd socket, std::function<void(Fd)> on_connection)
+    : socket_(loop, std::move(socket)) {
+  wait(std::move(on_connection));
+}
+
+void Listener::wait(std::function<void(Fd)> on_connection) {
+  socket_.when_readable([this, on_connection = std::move(on_connection)] {
+    Fd connection(::accept4(get(), nullptr, nullptr, SOCK_CLOEXEC));
+    wait(on_connection);
+    if (connection) on_connection(std::move(connection));
+  });
+}
+
+struct Mailbox::State {
+  std::mutex mutex;
+  asio::io_context* context = nullptr;  // only the loop's thread changes it
+};
+
+Mailbox::Mailbox(EventLoop& loop) : state_(std::make_shared<State>()) {
+  state_->context = &loop.state_->context;
+}
+
+Mailbox::~Mailbox() {
+  const std::lock_guard lock(state_->mutex);
+  state_->context = nullptr;
+}
+
+Mailbox::Post Mailbox::sender() const {
+  return [state = state_](Callback callback) {
+    const std::lock_guard lock(state->mutex);
+    if (state->context == nullptr) return;
+    asio::post(*state->context, [state, callback = std::move(callback)] {
+      if (state->context != nullptr) callback();
+    });
+  };
+}
+
 struct Timer::State {
   explicit State(asio::io_context& context) : timer(context) {}
 
-  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer;
+  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, IoExecutor> timer;
   Callback callback;
-  // Asio cannot recall a wait that has already expired, so each wait checks that it is the latest.
+  // Asio cannot cancel a wait that has already expired, so each wait checks that it is the latest.
   unsigned latest_wait = 0;
 };
 

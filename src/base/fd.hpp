@@ -1,5 +1,7 @@
 #pragma once
 
+// File descriptors, and the blocking calls on them: pipes, whole files and shared memory.
+
 #include <cerrno>
 #include <cstddef>
 #include <string>
@@ -11,7 +13,7 @@ namespace platoon {
 // Throws std::system_error for the current errno; `what` says what was being tried.
 [[noreturn]] void throw_errno(const std::string& what);
 
-// Whether the read or write that has just failed only came too early, or was interrupted.
+// Whether the read or write that has just failed would have blocked, or was interrupted.
 inline bool may_retry() { return errno == EAGAIN || errno == EINTR; }
 
 // Owns a file descriptor. Every descriptor that Platoon makes is close-on-exec.
@@ -49,7 +51,7 @@ bool write_all(int fd, std::string_view bytes);
 
 // The first `limit` bytes of a file. Throws std::system_error.
 std::string read_file(const std::string& path, std::size_t limit);
-// Empty if it cannot be read. No exception is involved: a static program's first takes 1 ms.
+// Empty if the file cannot be read. It avoids exceptions: a static program's first one takes 1 ms.
 std::string read_file_or_empty(const std::string& path, std::size_t limit);
 
 // A shared, writable mapping of the start of a file.

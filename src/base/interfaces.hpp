@@ -1,5 +1,7 @@
 #pragma once
 
+// This host's network interfaces, and numeric addresses and subnets.
+
 #include <optional>
 #include <string>
 #include <tuple>
@@ -12,7 +14,7 @@ struct Interface {
   std::string name;
   std::string address;  // numeric, IPv4 or IPv6
   int prefix_length = 0;
-  int megabits = 0;  // a second; 0 where the driver does not say
+  int megabits = 0;  // per second; 0 where the driver does not say
 
   static auto fields(auto& self) {
     return std::tie(self.name, self.address, self.prefix_length, self.megabits);

@@ -35,7 +35,7 @@ bool redirect(int from, int to) {
 
 // Runs between vfork and exec, in the parent's memory: it must not allocate or change any of that.
 // Returns only on failure, with errno set.
-void become(const SpawnRequest& request, char** arguments, char** environment, pid_t parent) {
+void exec_child(const SpawnRequest& request, char** arguments, char** environment, pid_t parent) {
   ::setsid();
   if (request.dies_with_parent) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -49,8 +49,8 @@ void become(const SpawnRequest& request, char** arguments, char** environment, p
   if (!request.cpus.empty()) {
     cpu_set_t cpus{};
     for (const int cpu : request.cpus) CPU_SET(cpu, &cpus);
-    ::sched_setaffinity(0, sizeof cpus,
-                        &cpus);  // if they have all been taken away, it runs unbound
+    // If none of these CPUs is available any more, the program runs unbound.
+    ::sched_setaffinity(0, sizeof cpus, &cpus);
   }
   if (inherited_open_file_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_open_file_limit);
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
@@ -60,15 +60,15 @@ void become(const SpawnRequest& request, char** arguments, char** environment, p
   ::execve(request.path.c_str(), arguments, environment);
 }
 
-// A fork would copy the page tables, which in a launcher grow with its hosts. Never inlined, so
-// that the child's variables are none that the parent needs later.
+// Uses vfork, since fork would copy the page tables, which in a launcher grow with its hosts. Never
+// inlined, so that the child cannot overwrite a stack slot that the parent needs later.
 [[gnu::noinline]] pid_t start_child(const SpawnRequest& request, char** arguments,
                                     char** environment, int errors) {
   const pid_t parent = ::getpid();
   // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn sets no death signal, limit or cores
   const pid_t child = ::vfork();
   if (child != 0) return child;
-  become(request, arguments, environment, parent);
+  exec_child(request, arguments, environment, parent);
   std::ignore = ::write(errors, &errno, sizeof errno);
   ::_exit(127);
 }
@@ -109,7 +109,7 @@ pid_t spawn(const SpawnRequest& request) {
   std::vector<char*> environment = as_pointers(variables);
   Pipe exec_error = make_pipe();
 
-  // Blocked so that none of this process's handlers runs in the child.
+  // Signals are blocked so that none of this process's handlers runs in the child.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);

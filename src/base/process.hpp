@@ -1,5 +1,7 @@
 #pragma once
 
+// Finding and spawning programs, and describing how they ended.
+
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -37,23 +39,23 @@ struct SpawnRequest {
   int output = -1;
   int error = -1;
   bool dies_with_parent = false;
-  std::vector<int> cpus;  // to bind it to; none: this process's
+  std::vector<int> cpus;  // the CPUs to bind it to; empty: this process's
 };
 
-// Starts a program in a session of its own, with every signal at its default and unblocked.
-// Throws std::system_error if it could not be executed, so that differs from failing later.
+// Starts a program in a session of its own, with every signal at its default and unblocked. Throws
+// std::system_error if the program cannot be executed, so that callers can tell this from an exit.
 pid_t spawn(const SpawnRequest& request);
 
 // The executable file that a shell in `folder` would run for `name`, with links left unresolved.
 std::optional<std::string> find_program(const std::string& name, const std::string& search_path,
                                         const std::string& folder);
 
-// For one that Platoon itself needs, such as ssh, which a bare login's PATH may leave out.
+// Finds a program that Platoon itself needs, such as ssh, which a bare login's PATH may leave out.
 std::optional<std::string> find_system_program(const std::string& name,
                                                const Environment& environment);
 
-// How an experiment's worker or controller is there: as the file `path`, or as `path`.py. A file
-// that cannot be run yields to the script.
+// Whether an experiment's worker or controller is the executable `path` or the script `path`.py. If
+// `path` is not executable, the script is preferred.
 enum class ProgramForm { none, executable, script };
 ProgramForm form_of_program(const std::string& path);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists this host's RDMA ports, for UCX_NET_DEVICES.
+
 #include <string>
 
 namespace platoon {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Splitting, joining and parsing strings, and a few phrases that many messages share.
+
 #include <charconv>
 #include <optional>
 #include <string>
@@ -14,7 +16,7 @@ std::string to_lower(std::string_view text);
 
 // Keeps empty parts, so an empty text gives one empty part.
 std::vector<std::string> split(std::string_view text, char separator);
-// Each is trimmed.
+// The lines come trimmed.
 std::vector<std::string> nonblank_lines(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 

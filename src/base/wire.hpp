@@ -1,7 +1,14 @@
 #pragma once
 
+// The encoding of all of Platoon's messages. Integers are little-endian at their own width.
+// Strings, lists and maps follow a 32-bit count, a variant follows its 8-bit index, and an optional
+// value follows a bool. A struct is the members that its `fields` function ties, in that order. The
+// type being decoded fixes the depth, so input can cause neither recursion nor an allocation much
+// larger than itself.
+
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -11,10 +18,6 @@
 #include <variant>
 #include <vector>
 
-// The encoding of all of Platoon's messages. Integers are little-endian at their own width.
-// Strings, lists and maps follow a 32-bit count, and a variant follows its 8-bit index. A struct
-// is the members that its `fields` function ties, in that order. The type being decoded fixes the
-// depth, so input can cause neither recursion nor an allocation much larger than itself.
 namespace platoon::wire {
 
 class Malformed : public std::runtime_error {
@@ -26,7 +29,7 @@ class Writer {
  public:
   template <class T>
   void write(const T& value) {
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       for (std::size_t i = 0; i < sizeof(T); ++i) {
         bytes_.push_back(static_cast<char>(static_cast<std::uint64_t>(value) >> (8 * i)));
       }
@@ -51,6 +54,11 @@ class Writer {
       write(value);
     }
   }
+  template <class T>
+  void write(const std::optional<T>& value) {
+    write(value.has_value());
+    if (value) write(*value);
+  }
   template <class... T>
   void write(const std::variant<T...>& variant) {
     write(static_cast<std::uint8_t>(variant.index()));
@@ -69,7 +77,7 @@ class Reader {
 
   template <class T>
   void read(T& value) {
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       const std::string_view bytes = take(sizeof(T));
       std::uint64_t bits = 0;
       for (std::size_t i = 0; i < sizeof(T); ++i) {
@@ -92,6 +100,10 @@ class Reader {
       Key key = next<Key>();
       map[std::move(key)] = next<Value>();
     }
+  }
+  template <class T>
+  void read(std::optional<T>& value) {
+    if (next<bool>()) read(value.emplace());
   }
   template <class... T>
   void read(std::variant<T...>& variant) {

@@ -6,13 +6,13 @@ platoon_module(launcher_terminal
   SOURCES installation.cpp
           terminal/bar_rows.cpp terminal/console.cpp terminal/footer.cpp terminal/front_end.cpp
           terminal/input_reader.cpp terminal/job_process.cpp terminal/line_splitter.cpp
-          terminal/printer.cpp terminal/progress.cpp terminal/tty.cpp
+          terminal/printer.cpp terminal/startup_progress.cpp terminal/tty.cpp
   PUBLIC platoon_config platoon_link
   PRIVATE fmt::fmt Threads::Threads)
 
 platoon_module(launcher_hosts
-  SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/folder_sync.cpp hosts/host_link.cpp
-          hosts/login_queue.cpp
+  SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/folder_sync.cpp hosts/host_session.cpp
+          hosts/host_set.cpp hosts/login_queue.cpp
           hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
           hosts/devices/placement.cpp
           hosts/network/controller_tunnels.cpp hosts/network/search.cpp hosts/network/survey.cpp
@@ -25,17 +25,16 @@ platoon_module(launcher_hosts
   PRIVATE PkgConfig::ssh2 fmt::fmt Threads::Threads)
 
 platoon_module(launcher_watch
-  SOURCES watch/growing_file.cpp watch/job_index.cpp watch/job_view.cpp watch/json.cpp
-          watch/known_job.cpp watch/log_reader.cpp watch/observation.cpp watch/reception.cpp
-          watch/table.cpp watch/visit.cpp
+  SOURCES watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp watch/job_view.cpp
+          watch/json.cpp watch/known_job.cpp watch/log_reader.cpp watch/status_client.cpp
+          watch/status_server.cpp watch/table.cpp
   PUBLIC platoon_launcher_terminal
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
 # The parts of job/ that do no I/O.
 platoon_module(launcher_job_logic
-  SOURCES job/frameworks/either_mpi.cpp job/frameworks/framework.cpp job/frameworks/horovod.cpp
-          job/frameworks/jax.cpp job/frameworks/mpi_world.cpp job/frameworks/mpich.cpp
-          job/frameworks/openmpi.cpp job/frameworks/registry.cpp job/frameworks/tensorflow.cpp
+  SOURCES job/frameworks/framework.cpp job/frameworks/jax.cpp job/frameworks/mpi.cpp
+          job/frameworks/mpi_world.cpp job/frameworks/registry.cpp job/frameworks/tensorflow.cpp
           job/machine/blame.cpp job/machine/host_pool.cpp job/machine/job_machine.cpp
           job/machine/job_phases.cpp
           job/report/hints.cpp job/report/last_words.cpp job/report/output_tail.cpp
@@ -44,20 +43,20 @@ platoon_module(launcher_job_logic
   PRIVATE fmt::fmt)
 
 platoon_module(launcher_job
-  SOURCES job/attempt.cpp job/audience.cpp job/input_relay.cpp job/job.cpp job/measurement.cpp
+  SOURCES job/attempt.cpp job/input_relay.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
-          job/start/rendezvous.cpp job/start/steps.cpp job/start/user_controller.cpp
+          job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
+          job/start/user_controller.cpp
   PUBLIC platoon_launcher_job_logic platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 
 platoon_module(launcher
-  SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/jobs.cpp
+  SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
           commands/logs.cpp commands/ps.cpp commands/run.cpp commands/stop.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
-          commands/doctor/checkup.cpp commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp
-          commands/doctor/presentation.cpp
+          commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
   PUBLIC platoon_launcher_job
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 

@@ -8,21 +8,18 @@
 namespace platoon::link {
 
 Beacon::Beacon(EventLoop& loop, Fd listener)
-    : loop_(loop), listener_(loop, std::move(listener)), token_(random_id(16)) {
-  accept();
-}
+    : loop_(loop),
+      listener_(loop, std::move(listener), [this](Fd socket) { send_token(std::move(socket)); }),
+      token_(random_id(16)) {}
 
 int Beacon::port() const { return tcp::port_of(listener_.get()); }
 
-void Beacon::accept() {
-  while (Fd socket = tcp::accept(listener_.get())) {
-    tcp::reset_on_close(socket.get());
-    ::send(socket.get(), token_.data(), token_.size(), MSG_NOSIGNAL);
-    // Kept until the caller hangs up, since a reset could overtake the token.
-    const auto caller = callers_.emplace(callers_.end(), loop_, std::move(socket));
-    caller->when_readable([this, caller] { callers_.erase(caller); });
-  }
-  listener_.when_readable([this] { accept(); });
+void Beacon::send_token(Fd socket) {
+  tcp::reset_on_close(socket.get());
+  // The socket is kept until the client hangs up, since a reset could overtake the token.
+  const auto client = clients_.emplace(clients_.end(), loop_, std::move(socket));
+  ::send(client->get(), token_.data(), token_.size(), MSG_NOSIGNAL);
+  client->when_readable([this, client] { clients_.erase(client); });
 }
 
 }  // namespace platoon::link

@@ -1,5 +1,8 @@
 #pragma once
 
+// The listening end of a network probe. It sends a random token to each client, so that the client
+// can tell that it has reached the intended host.
+
 #include <list>
 #include <string>
 
@@ -7,7 +10,6 @@
 
 namespace platoon::link {
 
-// Says a token of its own to all who connect, so that they know whom they have reached.
 class Beacon {
  public:
   Beacon(EventLoop& loop, Fd listener);
@@ -16,12 +18,12 @@ class Beacon {
   int port() const;
 
  private:
-  void accept();
+  void send_token(Fd socket);
 
   EventLoop& loop_;
-  AsyncFd listener_;
+  Listener listener_;
   std::string token_;
-  std::list<AsyncFd> callers_;
+  std::list<AsyncFd> clients_;
 };
 
 }  // namespace platoon::link

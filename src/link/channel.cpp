@@ -8,7 +8,7 @@
 namespace platoon::link {
 namespace {
 
-// One read or write a turn, of about this size, so that a flood cannot starve other channels.
+// One read or write of this size per turn of the loop, so that a busy channel starves no other.
 constexpr std::size_t kBytesPerTurn = std::size_t{128} << 10;
 
 }  // namespace
@@ -16,7 +16,7 @@ constexpr std::size_t kBytesPerTurn = std::size_t{128} << 10;
 Channel::Channel(EventLoop& loop, Fd input, Fd output, Handlers handlers)
     : input_(std::in_place, loop, std::move(input)),
       output_(std::in_place, loop, std::move(output)),
-      handlers_(std::move(handlers)) {
+      handlers_(std::make_shared<Handlers>(std::move(handlers))) {
   input_->when_readable([this] { read(); });
 }
 
@@ -55,8 +55,8 @@ void Channel::write() {
   write_some();
   if (unsent_bytes_ > 0) {
     output_->when_writable([this] { write(); });
-  } else if (handlers_.on_flushed) {
-    handlers_.on_flushed();
+  } else if (const auto handlers = handlers_; handlers->on_flushed) {
+    handlers->on_flushed();
   }
 }
 
@@ -65,20 +65,24 @@ void Channel::read() {
   const ssize_t count = ::read(input_->get(), buffer, sizeof buffer);
   if (count == 0 || (count < 0 && !may_retry())) return end("");
   if (count > 0) reader_.append({buffer, static_cast<std::size_t>(count)});
+  const auto handlers = handlers_;
+  const auto self = lifetime_.watch();
   try {
     while (const auto payload = reader_.next()) {
-      handlers_.on_frame(*payload);
-      if (!input_) return;
+      handlers->on_frame(*payload);
+      if (self.expired() || !input_) return;
     }
   } catch (const wire::Malformed& error) {
-    return end(error.what());
+    if (!self.expired()) end(error.what());
+    return;
   }
   input_->when_readable([this] { read(); });
 }
 
 void Channel::end(const std::string& fault) {
   close();
-  handlers_.on_end(fault);
+  const auto handlers = handlers_;
+  handlers->on_end(fault);
 }
 
 void Channel::close_after_writing() {
@@ -89,7 +93,7 @@ void Channel::close_after_writing() {
 }
 
 void Channel::close_output() {
-  // Closing alone would not do where input and output are one socket.
+  // Where input and output are one socket, closing the output alone would show the peer no end.
   if (output_) ::shutdown(output_->get(), SHUT_WR);
   output_.reset();
   urgent_.clear();

@@ -1,5 +1,9 @@
 #pragma once
 
+// Frames in both directions over descriptors, without ever blocking. The channel keeps its own
+// queues, because Asio's buffered writes can neither be overtaken nor be finished at once on
+// closing.
+
 #include <deque>
 #include <functional>
 #include <optional>
@@ -7,12 +11,13 @@
 #include <string_view>
 
 #include "base/event_loop.hpp"
+#include "base/lifetime.hpp"
 #include "link/frames.hpp"
 
 namespace platoon::link {
 
-// Frames in both directions over descriptors, without ever blocking. SIGPIPE must be ignored.
-// Handlers run from the loop, never from inside a call, and must not destroy the channel.
+// SIGPIPE must be ignored. Handlers run from the loop, never from inside a call to the channel. A
+// handler may destroy the channel, which frees its `payload` too.
 class Channel {
  public:
   struct Handlers {
@@ -20,7 +25,7 @@ class Channel {
     std::function<void(std::string_view payload)> on_frame;
     // Called once. `fault` is empty if the peer closed its end, else what was wrong with its bytes.
     std::function<void(const std::string& fault)> on_end;
-    // All that was sent has been written, or never can be. Optional.
+    // Called when all that was sent has been written, or never can be. Optional.
     Callback on_flushed;
   };
 
@@ -28,7 +33,7 @@ class Channel {
 
   void expect_greeting() { reader_.expect_greeting(); }
 
-  // Each keeps its own order, and `send` overtakes whatever `send_bulk` still has waiting.
+  // Each of these keeps its frames in order, but `send` overtakes what `send_bulk` has queued.
   void send(std::string_view payload);
   void send_bulk(std::string_view payload);
   std::size_t unsent_bytes() const { return unsent_bytes_; }
@@ -49,13 +54,14 @@ class Channel {
 
   std::optional<AsyncFd> input_;
   std::optional<AsyncFd> output_;
-  Handlers handlers_;
+  std::shared_ptr<const Handlers> handlers_;  // shared, to outlive the channel while one runs
   FrameReader reader_;
   std::deque<std::string> urgent_;
   std::deque<std::string> bulk_;
-  std::string writing_;  // whole frames, begun and so no longer to be overtaken
+  std::string writing_;  // whole frames that are being written, which nothing can overtake
   std::size_t written_ = 0;
   std::size_t unsent_bytes_ = 0;
+  Lifetime lifetime_;
 };
 
 }  // namespace platoon::link

@@ -7,7 +7,7 @@ namespace platoon::link {
 namespace {
 
 constexpr std::size_t kHeaderBytes = sizeof(std::uint32_t);
-constexpr std::size_t kMaxChatterBytes = std::size_t{1} << 20;
+constexpr std::size_t kMaxLoginOutputBytes = std::size_t{1} << 20;
 
 }  // namespace
 
@@ -35,7 +35,7 @@ bool FrameReader::skip_greeting() {
   const std::size_t greeting = buffer_.find(kGreeting);
   const std::size_t line_end = buffer_.find('\n', greeting);
   if (line_end == std::string::npos) {
-    if (buffer_.size() <= kMaxChatterBytes) return false;
+    if (buffer_.size() <= kMaxLoginOutputBytes) return false;
     throw wire::Malformed("the login printed over 1 MiB before the agent started");
   }
   const std::size_t version = greeting + kGreeting.size();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Framing: on a byte stream, each message follows its 32-bit length.
+
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -7,10 +9,10 @@
 
 namespace platoon::link {
 
-// Above what the kernel lets a program's arguments and environment hold together.
+// More than the kernel allows for a program's arguments and environment, which Prepare carries.
 inline constexpr std::size_t kMaxFrameBytes = std::size_t{16} << 20;
 
-// `payload` behind its 32-bit length.
+// Puts the length before `payload`.
 std::string frame(std::string_view payload);
 
 // Cuts a byte stream into frames.

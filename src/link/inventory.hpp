@@ -1,14 +1,19 @@
 #pragma once
 
+// The GPUs that an agent finds on its host, before CUDA_VISIBLE_DEVICES or the like hides any. A
+// change here raises link::kVersion.
+
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
-// What an agent tells of its host's GPUs, before any mask. A change here raises link::kVersion.
+#include "base/problem.hpp"
+
 namespace platoon::link {
 
-// Empty text and zeros stand for what the host does not show.
+// A process that uses a GPU. Empty text and zeros stand for what the host does not show.
 struct GpuUser {
   int pid = 0;
   std::string user;
@@ -19,7 +24,7 @@ struct GpuUser {
   }
 };
 
-// A GPU in MIG mode that has instances is listed as those, all with its index and bus.
+// A GPU that is split into MIG instances is listed once per instance, with the same index and bus.
 struct Gpu {
   int index = 0;     // nvidia-smi's, ROCr's or Level Zero's
   std::string uuid;  // may be empty; Intel's repeat from host to host
@@ -27,10 +32,10 @@ struct Gpu {
   std::int64_t memory_mib = 0;  // 0: unknown
   std::string bus;              // as sysfs spells it: 0000:3b:00.0
   std::vector<GpuUser> users;
-  std::vector<int> near_cpus;  // of those that the agent may use
+  std::vector<int> near_cpus;  // on its NUMA node, and open to the agent
   bool is_integrated = false;
   int tiles = 1;
-  bool lacks_instances = false;  // in MIG mode with none, so nothing can run on it
+  bool lacks_instances = false;  // in MIG mode with no instance, so nothing can run on it
   std::string parent_uuid;       // of a MIG instance
   std::string instance_ids;      // of a MIG instance: "GPU instance/compute instance"
 
@@ -42,12 +47,16 @@ struct Gpu {
   }
 };
 
+inline Problem gpu_fault(std::string what, std::string fix) {
+  return Problem::quoting(Problem::Code::gpu_fault, std::move(what), std::move(fix));
+}
+
 // The GPUs of one vendor, by index.
 struct GpuList {
   std::vector<Gpu> gpus;
-  bool has_card = false;    // the kernel shows one that is not integrated, whether or not it works
-  std::string fault;        // why they could not be listed, and what to do
-  std::string users_fault;  // why their users could not be listed
+  bool has_card = false;          // the kernel shows a discrete GPU, working or not
+  std::optional<Problem> fault;   // why the GPUs could not be listed
+  std::string users_fault;        // why their users could not be listed
   std::vector<std::string> lost;  // the buses of cards that no driver has started
   static auto fields(auto& self) {
     return std::tie(self.gpus, self.has_card, self.fault, self.users_fault, self.lost);

@@ -34,12 +34,6 @@ Fd listen(const std::string& name, int type) {
 
 Fd connect(const std::string& name, int type) { return open_socket(name, type, ::connect); }
 
-Fd accept_this_user(int listener) {
-  Fd socket(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-  if (socket && !peer_is_this_user(socket.get())) socket.close();
-  return socket;
-}
-
 bool peer_is_this_user(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;

@@ -1,5 +1,8 @@
 #pragma once
 
+// Abstract Unix sockets, which leave no file. They have no permissions either, so each end must
+// check the other's user.
+
 #include <sys/socket.h>
 
 #include <optional>
@@ -8,8 +11,6 @@
 
 #include "base/fd.hpp"
 
-// Abstract Unix sockets, which leave no file. They have no permissions either, so each end must
-// check the other's user.
 namespace platoon::link::local_socket {
 
 struct Packet {
@@ -21,8 +22,6 @@ struct Packet {
 Fd listen(const std::string& name, int type = SOCK_SEQPACKET);
 Fd connect(const std::string& name, int type = SOCK_SEQPACKET);
 
-// Not open if nobody is waiting, or if the caller is another user.
-Fd accept_this_user(int listener);
 bool peer_is_this_user(int socket);
 // `descriptor` may be -1. False if the peer has gone.
 bool send(int socket, std::string_view bytes, int descriptor);

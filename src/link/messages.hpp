@@ -1,5 +1,11 @@
 #pragma once
 
+// What launcher and agent say to each other. docs/architecture.md gives the order, and
+// link/requests.hpp has the messages that expect a reply.
+//
+// An agent knows no roles. It runs the user's controller as it would a worker, under the `rank`
+// that follows the last worker's.
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -12,23 +18,34 @@
 #include "base/environment.hpp"
 #include "base/interfaces.hpp"
 #include "base/process.hpp"
-#include "link/inventory.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
-#include "link/services.hpp"
+#include "link/requests.hpp"
 
-// What launcher and agent say to each other. docs/architecture.md gives the order.
 namespace platoon::link {
 
-// The agent's first line is kGreeting followed by kVersion. Any change to this file raises it.
+// The agent's first line is kGreeting and kVersion. Any change to this file raises kVersion.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "3";
+inline constexpr std::string_view kVersion = "4";
 
 using StreamId = std::uint32_t;
 
 // --- Either way
 
 struct Heartbeat {};
+
+inline constexpr std::uint32_t kRsyncTunnel = 0;
+
+// Bytes of a tunnel (see link/tunnels.hpp). Other messages overtake these.
+struct TunnelFrame {
+  std::uint32_t tunnel = 0;
+  std::string bytes;
+  std::uint32_t credit = 0;  // for the other direction
+  bool is_last = false;      // both directions end
+  static auto fields(auto& self) {
+    return std::tie(self.tunnel, self.bytes, self.credit, self.is_last);
+  }
+};
 
 // --- The workers' output
 
@@ -52,39 +69,12 @@ struct StreamEnd {
 
 // --- From the launcher
 
-// What a worker runs: `experiment` if that is set, else `program`.
-struct Command {
-  std::string experiment;
-  std::string python;
-  std::string program;
-  std::vector<std::string> arguments;
-  static auto fields(auto& self) {
-    return std::tie(self.experiment, self.python, self.program, self.arguments);
-  }
-};
-
-// Asks the host to check all that can be checked without starting a worker.
-struct Prepare {
-  std::string job_id;
-  std::string folder;
-  Command command;
-  Environment environment;  // complete: nothing of the agent's own is added
-  bool list_gpus = false;
-  std::int64_t grace_ms = 0;
-  std::int64_t host_timeout_ms = 0;
-  int host = 0;  // its id in the job, which an agent that replaces a lost one shares with it
-  static auto fields(auto& self) {
-    return std::tie(self.job_id, self.folder, self.command, self.environment, self.list_gpus,
-                    self.grace_ms, self.host_timeout_ms, self.host);
-  }
-};
-
 struct WorkerSpec {
   int rank = 0;
   Environment variables;
   StreamId output = 0;
   StreamId error = 0;
-  std::vector<int> cpus;  // none: unbound
+  std::vector<int> cpus;  // empty: not bound to any
   bool takes_input = false;
   static auto fields(auto& self) {
     return std::tie(self.rank, self.variables, self.output, self.error, self.cpus,
@@ -95,7 +85,7 @@ struct WorkerSpec {
 // Begins an attempt.
 struct Start {
   std::vector<WorkerSpec> workers;  // by local rank
-  Environment variables;            // for all of them, over Prepare's
+  Environment variables;            // for all workers; these override Prepare's
   int world_size = 0;
   std::uint32_t stream_window = 0;  // the first credit of each stream
   std::string ticket;               // for workers that join; the agent does not read it
@@ -112,8 +102,8 @@ struct RanksEnded {
   static auto fields(auto& self) { return std::tie(self.ranks); }
 };
 
-// SIGTERM now and SIGKILL after the grace time. A `failure` also breaks the workers' collectives;
-// without one they keep working, so that workers can save together.
+// Sends the workers SIGTERM now and SIGKILL after the grace time. A `failure` also breaks their
+// collectives; without one these keep working, so that workers can save a checkpoint together.
 struct Stop {
   std::string failure;
   static auto fields(auto& self) { return std::tie(self.failure); }
@@ -121,28 +111,23 @@ struct Stop {
 
 struct Kill {};
 
-// For the workers themselves, not their descendants.
+// Signals the workers themselves, not their descendants.
 struct Signal {
   int signal = 0;
   static auto fields(auto& self) { return std::tie(self.signal); }
 };
 
-struct Inspect {};
-
-// For the worker that takes input, once the last has been taken. No bytes end its input.
+// A piece of --stdin, sent once InputTaken has answered the last piece. Empty: the input ends.
 struct Input {
   std::string bytes;
   static auto fields(auto& self) { return std::tie(self.bytes); }
 };
 
-// Asks for the workers to be watched for a while.
-struct Measure {
-  std::int64_t window_ms = 0;
-  static auto fields(auto& self) { return std::tie(self.window_ms); }
-};
+// Closes the port that ClaimPort listens on, and gives up all probes.
+struct EndProbing {};
 
-using ToAgent = std::variant<Heartbeat, StreamCredit, Prepare, Start, RanksEnded, Stop, Kill,
-                             ServiceRequest, Signal, Inspect, Fenced, Input, Measure>;
+using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
+                             Kill, Signal, Fenced, Input, EndProbing>;
 
 // --- From the agent
 
@@ -152,16 +137,6 @@ struct Hello {
   std::vector<Interface> interfaces;
   static auto fields(auto& self) {
     return std::tie(self.host_name, self.login_environment, self.interfaces);
-  }
-};
-
-struct Prepared {
-  std::vector<std::string> missing;  // what the host lacks, each with what to do about it
-  Inventory gpus;
-  int cores = 0;
-  MpiUse mpi_use;
-  static auto fields(auto& self) {
-    return std::tie(self.missing, self.gpus, self.cores, self.mpi_use);
   }
 };
 
@@ -182,29 +157,16 @@ struct WorkerEnded {
   }
 };
 
-// Comes before a heartbeat, for the ranks whose count of collectives has changed.
+// Comes before a heartbeat, with the count of collectives of each rank that has made progress.
 struct Progress {
   std::map<int, std::uint64_t> operations;
   static auto fields(auto& self) { return std::tie(self.operations); }
 };
 
-// Answers Inspect. Each worker comes before its descendants.
-struct Inspection {
-  std::vector<ProcessState> processes;
-  static auto fields(auto& self) { return std::tie(self.processes); }
-};
-
-// Not sent once the worker has closed its input.
+// The last Input is in the worker's pipe. Not sent once the worker has closed its input.
 struct InputTaken {};
 
-// Answers Measure, for the workers that still run.
-struct Measured {
-  std::map<int, WorkerUse> workers;    // by rank
-  std::map<std::string, GpuUse> gpus;  // by bus
-  static auto fields(auto& self) { return std::tie(self.workers, self.gpus); }
-};
-
-// The attempt is over on this host: its output is sent, and its processes are gone except these.
+// The attempt is over on this host: all output is sent, and only `unkillable_pids` still run.
 struct Cleared {
   std::vector<int> unkillable_pids;
   static auto fields(auto& self) { return std::tie(self.unkillable_pids); }
@@ -212,13 +174,19 @@ struct Cleared {
 
 // The host cannot go on. The agent stops its workers by itself.
 struct Fault {
-  std::string message;
-  static auto fields(auto& self) { return std::tie(self.message); }
+  Problem problem;
+  static auto fields(auto& self) { return std::tie(self.problem); }
 };
 
-using ToLauncher = std::variant<Heartbeat, StreamData, StreamEnd, Hello, Prepared, WorkerStarted,
-                                WorkerEnded, Cleared, Fault, ServiceReply, Progress, Inspection,
-                                MpiReport, InputTaken, Measured>;
+// A worker has connected to the tunnel port. The agent numbers these tunnels from 1.
+struct TunnelOpened {
+  std::uint32_t tunnel = 0;
+  static auto fields(auto& self) { return std::tie(self.tunnel); }
+};
+
+using ToLauncher =
+    std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello, WorkerStarted,
+                 WorkerEnded, Cleared, Fault, Progress, MpiReport, InputTaken, TunnelOpened>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

@@ -1,15 +1,16 @@
 #pragma once
 
+// The messages between launcher and agent that concern MPI. A change here raises link::kVersion.
+
 #include <cstddef>
 #include <string>
 #include <tuple>
 #include <variant>
 #include <vector>
 
-// What launcher and agent say of a job's MPI. A change here raises link::kVersion.
 namespace platoon::link {
 
-// What a host can tell from the command, before it runs.
+// The MPI that a program uses, as far as its host can tell.
 struct MpiUse {
   std::string framework;  // "mpich", "openmpi", "horovod", or "mpi" for either MPI; empty for none
   std::string evidence;   // "train is linked against libmpi.so.40"
@@ -18,7 +19,7 @@ struct MpiUse {
 
 struct MpiLayout {
   struct Host {
-    std::string name;  // its own, made unique within the job
+    std::string name;  // the host's own, made unique within the job
     int workers = 0;
     static auto fields(auto& self) { return std::tie(self.name, self.workers); }
   };
@@ -29,31 +30,34 @@ struct MpiLayout {
   static auto fields(auto& self) { return std::tie(self.world, self.hosts, self.here); }
 };
 
-// With both servers, a host goes on if that for PMIx cannot start: its MPI may not need it.
+// The MPI servers that a host runs. If it is to run both and the PMIx server cannot start, it goes
+// on with PMI-1, which may be all that its MPI needs.
 struct MpiSetup {
   bool serves_pmi = false;
   std::string pmix_server;  // the bytes of platoon-pmix; empty: PMIx is not served
   bool watches = false;     // nothing is served, so report a process that loads an MPI
   MpiLayout layout;
-  std::string ucx_interface;  // for its TCP; empty: its own choice
+  std::string ucx_interface;  // for UCX's TCP; empty: UCX chooses
   static auto fields(auto& self) {
     return std::tie(self.serves_pmi, self.pmix_server, self.watches, self.layout,
                     self.ucx_interface);
   }
 };
 
-// --- Fences: each host gives its share once all its ranks have come, and then gets every share.
+// --- A fence is an allgather: each host sends its share once all its ranks have entered the fence,
+// and then gets every host's share.
 
 inline constexpr std::size_t kMaxFenceShare = std::size_t{8} << 20;
 
 struct Fence {
-  std::string key;         // tells apart those that are open at one time
-  std::vector<int> hosts;  // places in the layout, ascending; none: all
+  std::string key;         // tells apart fences that are open at one time
+  std::vector<int> hosts;  // indices into the layout, ascending; empty: all
   std::string share;
   static auto fields(auto& self) { return std::tie(self.key, self.hosts, self.share); }
 };
 
-// From the launcher, in as many pieces as the limit on a frame needs. No share is cut.
+// The launcher's answer to a Fence, in as many pieces as the size of a frame requires. No share is
+// split between pieces.
 struct Fenced {
   std::string key;
   std::string shares;
@@ -61,7 +65,7 @@ struct Fenced {
   static auto fields(auto& self) { return std::tie(self.key, self.shares, self.is_last); }
 };
 
-// --- News of a rank, which comes before that of its end
+// --- A rank's MPI events, which come before its WorkerEnded
 
 struct MpiStarted {
   int rank = 0;
@@ -85,14 +89,14 @@ struct MpiAborted {
   }
 };
 
-// It has loaded an MPI that nothing serves.
+// The rank has loaded an MPI for which the job runs no server.
 struct MpiUnserved {
   int rank = 0;
   MpiUse use;
   static auto fields(auto& self) { return std::tie(self.rank, self.use); }
 };
 
-// The job goes on with PMI-1 alone.
+// The PMIx server could not start, and the job goes on with PMI-1 alone.
 struct PmixMissing {
   std::string why;
   static auto fields(auto& self) { return std::tie(self.why); }

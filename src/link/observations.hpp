@@ -1,16 +1,17 @@
 #pragma once
 
+// What an agent sees of its host and its processes, for failure reports and `platoon ps`.
+
 #include <cstdint>
 #include <string>
 #include <tuple>
 
-// What an agent sees of its host and its processes, for failure reports and `platoon ps`.
 namespace platoon::link {
 
-// How things stood when a worker ended.
+// The state of the host when a worker ended.
 struct Circumstances {
-  int signal_sent = 0;         // the last that the agent had sent to stop it: SIGTERM or SIGKILL
-  bool out_of_memory = false;  // the kernel has just killed a process of this host for lack of it
+  int signal_sent = 0;         // the agent's last signal to stop it: SIGTERM or SIGKILL
+  bool out_of_memory = false;  // the OOM killer has just killed a process of this host
   std::uint64_t shm_used = 0;  // of /dev/shm, in bytes
   std::uint64_t shm_size = 0;
   static auto fields(auto& self) {
@@ -21,7 +22,7 @@ struct Circumstances {
 // What a worker wrote to TORCHELASTIC_ERROR_FILE.
 struct RecordedError {
   std::string json;
-  std::int64_t age_ms = 0;  // when the worker ended
+  std::int64_t age_ms = 0;  // the file's age when the worker ended
   static auto fields(auto& self) { return std::tie(self.json, self.age_ms); }
 };
 
@@ -31,7 +32,7 @@ struct ProcessState {
   int pid = 0;
   std::string name;
   char state = '?';      // the kernel's letter: R, S, D, T...
-  std::string waits_in;  // a function of the kernel; empty if it does not tell
+  std::string waits_in;  // the kernel function, from /proc/PID/wchan; may be empty
   static auto fields(auto& self) {
     return std::tie(self.rank, self.pid, self.name, self.state, self.waits_in);
   }
@@ -43,7 +44,7 @@ struct WorkerUse {
   int cpu_percent = 0;  // of one core
   std::uint64_t resident_bytes = 0;
   std::uint64_t collectives = 0;  // entered so far
-  std::string operation;          // the collective that it was in most; empty if in none
+  std::string operation;          // the collective that took most of its time, if any
   int operation_percent = 0;      // of the time, in any collective
   static auto fields(auto& self) {
     return std::tie(self.state, self.cpu_percent, self.resident_bytes, self.collectives,
@@ -51,7 +52,7 @@ struct WorkerUse {
   }
 };
 
-// Of a whole GPU, whoever uses it. -1: the driver does not tell.
+// The load on a whole GPU, whoever causes it. -1: the driver does not tell.
 struct GpuUse {
   int busy_percent = -1;
   std::int64_t used_mib = -1;

@@ -2,24 +2,24 @@
 
 #include <unistd.h>
 
-#include <stdexcept>
 #include <system_error>
 
+#include "base/problem.hpp"
 #include "link/local_socket.hpp"
 #include "link/tcp.hpp"
 
 namespace platoon::link {
 namespace {
 
-// Below the kernel's usual range for outgoing connections, one of which could otherwise take the
-// port in the seconds before a worker binds it. Clear of torchrun's 29400 and 29500 too.
+// This range is below the kernel's usual one for outgoing connections, one of which could take the
+// port in the seconds before a worker binds it. It also avoids torchrun's 29400 and 29500.
 constexpr int kLowPort = 20000;
 constexpr int kHighPort = 27999;
 
 }  // namespace
 
 ClaimedPort claim_port(int low, int high, int previous) {
-  // A given range is used from its start, which leaves the rest of it in one piece.
+  // The user's range is used from its start, so that the ports left free are contiguous.
   const bool is_own_range = low == 0;
   if (is_own_range) {
     low = kLowPort;
@@ -39,8 +39,10 @@ ClaimedPort claim_port(int low, int high, int previous) {
       }
     }
   }
-  throw std::runtime_error("no TCP port from " + std::to_string(low) + " to " +
-                           std::to_string(high) + " is free; give a wider range with --ports");
+  throw ProblemError(
+      Problem::Code::no_port,
+      "no TCP port from " + std::to_string(low) + " to " + std::to_string(high) + " is free",
+      "give a wider range with --ports");
 }
 
 }  // namespace platoon::link

@@ -1,5 +1,7 @@
 #pragma once
 
+// Picks free TCP ports, such as MASTER_PORT, so that no two jobs on a host pick the same one.
+
 #include "base/fd.hpp"
 
 namespace platoon::link {
@@ -8,11 +10,11 @@ namespace platoon::link {
 struct ClaimedPort {
   int number = 0;
   Fd claim;
-  Fd listener;  // close it before another is to listen there
+  Fd listener;  // close it before a worker is to listen on the port
 };
 
 // Searches `low` to `high`, or Platoon's own range if they are 0, from the port after `previous`.
-// Throws std::runtime_error if none is free.
+// Throws ProblemError if none is free.
 ClaimedPort claim_port(int low, int high, int previous);
 
 }  // namespace platoon::link

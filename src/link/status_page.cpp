@@ -11,21 +11,21 @@ struct alignas(64) StatusPage::Header {
 };
 
 // A cache line each, since every worker writes its own at every operation.
-struct alignas(64) StatusPage::Progress {
+struct alignas(64) StatusPage::RankCounters {
   std::atomic<std::uint64_t> operations;
   std::atomic<std::uint64_t> collectives;
   std::atomic<std::uint64_t> operation[2];
 };
 
 std::size_t StatusPage::size_for(int local_size, int world_size) {
-  return sizeof(Header) + local_size * sizeof(Progress) + world_size;
+  return sizeof(Header) + local_size * sizeof(RankCounters) + world_size;
 }
 
 StatusPage::StatusPage(int fd, int local_size, int world_size)
     : mapping_(fd, size_for(local_size, world_size)),
       world_size_(world_size),
       header_(reinterpret_cast<Header*>(mapping_.data())),
-      progress_(reinterpret_cast<Progress*>(header_ + 1)),
+      progress_(reinterpret_cast<RankCounters*>(header_ + 1)),
       ended_(reinterpret_cast<std::uint8_t*>(progress_ + local_size)) {}
 
 void StatusPage::abort(std::string_view reason) {

@@ -26,7 +26,8 @@ void StreamSender::end_when_empty() {
   pump();
 }
 
-// One read a turn, so that a flood cannot starve the timers. The last bytes are bounded.
+// One read per turn of the loop, so that heavy output cannot starve the timers. After
+// `end_when_empty` the rest is read at once, since a pipe holds little.
 void StreamSender::pump() {
   while (source_ && last_bytes_ && (*last_bytes_ == 0 || credit_ > 0)) {
     const std::size_t count = send_some(*last_bytes_);

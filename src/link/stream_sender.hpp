@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads a worker's output pipe only as far as the receiver has granted credit. Without credit the
+// pipe fills and the worker blocks, so a slow receiver costs no memory on the way.
+
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -9,15 +12,13 @@
 
 namespace platoon::link {
 
-// Reads a pipe only as far as the receiver has granted credit. Without credit the pipe fills and
-// its writer blocks, so a slow receiver costs no memory on the way.
 class StreamSender {
  public:
   StreamSender(EventLoop& loop, Fd source, std::function<void(std::string)> on_data,
                Callback on_end);
 
   void grant(std::size_t bytes);
-  // No writer that matters is left: end after what the pipe holds now, even if someone writes on.
+  // Ends the stream after what the pipe holds now, even if some process still writes to it.
   void end_when_empty();
   bool ended() const { return !source_; }
 
@@ -31,7 +32,7 @@ class StreamSender {
   Callback on_end_;
   std::size_t credit_ = 0;
   bool waiting_ = false;
-  std::optional<std::size_t> last_bytes_;  // still to be sent, once the end is set
+  std::optional<std::size_t> last_bytes_;  // left to send after `end_when_empty`
 };
 
 }  // namespace platoon::link

@@ -31,7 +31,7 @@ void set_option(int socket, int level, int name, int value) {
 
 Fd open_socket(int family) {
   Fd socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  // Accepted sockets inherit it.
+  // Accepted sockets inherit this option.
   if (socket) set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;
 }
@@ -64,10 +64,6 @@ Fd start_connecting(const std::string& address, int port) {
     throw_errno("cannot connect to " + address);
   }
   return socket;
-}
-
-Fd accept(int listener) {
-  return Fd(::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
 int port_of(int socket) {

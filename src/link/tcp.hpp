@@ -1,10 +1,11 @@
 #pragma once
 
+// Non-blocking TCP sockets, by numeric address alone: the agent looks up no names.
+
 #include <string>
 
 #include "base/fd.hpp"
 
-// Non-blocking TCP sockets, by numeric address alone: the agent looks up no names.
 namespace platoon::link::tcp {
 
 // These throw std::system_error.
@@ -12,11 +13,9 @@ Fd listen_everywhere(int port);  // by IPv4 and IPv6; port 0 is the system's cho
 Fd listen_on_loopback();
 Fd start_connecting(const std::string& address, int port);
 
-// Not open if nobody is waiting.
-Fd accept(int listener);
 int port_of(int socket);
 
-// Its close will leave nothing on either port, where the kernel would keep a trace for a minute.
+// Makes closing the socket reset the connection, so that neither port stays in TIME_WAIT.
 void reset_on_close(int socket);
 
 }  // namespace platoon::link::tcp

@@ -15,7 +15,7 @@ struct Tunnels::Tunnel {
   std::uint32_t id;
   AsyncFd input;
   AsyncFd output;
-  std::size_t credit = kWindow;  // it waits for input whenever it has some
+  std::size_t credit = kWindow;  // a read is pending whenever this is above 0
   std::string unwritten;
   std::size_t unacknowledged = 0;
   bool is_ending = false;
@@ -37,7 +37,7 @@ void Tunnels::open(std::uint32_t id, Fd socket) {
 }
 
 void Tunnels::receive(const TunnelFrame& frame) {
-  // Frames cross the news of a tunnel's end.
+  // The peer may have sent this frame before it learned that the tunnel had ended.
   const auto found = tunnels_.find(frame.tunnel);
   if (found == tunnels_.end()) return;
   Tunnel& tunnel = *found->second;
@@ -75,7 +75,8 @@ void Tunnels::write(Tunnel& tunnel) {
   if (!tunnel.unwritten.empty()) {
     const ssize_t count =
         ::write(tunnel.output.get(), tunnel.unwritten.data(), tunnel.unwritten.size());
-    // With the reader gone the bytes are dropped. The end of its input follows.
+    // If the reader has gone, the bytes are dropped. `read` then sees the end, and closes the
+    // tunnel.
     const std::size_t gone = count >= 0 ? count : may_retry() ? 0 : tunnel.unwritten.size();
     tunnel.unwritten.erase(0, gone);
     tunnel.unacknowledged += gone;

@@ -1,17 +1,20 @@
 #pragma once
 
+// Tunnels: byte streams that travel inside a link, for rsync and for workers that cannot reach the
+// controller directly. Each direction has at most kWindow bytes under way, so a slow reader holds
+// up only its own writer.
+
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 
 #include "base/event_loop.hpp"
-#include "link/services.hpp"
+#include "link/messages.hpp"
 
 namespace platoon::link {
 
-// One end of the byte streams that share a link. Each direction has at most a window under way, so
-// a slow reader holds up only its own writer.
+// One end of all the tunnels of a link.
 class Tunnels {
  public:
   static constexpr std::size_t kWindow = std::size_t{1} << 20;

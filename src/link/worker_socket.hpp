@@ -1,12 +1,13 @@
 #pragma once
 
+// What a worker asks of its agent over a local socket, one request and one reply per connection.
+// The job's keys travel here and never through the environment, which programs often log.
+
 #include <cstdint>
 #include <string>
 #include <tuple>
 #include <variant>
 
-// What a worker asks of its agent: one request and one reply a connection, on a local socket. The
-// job's keys travel here and never through the environment, which programs often log.
 namespace platoon::link::worker_socket {
 
 inline constexpr std::uint32_t kVersion = 1;
@@ -44,8 +45,8 @@ struct Introduction {
 };
 
 // Comes with the descriptor of the memory.
-struct Memory {};
+struct MemoryShared {};
 
-using Reply = std::variant<Refusal, Introduction, Memory>;
+using Reply = std::variant<Refusal, Introduction, MemoryShared>;
 
 }  // namespace platoon::link::worker_socket

@@ -12,17 +12,18 @@ namespace platoon::pmix {
 namespace protocol = link::pmix_protocol;
 
 // If the agent has gone, `read` finds that out.
-void AgentLink::tell(const protocol::ToAgent& message) {
+void AgentLink::send(const protocol::FromServer& message) {
   const std::scoped_lock lock(write_mutex_);
   write_all(socket_, link::frame(wire::encode(message)));
 }
 
-void AgentLink::tell_and_wait(const protocol::ToAgent& message, std::function<void()> on_noted) {
+void AgentLink::send_and_await_ack(const protocol::FromServer& message,
+                                   std::function<void()> on_ack) {
   {
     const std::scoped_lock lock(state_mutex_);
-    unnoted_.push_back(std::move(on_noted));
+    awaiting_ack_.push_back(std::move(on_ack));
   }
-  tell(message);
+  send(message);
 }
 
 void AgentLink::fence(link::Fence fence, OnShares on_shares) {
@@ -30,7 +31,7 @@ void AgentLink::fence(link::Fence fence, OnShares on_shares) {
     const std::scoped_lock lock(state_mutex_);
     fences_[fence.key] = {std::move(on_shares)};
   }
-  tell(link::MpiReport{std::move(fence)});
+  send(link::MpiReport{std::move(fence)});
 }
 
 std::optional<protocol::ToServer> AgentLink::read() {
@@ -52,12 +53,12 @@ void AgentLink::handle(const link::Fenced& fenced) {
   done.on_shares(std::move(done.shares));
 }
 
-void AgentLink::handle(const protocol::Noted&) {
+void AgentLink::handle(const protocol::Acknowledged&) {
   std::unique_lock lock(state_mutex_);
-  const std::function<void()> on_noted = std::move(unnoted_.at(0));
-  unnoted_.pop_front();
+  const std::function<void()> on_ack = std::move(awaiting_ack_.at(0));
+  awaiting_ack_.pop_front();
   lock.unlock();
-  on_noted();
+  on_ack();
 }
 
 }  // namespace platoon::pmix

@@ -1,5 +1,8 @@
 #pragma once
 
+// The socket from platoon-pmix to its agent. libpmix's thread sends the requests, and the main
+// thread reads the answers and runs the callbacks.
+
 #include <deque>
 #include <functional>
 #include <map>
@@ -12,8 +15,6 @@
 
 namespace platoon::pmix {
 
-// The socket to the agent. libpmix's thread asks, and the main thread reads the answers and runs
-// the callbacks.
 class AgentLink {
  public:
   using OnShares = std::function<void(std::string shares)>;
@@ -21,14 +22,15 @@ class AgentLink {
   explicit AgentLink(int socket) : socket_(socket) {}
 
   // Any thread may call these.
-  void tell(const link::pmix_protocol::ToAgent& message);
-  void tell_and_wait(const link::pmix_protocol::ToAgent& message, std::function<void()> on_noted);
+  void send(const link::pmix_protocol::FromServer& message);
+  void send_and_await_ack(const link::pmix_protocol::FromServer& message,
+                          std::function<void()> on_ack);
   void fence(link::Fence fence, OnShares on_shares);
 
-  // Blocks. Nothing once the agent has closed its end.
+  // Blocks. Returns nothing once the agent has closed its end.
   std::optional<link::pmix_protocol::ToServer> read();
   void handle(const link::Fenced& fenced);
-  void handle(const link::pmix_protocol::Noted&);
+  void handle(const link::pmix_protocol::Acknowledged&);
 
  private:
   struct OpenFence {
@@ -41,7 +43,7 @@ class AgentLink {
   std::mutex write_mutex_;
   std::mutex state_mutex_;                   // for the two below
   std::map<std::string, OpenFence> fences_;  // by key
-  std::deque<std::function<void()>> unnoted_;
+  std::deque<std::function<void()>> awaiting_ack_;
 };
 
 }  // namespace platoon::pmix

@@ -20,32 +20,32 @@ namespace protocol = link::pmix_protocol;
 
 constexpr std::size_t kMaxLogBytes = 16384;
 
-// libpmix's callbacks carry no context. These are set before its thread starts.
+// libpmix's callbacks carry no context, hence these globals. They are set before its thread starts.
 AgentLink agent(STDIN_FILENO);
 std::vector<int> host_of_rank;
 
 int rank_of(const pmix_proc_t* process) { return static_cast<int>(process->rank); }
 
-pmix_status_t tell_and_wait(const protocol::ToAgent& message, pmix_op_cbfunc_t done,
-                            void* context) {
-  agent.tell_and_wait(message, [done, context] { done(PMIX_SUCCESS, context); });
+pmix_status_t send_and_await_ack(const protocol::FromServer& message, pmix_op_cbfunc_t done,
+                                 void* context) {
+  agent.send_and_await_ack(message, [done, context] { done(PMIX_SUCCESS, context); });
   return PMIX_SUCCESS;
 }
 
 pmix_status_t on_connected(const pmix_proc_t* process, void*, pmix_op_cbfunc_t, void*) {
-  agent.tell(link::MpiReport{link::MpiStarted{rank_of(process)}});
+  agent.send(link::MpiReport{link::MpiStarted{rank_of(process)}});
   return PMIX_OPERATION_SUCCEEDED;
 }
 
 pmix_status_t on_finalized(const pmix_proc_t* process, void*, pmix_op_cbfunc_t done,
                            void* context) {
-  return tell_and_wait(link::MpiReport{link::MpiFinalized{rank_of(process)}}, done, context);
+  return send_and_await_ack(link::MpiReport{link::MpiFinalized{rank_of(process)}}, done, context);
 }
 
 pmix_status_t on_abort(const pmix_proc_t* process, void*, int code, const char*, pmix_proc_t*,
                        std::size_t, pmix_op_cbfunc_t done, void* context) {
-  return tell_and_wait(link::MpiReport{link::MpiAborted::by_call(rank_of(process), code)}, done,
-                       context);
+  return send_and_await_ack(link::MpiReport{link::MpiAborted::by_call(rank_of(process), code)},
+                            done, context);
 }
 
 void on_log(const pmix_proc_t* process, const pmix_info_t* entries, std::size_t count,
@@ -55,10 +55,10 @@ void on_log(const pmix_proc_t* process, const pmix_info_t* entries, std::size_t 
     if (entry.value.type != PMIX_STRING || entry.value.data.string == nullptr) continue;
     log.text += std::string_view(entry.value.data.string).substr(0, kMaxLogBytes);
   }
-  tell_and_wait(log, done, context);
+  send_and_await_ack(log, done, context);
 }
 
-// libpmix calls it once all of this host's participants have come.
+// Called by libpmix once all of this host's participants have entered the fence.
 pmix_status_t on_fence(const pmix_proc_t* processes, std::size_t count, const pmix_info_t*,
                        std::size_t, char* share, std::size_t bytes, pmix_modex_cbfunc_t done,
                        void* context) {
@@ -76,7 +76,7 @@ pmix_status_t on_fence(const pmix_proc_t* processes, std::size_t count, const pm
     fence.hosts.assign(hosts.begin(), hosts.end());
   }
   agent.fence(std::move(fence), [done, context](std::string shares) {
-    // libpmix reads them later, on its own thread, and then releases them.
+    // libpmix reads the shares later, on its own thread, and then releases them.
     auto* kept = new std::string(std::move(shares));
     done(
         PMIX_SUCCESS, kept->empty() ? nullptr : kept->data(), kept->size(), context,
@@ -88,7 +88,7 @@ pmix_status_t on_fence(const pmix_proc_t* processes, std::size_t count, const pm
 void serve() {
   const std::optional<protocol::ToServer> first = agent.read();
   if (!first) return;
-  const auto& job = std::get<protocol::Job>(*first);
+  const auto& job = std::get<protocol::PmixJob>(*first);
   for (int host = 0; host < std::ssize(job.layout.hosts); ++host) {
     host_of_rank.insert(host_of_rank.end(), job.layout.hosts[host].workers, host);
   }
@@ -97,12 +97,12 @@ void serve() {
                                  .abort = on_abort,
                                  .fence_nb = on_fence,
                                  .log = on_log};
-  agent.tell(protocol::Ready{start_server(job, callbacks)});
+  agent.send(protocol::Ready{start_server(job, callbacks)});
   while (const auto message = agent.read()) {
     if (const auto* fenced = std::get_if<link::Fenced>(&*message)) {
       agent.handle(*fenced);
     } else {
-      agent.handle(std::get<protocol::Noted>(*message));
+      agent.handle(std::get<protocol::Acknowledged>(*message));
     }
   }
 }
@@ -115,10 +115,10 @@ int main() {
     std::fputs("platoon-pmix is started by platoon-agent, not by hand.\n", stderr);
     return 2;
   }
-  ::prctl(PR_SET_NAME, "platoon-pmix");  // a copy in memory has a number for its name
+  ::prctl(PR_SET_NAME, "platoon-pmix");  // run from a memfd, it would be named by a number
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGTERM, SIG_IGN);
-  // Its files are in a folder that the agent removes, and libpmix's thread must see no destructor.
+  // _exit, because no destructor may run while libpmix's thread does. The agent removes the files.
   try {
     platoon::pmix::serve();
     ::_exit(0);

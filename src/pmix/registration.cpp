@@ -47,7 +47,7 @@ class Attributes {
     add(key, packed, PMIX_REGEX);
   }
 
-  // Call it once, last.
+  // Call this once, after the last attribute is added.
   const pmix_data_array_t& finish() {
     check(PMIx_Info_list_convert(list_, &array_), "PMIx_Info_list_convert");
     return array_;
@@ -68,7 +68,7 @@ int first_rank_of(const MpiLayout& layout, std::size_t host) {
   return rank;
 }
 
-void initialize(const link::pmix_protocol::Job& job, pmix_server_module_t& callbacks) {
+void initialize(const link::pmix_protocol::PmixJob& job, pmix_server_module_t& callbacks) {
   Attributes server;
   server.text(PMIX_SERVER_TMPDIR, job.folder);
   server.text(PMIX_SYSTEM_TMPDIR, job.folder);
@@ -104,7 +104,7 @@ std::vector<std::string> describe_ranks(const MpiLayout& layout, Attributes& wor
   return ranks_by_host;
 }
 
-void register_world(const link::pmix_protocol::Job& job) {
+void register_world(const link::pmix_protocol::PmixJob& job) {
   const MpiLayout& layout = job.layout;
   const int size = first_rank_of(layout, layout.hosts.size());
   const int local_size = layout.hosts[layout.here].workers;
@@ -157,7 +157,7 @@ Environment register_rank(const std::string& world, int rank) {
 
 }  // namespace
 
-std::vector<Environment> start_server(const link::pmix_protocol::Job& job,
+std::vector<Environment> start_server(const link::pmix_protocol::PmixJob& job,
                                       pmix_server_module_t& callbacks) {
   initialize(job, callbacks);
   register_world(job);

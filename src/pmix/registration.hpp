@@ -1,5 +1,7 @@
 #pragma once
 
+// Starts libpmix's server, and registers the job and its ranks with it.
+
 #include <pmix_server.h>
 
 #include <vector>
@@ -8,9 +10,9 @@
 
 namespace platoon::pmix {
 
-// Starts libpmix's server and describes the job to it. Returns the variables by which each of this
-// host's ranks finds it. Throws std::runtime_error.
-std::vector<Environment> start_server(const link::pmix_protocol::Job& job,
+// Returns the variables by which each of this host's ranks finds the server, by local rank. Throws
+// std::runtime_error.
+std::vector<Environment> start_server(const link::pmix_protocol::PmixJob& job,
                                       pmix_server_module_t& callbacks);
 
 }  // namespace platoon::pmix

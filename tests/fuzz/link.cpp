@@ -50,9 +50,12 @@ std::vector<std::string> link_examples() {
   return {hello,
           "Welcome\n" + std::string(link::kGreeting).append(link::kVersion) + "\n" +
               link::frame(hello) + link::frame(link::encode(link::StreamData{1, "text"})),
-          link::encode(link::Prepare{"job", "/work", {.program = "train", .arguments = {"x"}}}),
+          link::encode(link::Request{
+              1, link::Prepare{"job", "/work", {.program = "train", .arguments = {"x"}}}}),
           link::encode(link::Start{{{0, {{"RANK", "0"}}, 0, 1, {2, 3}}}, {{"A", "b"}}, 1}),
-          link::encode(link::Inspection{{{0, 9, "python", 'S', "poll"}}}),
+          link::encode(link::Reply{2, link::Inspection{{{0, 9, "python", 'S', "poll"}}}}),
+          link::encode(link::Reply{
+              3, link::Prepared{.gpus = {.amd = {.fault = link::gpu_fault("what", "fix")}}}}),
           wire::encode(link::worker_socket::Request{
               .job_id = "job", .body = link::worker_socket::ShareMemory{"key", 64, 2}})};
 }

@@ -42,7 +42,9 @@ void run_output(std::string_view input) {
   require(rows.finish().find('\r') == std::string::npos);
   if (const auto error = launcher::find_error(input)) require(error->position < input.size());
   require(launcher::lines_to_quote(input).size() <= 24);
-  launcher::hints_for({{{"h1"}}, {{.device = "cpu0"}}}, 0, input);
+  const launcher::Roster roster{
+      .names = {"h1"}, .hosts = {{.workers = 1}}, .processes = {{.device = "cpu0"}}};
+  launcher::hints_for(roster, roster.worker(0), input);
 }
 
 std::vector<std::string> output_examples() {

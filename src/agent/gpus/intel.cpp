@@ -1,48 +1,50 @@
-// Intel's GPUs. Their order and tiles come from sysfs, since xpu-smi numbers them otherwise than
-// Level Zero does. The tool adds names, memory and users.
+// Lists Intel's GPUs. Their order and tiles come from sysfs, since xpu-smi and Level Zero number
+// them differently. xpu-smi adds names, memory and users.
 
 #include <algorithm>
 
-#include "agent/gpus/parsing.hpp"
 #include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
 namespace {
 
-constexpr const char* kIntelAdvice = "\nmend the host's Intel GPU driver";
+link::GpuList intel_fault(std::string what, const std::string& other_fix = "") {
+  return {.fault =
+              link::gpu_fault(std::move(what), "mend the host's Intel GPU driver" + other_fix)};
+}
 
 // The xe driver has a folder for each tile, and i915 one for each tile's engines.
-int count_tiles(const Machine& machine, const Card& card) {
+int count_tiles(const Hardware& hardware, const Card& card) {
   if (card.is_integrated) return 1;  // its second set of engines is for video
-  std::size_t tiles = machine.numbered(card.folder, "tile").size();
-  for (const int number : machine.numbered(card.folder + "drm", "card")) {
+  std::size_t tiles = hardware.numbered(card.folder, "tile").size();
+  for (const int number : hardware.numbered(card.folder + "drm", "card")) {
     const std::string engines = card.folder + "drm/card" + std::to_string(number) + "/gt";
-    tiles = std::max(tiles, machine.numbered(engines, "gt").size());
+    tiles = std::max(tiles, hardware.numbered(engines, "gt").size());
   }
   return std::max(1, static_cast<int>(tiles));
 }
 
 // In Level Zero's order: by bus, but the integrated one last.
-link::GpuList read_sysfs(const Machine& machine) {
-  std::vector<Card> cards = machine.cards(Card::intel);
+link::GpuList read_sysfs(const Hardware& hardware) {
+  std::vector<Card> cards = hardware.cards(Card::intel);
   std::stable_partition(cards.begin(), cards.end(),
                         [](const Card& card) { return !card.is_integrated; });
   link::GpuList list;
   for (const Card& card : cards) {
-    const std::vector<int> nodes = machine.numbered(card.folder + "drm", "renderD");
-    if (nodes.empty() || !machine.may_use("/dev/dri/renderD" + std::to_string(nodes[0]))) continue;
+    const std::vector<int> nodes = hardware.numbered(card.folder + "drm", "renderD");
+    if (nodes.empty() || !hardware.may_use("/dev/dri/renderD" + std::to_string(nodes[0]))) continue;
     link::Gpu& gpu = list.gpus.emplace_back();
     gpu.index = static_cast<int>(list.gpus.size()) - 1;
-    gpu.name = "Intel GPU " + machine.read(card.folder + "device");
+    gpu.name = "Intel GPU " + hardware.read(card.folder + "device");
     gpu.bus = card.bus;
     gpu.is_integrated = card.is_integrated;
-    gpu.tiles = count_tiles(machine, card);
+    gpu.tiles = count_tiles(hardware, card);
   }
   return list;
 }
 
-// Of a line such as 0,"Intel(R) Graphics [0x56c0]","2050 MHz".
+// Splits a line such as 0,"Intel(R) Graphics [0x56c0]","2050 MHz".
 std::vector<std::string> columns_of(const std::string& line) {
   std::vector<std::string> columns(1);
   bool is_quoted = false;
@@ -59,7 +61,7 @@ std::vector<std::string> columns_of(const std::string& line) {
 }
 
 // `table` has the columns PID, Command, DeviceID, SHR and MEM, the last in KiB.
-std::vector<link::GpuUser> users_of(const Machine& machine, const std::string& device_id,
+std::vector<link::GpuUser> users_of(const Hardware& hardware, const std::string& device_id,
                                     const std::string& table) {
   std::vector<link::GpuUser> users;
   for (const std::string& line : nonblank_lines(table)) {
@@ -69,16 +71,16 @@ std::vector<link::GpuUser> users_of(const Machine& machine, const std::string& d
     const std::string program = join({words.begin() + 1, words.end() - 3}, " ");
     const std::int64_t memory_mib = leading_number(words.back()) >> 10;
     if (memory_mib < kLeastUsedMib || program == "xpu-smi" || program == "xpumd") continue;
-    users.push_back(machine.identify(*pid, program, memory_mib));
+    users.push_back(hardware.identify(*pid, program, memory_mib));
   }
   return users;
 }
 
-link::GpuList add_details(link::GpuList list, const Machine& machine, const ToolAnswer& devices,
+link::GpuList add_details(link::GpuList list, const Hardware& hardware, const ToolAnswer& devices,
                           const ToolAnswer& processes) {
-  if (!devices.failure.empty()) return {.fault = devices.failure + kIntelAdvice};
-  if (processes.is_hung) return {.fault = processes.failure + kIntelAdvice};
-  // It exits with 0 after this error.
+  if (!devices.failure.empty()) return intel_fault(devices.failure);
+  if (processes.is_hung) return intel_fault(processes.failure);
+  // xpu-smi exits with 0 even after it has printed an error.
   list.users_fault = processes.output.starts_with("Error:")
                          ? "xpu-smi printed: " + nonblank_lines(processes.output).front()
                          : processes.failure;
@@ -92,10 +94,10 @@ link::GpuList add_details(link::GpuList list, const Machine& machine, const Tool
       gpu.name = row[1];
       gpu.uuid = row[2];
       gpu.memory_mib = leading_number(row[4]);
-      gpu.users = users_of(machine, row[0], processes.output);
+      gpu.users = users_of(hardware, row[0], processes.output);
     }
     if (!is_listed && !gpu.is_integrated) {
-      return {.fault = "xpu-smi does not list the Intel GPU at " + gpu.bus + kIntelAdvice};
+      return intel_fault("xpu-smi does not list the Intel GPU at " + gpu.bus);
     }
   }
   return list;
@@ -103,26 +105,26 @@ link::GpuList add_details(link::GpuList list, const Machine& machine, const Tool
 
 }  // namespace
 
-void list_intel_gpus(const Machine& machine, const OnListed& on_done) {
-  link::GpuList list = read_sysfs(machine);
+void list_intel_gpus(const Hardware& hardware, const OnListed& on_done) {
+  link::GpuList list = read_sysfs(hardware);
   const bool can_use_card = !list.gpus.empty() && !list.gpus.front().is_integrated;
-  if (const auto card = machine.first_discrete(Card::intel); card && !can_use_card) {
-    return on_done({.fault = "the kernel shows " + card->describe() +
-                             ", but no /dev/dri/renderD* of it that this user may open" +
-                             kIntelAdvice + ", or join the group that owns the file"});
+  if (const auto card = hardware.first_discrete(Card::intel); card && !can_use_card) {
+    return on_done(intel_fault("the kernel shows " + card->describe() +
+                                   ", but no /dev/dri/renderD* of it that this user may open",
+                               ", or join the group that owns the file"));
   }
   // Most hosts with Intel graphics run their jobs on other GPUs, and should not wait for the tool.
   const std::optional<std::string> tool =
-      can_use_card ? machine.find_tool("xpu-smi") : std::nullopt;
+      can_use_card ? hardware.find_tool("xpu-smi") : std::nullopt;
   if (!tool) {
     list.users_fault = can_use_card ? "xpu-smi is not in PATH" : "the GPU is integrated";
     return on_done(std::move(list));
   }
-  // Id, name, UUID, bus and memory.
-  machine.run(*tool, {{"discovery", "--dump", "1,2,4,11,16"}, {"ps"}},
-              [machine, list, on_done](const ToolAnswers& answers) {
-                on_done(add_details(list, machine, answers[0], answers[1]));
-              });
+  // The numbers select the columns: id, name, UUID, bus and memory.
+  hardware.run(*tool, {{"discovery", "--dump", "1,2,4,11,16"}, {"ps"}},
+               [hardware, list, on_done](const ToolAnswers& answers) {
+                 on_done(add_details(list, hardware, answers[0], answers[1]));
+               });
 }
 
 }  // namespace platoon::agent

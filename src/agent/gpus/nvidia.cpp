@@ -1,8 +1,7 @@
-// NVIDIA's GPUs, as nvidia-smi lists them.
+// Lists and measures NVIDIA's GPUs by reading the output of nvidia-smi.
 
 #include <algorithm>
 
-#include "agent/gpus/parsing.hpp"
 #include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
@@ -13,7 +12,10 @@ constexpr int kNothingFound = 6;
 constexpr int kInfoRomCorrupted = 14;  // a warning: the GPU still works
 
 constexpr const char* kCsv = "--format=csv,noheader,nounits";
-constexpr const char* kNvidiaAdvice = "\nmend the host's NVIDIA driver";
+
+link::GpuList nvidia_fault(std::string what, const std::string& other_fix = "") {
+  return {.fault = link::gpu_fault(std::move(what), "mend the host's NVIDIA driver" + other_fix)};
+}
 
 bool has_answered(const ToolAnswer& answer) {
   return answer.failure.empty() || answer.status.code == kInfoRomCorrupted;
@@ -36,15 +38,16 @@ std::string as_in_sysfs(std::string_view bus) {
 }
 
 // A process of another PID namespace has no name, and its pid may be someone else's here.
-link::GpuUser user_of(const Machine& machine, std::string_view pid, const std::string& command,
+link::GpuUser user_of(const Hardware& hardware, std::string_view pid, const std::string& command,
                       std::string_view memory) {
   const int number = static_cast<int>(leading_number(pid));
   if (command.empty() || command.starts_with('[')) return {number, "", "", leading_number(memory)};
   const std::string program = command.substr(0, command.find(" -"));
-  return machine.identify(number, program.substr(program.rfind('/') + 1), leading_number(memory));
+  return hardware.identify(number, program.substr(program.rfind('/') + 1), leading_number(memory));
 }
 
-// For a GPU that lists no process, as one used from another container may.
+// Stands in for the users of a GPU that lists no process but has memory in use, as one that is used
+// from another container may.
 std::vector<link::GpuUser> unseen_users(std::string_view used_memory) {
   constexpr std::int64_t kMostIdleMib = 1024;
   const std::int64_t used_mib = leading_number(used_memory);
@@ -52,14 +55,14 @@ std::vector<link::GpuUser> unseen_users(std::string_view used_memory) {
   return {{.memory_mib = used_mib}};
 }
 
-void add_users(link::GpuList& list, const Machine& machine, const ToolAnswer& answer) {
+void add_users(link::GpuList& list, const Hardware& hardware, const ToolAnswer& answer) {
   if (!has_answered(answer)) list.users_fault = answer.failure;
   for (link::Gpu& gpu : list.gpus) {
     std::vector<link::GpuUser> users;
     for (const std::string& line : nonblank_lines(answer.output)) {
       const std::vector<std::string> row = columns_of(line, 4);
       if (row.size() == 4 && row[0] == gpu.uuid) {
-        users.push_back(user_of(machine, row[1], row[3], row[2]));
+        users.push_back(user_of(hardware, row[1], row[3], row[2]));
       }
     }
     if (!users.empty()) gpu.users = std::move(users);
@@ -67,23 +70,23 @@ void add_users(link::GpuList& list, const Machine& machine, const ToolAnswer& an
 }
 
 // A GPU in MIG mode lacks instances until `split_into_instances` finds some.
-link::GpuList read_gpus(const Machine& machine, const ToolAnswer& answer) {
-  // The driver says this too of a GPU that it failed to start.
+link::GpuList read_gpus(const Hardware& hardware, const ToolAnswer& answer) {
+  // nvidia-smi prints this for a GPU that the driver failed to start, too.
   if (answer.status.code == kNothingFound &&
       trim(answer.output + answer.error) == "No devices were found") {
-    const std::optional<Card> card = machine.first_discrete(Card::nvidia);
+    const std::optional<Card> card = hardware.first_discrete(Card::nvidia);
     if (!card) return {};
-    return {.fault = "nvidia-smi finds no GPU, but the kernel shows " + card->describe() +
-                     kNvidiaAdvice + ", or have the scheduler or container grant the GPU"};
+    return nvidia_fault("nvidia-smi finds no GPU, but the kernel shows " + card->describe(),
+                        ", or have the scheduler or container grant the GPU");
   }
-  if (!has_answered(answer)) return {.fault = answer.failure + kNvidiaAdvice};
+  if (!has_answered(answer)) return nvidia_fault(answer.failure);
   link::GpuList list;
   for (const std::string& line : nonblank_lines(answer.output)) {
     if (line.starts_with("WARNING")) continue;
     const std::vector<std::string> row = columns_of(line, 7);
     const auto index = parse_number<int>(row[0]);
     if (!index || row.size() < 7 || !row[1].starts_with("GPU-")) {
-      return {.fault = "nvidia-smi printed: " + line.substr(0, 600) + kNvidiaAdvice};
+      return nvidia_fault("nvidia-smi printed: " + line.substr(0, 600));
     }
     link::Gpu gpu{*index, row[1], row[6], leading_number(row[3]), as_in_sysfs(row[2])};
     gpu.users = unseen_users(row[4]);
@@ -91,14 +94,13 @@ link::GpuList read_gpus(const Machine& machine, const ToolAnswer& answer) {
     list.gpus.push_back(std::move(gpu));
   }
   for (const std::string& line : nonblank_lines(answer.error)) {
-    if (line.starts_with("Unable to determine"))
-      return {.fault = "nvidia-smi: " + line + kNvidiaAdvice};
+    if (line.starts_with("Unable to determine")) return nvidia_fault("nvidia-smi: " + line);
   }
-  if (list.gpus.empty()) return {.fault = std::string("nvidia-smi printed no GPU") + kNvidiaAdvice};
+  if (list.gpus.empty()) return nvidia_fault("nvidia-smi printed no GPU");
   return list;
 }
 
-// What each <tag> in `xml` holds. The report nests no tag within itself.
+// The content of each <tag> in `xml`. nvidia-smi nests no tag within itself.
 std::vector<std::string_view> elements(std::string_view xml, const std::string& tag) {
   std::vector<std::string_view> found;
   const std::string closing = "</" + tag + ">";
@@ -121,7 +123,8 @@ std::string instance_ids(std::string_view xml) {
 }
 
 // Only the full report tells an instance's memory, and which processes run on it.
-void add_details(link::Gpu& instance, int number, const Machine& machine, std::string_view report) {
+void add_details(link::Gpu& instance, int number, const Hardware& hardware,
+                 std::string_view report) {
   for (const std::string_view gpu : elements(report, "gpu")) {
     if (text_of(gpu, "uuid") != instance.parent_uuid) continue;
     std::string memory;
@@ -133,7 +136,7 @@ void add_details(link::Gpu& instance, int number, const Machine& machine, std::s
     instance.memory_mib = leading_number(text_of(memory, "total"));
     for (const std::string_view process : elements(gpu, "process_info")) {
       if (instance_ids(process) != instance.instance_ids) continue;
-      instance.users.push_back(user_of(machine, text_of(process, "pid"),
+      instance.users.push_back(user_of(hardware, text_of(process, "pid"),
                                        text_of(process, "process_name"),
                                        text_of(process, "used_memory")));
     }
@@ -143,7 +146,7 @@ void add_details(link::Gpu& instance, int number, const Machine& machine, std::s
 
 // `listing` has lines like "GPU 0: NAME (UUID: GPU-...)", each followed by its instances:
 // "MIG 1g.10gb Device 0: (UUID: MIG-...)".
-std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Machine& machine,
+std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Hardware& hardware,
                                     const std::string& listing, const std::string& report) {
   std::vector<link::Gpu> instances;
   bool is_ours = false;
@@ -154,19 +157,19 @@ std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Machine& machine
     if (!is_ours || words[0] != "MIG" || words.size() != 6) continue;
     link::Gpu instance{gpu.index, uuid, gpu.name + " MIG " + words[1], 0, gpu.bus};
     instance.parent_uuid = gpu.uuid;
-    add_details(instance, static_cast<int>(leading_number(words[3])), machine, report);
+    add_details(instance, static_cast<int>(leading_number(words[3])), hardware, report);
     instances.push_back(std::move(instance));
   }
   return instances;
 }
 
-link::GpuList split_into_instances(link::GpuList list, const Machine& machine,
+link::GpuList split_into_instances(link::GpuList list, const Hardware& hardware,
                                    const ToolAnswer& listing, const ToolAnswer& report) {
-  if (!has_answered(listing)) return {.fault = listing.failure + kNvidiaAdvice};
-  if (report.is_hung) return {.fault = report.failure + kNvidiaAdvice};
+  if (!has_answered(listing)) return nvidia_fault(listing.failure);
+  if (report.is_hung) return nvidia_fault(report.failure);
   if (!has_answered(report)) list.users_fault = report.failure;
   for (const link::Gpu& gpu : std::exchange(list.gpus, {})) {
-    const std::vector<link::Gpu> found = instances_of(gpu, machine, listing.output, report.output);
+    const std::vector<link::Gpu> found = instances_of(gpu, hardware, listing.output, report.output);
     list.gpus.insert(list.gpus.end(), found.begin(), found.end());
     if (found.empty()) list.gpus.push_back(gpu);
   }
@@ -175,36 +178,37 @@ link::GpuList split_into_instances(link::GpuList list, const Machine& machine,
 
 }  // namespace
 
-void list_nvidia_gpus(const Machine& machine, const OnListed& on_done) {
-  const std::optional<std::string> tool = machine.find_tool("nvidia-smi");
+void list_nvidia_gpus(const Hardware& hardware, const OnListed& on_done) {
+  const std::optional<std::string> tool = hardware.find_tool("nvidia-smi");
   if (!tool) {
-    const std::optional<Card> card = machine.first_discrete(Card::nvidia);
+    const std::optional<Card> card = hardware.first_discrete(Card::nvidia);
     if (!card) return on_done({});
-    return on_done({.fault = "the kernel shows " + card->describe() +
-                             ", but nvidia-smi is not in PATH\ninstall NVIDIA's driver with it"});
+    return on_done({.fault = link::gpu_fault(
+                        "the kernel shows " + card->describe() + ", but nvidia-smi is not in PATH",
+                        "install NVIDIA's driver with it")});
   }
-  const auto on_answers = [machine, tool = *tool, on_done](const ToolAnswers& answers) {
-    if (answers[1].is_hung) return on_done({.fault = answers[1].failure + kNvidiaAdvice});
-    link::GpuList list = read_gpus(machine, answers[0]);
-    if (!list.gpus.empty()) add_users(list, machine, answers[1]);
+  const auto on_answers = [hardware, tool = *tool, on_done](const ToolAnswers& answers) {
+    if (answers[1].is_hung) return on_done(nvidia_fault(answers[1].failure));
+    link::GpuList list = read_gpus(hardware, answers[0]);
+    if (!list.gpus.empty()) add_users(list, hardware, answers[1]);
     if (std::none_of(list.gpus.begin(), list.gpus.end(),
                      std::mem_fn(&link::Gpu::lacks_instances))) {
       return on_done(std::move(list));
     }
     // The full report is slow, so only hosts in MIG mode pay for it.
-    machine.run(tool, {{"-L"}, {"-q", "-x"}}, [machine, list, on_done](const auto& more) {
-      on_done(split_into_instances(list, machine, more[0], more[1]));
+    hardware.run(tool, {{"-L"}, {"-q", "-x"}}, [hardware, list, on_done](const auto& more) {
+      on_done(split_into_instances(list, hardware, more[0], more[1]));
     });
   };
-  machine.run(
+  hardware.run(
       *tool,
       {{"--query-gpu=index,uuid,pci.bus_id,memory.total,memory.used,mig.mode.current,name", kCsv},
        {"--query-compute-apps=gpu_uuid,pid,used_memory,process_name", kCsv}},
       on_answers);
 }
 
-void measure_nvidia_gpus(const Machine& machine, const OnMeasured& on_done) {
-  const std::optional<std::string> tool = machine.find_tool("nvidia-smi");
+void measure_nvidia_gpus(const Hardware& hardware, const OnMeasured& on_done) {
+  const std::optional<std::string> tool = hardware.find_tool("nvidia-smi");
   if (!tool) return on_done({});
   const auto on_answers = [on_done](const ToolAnswers& answers) {
     GpuUses uses{.tool_hangs = answers[0].is_hung};
@@ -216,7 +220,7 @@ void measure_nvidia_gpus(const Machine& machine, const OnMeasured& on_done) {
     }
     on_done(std::move(uses));
   };
-  machine.run(*tool, {{"--query-gpu=pci.bus_id,utilization.gpu,memory.used", kCsv}}, on_answers);
+  hardware.run(*tool, {{"--query-gpu=pci.bus_id,utilization.gpu,memory.used", kCsv}}, on_answers);
 }
 
 }  // namespace platoon::agent

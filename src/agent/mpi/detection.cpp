@@ -1,10 +1,15 @@
 #include "agent/mpi/detection.hpp"
 
+#include <elf.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <system_error>
 
-#include "agent/mpi/elf.hpp"
 #include "base/fd.hpp"
 #include "base/text.hpp"
 
@@ -16,6 +21,50 @@ namespace fs = std::filesystem;
 constexpr std::size_t kMaxTextBytes = std::size_t{4} << 20;
 // A wrapper names its program early, and a long list of data files would slow the start.
 constexpr std::size_t kMaxArguments = 32;
+constexpr std::uint64_t kMaxElfEntries = 4096;
+constexpr std::uint64_t kMaxLibraryNameBytes = 256;
+
+// Reads `count` items at `offset`, or fewer if the file ends first.
+template <class T>
+std::vector<T> read_at(const Fd& file, std::uint64_t offset, std::uint64_t count) {
+  std::vector<T> items(std::min(count, kMaxElfEntries));
+  const ssize_t got =
+      ::pread(file.get(), items.data(), items.size() * sizeof(T), static_cast<off_t>(offset));
+  items.resize(std::max<ssize_t>(got, 0) / sizeof(T));
+  return items;
+}
+
+// The shared libraries that a 64-bit ELF file itself names. None for any other file.
+std::vector<std::string> needed_libraries(const std::string& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const auto header = read_at<Elf64_Ehdr>(file, 0, 1);
+  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0 ||
+      header[0].e_ident[EI_CLASS] != ELFCLASS64) {
+    return {};
+  }
+  const auto segments = read_at<Elf64_Phdr>(file, header[0].e_phoff, header[0].e_phnum);
+  const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &Elf64_Phdr::p_type);
+  if (dynamic == segments.end()) return {};
+  const auto entries =
+      read_at<Elf64_Dyn>(file, dynamic->p_offset, dynamic->p_filesz / sizeof(Elf64_Dyn));
+  const auto strings = std::ranges::find(entries, DT_STRTAB, &Elf64_Dyn::d_tag);
+  if (strings == entries.end()) return {};
+
+  // The string table is given by its address in memory, which a segment maps to a file offset.
+  const std::uint64_t address = strings->d_un.d_ptr;
+  const auto holder = std::ranges::find_if(segments, [address](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz;
+  });
+  if (holder == segments.end()) return {};
+  const std::uint64_t offset = address - holder->p_vaddr + holder->p_offset;
+  std::vector<std::string> libraries;
+  for (const Elf64_Dyn& entry : entries) {
+    if (entry.d_tag != DT_NEEDED) continue;
+    const auto bytes = read_at<char>(file, offset + entry.d_un.d_val, kMaxLibraryNameBytes);
+    libraries.emplace_back(bytes.begin(), std::ranges::find(bytes, '\0'));
+  }
+  return libraries;
+}
 
 std::string text_of(const std::string& path) { return read_file_or_empty(path, kMaxTextBytes); }
 
@@ -31,7 +80,7 @@ std::string framework_of_library(std::string_view name) {
   return "";
 }
 
-// An indented import may be optional, or never reached.
+// Only imports at the top level count: an indented one may be optional, or never reached.
 bool imports(std::string_view code, const std::string& package) {
   if (code.starts_with("\xEF\xBB\xBF")) code.remove_prefix(3);
   return std::ranges::any_of(split(code, '\n'), [&](const std::string& line) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// Detects that a program uses MPI. Without an MPI server, each of its workers would silently run as
+// a job of one rank.
+
 #include <sys/types.h>
 
 #include <set>
@@ -8,17 +11,16 @@
 #include "base/process.hpp"
 #include "link/mpi.hpp"
 
-// Finds out that a program uses an MPI. With no server, each of its workers would be a job of one.
 namespace platoon::agent {
 
-// From the program and the files that its arguments name, which cover wrappers such as `nsys`: the
-// libraries that an executable needs, and what a Python script imports unconditionally.
+// Looks at the libraries that an executable needs, and at what a Python script imports
+// unconditionally. Files named in the arguments count too, to see through wrappers such as `nsys`.
 link::MpiUse mpi_used_by(const SpawnRequest& worker);
 
-// From the libraries that a running process has mapped.
+// Looks at the libraries that a running process has mapped.
 link::MpiUse mpi_loaded_by(pid_t pid);
 
-// The paths that start with `prefix`, of the files that it has mapped.
+// The files that the process has mapped, of those whose path starts with `prefix`.
 std::set<std::string> files_mapped_by(pid_t pid, const std::string& prefix);
 
 }  // namespace platoon::agent

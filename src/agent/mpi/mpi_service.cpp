@@ -13,11 +13,11 @@
 namespace platoon::agent {
 namespace {
 
-// Programs load their libraries early, so the looks grow rarer with the job's age.
-constexpr Clock::duration kFirstLook = std::chrono::milliseconds(100);
-constexpr int kAgePerLook = 2;
+// Programs load their libraries early, so the checks grow rarer with the job's age.
+constexpr Clock::duration kFirstCheck = std::chrono::milliseconds(100);
+constexpr int kAgePerInterval = 2;
 
-// Left to itself, UCX may try Docker's bridge. A listed RDMA port may well be down.
+// Left to itself, UCX may try Docker's bridge. Its warning is off since an RDMA port may be down.
 Environment ucx_variables(const std::string& interface, const Environment& users) {
   if (interface.empty() || users.contains("UCX_NET_DEVICES")) return {};
   return {{"UCX_NET_DEVICES", interface + rdma_ports()}, {"UCX_WARN_INVALID_CONFIG", "no"}};
@@ -26,11 +26,11 @@ Environment ucx_variables(const std::string& interface, const Environment& users
 }  // namespace
 
 MpiService::MpiService(EventLoop& loop, Children& children, const std::map<int, pid_t>& workers,
-                       Clock::duration patience, Handlers handlers)
+                       Clock::duration timeout, Handlers handlers)
     : loop_(loop),
       children_(children),
       workers_(workers),
-      patience_(patience),
+      timeout_(timeout),
       handlers_(std::move(handlers)) {}
 
 void MpiService::open(const link::MpiSetup& setup, const SpawnRequest& worker,
@@ -46,10 +46,10 @@ void MpiService::open(const link::MpiSetup& setup, const SpawnRequest& worker,
   };
   try {
     pmix_.emplace(
-        loop_, children_, worker, setup, patience_,
-        PmixChild::Handlers{on_ready, handlers_.report,
-                            [this](int rank, const std::string& text) { print_for(rank, text); },
-                            [this](const std::string& why) { pmix_ended(why); }});
+        loop_, children_, worker, setup, timeout_,
+        PmixProcess::Handlers{on_ready, handlers_.report,
+                              [this](int rank, const std::string& text) { print_for(rank, text); },
+                              [this](const std::string& why) { pmix_ended(why); }});
   } catch (const std::system_error& error) {
     pmix_ended(std::string("cannot start the PMIx server: ") + error.what());
   }
@@ -61,7 +61,7 @@ void MpiService::pmix_ended(const std::string& why) {
   start_workers_late();
 }
 
-// Only this agent drains that pipe, so it cannot wait for room.
+// Writes to the rank's standard error. The write must not block: this agent is the pipe's reader.
 void MpiService::print_for(int rank, const std::string& text) const {
   if (!workers_.contains(rank)) return;
   const std::string path = "/proc/" + std::to_string(workers_.at(rank)) + "/fd/2";
@@ -77,7 +77,7 @@ void MpiService::start_workers_late() {
   }
 }
 
-Fd MpiService::introduce(int rank, int local_rank, Environment& environment) {
+Fd MpiService::prepare_worker(int rank, int local_rank, Environment& environment) {
   // The user's own values win.
   environment.insert(ucx_variables_.begin(), ucx_variables_.end());
   if (!pmix_variables_.empty()) environment.merge(pmix_variables_.at(local_rank));
@@ -100,7 +100,7 @@ void MpiService::drain(int rank) {
   if (pmi_) pmi_->drain(rank);
 }
 
-// MPICH 5 removes its shared memory only in MPI_Finalize.
+// MPICH 5 removes its shared memory only in MPI_Finalize, so this notes the files for `close`.
 void MpiService::prepare_to_stop() {
   if (!pmi_) return;
   for (const link::ProcessState& process : inspect_workers(workers_)) {
@@ -112,20 +112,21 @@ void MpiService::close() {
   for (const std::string& path : std::exchange(leftovers_, {})) ::unlink(path.c_str());
   start_workers_ = nullptr;
   watch_timer_.cancel();
-  if (pmix_) pmix_->dismiss();
+  if (pmix_) pmix_->shut_down();
 }
 
 void MpiService::watch(Clock::time_point since) {
-  watch_timer_.start(std::max(kFirstLook, (Clock::now() - since) / kAgePerLook), [this, since] {
-    if (workers_.empty()) return;
-    // All run the same program, so one tells of all.
-    for (const link::ProcessState& process : inspect_workers({*workers_.begin()})) {
-      link::MpiUse use = mpi_loaded_by(process.pid);
-      if (use.framework.empty()) continue;
-      return handlers_.report({link::MpiUnserved{process.rank, std::move(use)}});
-    }
-    watch(since);
-  });
+  watch_timer_.start(
+      std::max(kFirstCheck, (Clock::now() - since) / kAgePerInterval), [this, since] {
+        if (workers_.empty()) return;
+        // All workers run the same program, so checking one is enough.
+        for (const link::ProcessState& process : inspect_workers({*workers_.begin()})) {
+          link::MpiUse use = mpi_loaded_by(process.pid);
+          if (use.framework.empty()) continue;
+          return handlers_.report({link::MpiUnserved{process.rank, std::move(use)}});
+        }
+        watch(since);
+      });
 }
 
 }  // namespace platoon::agent

@@ -1,5 +1,8 @@
 #pragma once
 
+// The MPI support for one attempt's workers. It serves PMI-1, PMIx or both. If it serves neither,
+// it checks from time to time that no worker has loaded an MPI.
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -8,12 +11,10 @@
 #include <vector>
 
 #include "agent/mpi/pmi_server.hpp"
-#include "agent/mpi/pmix_child.hpp"
+#include "agent/mpi/pmix_process.hpp"
 
 namespace platoon::agent {
 
-// All that one attempt does for its workers' MPI: PMI-1, PMIx, both, or a watch for an MPI that has
-// neither.
 class MpiService {
  public:
   struct Handlers {
@@ -21,22 +22,23 @@ class MpiService {
     std::function<void(const std::string& why)> on_fault;
   };
 
-  // `workers` are those that run, by rank.
+  // `workers` holds the running workers by rank, and must outlive this object.
   MpiService(EventLoop& loop, Children& children, const std::map<int, pid_t>& workers,
-             Clock::duration patience, Handlers handlers);
+             Clock::duration timeout, Handlers handlers);
 
-  // Calls `start_workers` once the servers listen, which may be at once. What that throws passes
-  // through then, and is otherwise a fault.
+  // Calls `start_workers` once the servers listen. If that is at once, an exception from it passes
+  // through; a later one goes to `on_fault`.
   void open(const link::MpiSetup& setup, const SpawnRequest& worker, Callback start_workers);
-  // Returns a descriptor for the worker to inherit, to be closed once it has been spawned.
-  Fd introduce(int rank, int local_rank, Environment& environment);
+  // Adds the rank's MPI variables to `environment`. Returns a descriptor for the worker to inherit,
+  // which the caller closes after the spawn.
+  Fd prepare_worker(int rank, int local_rank, Environment& environment);
 
   void receive(const link::Fenced& fenced);
-  // Reports what the rank had still to say.
+  // Reports the MPI calls that the rank made just before it ended.
   void drain(int rank);
-  // The workers are about to be stopped.
+  // Call this just before the workers are stopped.
   void prepare_to_stop();
-  // No worker runs, and none is to start.
+  // Call this once no worker runs and none is to start.
   void close();
 
  private:
@@ -48,11 +50,11 @@ class MpiService {
   EventLoop& loop_;
   Children& children_;
   const std::map<int, pid_t>& workers_;
-  Clock::duration patience_;
+  Clock::duration timeout_;
   Handlers handlers_;
-  Callback start_workers_;  // while they wait for the PMIx server
+  Callback start_workers_;  // set while the PMIx server starts
   std::optional<PmiServer> pmi_;
-  std::optional<PmixChild> pmix_;
+  std::optional<PmixProcess> pmix_;
   Environment ucx_variables_;
   std::vector<Environment> pmix_variables_;  // by local rank
   std::set<std::string> leftovers_;

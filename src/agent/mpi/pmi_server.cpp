@@ -38,13 +38,13 @@ std::pair<std::string, std::string> cut_at(const std::string& text, char separat
 
 }  // namespace
 
-PmiServer::PmiServer(EventLoop& loop, const link::MpiLayout& layout, Report report)
+PmiServer::PmiServer(EventLoop& loop, const link::MpiLayout& layout, OnReport report)
     : loop_(loop),
       report_(std::move(report)),
       world_(layout.world),
       local_size_(layout.hosts.at(layout.here).workers) {
   for (const link::MpiLayout::Host& host : layout.hosts) world_size_ += host.workers;
-  // Without it, the ranks compare their hosts' names.
+  // Without the mapping, the ranks find their neighbours by comparing host names.
   std::string mapping = process_mapping(layout.hosts);
   if (mapping.size() <= kMaxMappingBytes) store_["PMI_process_mapping"] = std::move(mapping);
 }
@@ -66,7 +66,7 @@ void PmiServer::watch(int rank) {
 // One read is enough: a rank has at most one request under way.
 void PmiServer::drain(int rank) {
   if (!clients_.contains(rank)) return;
-  Client& client = clients_.at(rank);
+  RankSocket& client = clients_.at(rank);
   char buffer[kMaxLineBytes];
   const ssize_t count = ::read(client.socket.get(), buffer, sizeof buffer);
   if (count < 0 && may_retry()) return;
@@ -87,7 +87,7 @@ void PmiServer::drain(int rank) {
 }
 
 void PmiServer::answer(int rank, std::string_view line) {
-  Request request;
+  KeyValues request;
   for (const std::string& word : split(line, ' ')) request.insert(cut_at(word, '='));
   const std::string& command = request["cmd"];
   if (command == "init") {
@@ -128,7 +128,7 @@ void PmiServer::answer(int rank, std::string_view line) {
   }
 }
 
-std::string PmiServer::put(Request& request) {
+std::string PmiServer::put(KeyValues& request) {
   const std::string& key = request["key"];
   const std::string& value = request["value"];
   const std::string line = key + " " + value + "\n";
@@ -141,7 +141,7 @@ std::string PmiServer::put(Request& request) {
   return "rc=0";
 }
 
-std::string PmiServer::get(Request& request) const {
+std::string PmiServer::get(KeyValues& request) const {
   const auto found = store_.find(request["key"]);
   return found == store_.end() ? "rc=1 msg=no_such_key" : "rc=0 value=" + found->second;
 }
@@ -169,7 +169,8 @@ void PmiServer::send(int rank, const std::string& words) {
   ::send(clients_.at(rank).socket.get(), line.data(), line.size(), MSG_NOSIGNAL);
 }
 
-// The rank waits for a reply until it is stopped. At the socket's end, MPICH 4 would run on.
+// The socket stays open, so the rank waits until it is stopped. If it were closed, MPICH 4 would
+// run on.
 void PmiServer::end_job(const link::MpiAborted& aborted) {
   report_({aborted});
   clients_.at(aborted.rank).has_aborted = true;

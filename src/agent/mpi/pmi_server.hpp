@@ -1,5 +1,9 @@
 #pragma once
 
+// Serves PMI-1.1, MPICH's start-up protocol, to the ranks of one host. Each rank has a socket on
+// which it sends one line of key=value words and waits for one. A `get` is answered locally, since
+// each barrier brings what the other hosts have `put`.
+
 #include <functional>
 #include <map>
 #include <string>
@@ -10,15 +14,12 @@
 
 namespace platoon::agent {
 
-// MPICH's wire protocol, PMI-1.1, for the ranks of one host. Each has a socket on which it sends
-// one line of key=value words and waits for one. Gets are answered here: each barrier brings what
-// the other hosts have put.
 class PmiServer {
  public:
   static constexpr std::string_view kFenceKey = "pmi";
-  using Report = std::function<void(const link::MpiReport&)>;
+  using OnReport = std::function<void(const link::MpiReport&)>;
 
-  PmiServer(EventLoop& loop, const link::MpiLayout& layout, Report report);
+  PmiServer(EventLoop& loop, const link::MpiLayout& layout, OnReport report);
 
   // Returns the rank's end of its socket.
   Fd connect(int rank);
@@ -27,29 +28,29 @@ class PmiServer {
   void receive(const link::Fenced& fenced);
 
  private:
-  struct Client {
-    Client(EventLoop& loop, Fd fd) : socket(loop, std::move(fd)) {}
+  struct RankSocket {
+    RankSocket(EventLoop& loop, Fd fd) : socket(loop, std::move(fd)) {}
     AsyncFd socket;
     std::string unread;
     bool is_in_barrier = false;
     bool has_aborted = false;
   };
-  using Request = std::map<std::string, std::string>;
+  using KeyValues = std::map<std::string, std::string>;
 
   void watch(int rank);
   void answer(int rank, std::string_view line);
-  std::string put(Request& request);
-  std::string get(Request& request) const;
+  std::string put(KeyValues& request);
+  std::string get(KeyValues& request) const;
   void enter_barrier(int rank);
   void send(int rank, const std::string& words);
   void end_job(const link::MpiAborted& aborted);
 
   EventLoop& loop_;
-  Report report_;
+  OnReport report_;
   std::string world_;
   int world_size_ = 0;
   int local_size_;
-  std::map<int, Client> clients_;  // by rank
+  std::map<int, RankSocket> clients_;  // by rank
   std::map<std::string, std::string> store_;
   std::string share_;  // a line of "key value" for each put since the last barrier
   int in_barrier_ = 0;

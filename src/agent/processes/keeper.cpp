@@ -25,14 +25,14 @@ volatile std::sig_atomic_t agent_pid = 0;
 
 // A scheduler ends a job with SIGTERM to all of its processes. The agent then names that as the
 // cause, and the keeper is still there to clean up.
-void pass_on(int signal) {
+void forward_to_agent(int signal) {
   const int saved = errno;
   ::kill(agent_pid, signal);
   errno = saved;
 }
 
-// False if the agent has frozen instead.
-bool wait_until_agent_ends(pid_t pid, int agent) {
+// Returns true when the agent has ended, and false if it has frozen.
+bool wait_for_agent(pid_t pid, int agent) {
   pollfd watched[] = {{.fd = agent, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLRDHUP}};
   pollfd& link = watched[1];
   int part_ms = -1;
@@ -42,14 +42,14 @@ bool wait_until_agent_ends(pid_t pid, int agent) {
       continue;
     }
     if (link.revents != 0) {
-      // An agent that someone has stopped could not see that it is to leave.
+      // The link has ended, which an agent that is stopped by SIGSTOP would not notice.
       ::kill(pid, SIGCONT);
       link.fd = -1;
       continue;
     }
-    std::int64_t patience_ms = 0;
-    if (TEMP_FAILURE_RETRY(::read(agent, &patience_ms, sizeof patience_ms)) <= 0) return true;
-    part_ms = static_cast<int>(patience_ms / kWaitParts + 1);
+    std::int64_t timeout_ms = 0;
+    if (TEMP_FAILURE_RETRY(::read(agent, &timeout_ms, sizeof timeout_ms)) <= 0) return true;
+    part_ms = static_cast<int>(timeout_ms / kWaitParts + 1);
     silent_parts = 0;
   }
   return false;
@@ -62,8 +62,8 @@ bool reap_finds_children_left() {
   return pid == 0;
 }
 
-void clear_all_that_is_left() {
-  const auto deadline = std::chrono::steady_clock::now() + kKillPatience;
+void clean_up() {
+  const auto deadline = std::chrono::steady_clock::now() + kKillTimeout;
   while (reap_finds_children_left()) {
     const std::vector<pid_t> left = kill_descendants();
     if (std::chrono::steady_clock::now() >= deadline) {
@@ -81,7 +81,7 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   std::signal(SIGCHLD, SIG_DFL);
   adopt_orphans();
   auto [keeper_side, agent_side] = make_socket_pair();
-  ScratchFolder::prefix();  // for both processes
+  ScratchFolder::prefix();  // fixed before the fork, so that both processes share it
   const pid_t keeper = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) throw_errno("cannot fork");
@@ -89,36 +89,36 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
     keeper_side.close();
     adopt_orphans();
     const int code = agent(std::move(agent_side));
-    // A keeper that someone has stopped would stay for ever.
+    // A keeper that is stopped by SIGSTOP would never exit.
     if (::getppid() == keeper) ::kill(keeper, SIGCONT);
     return code;
   }
   agent_side.close();
-  // With one name, `killall platoon-agent` would leave nobody to clean up.
+  // If both had one name, `killall platoon-agent` would leave nobody to clean up.
   ::prctl(PR_SET_NAME, "platoon-keeper");
-  // If someone stops this process when the agent can no longer wake it, the end of the login does.
+  // If the keeper is stopped after the agent has gone, the exit of its parent wakes it.
   ::prctl(PR_SET_PDEATHSIG, SIGCONT);
 
-  // The link stays open here meanwhile, so the launcher sees its end only once the host is clean.
+  // The keeper holds the link open, so the launcher sees its end only once the host is clean.
   agent_pid = child;
-  std::signal(SIGTERM, pass_on);
-  const bool has_ended = wait_until_agent_ends(child, keeper_side.get());
-  std::signal(SIGTERM, SIG_IGN);  // the agent's id is about to be free
+  std::signal(SIGTERM, forward_to_agent);
+  const bool has_ended = wait_for_agent(child, keeper_side.get());
+  std::signal(SIGTERM, SIG_IGN);  // the agent's pid may soon be reused
   if (!has_ended) {
-    clear_all_that_is_left();
+    clean_up();
     std::fputs("the agent was frozen\n", stderr);
     return 1;
   }
   int wait_status = 0;
   TEMP_FAILURE_RETRY(::waitpid(child, &wait_status, 0));
-  clear_all_that_is_left();
+  clean_up();
   const ExitStatus status = ExitStatus::from_wait_status(wait_status);
   if (status.signal != 0) std::fprintf(stderr, "the agent %s\n", status.describe().c_str());
   return status.succeeded() ? 0 : 1;
 }
 
-void reassure_keeper(int keeper, std::int64_t patience_ms) {
-  ::send(keeper, &patience_ms, sizeof patience_ms, MSG_NOSIGNAL | MSG_DONTWAIT);
+void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms) {
+  ::send(keeper, &timeout_ms, sizeof timeout_ms, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 }  // namespace platoon::agent

@@ -1,5 +1,8 @@
 #pragma once
 
+// The keeper is the outer process of platoon-agent. It watches the agent, and kills every process
+// that is left when the agent exits or freezes.
+
 #include <cstdint>
 #include <functional>
 
@@ -7,12 +10,12 @@
 
 namespace platoon::agent {
 
-// Runs `agent` in a child, and kills all that is left when that child ends or freezes. `agent` gets
-// a socket that turns readable if this process dies, and must then clean up in its place. Call it
-// before there are threads. Returns the exit code, in both processes.
+// Runs `agent` in a child, while this process becomes the keeper. `agent` gets a socket that turns
+// readable if the keeper dies, and must then clean up in its place. Call this before there are
+// threads. Returns the exit code, in both processes.
 int run_under_keeper(const std::function<int(Fd keeper)>& agent);
 
-// From the agent: it runs, and is frozen if it does not say so again within `patience_ms`.
-void reassure_keeper(int keeper, std::int64_t patience_ms);
+// Called by the agent. The keeper counts it as frozen unless it calls again within `timeout_ms`.
+void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms);
 
 }  // namespace platoon::agent

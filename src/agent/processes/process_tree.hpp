@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists, inspects and kills the descendants of this process, by reading /proc.
+
 #include <sys/types.h>
 
 #include <chrono>
@@ -13,7 +15,7 @@ namespace platoon::agent {
 // How often SIGKILL is repeated, to catch processes born meanwhile, and when to give up on those
 // that the kernel will not let go.
 inline constexpr std::chrono::milliseconds kKillInterval{10};
-inline constexpr std::chrono::seconds kKillPatience{2};
+inline constexpr std::chrono::seconds kKillTimeout{2};
 
 // From now on orphans below this process become its children, so none can leave its tree.
 void adopt_orphans();
@@ -21,14 +23,14 @@ void adopt_orphans();
 // Every process below this one, parents first.
 std::vector<pid_t> list_descendants();
 
-// Sends each SIGKILL, and returns them.
+// Sends SIGKILL to every descendant, and returns their pids.
 std::vector<pid_t> kill_descendants();
 
-// Whether the kernel is already taking it down. Its peers may have seen its connections close long
-// before it can be reaped: giving back a GPU takes a while.
+// Whether the process has begun to exit. Its peers may see its connections close long before it can
+// be reaped, since releasing a GPU takes a while.
 bool is_exiting(pid_t pid);
 
-// How each worker and its descendants stand. `workers` is by rank.
+// The state of each worker and of its descendants. `workers` is by rank.
 std::vector<link::ProcessState> inspect_workers(const std::map<int, pid_t>& workers);
 
 // Sums over a worker and its descendants.

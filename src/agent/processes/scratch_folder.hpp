@@ -1,14 +1,16 @@
 #pragma once
 
+// A private folder in /dev/shm that is removed even if the agent is killed. It holds files that
+// killed workers would otherwise leave in memory.
+
 #include <string>
 
 namespace platoon::agent {
 
-// A private folder in /dev/shm, for files that a process which is killed would leave in memory.
 class ScratchFolder {
  public:
-  // How the names of this process's folders start. A child that is forked after the first call has
-  // the same, so that its parent can clean up after it.
+  // The start of the path of each of this process's folders. A child forked after the first call
+  // has the same prefix, so that its parent can clean up after it.
   static const std::string& prefix();
   static void remove_all();
 

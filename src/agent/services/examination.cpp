@@ -5,14 +5,13 @@
 
 #include <filesystem>
 
-#include "agent/processes/tool_runs.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
 namespace {
 
-// Imports no framework, which would take seconds. A wheel's NCCL comes before the system's, as it
-// does for PyTorch.
+// The script imports no framework, which would take seconds. It prefers a wheel's NCCL to the
+// system's, as PyTorch does.
 constexpr const char* kVersionScript = R"(
 import platform
 print("python", platform.python_version())
@@ -66,7 +65,7 @@ link::Examined read_system(const std::string& folder) {
 
 }  // namespace
 
-void examine(EventLoop& loop, Children& children, const link::Examine& request,
+void examine(ToolRunner& tools, const link::Examine& request,
              std::function<void(link::Examined)> on_done) {
   link::Examined found = read_system(request.folder);
   const auto python =
@@ -75,22 +74,21 @@ void examine(EventLoop& loop, Children& children, const link::Examine& request,
     found.python_fault = "there is no " + request.python;
     return on_done(std::move(found));
   }
-  // The script ends at the first thing that is missing.
+  // The script fails at the first thing that is missing, so its output counts even after a failure.
   const ToolRuns script{*python,
                         {{"-c", kVersionScript}},
                         request.environment,
                         std::chrono::milliseconds(request.patience_ms)};
-  run_together(loop, children, script,
-               [found, on_done = std::move(on_done)](const ToolAnswers& answers) mutable {
-                 const ToolAnswer& answer = answers.front();
-                 found.python_version = value_in(answer.output, "python");
-                 found.torch_version = value_in(answer.output, "torch");
-                 found.nccl_version = value_in(answer.output, "nccl");
-                 if (found.python_version.empty()) {
-                   found.python_fault = answer.failure.empty() ? "it is no Python" : answer.failure;
-                 }
-                 on_done(found);
-               });
+  tools.run(script, [found, on_done = std::move(on_done)](const ToolAnswers& answers) mutable {
+    const ToolAnswer& answer = answers.front();
+    found.python_version = value_in(answer.output, "python");
+    found.torch_version = value_in(answer.output, "torch");
+    found.nccl_version = value_in(answer.output, "nccl");
+    if (found.python_version.empty()) {
+      found.python_fault = answer.failure.empty() ? "it is no Python" : answer.failure;
+    }
+    on_done(found);
+  });
 }
 
 }  // namespace platoon::agent

@@ -1,14 +1,16 @@
 #pragma once
 
+// Gathers the versions, limits and free space of this host, for `platoon doctor`.
+
 #include <functional>
 
-#include "base/children.hpp"
-#include "link/services.hpp"
+#include "agent/processes/tool_runner.hpp"
+#include "link/requests.hpp"
 
 namespace platoon::agent {
 
-// Gathers what `platoon doctor` asks of a host beyond a job's own checks. May call back at once.
-void examine(EventLoop& loop, Children& children, const link::Examine& request,
+// May call back at once.
+void examine(ToolRunner& tools, const link::Examine& request,
              std::function<void(link::Examined)> on_done);
 
 }  // namespace platoon::agent

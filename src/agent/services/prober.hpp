@@ -1,42 +1,45 @@
 #pragma once
 
+// The connecting end of network probes. Each probe connects to another host's link::Beacon and
+// checks its token. Many can run at once.
+
 #include <functional>
 #include <list>
 #include <string>
 
 #include "base/event_loop.hpp"
-#include "link/services.hpp"
+#include "link/requests.hpp"
 
 namespace platoon::agent {
 
-// Tries paths to other hosts' beacons, all at once.
 class Prober {
  public:
-  Prober(EventLoop& loop, std::function<void(link::Probed)> report)
-      : loop_(loop), report_(std::move(report)) {}
+  using OnDone = std::function<void(link::Probed)>;
 
-  void start(const link::Probe& probe);
-  void cancel_all() { calls_.clear(); }
+  explicit Prober(EventLoop& loop) : loop_(loop) {}
+
+  void start(const link::Probe& probe, OnDone on_done);
+  void cancel_all() { connections_.clear(); }
 
  private:
-  struct Call {
-    Call(EventLoop& loop, link::Probe wanted, Fd connection)
-        : probe(std::move(wanted)), socket(loop, std::move(connection)), deadline(loop) {}
+  struct Connection {
+    Connection(EventLoop& loop, link::Probe wanted, Fd fd)
+        : probe(std::move(wanted)), socket(loop, std::move(fd)), deadline(loop) {}
 
     link::Probe probe;
     AsyncFd socket;
     Timer deadline;
-    std::string heard;
+    std::string received;
+    OnDone on_done;
   };
-  using Place = std::list<Call>::iterator;
+  using Iterator = std::list<Connection>::iterator;
 
-  void listen(Place call);
-  void check_connected(Place call);
-  void finish(Place call, std::string fault);
+  void read_token(Iterator connection);
+  void check_connected(Iterator connection);
+  void finish(Iterator connection, std::string fault);
 
   EventLoop& loop_;
-  std::function<void(link::Probed)> report_;
-  std::list<Call> calls_;
+  std::list<Connection> connections_;
 };
 
 }  // namespace platoon::agent

@@ -4,110 +4,95 @@
 
 #include "agent/services/examination.hpp"
 #include "base/text.hpp"
-#include "link/messages.hpp"
 #include "link/tcp.hpp"
 
 namespace platoon::agent {
 namespace {
 
-// Any user of the host can connect, though only the job's key opens the controller.
+// Tunnels are limited because any user of the host can open one. The controller at the far end
+// still requires the job's key.
 constexpr std::size_t kMaxTunnels = 4096;
 
 }  // namespace
 
-Services::Services(EventLoop& loop, Children& children, link::Channel& channel)
-    : loop_(loop),
-      children_(children),
-      channel_(channel),
-      prober_(loop, [this](link::Probed result) { reply({std::move(result)}); }),
-      tunnels_(loop, [this](link::TunnelFrame frame) { reply({std::move(frame)}); }) {}
+Services::Services(EventLoop& loop, Children& children, SendMessage report)
+    : loop_(loop), children_(children), report_(std::move(report)) {}
 
-void Services::handle(const link::ServiceRequest& request) {
-  std::visit([this](const auto& body) { this->serve(body); }, request.body);
-}
-
-void Services::serve(const link::ClaimPort& claim) {
-  serve(link::EndProbing{});
+void Services::serve(const link::ClaimPort& claim, const SendReply& reply) {
+  end_probing();
   const int previous = std::exchange(port_, {}).number;
   port_ = link::claim_port(claim.low, claim.high, previous);
   Fd listener = std::move(port_.listener);
-  link::PortClaimed claimed{claim.round, port_.number};
+  link::PortClaimed claimed{port_.number};
   if (claim.listens) {
     claimed.token = beacon_.emplace(loop_, std::move(listener)).token();
     if (!tunnel_listener_) {
-      tunnel_listener_.emplace(loop_, link::tcp::listen_on_loopback());
-      accept_tunnels();
+      tunnel_listener_.emplace(loop_, link::tcp::listen_on_loopback(),
+                               [this](Fd socket) { open_tunnel(std::move(socket)); });
     }
     claimed.tunnel_port = link::tcp::port_of(tunnel_listener_->get());
   }
-  reply({std::move(claimed)});
+  reply(std::move(claimed));
 }
 
-void Services::serve(const link::ClaimWorkerPorts& claim) {
+void Services::serve(const link::ClaimWorkerPorts& claim, const SendReply& reply) {
   int previous = worker_ports_.empty() ? port_.number : worker_ports_.back().number;
   worker_ports_.clear();
-  link::WorkerPortsClaimed claimed{claim.round};
+  link::WorkerPortsClaimed claimed;
   while (std::ssize(worker_ports_) < claim.count) {
     worker_ports_.push_back(link::claim_port(claim.low, claim.high, previous));
     worker_ports_.back().listener.close();
     previous = claimed.ports.emplace_back(worker_ports_.back().number);
   }
-  reply({std::move(claimed)});
+  reply(std::move(claimed));
 }
 
-void Services::serve(const link::EndProbing&) {
+void Services::end_probing() {
   beacon_.reset();
   prober_.cancel_all();
 }
 
-void Services::accept_tunnels() {
-  if (!tunnel_listener_) return;
-  while (Fd socket = link::tcp::accept(tunnel_listener_->get())) {
-    if (tunnels_.size() >= kMaxTunnels) continue;
-    reply({link::TunnelOpened{++last_tunnel_}});
-    tunnels_.open(last_tunnel_, std::move(socket));
-  }
-  tunnel_listener_->when_readable([this] { accept_tunnels(); });
+void Services::open_tunnel(Fd socket) {
+  if (tunnels_.size() >= kMaxTunnels) return;
+  report_(link::TunnelOpened{++last_tunnel_});
+  tunnels_.open(last_tunnel_, std::move(socket));
 }
 
-void Services::serve(const link::RunRsync& run) {
+void Services::serve(const link::RunRsync& run, const SendReply& reply) {
+  constexpr auto kFailed = Problem::Code::sync_failed;
   const Environment environment = current_environment();
   const auto rsync = find_system_program("rsync", environment);
-  if (!rsync) return reply({link::RsyncEnded{"there is no rsync there; install it"}});
+  if (!rsync) throw ProblemError(kFailed, "there is no rsync there", "install it");
   std::error_code error;
   std::filesystem::create_directories(run.folder, error);
   if (error) {
-    return reply({link::RsyncEnded{"cannot make " + run.folder + ": " + error.message() +
-                                   "; name another folder with --workdir"}});
+    throw ProblemError(kFailed, "cannot make " + run.folder + ": " + error.message(),
+                       "name another folder with --workdir");
   }
   auto [near, far] = make_socket_pair();
   tunnels_.open(link::kRsyncTunnel, std::move(near));
-  children_.run_tool({.path = *rsync,
-                      .arguments = run.arguments,
-                      .environment = environment,
-                      .folder = run.folder,
-                      .input = far.get(),
-                      .output = far.get(),
-                      .dies_with_parent = true},
-                     [this](const ToolResult& result) {
-                       const std::string said(trim(result.error).substr(0, 1000));
-                       reply({link::RsyncEnded{result.status.succeeded() ? "" : said}});
-                     });
+  const auto on_exit = [reply](const ToolResult& result) {
+    if (result.status.succeeded()) return reply(link::RsyncEnded{});
+    const std::string said(trim(result.error).substr(0, 1000));
+    reply(Problem{kFailed, said.empty() ? "rsync " + result.status.describe() : said});
+  };
+  rsync_ = children_.run_tool({.path = *rsync,
+                               .arguments = run.arguments,
+                               .environment = environment,
+                               .folder = run.folder,
+                               .input = far.get(),
+                               .output = far.get(),
+                               .dies_with_parent = true},
+                              on_exit);
 }
 
-void Services::serve(const link::ReadClock&) {
+void Services::serve(const link::ReadClock&, const SendReply& reply) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  reply({link::ClockRead{std::chrono::duration_cast<std::chrono::milliseconds>(now).count()}});
+  reply(link::ClockRead{std::chrono::duration_cast<std::chrono::milliseconds>(now).count()});
 }
 
-void Services::serve(const link::Examine& request) {
-  examine(loop_, children_, request, [this](link::Examined found) { reply({std::move(found)}); });
-}
-
-void Services::reply(link::ServiceReply message) {
-  const bool is_bulk = std::holds_alternative<link::TunnelFrame>(message.body);
-  const std::string bytes = link::encode(link::ToLauncher(std::move(message)));
-  is_bulk ? channel_.send_bulk(bytes) : channel_.send(bytes);
+void Services::serve(const link::Examine& request, const SendReply& reply) {
+  examine(tools_, request, reply);
 }
 
 }  // namespace platoon::agent

@@ -1,48 +1,55 @@
 #pragma once
 
+// The agent's answers to the requests that need no job: ports, probes, rsync and facts about the
+// host. A new request of that kind gets its own `serve` here, which agent.cpp finds by its type.
+
+#include <functional>
 #include <optional>
 #include <vector>
 
+#include "agent/processes/tool_runner.hpp"
 #include "agent/services/prober.hpp"
 #include "base/children.hpp"
 #include "link/beacon.hpp"
-#include "link/channel.hpp"
+#include "link/messages.hpp"
 #include "link/ports.hpp"
-#include "link/services.hpp"
 #include "link/tunnels.hpp"
 
 namespace platoon::agent {
 
-// All that the agent does for the launcher besides running workers.
+// Sends the reply to one request, now or later. It takes the request's `Reply` type, or a Problem.
+using SendReply = std::function<void(link::Reply::Body)>;
+using SendMessage = std::function<void(const link::ToLauncher&)>;
+
 class Services {
  public:
-  Services(EventLoop& loop, Children& children, link::Channel& channel);
+  Services(EventLoop& loop, Children& children, SendMessage report);
 
-  // Throws if the host cannot go on.
-  void handle(const link::ServiceRequest& request);
+  // An exception from one of these becomes the request's Problem.
+  void serve(const link::ClaimPort& claim, const SendReply& reply);
+  void serve(const link::ClaimWorkerPorts& claim, const SendReply& reply);
+  void serve(const link::Probe& probe, const SendReply& reply) { prober_.start(probe, reply); }
+  void serve(const link::RunRsync& run, const SendReply& reply);
+  void serve(const link::ReadClock&, const SendReply& reply);
+  void serve(const link::Examine& request, const SendReply& reply);
+
+  void end_probing();
+  void receive(const link::TunnelFrame& frame) { tunnels_.receive(frame); }
 
  private:
-  void serve(const link::ClaimPort& claim);
-  void serve(const link::ClaimWorkerPorts& claim);
-  void serve(const link::Probe& probe) { prober_.start(probe); }
-  void serve(const link::EndProbing&);
-  void serve(const link::TunnelFrame& frame) { tunnels_.receive(frame); }
-  void serve(const link::RunRsync& run);
-  void serve(const link::ReadClock&);
-  void serve(const link::Examine& request);
-
-  void accept_tunnels();
-  void reply(link::ServiceReply message);
+  void open_tunnel(Fd socket);
 
   EventLoop& loop_;
   Children& children_;
-  link::Channel& channel_;
+  SendMessage report_;
   link::ClaimedPort port_;
   std::vector<link::ClaimedPort> worker_ports_;
   std::optional<link::Beacon> beacon_;
-  Prober prober_;
-  link::Tunnels tunnels_;
-  std::optional<AsyncFd> tunnel_listener_;
+  ToolRunner tools_{loop_, children_};
+  Prober prober_{loop_};
+  link::Tunnels tunnels_{loop_, report_};
+  Child rsync_;
+  std::optional<Listener> tunnel_listener_;
   std::uint32_t last_tunnel_ = link::kRsyncTunnel;
 };
 

@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
-#include <stdexcept>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
@@ -16,38 +15,38 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Missing : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+[[noreturn]] void cannot_run(std::string what, std::string fix) {
+  throw ProblemError(Problem::Code::no_program, std::move(what), std::move(fix));
+}
 
 std::string find_folder(const link::Prepare& job) {
   std::string folder = expand_home(job.folder, job.environment);
   if (::access((folder + "/.").c_str(), X_OK) != 0) {
-    throw Missing("cannot enter the folder " + folder + ": " + std::strerror(errno) +
-                  "; copy it there with --sync, or name another with --workdir");
+    throw ProblemError(Problem::Code::no_folder,
+                       "cannot enter the folder " + folder + ": " + std::strerror(errno),
+                       "copy it there with --sync, or name another with --workdir");
   }
   return folder;
 }
 
-// The kernel would refuse these too, but only at the start, and without saying why.
+// The kernel would refuse a bad #! line too, but only when the workers start, and without a reason.
 void check_interpreter(const std::string& script) {
   if (::access(script.c_str(), R_OK) != 0) return;
   const std::string start = read_file(script, 256);
   if (!start.starts_with("#!")) {
     if (start.find('\0') != std::string::npos) return;  // a binary
-    throw Missing(script + " is a script that does not begin with #!; add that line, or put its " +
-                  "interpreter before it");
+    cannot_run(script + " is a script that does not begin with #!",
+               "add that line, or put its interpreter before it");
   }
   const std::size_t first = start.find_first_not_of(" \t", 2);
   if (first == std::string::npos) return;
   const std::string interpreter = start.substr(first, start.find_first_of(" \t\n", first) - first);
   if (interpreter.ends_with('\r')) {
-    throw Missing(script + " has Windows line ends; save it with Unix ones");
+    cannot_run(script + " has Windows line ends", "save it with Unix ones");
   }
   if (interpreter.starts_with('/') && ::access(interpreter.c_str(), X_OK) != 0) {
-    throw Missing(script + " needs " + interpreter + ", which is not there; install it, or " +
-                  "change the script's first line");
+    cannot_run(script + " needs " + interpreter + ", which is not there",
+               "install it, or change the script's first line");
   }
 }
 
@@ -62,12 +61,12 @@ std::string find_runnable(const std::string& typed, const link::Prepare& job,
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) {
     const bool is_path = name.find('/') != std::string::npos;
-    throw Missing("there is no program " + (is_path ? path : name + " in PATH") + "; " + advice);
+    cannot_run("there is no program " + (is_path ? path : name + " in PATH"), advice);
   }
   if (::access(path.c_str(), X_OK) == 0) {
-    throw Missing("there is no program " + name + " in PATH; write ./" + name);
+    cannot_run("there is no program " + name + " in PATH", "write ./" + name);
   }
-  throw Missing(path + " is not executable; run chmod +x on it, or put its interpreter before it");
+  cannot_run(path + " is not executable", "run chmod +x on it, or put its interpreter before it");
 }
 
 std::string advice_for(const link::Prepare& job, const std::string& folder) {
@@ -81,7 +80,7 @@ std::string advice_for(const link::Prepare& job, const std::string& folder) {
   return "install it there, correct its path, or set PATH under [env HOST] in .platoonrc";
 }
 
-// Only a relative path: `python` may be a wrapper that enters a container, with other files.
+// Checks only a relative path: `python` may be a wrapper that enters a container with other files.
 void check_python_script(const link::Command& command, const fs::path& folder) {
   if (!fs::path(command.program).filename().native().starts_with("python")) return;
   const auto script =
@@ -90,8 +89,8 @@ void check_python_script(const link::Command& command, const fs::path& folder) {
       script->starts_with('/'))
     return;
   if (::access((folder / *script).c_str(), F_OK) != 0) {
-    throw Missing("there is no " + *script + " in " + folder.string() +
-                  "; check its name, or copy the folder there with --sync");
+    cannot_run("there is no " + *script + " in " + folder.string(),
+               "check its name, or copy the folder there with --sync");
   }
 }
 
@@ -109,8 +108,8 @@ void find_experiment(const link::Prepare& job, SpawnRequest& worker) {
                                 "install it there, or name another with --python");
     worker.arguments = {worker.path, "-u", script};
   } else {
-    throw Missing("neither " + executable + " nor " + script + " is in " + worker.folder +
-                  "; check the experiment's name, or put -- before a program");
+    cannot_run("neither " + executable + " nor " + script + " is in " + worker.folder,
+               "check the experiment's name, or put -- before a program");
   }
 }
 
@@ -131,8 +130,8 @@ Preflight check_folder_and_program(const link::Prepare& job) {
     }
     worker.arguments.insert(worker.arguments.end(), job.command.arguments.begin(),
                             job.command.arguments.end());
-  } catch (const Missing& missing) {
-    preflight.missing.emplace_back(missing.what());
+  } catch (const ProblemError& error) {
+    preflight.problems.push_back(error.problem);
   }
   return preflight;
 }

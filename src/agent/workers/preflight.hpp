@@ -1,6 +1,8 @@
 #pragma once
 
-#include <string>
+// Finds the job's folder and program on this host before any worker starts, so that a mistake gets
+// a message with a fix.
+
 #include <vector>
 
 #include "base/process.hpp"
@@ -9,11 +11,10 @@
 namespace platoon::agent {
 
 struct Preflight {
-  SpawnRequest worker;               // what all workers of this host have in common
-  std::vector<std::string> missing;  // not empty: `worker` cannot run
+  SpawnRequest worker;            // what all workers of this host have in common
+  std::vector<Problem> problems;  // not empty: `worker` cannot run
 };
 
-// Finds the job's folder and program on this host, and starts nothing.
 Preflight check_folder_and_program(const link::Prepare& job);
 
 }  // namespace platoon::agent

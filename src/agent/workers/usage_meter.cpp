@@ -7,31 +7,30 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A prime, so that it keeps step with no loop of the workers' that sleeps a round time.
+// A prime, so that sampling does not fall into step with a worker that sleeps a round time.
 constexpr Clock::duration kSampleInterval = 7ms;
-// Beyond the window. The GPUs' figures are left out if they come later.
-constexpr Clock::duration kGpuPatience = 3s;
-constexpr Clock::duration kToolPatience = 60s;
+// How long to wait for the GPUs' figures after the window, before leaving them out.
+constexpr Clock::duration kGpuTimeout = 3s;
+constexpr Clock::duration kToolTimeout = 60s;
 
 }  // namespace
 
 UsageMeter::UsageMeter(EventLoop& loop, Children& children, const link::Prepare& job,
                        const link::Start& start, const link::StatusPage& page,
                        const std::map<int, pid_t>& workers)
-    : loop_(loop),
-      children_(children),
+    : tools_(loop, children),
       page_(page),
       workers_(workers),
       first_rank_(start.workers.empty() ? 0 : start.workers.front().rank),
       timer_(loop) {
-  if (job.list_gpus) gpu_query_ = {job.environment, kToolPatience};
+  if (job.list_gpus) gpu_query_ = {job.environment, kToolTimeout};
 }
 
 void UsageMeter::measure(Clock::duration window, OnDone on_done) {
   on_done_ = std::move(on_done);
   window_ = window;
   samples_ = 0;
-  sightings_.clear();
+  operation_samples_.clear();
   gpus_.clear();
   ask_for_gpus();
   totals_before_ = total_workers(workers_);
@@ -39,11 +38,16 @@ void UsageMeter::measure(Clock::duration window, OnDone on_done) {
   sample();
 }
 
-// One run at a time: those that a stuck driver holds cannot be killed, and would pile up.
+void UsageMeter::finish_now() {
+  if (!timer_.pending()) return;
+  timer_.cancel();
+  on_done_(result());
+}
+
+// One query at a time: a tool that is stuck in a driver cannot be killed, so they would pile up.
 void UsageMeter::ask_for_gpus() {
   if (!gpu_query_ || std::exchange(awaits_gpus_, true)) return;
-  measure_gpus(loop_, children_, *gpu_query_, [this, alive = std::weak_ptr(alive_)](GpuUses uses) {
-    if (alive.expired()) return;
+  measure_gpus(tools_, *gpu_query_, [this](GpuUses uses) {
     awaits_gpus_ = false;
     if (uses.tool_hangs) gpu_query_.reset();
     gpus_ = std::move(uses.by_bus);
@@ -54,9 +58,9 @@ void UsageMeter::sample() {
   ++samples_;
   for (const auto& [rank, pid] : workers_) {
     const std::string operation = page_.operation(rank - first_rank_);
-    if (!operation.empty()) ++sightings_[rank][operation];
+    if (!operation.empty()) ++operation_samples_[rank][operation];
   }
-  if (Clock::now() >= began_ + window_ + (awaits_gpus_ ? kGpuPatience : 0s)) {
+  if (Clock::now() >= began_ + window_ + (awaits_gpus_ ? kGpuTimeout : 0s)) {
     return on_done_(result());
   }
   timer_.start(kSampleInterval, [this] { sample(); });
@@ -66,13 +70,13 @@ link::Measured UsageMeter::result() {
   const Clock::duration elapsed = std::max(Clock::now() - began_, kSampleInterval);
   link::Measured measured{.gpus = gpus_};
   for (const auto& [rank, totals] : total_workers(workers_)) {
-    // A descendant that is orphaned takes its time out of the sum.
+    // The sum can fall, since an orphaned descendant leaves the worker's tree with its CPU time.
     const auto used = std::max(0ms, totals.cpu_time - totals_before_[rank].cpu_time);
     link::WorkerUse use{totals.state, static_cast<int>(100 * used / elapsed), totals.resident_bytes,
                         page_.collectives(rank - first_rank_)};
     int most = 0;
     int all = 0;
-    for (const auto& [operation, count] : sightings_[rank]) {
+    for (const auto& [operation, count] : operation_samples_[rank]) {
       if (count > most) std::tie(use.operation, most) = std::tie(operation, count);
       all += count;
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes the bytes of --stdin to a worker's standard input, without ever blocking.
+
 #include <optional>
 #include <string>
 
@@ -7,13 +9,12 @@
 
 namespace platoon::agent {
 
-// Writes to a worker's standard input without ever blocking.
 class WorkerInput {
  public:
   // `on_taken` runs whenever all that was given is in the pipe.
   WorkerInput(EventLoop& loop, Fd pipe, Callback on_taken);
 
-  // No bytes close the pipe. They come only after `on_taken`.
+  // Empty `bytes` close the pipe, and must come only after `on_taken` has run for earlier bytes.
   void give(const std::string& bytes);
 
  private:

@@ -15,22 +15,17 @@ WorkerService::WorkerService(EventLoop& loop, std::string job_id,
       introduction_(std::move(introduction)),
       status_page_(std::move(status_page)),
       socket_name_("platoon-agent-" + random_id(16)),
-      listener_(loop, link::local_socket::listen(socket_name_)) {
-  accept();
-}
+      listener_(loop, link::local_socket::listen(socket_name_),
+                [this](Fd socket) { serve(std::move(socket)); }) {}
 
-void WorkerService::accept() {
-  listener_.when_readable([this] {
-    accept();
-    Fd socket = link::local_socket::accept_this_user(listener_.get());
-    if (!socket) return;
-    const auto connection = connections_.emplace(connections_.end(), loop_, std::move(socket));
-    connection->when_readable([this, connection] {
-      if (const auto packet = link::local_socket::receive(connection->get())) {
-        answer(connection->get(), packet->bytes);
-      }
-      connections_.erase(connection);
-    });
+void WorkerService::serve(Fd socket) {
+  if (!link::local_socket::peer_is_this_user(socket.get())) return;
+  const auto connection = connections_.emplace(connections_.end(), loop_, std::move(socket));
+  connection->when_readable([this, connection] {
+    if (const auto packet = link::local_socket::receive(connection->get())) {
+      answer(connection->get(), packet->bytes);
+    }
+    connections_.erase(connection);
   });
 }
 
@@ -46,7 +41,7 @@ void WorkerService::answer(int connection, std::string_view request) {
     const auto asked = wire::decode<protocol::Request>(request);
     if (asked.job_id != job_id_) throw std::runtime_error("this agent serves another job");
     if (const auto* memory = std::get_if<protocol::ShareMemory>(&asked.body)) {
-      reply(protocol::Memory{}, share(*memory).get());
+      reply(protocol::MemoryShared{}, share(*memory).get());
     } else {
       reply(introduction_, status_page_.get());
     }

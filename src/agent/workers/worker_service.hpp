@@ -1,5 +1,8 @@
 #pragma once
 
+// The agent's side of link/worker_socket.hpp, for one attempt. It gives workers the controller's
+// ticket, the status page and shared memory.
+
 #include <list>
 #include <map>
 #include <string>
@@ -9,7 +12,6 @@
 
 namespace platoon::agent {
 
-// The agent's side of the workers' socket, for one attempt.
 class WorkerService {
  public:
   WorkerService(EventLoop& loop, std::string job_id, link::worker_socket::Introduction introduction,
@@ -23,7 +25,7 @@ class WorkerService {
     int sharers_to_come = 0;
   };
 
-  void accept();
+  void serve(Fd socket);
   void answer(int connection, std::string_view request);
   Fd share(const link::worker_socket::ShareMemory& request);
 
@@ -32,7 +34,7 @@ class WorkerService {
   link::worker_socket::Introduction introduction_;
   Fd status_page_;
   std::string socket_name_;
-  AsyncFd listener_;
+  Listener listener_;
   std::list<AsyncFd> connections_;
   std::map<std::string, SharedMemory> shared_;
 };

@@ -1,4 +1,4 @@
-#include "launcher/commands/bench.hpp"
+// `platoon bench`: checks its options, and runs the benchmark as a job.
 
 #include <algorithm>
 
@@ -10,9 +10,8 @@
 #include "config/help/screens.hpp"
 #include "config/messages.hpp"
 #include "config/unknown_option.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
-#include "launcher/commands/help.hpp"
-#include "launcher/commands/run.hpp"
 #include "launcher/installation.hpp"
 
 namespace platoon::launcher {
@@ -59,7 +58,7 @@ int bench_command(const Arguments& arguments) {
   check_options(launch, own);
   launch.insert(launch.end(), {"--", helper_path("platoon-bench")});
   launch.insert(launch.end(), own.begin(), own.end());
-  return run_command(std::move(launch));
+  return run_command(launch);
 }
 
 }  // namespace platoon::launcher

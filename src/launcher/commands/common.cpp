@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/environment.hpp"
@@ -9,6 +10,7 @@
 #include "config/error.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/terminal/protocol.hpp"
+#include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -34,6 +36,16 @@ int print(const std::string& text) {
 }
 
 void say(const std::string& text) { write_all(STDERR_FILENO, own_words(text).text); }
+
+watch::KnownJob find_job(const config::Query& query) {
+  std::vector<watch::KnownJob> others = watch::list_jobs();
+  watch::KnownJob job = watch::take_job(others, query.job);
+  const auto later = std::ranges::find_if(others, [&](const watch::KnownJob& other) {
+    return other.view().name == query.job && other.view().started_at > job.view().started_at;
+  });
+  if (later != others.end()) say("passing over a later job: " + watch::describe_job(later->view()));
+  return job;
+}
 
 int with_request(std::vector<std::string> arguments,
                  const std::function<int(const config::Request&)>& command) {

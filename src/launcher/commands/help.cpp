@@ -1,4 +1,4 @@
-#include "launcher/commands/help.hpp"
+// `platoon help`: prints the manual page of a command or topic.
 
 #include <algorithm>
 
@@ -8,6 +8,7 @@
 #include "config/error.hpp"
 #include "config/help/screens.hpp"
 #include "config/messages.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 
 namespace platoon::launcher {

@@ -1,5 +1,7 @@
+// `platoon-launcher`, the original Platoon's name for `platoon run`.
+
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/completion/completion.hpp"
-#include "launcher/commands/run.hpp"
 #include "launcher/hosts/transports/helper_socket.hpp"
 
 int main(int argc, char** argv) {

@@ -9,8 +9,8 @@
 
 #include "base/text.hpp"
 #include "config/error.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
-#include "launcher/commands/jobs.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/terminal/input_reader.hpp"
 #include "launcher/watch/known_job.hpp"
@@ -91,11 +91,11 @@ bool print_logs(watch::KnownJob& job, const config::Query& query, bool attaches)
   return !printer.has_lost_output();
 }
 
-int exit_code_of(const watch::Ending& ending) {
+int exit_code_of(const JobStatus::Exit& exit) {
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (signal_name(signal) == ending.signal) return 128 + signal;
+    if (signal_name(signal) == exit.signal) return 128 + signal;
   }
-  return ending.exit_code.value_or(kOtherFailure);
+  return exit.code.value_or(kOtherFailure);
 }
 
 }  // namespace
@@ -113,7 +113,8 @@ int logs_command(const config::Query& query) {
   return has_printed ? kSuccess : kSystemFailed;
 }
 
-int attach_command(config::Query query) {
+int attach_command(const config::Query& given) {
+  config::Query query = given;
   watch::KnownJob job = find_job(query);
   const watch::JobView& view = job.view();
   check_choice(view, query);
@@ -128,7 +129,7 @@ int attach_command(config::Query query) {
   if (!has_logs(view)) say("warning: its logs were moved or removed, so no output can be shown");
   if (!print_logs(job, query, /*attaches=*/true)) return kSystemFailed;
   if (view.state != "failed" && view.state != "stopped") say(watch::describe_job(view));
-  return exit_code_of(view.ending);
+  return exit_code_of(view.exit());
 }
 
 }  // namespace platoon::launcher

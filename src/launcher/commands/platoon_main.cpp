@@ -1,15 +1,14 @@
+// `platoon`: runs the command that its first argument names.
+
 #include <unistd.h>
 
 #include "base/fd.hpp"
+#include "base/process.hpp"
 #include "config/help/screens.hpp"
 #include "config/help/unknown_command.hpp"
-#include "launcher/commands/bench.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"
-#include "launcher/commands/doctor/doctor.hpp"
-#include "launcher/commands/help.hpp"
-#include "launcher/commands/jobs.hpp"
-#include "launcher/commands/run.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/hosts/transports/helper_socket.hpp"
 
@@ -17,7 +16,6 @@ namespace platoon::launcher {
 namespace {
 
 int dispatch(const std::string& command, const std::vector<std::string>& arguments) {
-  // These find --help for themselves, since it may be the value of -w.
   if (command == "run") return run_command(arguments);
   if (command == "doctor") return doctor_command(arguments);
   if (command == "bench") return bench_command(arguments);
@@ -29,7 +27,13 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (page == nullptr || !page->is_command) config::reject_command(command);
   if (asks_for_help(arguments)) return print(config::short_help(command));
   if (command == "help") return help_command(arguments);
-  return job_command(command, arguments);
+
+  raise_open_file_limit();
+  const config::Query query = config::read_query(command, arguments);
+  if (command == "ps") return ps_command(query);
+  if (command == "logs") return logs_command(query);
+  if (command == "attach") return attach_command(query);
+  return stop_command(query);
 }
 
 }  // namespace

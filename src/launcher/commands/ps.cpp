@@ -1,13 +1,14 @@
+// `platoon ps`: lists the jobs, or shows the processes of one.
+
 #include <unistd.h>
 
 #include <thread>
 
 #include "base/text.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
-#include "launcher/commands/jobs.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/watch/known_job.hpp"
-#include "launcher/watch/observation.hpp"
 #include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher {

@@ -1,4 +1,4 @@
-#include "launcher/commands/run.hpp"
+// `platoon run` and `platoon-launcher`: prints the plan, or starts the job.
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include "config/error.hpp"
 #include "config/help/pages.hpp"
 #include "config/help/screens.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/job/frameworks/registry.hpp"
@@ -61,8 +62,6 @@ int run(config::Request request) {
 
 }  // namespace
 
-int run_command(std::vector<std::string> arguments) {
-  return with_request(std::move(arguments), run);
-}
+int run_command(const std::vector<std::string>& arguments) { return with_request(arguments, run); }
 
 }  // namespace platoon::launcher

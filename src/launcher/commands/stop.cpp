@@ -1,8 +1,10 @@
+// `platoon stop`: asks a job to stop, and waits until it has.
+
 #include <fmt/core.h>
 
 #include "config/messages.hpp"
+#include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
-#include "launcher/commands/jobs.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/watch/known_job.hpp"
 #include "launcher/watch/presentation.hpp"

@@ -138,16 +138,17 @@ void AgentDelivery::hear(const std::string& line) {
     unsent_ = std::string_view(image_.bytes).substr(std::min(at, image_.bytes.size()), kPieceBytes);
     return write();
   }
-  obstacle_ =
-      verb == "other-system"
-          ? fmt::format(
-                "it is {} and the launcher is {}, so the launcher's agent cannot run there; "
-                "put one built for it at {}",
-                rest, this_system(), image_.path)
-          : fmt::format(
-                "the agent cannot be both written and run in any of {}; have its login set "
-                "XDG_CACHE_HOME to a folder where it can, or put it at {}",
-                rest, image_.path);
+  if (verb == "other-system") {
+    obstacle_ = {
+        Problem::Code::agent_failed,
+        fmt::format("it is {} and the launcher is {}, so the launcher's agent cannot run there",
+                    rest, this_system()),
+        "put one built for it at " + image_.path};
+  } else {
+    obstacle_ = {
+        Problem::Code::agent_failed, "the agent cannot be both written and run in any of " + rest,
+        "have its login set XDG_CACHE_HOME to a folder where it can, or put it at " + image_.path};
+  }
   unsent_ = text_ = image_.path + "\n";
   write();
 }

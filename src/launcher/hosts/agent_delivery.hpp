@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/event_loop.hpp"
+#include "base/problem.hpp"
 
 namespace platoon::launcher {
 
@@ -37,7 +38,7 @@ class AgentDelivery {
   // The last line that the login printed.
   const std::string& chatter() const { return chatter_; }
   // Why the host is trying an agent of its own. Should that fail, this is what the user must hear.
-  const std::string& obstacle() const { return obstacle_; }
+  const std::optional<Problem>& obstacle() const { return obstacle_; }
 
  private:
   void read();
@@ -53,7 +54,7 @@ class AgentDelivery {
   std::size_t bytes_read_ = 0;
   bool is_sending_ = false;
   std::string chatter_;
-  std::string obstacle_;
+  std::optional<Problem> obstacle_;
 };
 
 }  // namespace platoon::launcher

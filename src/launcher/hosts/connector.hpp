@@ -1,5 +1,8 @@
 #pragma once
 
+// What the sessions of one command share: the choice of transport, the queue of logins, the
+// questions that ssh puts to the user, and the agent that is sent to hosts.
+
 #include <memory>
 #include <optional>
 
@@ -7,20 +10,27 @@
 #include "launcher/hosts/login_queue.hpp"
 #include "launcher/hosts/transports/prompts.hpp"
 #include "launcher/hosts/transports/transport.hpp"
-#include "launcher/terminal/progress.hpp"
+#include "launcher/terminal/startup_progress.hpp"
+#include "link/messages.hpp"
 
 namespace platoon::launcher {
 
-// What the links of one job share. It must outlive them.
+inline std::int64_t to_milliseconds(config::Seconds time) {
+  return std::chrono::ceil<std::chrono::milliseconds>(time).count();
+}
+
+// It must outlive the sessions. Unit tests override its methods to fake the transport.
 class Connector {
  public:
   Connector(EventLoop& loop, Children& children, Console& console, const config::Plan& plan);
+  virtual ~Connector() = default;
 
-  // Picks the way in. On the far end of `socket` is then this host's agent, or another's shell.
-  // Throws if nothing could be started.
-  std::unique_ptr<Transport> start(const config::Host& host, Fd socket, Transport::OnEnd on_end);
+  // Picks the transport. On the far end of `socket` is then this host's agent, or another host's
+  // shell. Throws if nothing could be started.
+  virtual std::unique_ptr<Transport> start(const config::Host& host, Fd socket,
+                                           Transport::OnEnd on_end);
 
-  const AgentImage& agent_image();
+  virtual const AgentImage& agent_image();
   // Says, for the first such host, why the start may take a while.
   void warn_of_wait(const std::string& why, config::Seconds patience);
 
@@ -28,7 +38,9 @@ class Connector {
   Children& children;
   const config::Plan& plan;
   const Environment environment = current_environment();
-  Progress progress;
+  const std::chrono::milliseconds host_timeout{to_milliseconds(plan.host_timeout.value)};
+  const std::chrono::milliseconds heartbeat{link::heartbeat_interval_ms(host_timeout.count())};
+  StartupProgress progress;
   Prompts prompts;
   LoginQueue logins;
 

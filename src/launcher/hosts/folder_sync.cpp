@@ -69,49 +69,46 @@ std::string first_lines(const std::string& text) {
 }  // namespace
 
 struct FolderSync::Copy {
-  Copy(EventLoop& loop, Progress::Step shown) : step(std::move(shown)), timer(loop) {}
+  Copy(EventLoop& loop, StartupProgress::Step shown) : step(std::move(shown)), timer(loop) {}
   Copy(const Copy&) = delete;
-  ~Copy() {
-    if (pid != 0) ::kill(-pid, SIGKILL);
-  }
+  ~Copy() { rsync.signal_group(SIGKILL); }
 
-  Progress::Step step;
+  StartupProgress::Step step;
   Timer timer;
   std::string folder;
   OnDone on_done;
   bool is_second_try = false;
   // Of the current try.
-  pid_t pid = 0;
+  Child rsync;
   std::optional<HelperSocket> socket;
   std::optional<link::Tunnels> tunnels;
   std::optional<HelperCall> helper;  // held while the host's end runs
   std::optional<ToolResult> result;
-  std::string remote_fault;
+  PendingRequest remote_rsync;
+  std::optional<Problem> problem;  // says more than the result
 };
 
-FolderSync::FolderSync(Connector& connector, Send send)
-    : connector_(connector), send_(std::move(send)) {}
+FolderSync::FolderSync(Connector& connector, HostSet& hosts)
+    : connector_(connector), hosts_(hosts) {}
 
 FolderSync::~FolderSync() = default;
 
-void FolderSync::copy(int host, const std::string& name, std::string folder, OnDone on_done) {
-  auto copy =
-      std::make_shared<Copy>(connector_.loop, connector_.progress.begin("copying to", name));
+void FolderSync::copy(HostId host, std::string folder, OnDone on_done) {
+  auto copy = std::make_unique<Copy>(connector_.loop,
+                                     connector_.progress.begin("copying to", hosts_.name(host)));
   copy->folder = std::move(folder);
   copy->on_done = std::move(on_done);
   copies_[host] = std::move(copy);
   if (excludes_) return start(host);
-  if (!listing_) list_ignored();
+  if (git_.pid() == 0) list_ignored();
 }
 
-void FolderSync::cancel(int host) { copies_.erase(host); }
+void FolderSync::cancel(HostId host) { copies_.erase(host); }
 
 // Only git knows all its rules: negations, the user's own file, and tracked files that match one.
 void FolderSync::list_ignored() {
-  listing_ = std::make_shared<bool>();
   const auto list = std::make_shared<Fd>(file_holding(""));
-  const auto proceed = [this, list, alive = std::weak_ptr(listing_)](const ToolResult& result) {
-    if (alive.expired()) return;
+  const auto proceed = [this, list](const ToolResult& result) {
     std::string& excludes = excludes_.emplace();
     const std::string listed =
         read_file(fmt::format("/proc/self/fd/{}", list->get()), kMaxListBytes);
@@ -126,21 +123,22 @@ void FolderSync::list_ignored() {
                                            "--exclude-standard", "--directory"});
   if (!git) return proceed({.status = {.code = 127}});
   git->output = list->get();
-  connector_.children.run_tool(*git, proceed);
+  git_ = connector_.children.run_tool(*git, proceed);
 }
 
-void FolderSync::start(int host) {
+void FolderSync::start(HostId host) {
   Copy& copy = *copies_.at(host);
   copy.result.reset();
   try {
     start_rsync(host, copy);
   } catch (const std::runtime_error& error) {
-    copy.result = {.status = {.code = 1}, .error = error.what()};
+    copy.result = {.status = {.code = 1}};
+    copy.problem = problem_of(error, Problem::Code::sync_failed);
     copy.timer.start({}, [this, host] { conclude(host); });
   }
 }
 
-void FolderSync::start_rsync(int host, Copy& copy) {
+void FolderSync::start_rsync(HostId host, Copy& copy) {
   // The host's folders keep their own modes, and may be links to other disks.
   std::vector<std::string> words{"rsync",      "--recursive",     "--links",
                                  "--times",    "--executability", "--omit-dir-times",
@@ -154,40 +152,42 @@ void FolderSync::start_rsync(int host, Copy& copy) {
   }
   words.insert(words.end(), {"./", "host:."});
   auto rsync = tool(connector_.environment, std::move(words));
-  if (!rsync) throw std::runtime_error("there is no rsync on the launcher; install it");
+  if (!rsync) {
+    throw ProblemError(Problem::Code::sync_failed, "there is no rsync on the launcher",
+                       "install it");
+  }
 
-  copy.tunnels.emplace(connector_.loop,
-                       [this, host](link::TunnelFrame frame) { send_(host, {std::move(frame)}); });
+  copy.tunnels.emplace(connector_.loop, [this, host](link::TunnelFrame frame) {
+    hosts_.send(host, std::move(frame));
+  });
   // The helper's arguments are "host", and then the command for it.
   copy.socket.emplace(connector_.loop, [this, host, &copy](HelperCall call) {
     if (call.arguments.size() < 2 || copy.helper || !copy.tunnels) return;
-    send_(host, {link::RunRsync{copy.folder, {call.arguments.begin() + 1, call.arguments.end()}}});
+    link::RunRsync run{copy.folder, {call.arguments.begin() + 1, call.arguments.end()}};
+    copy.remote_rsync =
+        hosts_.ask(host, std::move(run), kNoDeadline,
+                   [this, host](const auto& ended) { remote_ended(host, ended.problem); });
     copy.tunnels->open(link::kRsyncTunnel, std::move(call.input), std::move(call.output));
     copy.helper = std::move(call);
   });
   copy.socket->announce_in(rsync->environment);
   const Fd excludes = file_holding(excludes_.value_or(""));
   rsync->input = excludes.get();
-  copy.pid = connector_.children.run_tool(
-      *rsync, [this, host, wanted = std::weak_ptr(copies_.at(host))](const ToolResult& result) {
-        const std::shared_ptr<Copy> ended = wanted.lock();
-        if (!ended) return;
-        ended->pid = 0;
-        ended->result = result;
-        if (!ended->helper) conclude(host);
-      });
+  copy.rsync = connector_.children.run_tool(*rsync, [this, host, &copy](const ToolResult& result) {
+    copy.result = result;
+    if (!copy.helper) conclude(host);
+  });
 }
 
-void FolderSync::receive(int host, const link::ServiceReply& reply) {
+void FolderSync::receive(HostId host, const link::TunnelFrame& frame) {
   const auto found = copies_.find(host);
-  if (found == copies_.end()) return;
-  Copy& copy = *found->second;
-  const auto* frame = std::get_if<link::TunnelFrame>(&reply.body);
-  if (frame != nullptr && copy.tunnels) copy.tunnels->receive(*frame);
-  const auto* ended = std::get_if<link::RsyncEnded>(&reply.body);
-  if (ended == nullptr || !copy.helper) return;
-  copy.remote_fault = ended->fault;
-  if (ended->fault.empty()) {
+  if (found != copies_.end() && found->second->tunnels) found->second->tunnels->receive(frame);
+}
+
+void FolderSync::remote_ended(HostId host, const std::optional<Problem>& problem) {
+  Copy& copy = *copies_.at(host);
+  copy.problem = problem;
+  if (!problem) {
     copy.helper->succeed();
   } else {
     copy.tunnels.reset();
@@ -196,19 +196,21 @@ void FolderSync::receive(int host, const link::ServiceReply& reply) {
   if (copy.result) conclude(host);
 }
 
-void FolderSync::conclude(int host) {
-  const std::shared_ptr<Copy> copy = copies_.at(host);
-  const ToolResult result = copy->result.value_or(ToolResult{});
+void FolderSync::conclude(HostId host) {
+  const ToolResult result = copies_.at(host)->result.value_or(ToolResult{});
   // Hosts that share a folder can get in each other's way, once.
-  if (result.status.code == kSomeFilesFailed && !std::exchange(copy->is_second_try, true)) {
+  if (result.status.code == kSomeFilesFailed &&
+      !std::exchange(copies_.at(host)->is_second_try, true)) {
     return start(host);
   }
-  copies_.erase(host);
-  if (result.status.succeeded() || result.status.code == kSomeFilesVanished)
-    return copy->on_done("");
-  const std::string& said = copy->remote_fault.empty() ? result.error : copy->remote_fault;
-  copy->on_done("--sync failed: " +
-                (said.empty() ? "rsync " + result.status.describe() : first_lines(said)));
+  const std::unique_ptr<Copy> copy = std::move(copies_.extract(host).mapped());
+  if (result.status.succeeded() || result.status.code == kSomeFilesVanished) {
+    return copy->on_done(std::nullopt);
+  }
+  const Problem known = copy->problem.value_or(Problem{});
+  const std::string& said = known.what.empty() ? result.error : known.what;
+  const std::string why = said.empty() ? "rsync " + result.status.describe() : first_lines(said);
+  copy->on_done(Problem{Problem::Code::sync_failed, "--sync failed: " + why, known.fix});
 }
 
 }  // namespace platoon::launcher

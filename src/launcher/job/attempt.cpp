@@ -11,186 +11,186 @@ namespace {
 // Ranks that end together are announced together, or the messages would be hosts times ranks.
 constexpr std::chrono::milliseconds kEndedRanksDelay{10};
 
-Roster& filled(Roster& roster, std::vector<HostSetup>& members) {
-  fill_roster(roster, members);
-  return roster;
-}
-
 }  // namespace
 
 Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> members)
     : context_(context),
       members_(std::move(members)),
-      roster_(filled(roster, members_)),
+      roster_(roster),
       output_(context.loop, context.console, context.plan, roster_, context.log_folder,
-              context.send),
+              context.hosts),
       controller_(controller_options()),
       announce_timer_(context.loop) {
   for (const std::string& warning : device_warnings(members_)) {
     if (roster_.attempt == 0) context_.console.say("warning: " + warning);
   }
-  const FrameworkSetup framework(context_.plan, members_, roster_);
-  if (roster_.attempt == 0 && !framework.notice().empty())
+  const FrameworkSetup framework(context_.plan, members_);
+  if (roster_.attempt == 0 && !framework.notice().empty()) {
     context_.console.inform(framework.notice());
+  }
   if (framework.is_mpi()) mpi_.expect_every_rank();
   const std::size_t hosts = roster_.hosts.size();
-  if (roster_.attempt == 0 &&
-      context_.plan.show.value.misses(static_cast<int>(roster_.workers.size()))) {
+  if (roster_.attempt == 0 && context_.plan.show.value.misses(roster_.world_size())) {
     context_.console.say(fmt::format("warning: {}: --show {} names none of the job's ranks",
                                      context_.plan.show.source,
                                      context_.plan.show.value.describe()));
   }
   context_.console.inform(fmt::format(
-      "starting {} on {}; logs in {}{}", count_of(roster_.workers.size(), "worker"),
-      hosts == 1 ? roster_.hosts.front().name : count_of(hosts, "host"), context_.log_folder,
+      "starting {} on {}; logs in {}{}", count_of(roster_.world_size(), "worker"),
+      hosts == 1 ? members_.front().config.name : count_of(hosts, "host"), context_.log_folder,
       roster_.attempt == 0 ? "" : fmt::format("/attempt_{}", roster_.attempt)));
-  if (roster_.controller) start_user_controller();
-  for (int host = 0; host < std::ssize(members_); ++host) start_workers(host, framework);
+  if (roster_.controller() != nullptr) start_user_controller(*roster_.controller());
+  for (int place = 0; place < std::ssize(members_); ++place) start_workers(place, framework);
   members_.clear();
 }
 
 controller::Server::Options Attempt::controller_options() {
   controller::Server::Options options{.job_id = context_.job_id, .attempt = roster_.attempt};
-  for (int host = 0; host < std::ssize(members_); ++host) {
-    options.hosts.push_back({roster_.hosts[host].name, roster_.hosts[host].workers});
-    options.listens_on_tcp |= !members_[host].config.is_local;
+  for (const HostSetup& host : members_) {
+    options.hosts.push_back({host.config.name, host.workers()});
+    options.listens_on_tcp |= !host.config.is_local;
+    for (const auto& worker : host.placement.workers) options.devices.push_back(worker.device);
   }
-  options.on_fault = [&context = context_, alive = std::weak_ptr(alive_)](const std::string& why) {
-    context.loop.post([&context, alive, why] {
-      if (alive.expired()) return;
-      context.decide(event::Failed{{Failure::Kind::launcher, -1, "the controller failed: " + why}});
+  options.on_fault = [this, post = mailbox_.sender()](const std::string& why) {
+    post([this, why] {
+      context_.decide(
+          event::Failed{{{Problem::Code::launcher_failed, "the controller failed: " + why}}});
     });
   };
   options.tcp_port = members_.front().controller_port;
-  options.has_user_controller = roster_.controller.has_value();
-  for (const Roster::Worker& worker : roster_.workers) options.devices.push_back(worker.device);
-  options.on_user_failure = [this, &loop = context_.loop, alive = std::weak_ptr(alive_)] {
-    loop.post([this, alive] {
-      if (!alive.expired()) user_controller_ended({.code = 1}, 0);
-    });
+  options.has_user_controller = roster_.controller() != nullptr;
+  options.on_user_failure = [this, post = mailbox_.sender()] {
+    post([this] { user_controller_ended({.code = 1}, 0); });
   };
   return options;
 }
 
 MpiWorld::Handlers Attempt::mpi_handlers() const {
-  return {context_.send,
+  return {[this](HostId host, const link::Fenced& fenced) { context_.hosts.send(host, fenced); },
           [this](const Failure& failure) {
-            context_.decide(
-                event::RankFailed{failure, roster_.workers[failure.rank].ended_in.signal_sent});
+            context_.decide(event::RankFailed{
+                failure, roster_.processes[*failure.process].ended_in.signal_sent});
           },
           [this](const std::string& text) {
             if (roster_.attempt == 0) context_.console.say("warning: " + text);
           }};
 }
 
-// `host` is a place in the roster.
-void Attempt::start_workers(int host, const FrameworkSetup& framework) {
-  const HostSetup& setup = members_[host];
+void Attempt::start_workers(int place, const FrameworkSetup& framework) {
+  const HostSetup& setup = members_[place];
   const bool needs_tunnel = !setup.config.is_local && setup.meeting.launcher_address.empty();
   controller::Ticket ticket =
-      controller_.ticket_for(host, needs_tunnel ? "127.0.0.1" : setup.meeting.launcher_address);
-  if (needs_tunnel) {
-    ticket.endpoint = tunnels_.open(roster_.hosts[host].id, ticket.endpoint, setup.tunnel_port);
-  }
-  if (members_.size() > 1) ticket.network_interface = roster_.hosts[host].interface;
+      controller_.ticket_for(place, needs_tunnel ? "127.0.0.1" : setup.meeting.launcher_address);
+  if (needs_tunnel) ticket.endpoint = tunnels_.open(setup.id, ticket.endpoint, setup.tunnel_port);
+  if (members_.size() > 1) ticket.network_interface = setup.meeting.interface.name;
   ticket.connect_timeout_ms = to_milliseconds(context_.plan.host_timeout.value);
-  link::Start start = start_message(members_, host, context_.plan, roster_, context_.job_id);
-  framework.add_to(start, host);
+  link::Start start = start_message(members_, place, context_.plan, roster_, context_.job_id);
+  framework.add_to(start, place);
   start.stream_window = output_.window();
   start.ticket = wire::encode(ticket);
-  context_.send(roster_.hosts[host].id, start);
+  context_.hosts.send(setup.id, start);
 }
 
-void Attempt::start_user_controller() {
-  const int world_size = static_cast<int>(roster_.workers.size());
-  const int rank = world_size;
+void Attempt::start_user_controller(const Roster::Process& process) {
+  const ProcessId id = process.id;
   controller::Ticket ticket = controller_.ticket_for(controller::kUserController, "");
   ticket.connect_timeout_ms = to_milliseconds(context_.plan.host_timeout.value);
-  context_.send(
-      roster_.controller_host.id,
+  context_.hosts.send(
+      process.host,
       link::Start{
-          .workers = {{rank, {}, WorkerOutput::output_of(rank), WorkerOutput::error_of(rank)}},
+          .workers = {{number_of(id), {}, WorkerOutput::output_of(id), WorkerOutput::error_of(id)}},
           .variables = {{"PLATOON_JOB_ID", context_.job_id},
                         {"TORCHELASTIC_RESTART_COUNT", std::to_string(roster_.attempt)}},
-          .world_size = world_size,
+          .world_size = roster_.world_size(),
           .stream_window = output_.window(),
           .ticket = wire::encode(ticket)});
 }
 
-void Attempt::receive(int host, const link::WorkerStarted& started) {
-  process_of(host, started.rank).pid = started.pid;
-  context_.record.log_start(roster_, started.rank);
+void Attempt::receive(HostId host, const link::WorkerStarted& started) {
+  Roster::Process& process = process_of(host, started.rank);
+  process.pid = started.pid;
+  context_.record.log_start(roster_, process);
   ++started_;
   if (has_started()) context_.record.save(roster_, nullptr);
 }
 
-void Attempt::receive(int host, const link::WorkerEnded& ended) {
-  Roster::Worker& process = process_of(host, ended.rank);
+void Attempt::receive(HostId host, const link::WorkerEnded& ended) {
+  Roster::Process& process = process_of(host, ended.rank);
   if (process.status) throw wire::Malformed("its agent said twice that a worker had ended");
   process.status = ended.status;
   process.ended_in = ended.circumstances;
-  recorded_errors_.add(ended.rank, ended.recorded, Clock::now());
-  context_.record.log_end(roster_, ended.rank, ended.status);
-  if (roster_.is_controller(ended.rank)) {
-    user_controller_ended(ended.status, ended.circumstances.signal_sent);
+  recorded_errors_.add(process.id, ended.recorded, Clock::now());
+  context_.record.log_end(roster_, process);
+  const int signal_sent = ended.circumstances.signal_sent;
+  if (process.role == Role::controller) {
+    user_controller_ended(ended.status, signal_sent);
     return controller_.user_controller_ended();
   }
-  const int signal_sent = ended.circumstances.signal_sent;
   if (ended.status.succeeded()) mpi_.rank_succeeded(ended.rank);
   // A rank fails only once.
   const ExitStatus status = mpi_.has_failed(ended.rank) ? ExitStatus{} : ended.status;
-  // First, so that those who wait for the rank learn of a failure and not just of its end.
-  context_.decide(event::ProcessEnded{host, ended.rank, status, signal_sent});
+  // The machine hears first, so that ranks which wait for this one learn of a failure and not just
+  // of its end.
+  context_.decide(event::ProcessEnded{host, process.id, status, signal_sent});
   controller_.rank_ended(ended.rank, ended.status.succeeded());
-  unannounced_.ranks.push_back(ended.rank);
+  announce_end(ended.rank);
+}
+
+void Attempt::announce_end(int rank) {
+  unannounced_.ranks.push_back(rank);
   if (announce_timer_.pending()) return;
-  announce_timer_.start(kEndedRanksDelay, [this] { tell_all(std::exchange(unannounced_, {})); });
+  announce_timer_.start(kEndedRanksDelay, [this] {
+    const link::RanksEnded ended = std::exchange(unannounced_, {});
+    for (const HostId host : roster_.hosts_in_use()) context_.hosts.send(host, ended);
+  });
 }
 
-// One that gives up counts as ended at once: before it exits, it may wait for a child that sends.
+// A controller that gives up counts as ended at once: before it exits, it may wait for a child that
+// sends.
 void Attempt::user_controller_ended(ExitStatus status, int signal_sent) {
-  if (std::exchange(user_controller_has_ended_, true)) return;
-  context_.decide(event::ProcessEnded{roster_.controller_host.id, roster_.processes() - 1, status,
-                                      signal_sent});
+  const Roster::Process* process = roster_.controller();
+  if (process == nullptr || std::exchange(user_controller_has_ended_, true)) return;
+  context_.decide(event::ProcessEnded{process->host, process->id, status, signal_sent});
 }
 
-void Attempt::receive(int host, const link::StreamData& data) {
+void Attempt::receive(HostId host, const link::StreamData& data) {
   output_.receive(host, data);
   context_.decide(event::Progressed{});
 }
 
-void Attempt::receive(int host, const link::Progress& progress) {
+void Attempt::receive(HostId host, const link::Progress& progress) {
   for (const auto& [rank, count] : progress.operations) process_of(host, rank).operations = count;
   context_.decide(event::Progressed{});
 }
 
-void Attempt::receive(int host, const link::Inspection& inspection) {
-  for (const auto& process : inspection.processes) process_of(host, process.rank).processes.clear();
-  for (const auto& process : inspection.processes) {
-    process_of(host, process.rank).processes.push_back(process);
+void Attempt::inspect() {
+  for (const HostId host : roster_.hosts_in_use()) {
+    inspections_.push_back(context_.hosts.ask(host, link::Inspect{}, kNoDeadline,
+                                              [this, host](const Result<link::Inspection>& result) {
+                                                take_inspection(host, result.reply);
+                                              }));
   }
 }
 
-void Attempt::tell_all(const link::ToAgent& message) const {
-  for (const Roster::Host& host : roster_.hosts) context_.send(host.id, message);
-  if (roster_.controller) context_.send(roster_.controller_host.id, message);
+void Attempt::take_inspection(HostId host, const link::Inspection& inspection) {
+  for (const auto& task : inspection.processes) process_of(host, task.rank).tree.clear();
+  for (const auto& task : inspection.processes) process_of(host, task.rank).tree.push_back(task);
 }
 
-Testimony Attempt::testimony_of(int rank) const {
-  return recorded_errors_.amend(rank, output_.testimony(rank));
+FinalOutput Attempt::final_output_of(ProcessId id) const {
+  return recorded_errors_.amend(id, output_.final_output(id));
 }
 
-std::optional<Symptom> Attempt::symptom_of(int rank) const { return testimony_of(rank).symptom; }
+std::optional<Symptom> Attempt::symptom_of(ProcessId id) const {
+  return final_output_of(id).symptom;
+}
 
 Explanation Attempt::explain(const std::vector<Failure>& failures) const {
-  return launcher::explain(failures, roster_, [this](int rank) { return testimony_of(rank); });
+  return launcher::explain(failures, roster_, [this](ProcessId id) { return final_output_of(id); });
 }
 
-Roster::Worker& Attempt::process_of(int host, int rank) {
-  if (!roster_.runs_on(rank, host)) {
-    throw wire::Malformed("its agent spoke of a worker that is not its own");
-  }
-  return roster_.process(rank);
+Roster::Process& Attempt::process_of(HostId host, int number) {
+  return roster_.processes[roster_.process_on(host, number)];
 }
 
 }  // namespace platoon::launcher

@@ -1,30 +1,28 @@
 #pragma once
 
+// How a job has ended, and the failures that led there.
+
 #include <chrono>
-#include <string>
+#include <optional>
 #include <vector>
 
+#include "base/problem.hpp"
 #include "base/process.hpp"
 #include "launcher/exit_code.hpp"
+#include "launcher/ids.hpp"
 
 namespace platoon::launcher {
 
+// A problem, and where in the job it arose.
 struct Failure {
-  enum class Kind {
-    process,   // `rank`, a worker or the user's controller, ended with `status`, or did `message`
-    stall,     // nothing happened for the stall timeout
-    lacking,   // `host` lacks the folder, the program or a device; or the job lacks a rank
-    host,      // `host` cannot be reached or used
-    pause,     // the launcher did not run for so long that its agents gave up
-    launcher,  // the launcher itself cannot go on
-  };
-
-  Kind kind = Kind::launcher;
-  int host = -1;  // an id, as in Roster::Host
-  std::string message;
-  int rank = -1;
+  // For a process, its words are empty unless it has done more than to end with `status`.
+  Problem problem;
+  std::optional<HostId> host;  // none if it concerns the job as a whole
+  std::optional<ProcessId> process;
   ExitStatus status;
   std::chrono::steady_clock::time_point noticed_at;  // of a stall
+
+  bool is(Problem::Code code) const { return problem.code == code; }
 };
 
 struct Outcome {

@@ -1,64 +1,86 @@
 #pragma once
 
+// Which process runs where in one attempt of a job, and what has become of each.
+
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/process.hpp"
+#include "base/wire.hpp"
+#include "launcher/ids.hpp"
 #include "link/inventory.hpp"
 #include "link/observations.hpp"
 
 namespace platoon::launcher {
 
-// Who runs where in one attempt, and what has become of them.
 struct Roster {
+  // A host that runs workers.
   struct Host {
-    std::string name;
-    std::string connection;  // the way in: the name of its Transport
+    HostId id{};
+    std::string connection;  // the name of its Transport
     std::string address;
     std::string interface;
     int first_rank = 0;
     int workers = 0;
-    int id = 0;  // its place in the plan, which it keeps while other hosts come and go
   };
 
-  struct Worker {
-    int host = 0;  // its place in `hosts`
+  struct Process {
+    ProcessId id{};
+    HostId host{};
+    Role role = Role::worker;
+    int local_rank = 0;
     std::string device;
     int device_index = 0;  // its ordinal in the worker's process
-    std::string log;       // within the job's log folder, less ".out" or ".err"
-    int pid = 0;
-    std::optional<ExitStatus> status;
     std::optional<link::Gpu> gpu;
     std::vector<int> cpus;  // none: unbound
+    std::string log;        // within the job's log folder, less ".out" or ".err"
+
+    int pid = 0;
+    std::optional<ExitStatus> status;
     link::Circumstances ended_in;
-    std::uint64_t operations = 0;               // collectives entered, as last heard
-    std::vector<link::ProcessState> processes;  // it and its descendants, as last inspected
+    std::uint64_t operations = 0;          // collectives entered, as last heard
+    std::vector<link::ProcessState> tree;  // it and its descendants, as last inspected
+
+    // Only workers have one.
+    std::optional<int> rank() const {
+      return role == Role::worker ? std::optional(number_of(id)) : std::nullopt;
+    }
   };
 
-  std::vector<Host> hosts;
-  std::vector<Worker> workers;  // by rank; empty until every host is ready
   int attempt = 0;
-  std::vector<std::string> names;  // of all the job's hosts, by id
-  // The user's controller is supervised as a worker is. It goes by the rank after the last, and
-  // has an agent of its own on the launcher's host, which is none of `hosts`.
-  std::optional<Worker> controller;
-  Host controller_host;
+  IdVector<HostId, std::string> names;  // of all the job's hosts, in use or not
+  std::vector<Host> hosts;              // in rank order
+  // The workers in rank order, and then any controller. Empty until every host is ready.
+  IdVector<ProcessId, Process> processes;
 
-  int processes() const { return static_cast<int>(workers.size()) + (controller ? 1 : 0); }
-  bool is_controller(int rank) const { return controller && rank == std::ssize(workers); }
-  Worker& process(int rank) {
-    return controller && is_controller(rank) ? *controller : workers[rank];
+  int world_size() const {
+    return hosts.empty() ? 0 : hosts.back().first_rank + hosts.back().workers;
   }
-  const Worker& process(int rank) const {
-    return controller && is_controller(rank) ? *controller : workers[rank];
+  const Process& worker(int rank) const { return processes[ProcessId{rank}]; }
+  // Null if the job has none.
+  const Process* controller() const {
+    return processes.empty() || processes.back().role != Role::controller ? nullptr
+                                                                          : &processes.back();
   }
-  // Whether an agent may speak of `rank`. `host` is an id.
-  bool runs_on(int rank, int host) const {
-    return rank >= 0 && rank < processes() && host_of(rank).id == host;
+
+  // The hosts that run any process.
+  std::vector<HostId> hosts_in_use() const {
+    std::vector<HostId> ids;
+    for (const Host& host : hosts) ids.push_back(host.id);
+    if (controller() != nullptr) ids.push_back(controller()->host);
+    return ids;
   }
-  const Host& host_of(int rank) const {
-    return is_controller(rank) ? controller_host : hosts[workers[rank].host];
+
+  // Whether the agent of `host` runs a process by that number.
+  bool runs(HostId host, int number) const {
+    return number >= 0 && number < std::ssize(processes) &&
+           processes[ProcessId{number}].host == host;
+  }
+  // The process that an agent speaks of. Throws wire::Malformed if it is not that agent's.
+  ProcessId process_on(HostId host, int number) const {
+    if (runs(host, number)) return ProcessId{number};
+    throw wire::Malformed("its agent spoke of a worker that is not its own");
   }
 };
 

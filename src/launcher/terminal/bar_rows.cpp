@@ -8,7 +8,7 @@
 namespace platoon::launcher {
 namespace {
 
-// tqdm nests up to 20.
+// tqdm nests up to 20 bars.
 constexpr std::size_t kMostRows = 24;
 constexpr std::size_t kMaxRowBytes = 4096;
 constexpr std::size_t kMaxSequenceBytes = 64;
@@ -49,7 +49,7 @@ std::string BarRows::feed(std::string_view bytes) {
     } else if (byte == '\r') {
       at_start_ = true;
     } else if (byte == '\b') {
-      rub_out();
+      backspace();
     } else {
       used = std::ranges::find_if(bytes, is_control) - bytes.begin();
       put(bytes.substr(0, used), final_text);
@@ -63,7 +63,7 @@ void BarRows::put(std::string_view text, std::string& final_text) {
   if (std::exchange(at_start_, false)) rows_[cursor_] = {"", true};
   rows_[cursor_].text += text;
   if (rows_[cursor_].text.size() <= kMaxRowBytes) return;
-  // No bar is this long. What follows goes on the same line.
+  // A row this long is no bar, so it becomes final text. What follows continues the same line.
   std::string long_line = std::exchange(rows_[cursor_].text, "");
   final_text += finish() + long_line;
 }
@@ -74,7 +74,7 @@ void BarRows::extend_sequence(char byte, std::string& final_text) {
   const bool goes_on = is_csi ? sequence_.size() == 2 || byte < '@' : sequence_.size() == 1;
   if (goes_on && sequence_.size() < kMaxSequenceBytes) return;
   const std::string sequence = std::exchange(sequence_, "");
-  // The rest are those of links and character sets, which move nothing.
+  // Sequences other than CSI set hyperlinks and character sets, and do not move the cursor.
   if (!is_csi) return put(sequence, final_text);
   const auto number = parse_number<std::size_t>(sequence.substr(2, sequence.size() - 3));
   if (byte == 'm') {
@@ -86,7 +86,7 @@ void BarRows::extend_sequence(char byte, std::string& final_text) {
   }
 }
 
-// A row above the first has been printed for good, so a new one stands in for it.
+// What was above the first row is already printed and cannot change, so a new row is inserted.
 void BarRows::move_up() {
   if (cursor_ > 0) {
     --cursor_;
@@ -101,7 +101,7 @@ void BarRows::move_down(std::string& final_text) {
   if (at_start_) {
     ++cursor_;
   } else if (rows_.size() > 1 && rows_.back().is_redrawn) {
-    // Nested bars stay within the cursor's reach, so only the top row leaves.
+    // The cursor may move up to the nested bars again, so only the top row becomes final.
     if (!is_blank(rows_.front().text)) final_text += rows_.front().text + '\n';
     rows_.erase(rows_.begin());
     rows_.emplace_back();
@@ -111,7 +111,7 @@ void BarRows::move_down(std::string& final_text) {
   }
 }
 
-void BarRows::rub_out() {
+void BarRows::backspace() {
   std::string& text = rows_[cursor_].text;
   while (!text.empty() && (text.back() & 0xC0) == 0x80) text.pop_back();
   if (!text.empty()) text.pop_back();
@@ -119,7 +119,7 @@ void BarRows::rub_out() {
 
 std::vector<std::string_view> BarRows::bars() const {
   std::vector<std::string_view> bars;
-  for (const Row& row : rows_) {
+  for (const ScreenRow& row : rows_) {
     if ((row.is_redrawn || at_start_) && !is_blank(row.text)) bars.emplace_back(row.text);
   }
   return bars;
@@ -132,7 +132,7 @@ std::string BarRows::take_unfinished() {
 
 std::string BarRows::finish() {
   std::string lines;
-  for (const Row& row : rows_) {
+  for (const ScreenRow& row : rows_) {
     if (!is_blank(row.text)) lines += row.text + '\n';
   }
   rows_.assign(1, {});

@@ -1,32 +1,33 @@
 #pragma once
 
+// Separates a stream's progress bars from its finished lines, by emulating a small terminal for it.
+// Many streams share the real terminal, so no worker may move the real cursor.
+
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace platoon::launcher {
 
-// As tqdm writes it after a nested bar.
+// Moves the cursor up a row, as tqdm does after a nested bar.
 inline constexpr std::string_view kCursorUp = "\033[A";
 
-// Drops the drawings of a bar that a later one within `bytes` covers.
+// Drops each drawing of a bar that a later one in `bytes` overwrites.
 std::string without_overdrawn_bars(std::string_view bytes);
 
-// Plays one stream on a small screen of its own, to part its progress bars from its lines. Many
-// streams share the real terminal, so no worker may move that one's cursor.
 class BarRows {
  public:
   // Returns the text that is final. It holds no '\r', and no control sequence but colours.
   std::string feed(std::string_view bytes);
-  // The rows that are still being redrawn, less the blank ones.
+  // The rows that are still being redrawn, except blank ones.
   std::vector<std::string_view> bars() const;
-  // Gives up an unfinished line, unless it is a bar.
+  // Removes and returns the unfinished line, unless it is a bar.
   std::string take_unfinished();
-  // The bars become lines, as they last stood.
+  // Removes the bars, and returns them as lines.
   std::string finish();
 
  private:
-  struct Row {
+  struct ScreenRow {
     std::string text;
     bool is_redrawn = false;  // written from its start, after a '\r'
   };
@@ -35,10 +36,10 @@ class BarRows {
   void extend_sequence(char byte, std::string& final_text);
   void move_up();
   void move_down(std::string& final_text);
-  void rub_out();
+  void backspace();
 
-  // More than one only where the cursor has moved up, as it does for tqdm's nested bars.
-  std::vector<Row> rows_{1};
+  // There are several rows only after the cursor has moved up, as it does for tqdm's nested bars.
+  std::vector<ScreenRow> rows_{1};
   std::size_t cursor_ = 0;
   bool at_start_ = false;
   std::string sequence_;  // the start of a control sequence

@@ -21,6 +21,7 @@ Console::Console(EventLoop& loop, Fd front_end)
                     },
                 .on_end = [this](const std::string&) { lose_front_end(); },
                 .on_flushed = [this] { caught_up(); }}),
+      answer_timer_(loop),
       flush_timer_(loop) {
   // The terminal cannot signal this process, but `kill` and a shutdown can.
   loop.on_signal(SIGTERM, [this] { signal(SIGTERM); });
@@ -28,7 +29,7 @@ Console::Console(EventLoop& loop, Fd front_end)
 
 void Console::say(const std::string& text) {
   const Say words = own_words(text);
-  if (keeper_) keeper_(words.text);
+  if (on_say_) on_say_(words.text);
   show(words);
 }
 
@@ -57,7 +58,7 @@ void Console::lose_front_end() {
 void Console::ask(const Question& question, std::function<void(const Answer&)> on_answer) {
   on_answer_ = std::move(on_answer);
   if (!is_detached_) return show(question);
-  loop_.post([this] { receive(Answer{}); });
+  answer_timer_.start({}, [this] { receive(Answer{}); });
 }
 
 void Console::receive(const Answer& answer) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The job process's access to the user's terminal. It sends text and questions to the front end,
+// and gets signals, answers and input from it. It never blocks.
+
 #include <functional>
 #include <string>
 
@@ -9,11 +12,10 @@
 
 namespace platoon::launcher {
 
-// The job process's view of the user's terminal, through the front end. It never blocks.
 class Console {
  public:
   struct Listeners {
-    std::function<void(int signal)> on_signal;  // the front end's death can count as SIGHUP
+    std::function<void(int signal)> on_signal;  // SIGHUP if the front end dies undetached
     Callback on_caught_up;
     std::function<void(std::string bytes)> on_input;
   };
@@ -22,25 +24,25 @@ class Console {
 
   void listen(Listeners listeners) { listeners_ = std::move(listeners); }
 
-  // Platoon's own words: one or more lines, without "platoon: " and the last newline.
+  // Prints a message of Platoon's own: one or more lines, without "platoon: " and the last newline.
   void say(const std::string& text);
-  // Words of which nothing is amiss.
+  // As `say`, for a message that reports no trouble. `be_quiet` drops it.
   void inform(const std::string& text);
   void show(const ToFrontEnd& message);
 
   // Drops what `inform` is given, and status lines.
   void be_quiet() { is_quiet_ = true; }
-  // From now on `keeper` too gets all that is said, as it is printed.
-  void keep_words(std::function<void(const std::string&)> keeper) { keeper_ = std::move(keeper); }
-  // Lets the front end go, without that stopping the job. Questions then go unanswered, and this
-  // process takes the signals that the front end would pass on.
+  // From now on `on_say` too gets each message of `say`, as it is printed.
+  void keep_words(std::function<void(const std::string&)> on_say) { on_say_ = std::move(on_say); }
+  // Lets the front end exit without stopping the job. Questions then go unanswered, and this
+  // process catches the signals that the front end would pass on.
   void detach(const std::string& job_id);
 
-  // One at a time.
+  // Only one question may be open at a time.
   void ask(const Question& question, std::function<void(const Answer&)> on_answer);
   void forget_question() { on_answer_ = nullptr; }
 
-  // The reader is slow: hold output back until `on_caught_up`.
+  // Whether the front end has fallen behind. If so, hold output back until `on_caught_up`.
   bool congested() const;
 
   // Runs the loop until all is delivered; after a signal, for a second at most.
@@ -58,8 +60,9 @@ class Console {
   link::Channel channel_;
   Listeners listeners_;
   std::function<void(const Answer&)> on_answer_;
+  Timer answer_timer_;
   Timer flush_timer_;
-  std::function<void(const std::string&)> keeper_;
+  std::function<void(const std::string&)> on_say_;
   bool is_quiet_ = false;
   bool is_detached_ = false;
   bool signalled_ = false;

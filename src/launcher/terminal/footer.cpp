@@ -48,7 +48,7 @@ int Footer::screen() {
 
 void Footer::draw(std::vector<std::string> rows) {
   if (fd_ < 0 || (rows.empty() && shown_.empty())) return;
-  // In the background, the cursor is the shell's.
+  // While this process is in the background, the cursor belongs to the shell.
   if (!is_in_foreground(fd_)) return shown_.clear();
   const std::size_t most = std::max(2, height_of(fd_) / 2);
   if (rows.size() > most) {

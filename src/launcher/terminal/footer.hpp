@@ -1,19 +1,21 @@
 #pragma once
 
+// The rows below a terminal's last line, where progress bars and the status line are redrawn in
+// place. The cursor rests at their top, so erasing them never erases what another program has
+// printed meanwhile.
+
 #include <string>
 #include <vector>
 
 namespace platoon::launcher {
 
-// Rows below a terminal's last line, which are redrawn in place. The cursor waits at their top, so
-// erasing them never takes what another program has printed meanwhile.
 class Footer {
  public:
-  // Has `signal` erase the rows before it does what it would. Printing may block, so only a handler
-  // is sure to run.
+  // Makes `signal` erase the rows before its default action. It uses a signal handler, because the
+  // printing thread may be blocked.
   static void erase_on(int signal);
 
-  // Standard error, else standard output, else nowhere, which is -1.
+  // The descriptor to draw on: standard error if it is a screen, else standard output, else -1.
   static int screen();
 
   // Rows are cut to the terminal's width, and take half its height at most.

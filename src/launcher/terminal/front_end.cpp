@@ -23,9 +23,9 @@ namespace platoon::launcher {
 namespace {
 
 // How long a reader that has stalled may hold up a launcher that was told to stop.
-constexpr std::chrono::seconds kLastOutputPatience{1};
+constexpr std::chrono::seconds kLastOutputTimeout{1};
 
-// What the caller ignores, as `nohup` and a script's background jobs do, stays ignored.
+// A signal that the caller ignores, as `nohup` and a script's background jobs do, stays ignored.
 sigset_t signals_to_watch() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -100,7 +100,7 @@ class FrontEnd {
   }
 
   void on(const Detached& detached) {
-    // The user has asked for a stop meanwhile, and will want to see it through.
+    // If the user has asked for a stop meanwhile, the front end stays to show its result.
     if (stop_signal_ != 0) return;
     printer_.erase_footer();
     write_all(STDOUT_FILENO, detached.job_id + "\n");
@@ -115,11 +115,11 @@ class FrontEnd {
   }
 
   void relay_signals() {
-    const timespec patience{.tv_sec = kLastOutputPatience.count()};
+    const timespec timeout{.tv_sec = kLastOutputTimeout.count()};
     while (!status_ || !printed_all_) {
       const bool only_output_is_left = status_ && stop_signal_ != 0;
       const int signal =
-          ::sigtimedwait(&signals_, nullptr, only_output_is_left ? &patience : nullptr);
+          ::sigtimedwait(&signals_, nullptr, only_output_is_left ? &timeout : nullptr);
       if (signal < 0) {
         if (errno == EAGAIN) die_of(stop_signal_);
       } else if (signal == SIGCHLD) {
@@ -128,7 +128,7 @@ class FrontEnd {
       } else {
         if (stop_signal_ == 0 && !is_for_workers(signal)) stop_signal_ = signal;
         send(Signalled{signal});
-        // A job process that someone has stopped could not act on it.
+        // A job process that is stopped by SIGSTOP could not act on the message.
         if (!status_) ::kill(job_, SIGCONT);
       }
     }
@@ -151,7 +151,7 @@ void leave_terminal() {
   ::setsid();
   const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null.get(), fd);
-  // A signal for the workers that is sent by name reaches the front end too, and once is enough.
+  // `killall -USR1` reaches the front end too, which passes it on; the workers should get it once.
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
 }
 

@@ -1,15 +1,17 @@
 #pragma once
 
+// The front end is the process that the user started. It forks the job process, prints what that
+// sends, and passes signals and input on to it.
+
 #include <functional>
 
 #include "base/fd.hpp"
 
 namespace platoon::launcher {
 
-// Forks `job` into a POSIX session of its own, away from the terminal's signals, and stays behind
-// to print its output and pass signals on. Call it before there are threads. Returns the job's exit
-// code; after a signal it waits for the job to clean up and then dies of that signal. It exits
-// at once if the job detaches.
+// Forks `job` into a POSIX session of its own, away from the terminal's signals. Call this before
+// there are threads. Returns the job's exit code. After a signal, the front end waits for the job
+// to clean up and then dies of that signal. It exits at once if the job detaches.
 int run_behind_front_end(const std::function<int(Fd front_end)>& job);
 
 }  // namespace platoon::launcher

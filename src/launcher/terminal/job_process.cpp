@@ -1,5 +1,7 @@
 #include "launcher/terminal/job_process.hpp"
 
+#include <csignal>
+
 #include <fmt/core.h>
 
 namespace platoon::launcher {
@@ -7,8 +9,7 @@ namespace platoon::launcher {
 int run_job_process(Fd front_end,
                     const std::function<ExitCode(EventLoop&, Children&, Console&)>& work) {
   raise_open_file_limit();
-  // Never destroyed: a connection's thread that outlives the job may still post to the loop.
-  EventLoop& loop = *new EventLoop;
+  EventLoop loop;
   Children children(loop);
   Console console(loop, std::move(front_end));
   ExitCode code = kOtherFailure;
@@ -21,6 +22,10 @@ int run_job_process(Fd front_end,
     console.say(fmt::format("internal error: {}", error.what()));
   }
   console.flush();
+  // Destroying the loop makes its signals deadly again, and a late one must not replace `code`.
+  sigset_t all;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
   return code;
 }
 

@@ -1,13 +1,14 @@
 #pragma once
 
+// Turns one stream's bytes, cut anywhere, into whole lines with a prefix. A line ends at '\n', or
+// at the '\r' with which a progress bar redraws itself.
+
 #include <cstddef>
 #include <string>
 #include <string_view>
 
 namespace platoon::launcher {
 
-// Turns one stream's bytes, cut anywhere, into whole lines behind a prefix. A line ends at '\n',
-// or at the '\r' with which a progress bar redraws itself.
 class LineSplitter {
  public:
   // A longer line is broken, between UTF-8 characters, so that memory stays bounded.
@@ -16,16 +17,16 @@ class LineSplitter {
   explicit LineSplitter(std::string prefix) : prefix_(std::move(prefix)) {}
 
   std::string feed(std::string_view bytes);
-  // Most progress bars write "\r" before their text and not after it. This gives out such a line
+  // Most progress bars write "\r" before their text and not after it. This returns such a line
   // while it is unfinished, ended by '\r', and `feed` does not repeat it unless it grows.
   std::string preview();
-  // Gives out the line under way as it is, unless it is a bar. The rest comes as a new line.
+  // Returns the unfinished line as it is, unless it is a bar. Its rest will come as a new line.
   std::string take_unfinished();
   // Ends a last line that lacks its newline.
   std::string finish();
   const std::string& prefix() const { return prefix_; }
   std::size_t held_bytes() const { return partial_.size(); }
-  // Breaks the line that is under way, to free its memory.
+  // Breaks the unfinished line, to free its memory.
   std::string break_line();
 
  private:
@@ -34,9 +35,9 @@ class LineSplitter {
 
   std::string prefix_;
   std::string partial_;
-  bool after_return_ = false;  // the last line given out ended in '\r'
+  bool after_return_ = false;  // the last line returned ended in '\r'
   bool is_redraw_ = false;     // `partial_` follows a '\r'
-  std::size_t previewed_ = 0;  // bytes of `partial_`
+  std::size_t previewed_ = 0;  // how much of `partial_` `preview` has returned
 };
 
 }  // namespace platoon::launcher

@@ -15,9 +15,9 @@ namespace {
 constexpr std::size_t kMaxHeldBytes = std::size_t{16} << 20;
 constexpr std::size_t kLongestPrompt = 256;
 constexpr std::int64_t kPlatoonItself = -1;
-// The time in which a pipeline's next program, such as tee, is taken to print what it has read.
+// How long a pipeline's next program, such as tee, is assumed to take to print what it has read.
 constexpr std::chrono::milliseconds kPipeLag{20};
-// Red would look like an error.
+// There is no red, which would look like an error.
 constexpr const char* kHostColours[] = {"36", "33", "35", "32", "34", "96", "93", "95", "92", "94"};
 
 bool is_pipe(int fd) {
@@ -38,13 +38,13 @@ void Printer::show(const OpenStream& open) {
     const std::size_t colour = colours_.emplace(open.host, colours_.size()).first->second;
     prefix = coloured(prefix, kHostColours[colour % std::size(kHostColours)]);
   }
-  Stream stream{open.fd, LineSplitter(prefix.empty() ? "" : prefix + " ")};
+  PrintedStream stream{open.fd, LineSplitter(prefix.empty() ? "" : prefix + " ")};
   if (is_screen(open.fd)) stream.rows.emplace();
   streams_.insert_or_assign(open.stream, std::move(stream));
 }
 
 void Printer::show(const Output& output) {
-  Stream& stream = streams_.at(output.stream);
+  PrintedStream& stream = streams_.at(output.stream);
   if (!stream.rows) return print_lines(stream, output.stream, output.bytes);
   print_lines(stream, output.stream, stream.rows->feed(output.bytes));
   if (stream.rows->bars().empty()) {
@@ -55,7 +55,7 @@ void Printer::show(const Output& output) {
 }
 
 void Printer::show(const ShowUnfinished& unfinished) {
-  Stream& stream = streams_.at(unfinished.stream);
+  PrintedStream& stream = streams_.at(unfinished.stream);
   if (stream.rows) print_lines(stream, unfinished.stream, stream.rows->take_unfinished());
   held_bytes_ -= stream.lines.held_bytes();
   print(stream.fd, stream.lines.take_unfinished(), unfinished.stream);
@@ -63,7 +63,7 @@ void Printer::show(const ShowUnfinished& unfinished) {
 }
 
 void Printer::show(const EndLine& end) {
-  Stream& stream = streams_.at(end.stream);
+  PrintedStream& stream = streams_.at(end.stream);
   if (stream.rows) print_lines(stream, end.stream, stream.rows->finish());
   streams_with_bars_.erase(end.stream);
   held_bytes_ -= stream.lines.held_bytes();
@@ -82,7 +82,7 @@ int Printer::draw_footer() {
   std::vector<std::string> rows;
   if (!status_.empty()) rows.push_back(status_);
   for (const std::uint32_t id : streams_with_bars_) {
-    const Stream& stream = streams_.at(id);
+    const PrintedStream& stream = streams_.at(id);
     if (!stream.rows) continue;
     for (const std::string_view bar : stream.rows->bars()) {
       rows.push_back(stream.lines.prefix() + std::string(bar));
@@ -94,7 +94,7 @@ int Printer::draw_footer() {
   return -1;
 }
 
-// It would print over the footer.
+// Whether the next program of a pipeline may be about to print, which would overwrite the footer.
 bool Printer::pipe_may_reach_screen() const {
   int unread = 0;
   return output_is_piped_ && (std::chrono::steady_clock::now() < piped_at_ + kPipeLag ||
@@ -107,7 +107,7 @@ void Printer::note_input(std::string_view input) {
   }
 }
 
-void Printer::print_lines(Stream& stream, std::uint32_t id, std::string_view bytes) {
+void Printer::print_lines(PrintedStream& stream, std::uint32_t id, std::string_view bytes) {
   LineSplitter& lines = stream.lines;
   held_bytes_ -= lines.held_bytes();
   print(stream.fd, lines.feed(bytes), id);
@@ -119,11 +119,11 @@ void Printer::print_lines(Stream& stream, std::uint32_t id, std::string_view byt
 void Printer::print(int fd, std::string_view lines, std::int64_t writer) {
   if (!lines.empty() && displaced_.writer == writer) restore_prompt();
   const bool goes_on = open_line_.fd >= 0 && open_line_.writer == writer;
-  // Another's output has ended that line already.
+  // Another writer's output has already ended the line that this newline would end.
   if (!goes_on && lines.starts_with('\n')) lines.remove_prefix(1);
   if (lines.empty()) return;
   footer_.erase();
-  if (!goes_on) make_way();
+  if (!goes_on) displace_prompt();
   std::string prompt = std::exchange(open_line_, {}).prompt;
   if (!prompt.empty() && writer != kPlatoonItself) {
     const std::string& prefix = streams_.at(writer).lines.prefix();
@@ -136,7 +136,7 @@ void Printer::print(int fd, std::string_view lines, std::int64_t writer) {
 }
 
 // The prompt is not erased, since only the screen shows what has been typed behind it.
-void Printer::make_way() {
+void Printer::displace_prompt() {
   const std::size_t size = open_line_.prompt.size();
   if (size > 0 && size < kLongestPrompt && is_screen(open_line_.fd)) displaced_ = open_line_;
   end_open_line();
@@ -160,7 +160,7 @@ void Printer::write(int fd, std::string_view bytes) {
   if (broken_.contains(fd) || write_all(fd, bytes)) return;
   broken_.insert(fd);
   if (errno == EPIPE && raises_sigpipe_) {
-    // The kernel raised it for this thread alone.
+    // The kernel raised SIGPIPE for this thread alone, where the signal thread cannot see it.
     ::kill(::getpid(), SIGPIPE);
   } else if (fd == STDOUT_FILENO) {
     write_all(STDERR_FILENO, std::string("platoon: warning: cannot write to standard output: ") +

@@ -1,5 +1,8 @@
 #pragma once
 
+// Writes a job's output to the user's standard output and error, with labels, colours and progress
+// bars. It blocks when the reader is slow.
+
 #include <chrono>
 #include <cstdint>
 #include <map>
@@ -14,7 +17,6 @@
 
 namespace platoon::launcher {
 
-// Writes a job's output to the user's standard output and error. It blocks while they do.
 class Printer {
  public:
   explicit Printer(bool raises_sigpipe);
@@ -26,25 +28,25 @@ class Printer {
   void show(const EndLine& end);
   void show(const StatusLine& line);
 
-  // Puts the progress bars and the status line on a terminal. Printing takes them off, so call it
+  // Draws the progress bars and the status line on a terminal. Printing erases them, so call this
   // before each wait. Returns in how many milliseconds to call it again, or -1.
   int draw_footer();
   void erase_footer() { footer_.erase(); }
-  // A terminal has echoed this, and may thus have ended a prompt's line.
+  // Call this with the user's input, whose echo may have ended a prompt's line.
   void note_input(std::string_view input);
   bool has_lost_output() const { return !broken_.empty(); }
 
  private:
-  struct Stream {
+  struct PrintedStream {
     int fd;
     LineSplitter lines;
     std::optional<BarRows> rows;  // on a terminal
   };
 
-  void print_lines(Stream& stream, std::uint32_t id, std::string_view bytes);
+  void print_lines(PrintedStream& stream, std::uint32_t id, std::string_view bytes);
   void print(int fd, std::string_view lines, std::int64_t writer);
   void end_open_line();
-  void make_way();
+  void displace_prompt();
   void restore_prompt();
   bool pipe_may_reach_screen() const;
   void write(int fd, std::string_view bytes);
@@ -53,17 +55,18 @@ class Printer {
   Footer footer_;
   std::string status_;
   std::map<std::string, std::size_t> colours_;  // by host
-  std::map<std::uint32_t, Stream> streams_;
+  std::map<std::uint32_t, PrintedStream> streams_;
   std::set<std::uint32_t> streams_with_bars_;
   std::size_t held_bytes_ = 0;  // in the unfinished lines of all streams
   std::set<int> broken_;
-  // A bar in a pipe, or a prompt. Its writer may go on with it, and anyone else first ends it.
+  // A printed line with no newline yet: a prompt, or a bar in a pipe. Its writer may continue it,
+  // and any other writer first ends it.
   struct OpenLine {
     int fd = -1;
     std::int64_t writer = 0;
-    std::string prompt;  // its start; empty for a bar
+    std::string prompt;  // the start of the line; empty for a bar
   } open_line_;
-  // On a screen, a prompt makes way for others' lines and comes back below them.
+  // A prompt that other lines have interrupted on a screen. It is printed again below them.
   OpenLine displaced_;
   bool output_is_piped_;
   std::chrono::steady_clock::time_point piped_at_;

@@ -1,5 +1,8 @@
 #pragma once
 
+// The messages between the front end and the job process. Both are always the same executable, so
+// there is no version.
+
 #include <csignal>
 #include <cstdint>
 #include <string>
@@ -9,12 +12,11 @@
 #include "launcher/terminal/tty.hpp"
 #include "link/messages.hpp"
 
-// The frames between the front end and the job process, which are always the same program.
 namespace platoon::launcher {
 
 // --- To the front end
 
-// Platoon's own words, in whole lines.
+// A message of Platoon's own, in whole lines.
 struct Say {
   std::string text;
   static auto fields(auto& self) { return std::tie(self.text); }
@@ -23,8 +25,8 @@ struct Say {
 inline constexpr const char* kOwnWordsPrefix = "platoon: ";
 inline Say own_words(const std::string& text) { return {kOwnWordsPrefix + text + "\n"}; }
 
-// Output travels as it was written and is cut into lines on arrival. Prefixes can make it many
-// times larger, and this way they never wait in a queue.
+// Output travels as it was written, and the front end cuts it into lines and labels them. Labels
+// can make it many times larger, and this way they never wait in a queue.
 struct OpenStream {
   std::uint32_t stream = 0;
   int fd = 0;         // standard output or error
@@ -39,13 +41,13 @@ struct Output {
   static auto fields(auto& self) { return std::tie(self.stream, self.bytes); }
 };
 
-// Ends the line that is under way, if there is one.
+// Ends the stream's unfinished line, if there is one.
 struct EndLine {
   std::uint32_t stream = 0;
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
-// The line that is under way may be a prompt, and its writer waiting for an answer.
+// Prints the stream's unfinished line, which may be a prompt whose writer waits for an answer.
 struct ShowUnfinished {
   std::uint32_t stream = 0;
   static auto fields(auto& self) { return std::tie(self.stream); }
@@ -84,7 +86,7 @@ struct Signalled {
 
 using ToJob = std::variant<Signalled, Answer, link::Input>;
 
-// Every other signal stops the job.
+// Whether `signal` is passed on to the workers. Every other signal stops the job.
 inline bool is_for_workers(int signal) { return signal == SIGUSR1 || signal == SIGUSR2; }
 
 }  // namespace platoon::launcher

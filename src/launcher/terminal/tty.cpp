@@ -51,7 +51,7 @@ Answer read_line(int terminal, const termios& mode, int job) {
 }  // namespace
 
 bool has_terminal() {
-  // A program that has taken both streams for itself does not expect a question.
+  // A caller that has redirected both standard input and error does not expect a question.
   static const bool is_there =
       (::isatty(STDIN_FILENO) != 0 || ::isatty(STDERR_FILENO) != 0) && open_terminal();
   return is_there;
@@ -64,7 +64,8 @@ Answer ask_on_terminal(const Question& question, int job) {
   termios mode = before;
   mode.c_lflag |= ICANON;
   if (question.is_secret) mode.c_lflag &= ~ECHO;
-  // What was typed ahead was not meant as this answer. In the background, this stops the process.
+  // TCSAFLUSH drops what was typed ahead, which was not meant as this answer. In the background,
+  // the call stops this process until `fg`.
   ::tcsetattr(terminal.get(), TCSAFLUSH, &mode);
   write_all(terminal.get(), question.text);
   Answer answer = read_line(terminal.get(), mode, job);

@@ -1,5 +1,7 @@
 #pragma once
 
+// The user's terminal: what it can show, its size and colours, and asking a question on it.
+
 #include <string>
 #include <tuple>
 
@@ -17,8 +19,8 @@ struct Answer {
   static auto fields(auto& self) { return std::tie(self.is_given, self.text); }
 };
 
-// Whether somebody is there to answer questions. The first call decides, so the job process, which
-// leaves the terminal, knows if that call comes before the fork.
+// Whether somebody is there to answer questions. The first call's result is kept, so call this
+// before forking the job process, which leaves the terminal.
 bool has_terminal();
 
 // Blocks until a line is typed, or the peer of the socket `job` has gone.

@@ -1,105 +1,89 @@
 #include "launcher/watch/job_view.hpp"
 
 #include <algorithm>
-#include <ctime>
-
-#include "config/json.hpp"
+#include <filesystem>
 
 namespace platoon::launcher::watch {
 namespace {
 
-using config::Json;
+namespace fs = std::filesystem;
+using Seconds = std::chrono::duration<double>;
 
-// Null where it is missing.
-const Json& member(const Json& object, const char* name) {
-  static const Json none;
-  const auto found = object.find(name);
-  return found == object.end() ? none : *found;
+constexpr int kLongWaitPercent = 50;
+constexpr Seconds kLongSilence{30};
+
+const char* state_of(const ProcessView& worker, const JobView& job, bool was_asked) {
+  if (worker.exit.is_known()) return worker.exit.signal.empty() ? "exited" : "killed";
+  if (job.is_over() || (!was_asked && !job.is_elsewhere)) return "unknown";
+  if (!worker.pid) return "starting";
+  if (!worker.reading) return was_asked ? "unreachable" : "running";
+  const char letter = worker.reading->use.state;
+  return letter == 'T' || letter == 't' ? "suspended" : letter == 'D' ? "blocked" : "running";
 }
 
-std::string text(const Json& object, const char* name) {
-  const Json& value = member(object, name);
-  return value.is_string() ? value.get<std::string>() : "";
+std::optional<Seconds> silence_of(const ProcessView& worker, const fs::path& folder) {
+  std::optional<Seconds> silence;
+  for (const std::string& log : {worker.output_log, worker.error_log}) {
+    std::error_code error;
+    const fs::file_time_type written = fs::last_write_time(folder / log, error);
+    if (error || fs::is_empty(folder / log, error)) continue;
+    const Seconds age = std::max<Seconds>(fs::file_time_type::clock::now() - written, {});
+    silence = std::min(age, silence.value_or(age));
+  }
+  return silence;
 }
 
-std::optional<int> number(const Json& object, const char* name) {
-  const Json& value = member(object, name);
-  return value.is_number_integer() ? std::optional(value.get<int>()) : std::nullopt;
+// The greater of two middle values.
+template <class T>
+T median(std::vector<T> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
 }
 
-Ending ending_of(const Json& json) { return {number(json, "exit_code"), text(json, "signal")}; }
-
-void note_cause(JobView& view, const Json& failures) {
-  if (failures.empty()) return;
-  view.cause = text(failures.front(), "message");
-  const Json& lines = member(failures.front(), "last_lines");
-  view.last_line =
-      !lines.empty() && lines.back().is_string() ? lines.back().get<std::string>() : "";
-}
-
-WorkerView worker_of(const Json& json, const std::string& host) {
-  return {number(json, "rank"),
-          host,
-          text(json, "device"),
-          number(json, "pid"),
-          {text(json, "stdout"), text(json, "stderr")},
-          ending_of(json)};
+// Speed is judged against the other workers alone: nothing tells what is normal for a program.
+void mark_stragglers(std::vector<ProcessView>& workers) {
+  std::vector<ProcessView*> running;
+  std::vector<int> waits;
+  std::vector<Seconds> silences;
+  for (ProcessView& worker : workers) {
+    if (worker.state == "suspended") worker.straggles = "a signal or a debugger holds it";
+    if (worker.state == "unreachable") worker.straggles = "its host does not answer";
+    if (!worker.rank || (worker.state != "running" && worker.state != "blocked")) continue;
+    running.push_back(&worker);
+    waits.push_back(worker.reading ? worker.reading->use.operation_percent : 0);
+    silences.push_back(worker.silence.value_or(Seconds::max()));
+  }
+  if (running.empty()) return;
+  const int usual_wait = median(waits);
+  const Seconds usual_silence = median(silences);
+  for (std::size_t i = 0; i < running.size(); ++i) {
+    if (usual_wait >= kLongWaitPercent && waits[i] < usual_wait / 4) {
+      running[i]->straggles = "the others wait for it";
+    } else if (running[i]->silence && silences[i] > kLongSilence &&
+               silences[i] / 10 > usual_silence) {
+      running[i]->straggles = "the others still print";
+    }
+  }
 }
 
 }  // namespace
 
-int JobView::world_size() const {
-  return static_cast<int>(
-      std::ranges::count_if(workers, [](const auto& worker) { return worker.rank.has_value(); }));
-}
-
-std::optional<JobView> view_of(std::string_view record, std::string folder) {
-  const Json json = Json::parse(record, nullptr, /*allow_exceptions=*/false);
-  if (!number(json, "format_version") || text(json, "id").empty()) return std::nullopt;
-  const Json& outcome = member(json, "outcome");
-  JobView view{.id = text(json, "id"),
-               .name = text(json, "name"),
-               .state = text(json, "state"),
-               .folder = std::move(folder),
-               .launcher_host = text(json, "launcher_host"),
-               .launcher_pid = number(json, "launcher_pid"),
-               .started_at = text(json, "started_at"),
-               .ended_at = text(outcome, "ended_at"),
-               .attempt = number(json, "attempt").value_or(0),
-               .shown_ranks = text(json, "show"),
-               .input_rank = number(json, "stdin_rank"),
-               .ending = ending_of(outcome)};
-  for (const Json& host : member(json, "hosts")) {
-    view.hosts.push_back(text(host, "name"));
-    for (const Json& worker : member(host, "workers")) {
-      view.workers.push_back(worker_of(worker, view.hosts.back()));
+void observe(JobView& job, const std::optional<Readings>& readings) {
+  job.processes.clear();
+  for (const JobStatus::Host& host : job.hosts) {
+    for (const JobStatus::Process& worker : host.workers)
+      job.processes.push_back({worker, host.name});
+  }
+  if (job.controller) job.processes.push_back({*job.controller, job.launcher_host});
+  for (int index = 0; index < std::ssize(job.processes); ++index) {
+    ProcessView& worker = job.processes[index];
+    if (readings && readings->by_process.contains(index) && !worker.exit.is_known()) {
+      worker.reading = readings->by_process.at(index);
     }
+    worker.state = state_of(worker, job, readings.has_value());
+    worker.silence = silence_of(worker, job.folder);
   }
-  if (const Json& controller = member(json, "controller"); controller.is_object()) {
-    view.workers.push_back(worker_of(controller, view.launcher_host));
-  }
-  for (const Json& attempt : member(json, "failed_attempts")) {
-    note_cause(view, member(attempt, "failures"));
-  }
-  note_cause(view, member(outcome, "failures"));
-  return view;
-}
-
-std::optional<StartEvent> start_event_of(std::string_view line) {
-  const Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-  const std::string name = text(json, "event");
-  if (name != "worker_started" && name != "controller_started") return std::nullopt;
-  return StartEvent{.attempt = number(json, "attempt").value_or(0),
-                    .rank = number(json, "rank"),
-                    .host = text(json, "host"),
-                    .output = text(json, "stdout"),
-                    .error = text(json, "stderr")};
-}
-
-std::chrono::system_clock::time_point time_of(const std::string& recorded) {
-  std::tm parts{.tm_mday = 1, .tm_year = 70};
-  ::strptime(recorded.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  return std::chrono::system_clock::from_time_t(::timegm(&parts));
+  mark_stragglers(job.processes);
 }
 
 }  // namespace platoon::launcher::watch

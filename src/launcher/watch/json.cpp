@@ -23,18 +23,18 @@ Json summary_of(const JobView& job) {
   json["launcher_host"] = text_or_null(job.launcher_host);
   json["launcher_pid"] = or_null(job.launcher_pid);
   json["started_at"] = text_or_null(job.started_at);
-  json["ended_at"] = text_or_null(job.ended_at);
-  json["exit_code"] = or_null(job.ending.exit_code);
-  json["signal"] = text_or_null(job.ending.signal);
-  json["cause"] = text_or_null(job.cause);
+  json["ended_at"] = text_or_null(job.ended_at());
+  json["exit_code"] = or_null(job.exit().code);
+  json["signal"] = text_or_null(job.exit().signal);
+  json["cause"] = text_or_null(job.cause().message);
   json["attempt"] = job.attempt;
-  json["hosts"] = job.hosts;
+  json["hosts"] = job.host_names();
   json["world_size"] = job.world_size();
   json["logs"] = text_or_null(job.folder);
   return json;
 }
 
-Json describe(const WorkerView& worker) {
+Json describe(const ProcessView& worker) {
   const auto [use, gpu] = worker.reading.value_or(Reading{});
   const auto if_read = [&](const Json& value) { return worker.reading ? value : Json(); };
   Json json;
@@ -43,8 +43,8 @@ Json describe(const WorkerView& worker) {
   json["device"] = worker.device;
   json["pid"] = or_null(worker.pid);
   json["state"] = worker.state;
-  json["exit_code"] = or_null(worker.ending.exit_code);
-  json["signal"] = text_or_null(worker.ending.signal);
+  json["exit_code"] = or_null(worker.exit.code);
+  json["signal"] = text_or_null(worker.exit.signal);
   json["cpu_percent"] = if_read(use.cpu_percent);
   json["memory_mib"] = if_read(use.resident_bytes >> 20);
   json["gpu_percent"] = unless_negative(gpu.busy_percent);
@@ -70,7 +70,7 @@ std::string as_json(const JobView& job, int indent) {
   Json json = summary_of(job);
   json["workers"] = Json::array();
   json["controller"] = Json();
-  for (const WorkerView& worker : job.workers) {
+  for (const ProcessView& worker : job.processes) {
     if (worker.rank) {
       json["workers"].push_back(describe(worker));
     } else {

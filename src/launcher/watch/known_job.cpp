@@ -22,9 +22,9 @@ constexpr Clock::duration kReadingsPatience = 7s;
 constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 constexpr std::size_t kShortestId = 4;
 
-std::optional<JobView> recorded_in(const std::string& folder) {
+std::optional<JobStatus> recorded_in(const std::string& folder) {
   if (folder.empty()) return std::nullopt;
-  return view_of(read_file_or_empty(folder + "/" + kRecordFile, kMaxRecordBytes), folder);
+  return job_status_from_json(read_file_or_empty(folder + "/" + kRecordFile, kMaxRecordBytes));
 }
 
 IndexEntry indexed(const std::string& id) {
@@ -45,14 +45,15 @@ auto latest_of(std::vector<KnownJob>& jobs, const auto& fits) {
 
 KnownJob job_in_folder(const std::string& path) {
   std::error_code missing;
-  const std::optional<JobView> view = recorded_in(std::filesystem::canonical(path, missing));
-  if (!view) {
+  const std::string folder = std::filesystem::canonical(path, missing);
+  const std::optional<JobStatus> status = recorded_in(folder);
+  if (!status) {
     throw config::Error(
         fmt::format("{} has no job.json that can be read; name a job's log folder, such as "
                     "PLATOON_LOGS/NAME/latest",
                     config::quote(path)));
   }
-  KnownJob job({view->id, view->folder, indexed(view->id).alive_at});
+  KnownJob job({status->id, folder, indexed(status->id).alive_at});
   job.await_greeting(Clock::now() + kGreetingPatience);
   return job;
 }
@@ -72,7 +73,7 @@ KnownJob job_in_folder(const std::string& path) {
 }  // namespace
 
 KnownJob::KnownJob(const IndexEntry& entry)
-    : visit_(entry.id), view_{.id = entry.id, .folder = entry.folder, .alive_at = entry.alive_at} {}
+    : client_(entry.id), view_{{.id = entry.id}, entry.folder, entry.alive_at} {}
 
 void KnownJob::await_greeting(Clock::time_point deadline) {
   if (listen(deadline) || !is_here()) return;
@@ -83,7 +84,7 @@ void KnownJob::await_greeting(Clock::time_point deadline) {
 
 bool KnownJob::catch_up() {
   bool wants_input = false;
-  while (const std::optional<News> news = listen(Clock::now())) {
+  while (const std::optional<ToClient> news = listen(Clock::now())) {
     wants_input |= std::holds_alternative<WantInput>(*news);
   }
   return wants_input;
@@ -91,20 +92,16 @@ bool KnownJob::catch_up() {
 
 void KnownJob::read_record() {
   // Another job may have taken the place of a folder that was removed.
-  if (auto view = recorded_in(view_.folder); view && view->id == view_.id) take(std::move(*view));
-  if (view_.ending.is_known() || is_here()) return;
+  if (auto status = recorded_in(view_.folder); status && status->id == view_.id)
+    take(std::move(*status));
+  if (view_.exit().is_known() || is_here()) return;
   view_.is_elsewhere =
       !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
   if (view_.is_elsewhere && has_been_absent_for_long()) view_.is_elsewhere = false;
   if (!view_.is_elsewhere) view_.state = "lost";
 }
 
-// The folder may have been moved since the job process made it.
-void KnownJob::take(JobView view) {
-  if (!view_.folder.empty()) view.folder = view_.folder;
-  view.alive_at = view_.alive_at;
-  view_ = std::move(view);
-}
+void KnownJob::take(JobStatus status) { view_ = {std::move(status), view_.folder, view_.alive_at}; }
 
 bool KnownJob::has_been_absent_for_long() {
   const WallTime limit = std::chrono::system_clock::now() - kLongestAbsence;
@@ -114,26 +111,28 @@ bool KnownJob::has_been_absent_for_long() {
 
 std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
   if (!is_here() || !is_this_version_) return std::nullopt;
-  visit_.send(link::Measure{window.count()});
+  client_.send(link::Measure{window.count()});
   const Clock::time_point deadline = Clock::now() + window + kReadingsPatience;
-  while (const std::optional<News> news = listen(deadline)) {
+  while (const std::optional<ToClient> news = listen(deadline)) {
     if (const auto* readings = std::get_if<Readings>(&*news)) return *readings;
   }
   if (is_here()) view_.state = "unresponsive";
   return std::nullopt;
 }
 
-std::optional<News> KnownJob::listen(Clock::time_point deadline) {
-  std::optional<News> news = visit_.next(deadline);
+std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
+  std::optional<ToClient> news = client_.next(deadline);
   if (const Snapshot* snapshot = news ? std::get_if<Snapshot>(&*news) : nullptr) {
     was_here_ = true;
     view_.alive_at = std::chrono::system_clock::now();
     is_this_version_ = snapshot->version == kVersion;
-    take(view_of(snapshot->record, snapshot->folder).value_or(view_));
+    // A folder that is already known may have been moved since the job process made it.
+    if (view_.folder.empty()) view_.folder = snapshot->folder;
+    if (auto status = job_status_from_json(snapshot->record)) take(std::move(*status));
     if (!snapshot->activity.empty()) view_.state = snapshot->activity;
   }
   // A job process saves its record before it goes, unless it is killed.
-  if (!is_here() && !view_.ending.is_known()) read_record();
+  if (!is_here() && !view_.exit().is_known()) read_record();
   return news;
 }
 

@@ -6,39 +6,39 @@
 
 #include "launcher/watch/job_index.hpp"
 #include "launcher/watch/job_view.hpp"
-#include "launcher/watch/visit.hpp"
+#include "launcher/watch/status_client.hpp"
 
 namespace platoon::launcher::watch {
 
 // A job as its job process tells of it, or else as its log folder does.
 class KnownJob {
  public:
-  // Knocks at the job process. `view` is empty until `await_greeting`.
+  // Connects to the job process. `view` is empty until `await_greeting`.
   explicit KnownJob(const IndexEntry& entry);
   void await_greeting(Clock::time_point deadline);
 
   // Its name is empty if nothing is left of the job.
   const JobView& view() const { return view_; }
   // Whether its job process runs on this host, as last heard.
-  bool is_here() const { return !visit_.has_ended(); }
-  int socket() const { return is_here() ? visit_.socket() : -1; }
+  bool is_here() const { return !client_.has_ended(); }
+  int socket() const { return is_here() ? client_.socket() : -1; }
   // Brings `view` up to date without waiting. Returns whether the job has asked for input.
   bool catch_up();
 
-  void ask_to_stop(bool skips_grace) { visit_.send(AskStop{skips_grace}); }
+  void ask_to_stop(bool skips_grace) { client_.send(AskStop{skips_grace}); }
   bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
-  void give_input(const std::string& bytes) { visit_.send(link::Input{bytes}); }
+  void give_input(const std::string& bytes) { client_.send(link::Input{bytes}); }
   // Blocks for the window. Nothing if the job process cannot tell.
   std::optional<Readings> measure(std::chrono::milliseconds window);
   // Keeps `view` up to date. Nothing if the deadline passes, or the job process has gone.
-  std::optional<News> listen(Clock::time_point deadline);
+  std::optional<ToClient> listen(Clock::time_point deadline);
 
  private:
   void read_record();
-  void take(JobView view);
+  void take(JobStatus status);
   bool has_been_absent_for_long();
 
-  Visit visit_;
+  StatusClient client_;
   JobView view_;
   bool was_here_ = false;
   bool is_this_version_ = false;

@@ -11,7 +11,7 @@
 #include "launcher/terminal/protocol.hpp"
 #include "link/messages.hpp"
 
-// The frames between a job process and its visitors: `platoon ps`, `logs`, `attach` and `stop`.
+// The frames between a job process and its clients: `platoon ps`, `logs`, `attach` and `stop`.
 // A job can outlast an upgrade, so Snapshot and AskStop keep their form and place for ever. Any
 // other change raises kVersion.
 namespace platoon::launcher::watch {
@@ -22,7 +22,7 @@ inline constexpr std::uint32_t kVersion = 1;
 // clean-up could remove, and lasts just as long as the job process.
 inline std::string socket_prefix() { return "platoon-job-" + std::to_string(::geteuid()) + "-"; }
 
-// --- To a visitor
+// --- To a client
 
 // Comes first, before each Readings, and last.
 struct Snapshot {
@@ -41,13 +41,13 @@ struct Reading {
   static auto fields(auto& self) { return std::tie(self.use, self.gpu); }
 };
 
-// Of the processes whose agents answered. The controller goes by the rank after the last.
+// Of the processes whose agents answered, by their ProcessId.
 struct Readings {
-  std::map<int, Reading> by_rank;
-  static auto fields(auto& self) { return std::tie(self.by_rank); }
+  std::map<int, Reading> by_process;
+  static auto fields(auto& self) { return std::tie(self.by_process); }
 };
 
-using News = std::variant<Snapshot, Readings, WantInput>;
+using ToClient = std::variant<Snapshot, Readings, WantInput>;
 
 // --- To the job
 
@@ -57,6 +57,6 @@ struct AskStop {
 };
 
 // Each link::Input is answered by WantInput once the job has room for another.
-using Request = std::variant<AskStop, link::Measure, link::Input>;
+using ToJob = std::variant<AskStop, link::Measure, link::Input>;
 
 }  // namespace platoon::launcher::watch

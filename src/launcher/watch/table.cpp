@@ -1,6 +1,7 @@
 // The half of presentation.hpp that is for people. json.cpp has the other.
 
 #include <algorithm>
+#include <ctime>
 
 #include <fmt/core.h>
 
@@ -27,13 +28,19 @@ std::string span(Seconds time) {
   return fmt::format("{}d {}h", s / 86400, s / 3600 % 24);
 }
 
+std::chrono::system_clock::time_point time_of(const std::string& recorded) {
+  std::tm parts{.tm_mday = 1, .tm_year = 70};
+  ::strptime(recorded.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  return std::chrono::system_clock::from_time_t(::timegm(&parts));
+}
+
 std::string since(const std::string& recorded) {
   return recorded.empty() ? "?" : span(std::chrono::system_clock::now() - time_of(recorded));
 }
 
 std::string duration_of(const JobView& job) {
   if (!job.is_over()) return since(job.started_at);
-  return job.ended_at.empty() ? kNone : span(time_of(job.ended_at) - time_of(job.started_at));
+  return job.ended_at().empty() ? kNone : span(time_of(job.ended_at()) - time_of(job.started_at));
 }
 
 std::string size(std::uint64_t mib) {
@@ -49,7 +56,7 @@ std::string gpu_cell(const link::GpuUse& gpu) {
 }
 
 Row row_of(const JobView& job) {
-  Row hosts = job.hosts;
+  Row hosts = job.host_names();
   if (hosts.size() > 3) hosts = {hosts[0], hosts[1], fmt::format("+{}", hosts.size() - 2)};
   return {job.id,
           job.name,
@@ -60,7 +67,7 @@ Row row_of(const JobView& job) {
           join(hosts, ",")};
 }
 
-Row row_of(const WorkerView& worker) {
+Row row_of(const ProcessView& worker) {
   Row row{worker.rank ? std::to_string(*worker.rank) : "controller",
           worker.host,
           worker.device,
@@ -70,8 +77,8 @@ Row row_of(const WorkerView& worker) {
           kNone,
           kNone,
           kNone};
-  if (worker.ending.exit_code) row[3] += fmt::format(" {}", *worker.ending.exit_code);
-  if (!worker.ending.signal.empty()) row[3] = worker.ending.signal;
+  if (worker.exit.code) row[3] += fmt::format(" {}", *worker.exit.code);
+  if (!worker.exit.signal.empty()) row[3] = worker.exit.signal;
   if (worker.silence) row[7] = span(*worker.silence) + " ago";
   if (!worker.reading) return row;
   const auto& [use, gpu] = *worker.reading;
@@ -87,7 +94,7 @@ std::string describe_state(const JobView& job) {
     return "is lost: its launcher is gone and left no outcome, as when it is killed";
   if (job.is_over()) {
     return fmt::format("{}{} {} ago, after {}", job.state == "stopped" ? "was " : "", job.state,
-                       since(job.ended_at), duration_of(job));
+                       since(job.ended_at()), duration_of(job));
   }
   return fmt::format("is {}{}; it started {} ago", job.state,
                      job.is_elsewhere ? " on " + job.launcher_host + ", by its logs" : "",
@@ -97,12 +104,12 @@ std::string describe_state(const JobView& job) {
 std::string heading_of(const JobView& job) {
   std::string text = describe_job(job);
   if (job.attempt > 0) text += fmt::format(", with {}", count_of(job.attempt, "restart"));
-  if (!job.cause.empty()) {
+  if (const JobStatus::Failure cause = job.cause(); !cause.message.empty()) {
     text += job.state == "failed" ? "\ncause: " : "\nlast failure: ";
-    text += config::printable(split(job.cause, '\n').front());
-    if (!job.last_line.empty()) text += "\n  | " + config::printable(job.last_line);
+    text += config::printable(split(cause.message, '\n').front());
+    if (!cause.last_lines.empty()) text += "\n  | " + config::printable(cause.last_lines.back());
   }
-  if (job.ending.signal == "SIGHUP") {
+  if (job.exit().signal == "SIGHUP") {
     text += "\ncause: its terminal closed, or its command was killed; --detach outlasts both";
   }
   return text + fmt::format("\nlogs: {}\n", config::printable(job.folder));
@@ -115,7 +122,7 @@ std::string count_left_out(std::size_t rows, const char* advice = "") {
 // A line for each reason.
 std::string list_stragglers(const JobView& job) {
   std::map<std::string, std::vector<int>> ranks_by_reason;
-  for (const WorkerView& worker : job.workers) {
+  for (const ProcessView& worker : job.processes) {
     if (worker.rank && !worker.straggles.empty()) {
       ranks_by_reason[worker.straggles].push_back(*worker.rank);
     }
@@ -155,14 +162,14 @@ std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
 
 std::string as_table(const JobView& job, const Canvas& canvas) {
   std::string heading = heading_of(job);
-  if (job.workers.empty()) return heading;
+  if (job.processes.empty()) return heading;
   const std::string stragglers = list_stragglers(job);
   const std::size_t used = std::ranges::count(heading + stragglers, '\n') + 2;
   const std::size_t room = std::max(canvas.lines, used + 2) - used;
 
-  std::vector<const WorkerView*> shown;
-  shown.reserve(job.workers.size());
-  for (const WorkerView& worker : job.workers) shown.push_back(&worker);
+  std::vector<const ProcessView*> shown;
+  shown.reserve(job.processes.size());
+  for (const ProcessView& worker : job.processes) shown.push_back(&worker);
   if (shown.size() > room) {
     std::stable_partition(shown.begin(), shown.end(),
                           [](const auto* one) { return !one->straggles.empty(); });
@@ -172,7 +179,7 @@ std::string as_table(const JobView& job, const Canvas& canvas) {
 
   std::vector<Row> rows{
       {"RANK", "HOST", "DEVICE", "STATE", "CPU", "MEMORY", "GPU", "OUTPUT", "WAITS IN"}};
-  for (const WorkerView* worker : shown) {
+  for (const ProcessView* worker : shown) {
     rows.push_back(row_of(*worker));
     if (!worker->straggles.empty()) rows.back().front() += '*';
   }
@@ -180,7 +187,7 @@ std::string as_table(const JobView& job, const Canvas& canvas) {
   for (std::size_t i = 0; i < shown.size() && canvas.has_colour; ++i) {
     if (!shown[i]->straggles.empty()) lines[i + 1] = coloured(lines[i + 1], kYellow);
   }
-  lines.back() = count_left_out(job.workers.size() - shown.size());
+  lines.back() = count_left_out(job.processes.size() - shown.size());
   return heading + "\n" + join(lines, "\n") + stragglers;
 }
 

@@ -1,12 +1,17 @@
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <random>
 #include <system_error>
+#include <thread>
 
 #include <doctest/doctest.h>
 
 #include "base/children.hpp"
+#include "base/lifetime.hpp"
+#include "base/problem.hpp"
 #include "base/wire.hpp"
 
 namespace platoon {
@@ -26,9 +31,11 @@ struct Sample {
   std::vector<std::string> list;
   std::map<std::string, int> map;
   std::variant<Nothing, std::string> choice;
+  std::optional<int> maybe;
 
   static auto fields(auto& self) {
-    return std::tie(self.flag, self.number, self.wide, self.list, self.map, self.choice);
+    return std::tie(self.flag, self.number, self.wide, self.list, self.map, self.choice,
+                    self.maybe);
   }
   bool operator==(const Sample&) const = default;
 };
@@ -44,15 +51,17 @@ Sample random_sample(std::mt19937_64& random) {
   while (random() % 3 != 0) sample.list.push_back(random_bytes(random));
   while (random() % 3 != 0) sample.map.emplace(random_bytes(random), static_cast<int>(random()));
   if (random() % 2 == 0) sample.choice = random_bytes(random);
+  if (random() % 2 == 0) sample.maybe = static_cast<int>(random());
   return sample;
 }
 
 TEST_CASE("the encoding is little-endian, with counts and indices in front") {
-  CHECK(wire::encode(Sample{true, -2, 258, {"a"}, {{"k", 3}}, "z"}) ==
+  CHECK(wire::encode(Sample{true, -2, 258, {"a"}, {{"k", 3}}, "z", 4}) ==
         "\1\xfe\xff\xff\xff\2\1\0\0\0\0\0\0"
         "\1\0\0\0\1\0\0\0a"
         "\1\0\0\0\1\0\0\0k\3\0\0\0"
-        "\1\1\0\0\0z"s);
+        "\1\1\0\0\0z"
+        "\1\4\0\0\0"s);
 }
 
 TEST_CASE("a message decodes to what was encoded, and is refused if cut short or extended") {
@@ -87,11 +96,35 @@ TEST_CASE("a damaged message is refused, or decodes to no more than it holds") {
   CHECK_THROWS_AS((wire::decode<std::variant<Nothing, int>>("\2")), wire::Malformed);
 }
 
+TEST_CASE("a problem puts its fix after its description, and several combine into lines") {
+  using Code = Problem::Code;
+  const Problem bare{Code::login_shed, "hung up"};
+  const Problem fixable{Code::no_program, "no python", "install it"};
+  const Problem quoted = Problem::quoting(Code::gpu_fault, "it said: oops", "mend it");
+  CHECK(bare.text() == "hung up");
+  CHECK(fixable.text() == "no python; install it");
+  CHECK(quoted.text() == "it said: oops\nmend it");
+  CHECK((bare.may_retry() && !fixable.may_retry()));
+  CHECK((fixable.is_lack() && !quoted.is_lack()));
+  const Problem all = combine({fixable, bare, quoted});
+  CHECK(all.text() == "no python; install it\nhung up\nit said: oops\nmend it");
+  CHECK(all.code == Code::gpu_fault);
+}
+
+TEST_CASE("a problem keeps its code through an exception and through the encoding") {
+  using Code = Problem::Code;
+  const ProblemError error(Problem::quoting(Code::no_port, "none is free", "widen the range"));
+  const auto problem = wire::decode<Problem>(wire::encode(problem_of(error, Code::agent_failed)));
+  CHECK(problem.code == Code::no_port);
+  CHECK(problem.text() == error.what());
+  CHECK(problem_of(std::runtime_error("other"), Code::link_lost).code == Code::link_lost);
+}
+
 ToolResult run(const SpawnRequest& request) {
   EventLoop loop;
   Children children(loop);
   ToolResult result;
-  children.run_tool(request, [&](ToolResult ended) {
+  const Child child = children.run_tool(request, [&](ToolResult ended) {
     result = std::move(ended);
     loop.stop();
   });
@@ -157,6 +190,75 @@ TEST_CASE("a timer that is cancelled, restarted or destroyed does not fire, even
   destroyed->start({}, [&] { fired += "destroyed "; });
   loop.run();
   CHECK(fired.empty());
+}
+
+TEST_CASE("a listener's callback may destroy it, and then gets no more connections") {
+  // Binding with the family alone has the kernel pick a free abstract name.
+  sockaddr address{.sa_family = AF_UNIX};
+  socklen_t size = sizeof address;
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  REQUIRE(::bind(socket.get(), &address, sizeof address.sa_family) == 0);
+  REQUIRE(::getsockname(socket.get(), &address, &size) == 0);
+  REQUIRE(::listen(socket.get(), 8) == 0);
+  std::array<Fd, 3> clients;
+  for (Fd& client : clients) {
+    client = Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    REQUIRE(::connect(client.get(), &address, size) == 0);
+  }
+  EventLoop loop;
+  Timer stop(loop);
+  int accepted = 0;
+  std::optional<Listener> listener;
+  listener.emplace(loop, std::move(socket), [&](Fd) {
+    if (++accepted < 2) return;
+    listener.reset();
+    stop.start({}, [&] { loop.stop(); });
+  });
+  loop.run();
+  CHECK(accepted == 2);
+}
+
+TEST_CASE("a guarded callback does nothing once its owner is destroyed") {
+  auto owner = std::make_unique<Lifetime>();
+  int sum = 0;
+  const auto add = owner->guard([&sum](int number) { sum += number; });
+  add(1);
+  owner.reset();
+  add(2);
+  CHECK(sum == 1);
+}
+
+TEST_CASE("a child whose handle is dropped is reaped, and its callback is cancelled") {
+  EventLoop loop;
+  Children children(loop);
+  bool has_called_back = false;
+  static_cast<void>(children.run_tool({"/bin/true", {"true"}},
+                                      [&](const ToolResult&) { has_called_back = true; }));
+  children.when_none_left([&] { loop.stop(); });
+  loop.run();
+  CHECK_FALSE(has_called_back);
+}
+
+TEST_CASE("a mailbox drops what is posted for it once it is gone, even after its loop") {
+  std::string ran;
+  Mailbox::Post late;
+  {
+    EventLoop loop;
+    const Mailbox kept(loop);
+    auto destroyed = std::make_unique<Mailbox>(loop);
+    late = destroyed->sender();
+    std::thread([&] {
+      late([&] { ran += "destroyed "; });
+      kept.sender()([&] {
+        ran += "kept ";
+        loop.stop();
+      });
+    }).join();
+    destroyed.reset();
+    loop.run();
+  }
+  late([&] { ran += "late "; });
+  CHECK(ran == "kept ");
 }
 
 }  // namespace

@@ -48,13 +48,15 @@ class Tree {
     write("/sys/bus/pci/devices/" + bus + "/vendor", vendor + "\n");
   }
 
-  link::Inventory list(Clock::duration patience = 120s) {
+  link::Inventory list(Clock::duration timeout = 120s) {
     EventLoop loop;
     Children children(loop);
+    ToolRunner tools(loop, children);
     link::Inventory inventory;
     int answers = 0;
-    loop.post([&] {
-      list_gpus(loop, children, {{{"PATH", "/none"}, {"ROOT", root}}, patience, root},
+    Timer soon(loop);
+    soon.start({}, [&] {
+      list_gpus(tools, {{{"PATH", "/none"}, {"ROOT", root}}, timeout, root},
                 [&](link::Inventory listed) {
                   inventory = std::move(listed);
                   ++answers;
@@ -111,9 +113,9 @@ TEST_CASE_FIXTURE(Tree, "a GPU that nvidia-smi omits is lost only if this user m
 }
 
 TEST_CASE_FIXTURE(Tree, "a tool that hangs, crashes, cannot run or says nothing is a fault") {
-  const auto fault = [this](const std::string& script, Clock::duration patience = 120s) {
+  const auto fault = [this](const std::string& script, Clock::duration timeout = 120s) {
     tool("nvidia-smi", script);
-    return doctest::String(list(patience).nvidia.fault.c_str());
+    return doctest::String(list(timeout).nvidia.fault.value().what.c_str());
   };
   CHECK(fault("#!/bin/sh\nexec /bin/sleep infinity", 20ms) == Has("did not answer within 1 s"));
   CHECK(fault("#!/bin/sh\nkill -KILL $$") == Has("was killed by SIGKILL"));
@@ -121,6 +123,17 @@ TEST_CASE_FIXTURE(Tree, "a tool that hangs, crashes, cannot run or says nothing 
   CHECK(fault("#!/bin/sh") == Has("printed no GPU"));
   CHECK(fault("#!/bin/sh\necho '0, GPU-aa, 0:1:0.0, 1, 1, [N/A], T4'\n"
               "echo 'Unable to determine the device handle for GPU1' >&2") == Has("for GPU1"));
+}
+
+TEST_CASE("a tool runner that is destroyed releases its callbacks and never calls them") {
+  EventLoop loop;
+  Children children(loop);
+  const auto calls = std::make_shared<int>(0);
+  ToolRunner(loop, children).run({"/bin/true", {{}}, {}, 120s}, [calls](const auto&) { ++*calls; });
+  CHECK(calls.use_count() == 1);
+  children.when_none_left([&] { loop.stop(); });
+  loop.run();
+  CHECK(*calls == 0);
 }
 
 TEST_CASE_FIXTURE(Tree, "the partitions of an AMD card share its bus, and libdrm names a Radeon") {
@@ -184,8 +197,8 @@ TEST_CASE_FIXTURE(Tree, "damaged output gives GPUs or a fault, never neither") {
       write(path, text);
     }
     const link::Inventory inventory = list();
-    CHECK(inventory.nvidia.gpus.empty() != inventory.nvidia.fault.empty());
-    CHECK(inventory.intel.gpus.empty() != inventory.intel.fault.empty());
+    CHECK(inventory.nvidia.gpus.empty() == inventory.nvidia.fault.has_value());
+    CHECK(inventory.intel.gpus.empty() == inventory.intel.fault.has_value());
   }
 }
 

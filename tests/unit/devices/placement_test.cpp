@@ -91,7 +91,7 @@ struct Host {
 
 TEST_CASE_FIXTURE(Host, "the start of a UUID must name one GPU") {
   for (int i = 0; i < 3; ++i) add(inventory.nvidia);
-  CHECK_THROWS_WITH_AS(place({"GPU-abcd"}), Has("the start of several UUIDs"), NoSuchDevice);
+  CHECK_THROWS_WITH_AS(place({"GPU-abcd"}), Has("the start of several UUIDs"), ProblemError);
   CHECK(each("CUDA_VISIBLE_DEVICES", {"gpu-ABCD2"}) == "gpu-ABCD2=GPU-abcd2");
   for (const char* mask : {"2,GPU-abcd,0", "2,-1,0", "2,,0", "2,2,0", "2,99999999999999999999"}) {
     env["CUDA_VISIBLE_DEVICES"] = mask;
@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(Host, "hiding one vendor's GPUs does not move a job to another
   add(inventory.nvidia);
   add(inventory.amd);
   env["CUDA_VISIBLE_DEVICES"] = "";
-  CHECK_THROWS_WITH_AS(place(), Has("within its CUDA_VISIBLE_DEVICES:\nrocm0"), NoSuchDevice);
+  CHECK_THROWS_WITH_AS(place(), Has("within its CUDA_VISIBLE_DEVICES:\nrocm0"), ProblemError);
   CHECK(each("HIP_VISIBLE_DEVICES", {"rocm0"}) == "rocm0=0");
   CHECK(each("CUDA_VISIBLE_DEVICES", {"rocm0"}) == "rocm0=");
 }
@@ -133,7 +133,7 @@ TEST_CASE_FIXTURE(Host, "Intel's masks, in both hierarchies") {
   env["ONEAPI_DEVICE_SELECTOR"] = "level_zero:gpu";
   CHECK(each("ONEAPI_DEVICE_SELECTOR", {"xpu2"}) == "xpu2=");
   env["ONEAPI_DEVICE_SELECTOR"] = "*:0.*";
-  CHECK_THROWS_WITH_AS(place(), Has("only as level_zero:N"), NoSuchDevice);
+  CHECK_THROWS_WITH_AS(place(), Has("only as level_zero:N"), ProblemError);
 
   env = {{"ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"}};
   CHECK(masks() == "xpu0=0,1 xpu1=0,1");

@@ -12,36 +12,41 @@ namespace {
 using namespace std::chrono_literals;
 using Do = Action::Kind;
 using Actions = std::vector<Action>;
-using Hosts = std::vector<int>;
+using Hosts = std::vector<HostId>;
 
 constexpr ExitStatus kError{.code = 1};
 constexpr ExitStatus kTerminated{.signal = SIGTERM};
 
-// Each host has one process, whose rank is the host's id.
+constexpr HostId h0{0}, h1{1}, h2{2}, h3{3};
+constexpr ProcessId p0{0}, p1{1}, p2{2};
+
+// Each host has one process, whose id has the same number.
 struct Story {
   explicit Story(HostPool::Sizes sizes = {2}, int max_restarts = 0, Clock::duration stall = {})
-      : machine({sizes, 20s, 1s, stall, max_restarts}, [this](int rank) { return symptoms[rank]; },
-                {}),
+      : machine({sizes, 20s, 1s, stall, max_restarts},
+                {[this](HostId host) { return last_heard[host]; },
+                 [this](ProcessId id) { return symptoms[number_of(id)]; }}),
         hosts(sizes.hosts + (sizes.has_controller ? 1 : 0)) {}
 
   Actions at(Clock::duration time, const Event& event) {
     return machine.handle(event, Clock::time_point(time));
   }
   void start() {
-    for (int host = 0; host < hosts; ++host) at(0s, event::HostReady{host, 1});
+    for (int host = 0; host < hosts; ++host) at(0s, event::HostReady{HostId{host}, 1});
     REQUIRE(at(0s, event::Arranged{}) == Actions{{Do::start_workers}});
   }
   Actions tick(Clock::duration time, const Hosts& heard) {
-    for (const int host : heard) at(time, event::HostHeard{host});
+    for (const HostId host : heard) last_heard[host] = Clock::time_point(time);
     return at(time, event::Tick{});
   }
   Actions clear(Clock::duration time, const Hosts& cleared) {
     Actions last;
-    for (const int host : cleared) last = at(time, event::HostCleared{host});
+    for (const HostId host : cleared) last = at(time, event::HostCleared{host});
     return last;
   }
   const Failure& cause() const { return machine.outcome().failures.at(0); }
 
+  std::map<HostId, Clock::time_point> last_heard;
   std::map<int, std::optional<Symptom>> symptoms;
   JobMachine machine;
   int hosts;
@@ -49,34 +54,25 @@ struct Story {
 
 TEST_CASE_FIXTURE(Story, "what every host lacks is bad input, and what one lacks is its fault") {
   ExitCode expected = kBadInput;
-  at(0s, event::Failed{{Failure::Kind::lacking, 0}});
-  SUBCASE("every host") { at(0s, event::Failed{{Failure::Kind::lacking, 1}}); }
+  at(0s, event::Failed{{{Problem::Code::no_folder}, h0}});
+  SUBCASE("every host") { at(0s, event::Failed{{{Problem::Code::no_folder}, h1}}); }
   SUBCASE("one host") {
-    at(0s, event::HostReady{1, 1});
+    at(0s, event::HostReady{h1, 1});
     expected = kSystemFailed;
   }
-  at(0s, event::LinkEnded{0});
-  CHECK(at(0s, event::LinkEnded{1}) == Actions{{Do::finish}});
+  at(0s, event::LinkEnded{h0});
+  CHECK(at(0s, event::LinkEnded{h1}) == Actions{{Do::finish}});
   CHECK(machine.outcome().exit_code == expected);
-}
-
-TEST_CASE_FIXTURE(Story, "silence earns one warning, and a pause short of the timeout no more") {
-  start();
-  CHECK(tick(5s, {0}) == Actions{{Do::warn_of_silence, 1}});
-  CHECK(tick(19s, {0}).empty());
-  at(19s, event::HostHeard{0});
-  CHECK(tick(19s, {1}).empty());
-  CHECK(tick(39s, {1}) == Actions{{Do::drop_link, 0}, {Do::announce_stop}, {Do::stop_workers, 1}});
 }
 
 TEST_CASE_FIXTURE(Story, "a second Ctrl-C cuts the grace short, and a second SIGTERM does not") {
   start();
   CHECK(at(0s, event::Interrupted{SIGTERM}) ==
-        Actions{{Do::announce_stop}, {Do::stop_workers, 0}, {Do::stop_workers, 1}});
+        Actions{{Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
   CHECK(at(0s, event::Interrupted{SIGTERM}).empty());
   CHECK(at(0s, event::Interrupted{SIGINT}) ==
-        Actions{{Do::kill_workers, 0}, {Do::kill_workers, 1}});
-  CHECK(at(3s, event::Tick{}) == Actions{{Do::drop_link, 0}, {Do::drop_link, 1}, {Do::finish}});
+        Actions{{Do::kill_workers, h0}, {Do::kill_workers, h1}});
+  CHECK(at(3s, event::Tick{}) == Actions{{Do::drop_link, h0}, {Do::drop_link, h1}, {Do::finish}});
   CHECK(machine.outcome().signal == SIGTERM);
 }
 
@@ -84,16 +80,16 @@ TEST_CASE_FIXTURE(Story, "a launcher that slept takes the blame for the hosts th
   start();
   at(60s, event::Paused{60s});
   CHECK(at(60s, event::Tick{}).empty());
-  at(60s, event::LinkEnded{0});
-  CHECK(cause().kind == Failure::Kind::pause);
+  at(60s, event::LinkEnded{h0});
+  CHECK(cause().is(Problem::Code::launcher_paused));
 }
 
 TEST_CASE_FIXTURE(Story, "a host that is lost once all work is done fails nothing") {
   start();
-  for (const int host : {0, 1}) at(1s, event::ProcessEnded{host, host, {}});
-  CHECK(at(1s, event::LinkEnded{0}) == Actions{{Do::warn_of_absence, 0}});
-  clear(1s, {1});
-  CHECK(at(1s, event::LinkEnded{1}) == Actions{{Do::finish}});
+  for (const int host : {0, 1}) at(1s, event::ProcessEnded{HostId{host}, ProcessId{host}, {}});
+  CHECK(at(1s, event::LinkEnded{h0}) == Actions{{Do::warn_of_absence, h0}});
+  clear(1s, {h1});
+  CHECK(at(1s, event::LinkEnded{h1}) == Actions{{Do::finish}});
   CHECK(machine.outcome().exit_code == kSuccess);
 }
 
@@ -113,10 +109,10 @@ TEST_CASE_FIXTURE(Story,
   SUBCASE("it is old") { symptoms = {{1, Symptom{start_time + 10s, false, true}}}; }
   SUBCASE("it came of the stop") { symptoms = {{1, Symptom{start_time + 41s, false, true}}}; }
   start();
-  at(40s, event::ProcessEnded{0, 0, kError});
-  at(41s, event::ProcessEnded{1, 1, kTerminated, SIGTERM});
-  clear(41s, {0, 1});
-  CHECK(cause().rank == expected);
+  at(40s, event::ProcessEnded{h0, p0, kError});
+  at(41s, event::ProcessEnded{h1, p1, kTerminated, SIGTERM});
+  clear(41s, {h0, h1});
+  CHECK(cause().process == ProcessId{expected});
 }
 
 TEST_CASE("what a stopped rank only logged yields to any failure that explains the lost peer") {
@@ -124,35 +120,36 @@ TEST_CASE("what a stopped rank only logged yields to any failure that explains t
   Story story({3});
   story.symptoms = {{0, Symptom{start_time + 40s, true, true}}, {1, Symptom{start_time + 30s}}};
   story.start();
-  story.at(40s, event::ProcessEnded{0, 0, kError});
-  story.at(40s, event::ProcessEnded{1, 1, kTerminated, SIGTERM});
+  story.at(40s, event::ProcessEnded{h0, p0, kError});
+  story.at(40s, event::ProcessEnded{h1, p1, kTerminated, SIGTERM});
   SUBCASE("a traceback") {
     story.symptoms[2] = {start_time + 39s, false, true};
-    story.at(40s, event::ProcessEnded{2, 2, kTerminated, SIGTERM});
+    story.at(40s, event::ProcessEnded{h2, p2, kTerminated, SIGTERM});
   }
-  SUBCASE("a bare exit code, however late") { story.at(50s, event::ProcessEnded{2, 2, kError}); }
-  SUBCASE("a lost host") { story.at(40s, event::LinkEnded{2}); }
-  story.clear(50s, {0, 1, 2});
-  CHECK(story.cause().host == 2);
+  SUBCASE("a bare exit code, however late") { story.at(50s, event::ProcessEnded{h2, p2, kError}); }
+  SUBCASE("a lost host") { story.at(40s, event::LinkEnded{h2}); }
+  story.clear(50s, {h0, h1, h2});
+  CHECK(story.cause().host == h2);
 }
 
 TEST_CASE_FIXTURE(Story, "a death by SIGPIPE is a consequence") {
   start();
-  at(1s, event::ProcessEnded{0, 0, {.signal = SIGPIPE}});
-  at(1100ms, event::ProcessEnded{1, 1, kError});
-  clear(2s, {0, 1});
-  CHECK(cause().rank == 1);
+  at(1s, event::ProcessEnded{h0, p0, {.signal = SIGPIPE}});
+  at(1100ms, event::ProcessEnded{h1, p1, kError});
+  clear(2s, {h0, h1});
+  CHECK(cause().process == ProcessId{1});
 }
 
 TEST_CASE("a stall is declared only once every host has confirmed it") {
   Story story({2}, 0, 10s);
   story.start();
   story.at(2s, event::Progressed{});
-  CHECK(story.tick(11s, {0, 1}).empty());
-  CHECK(story.tick(13s, {0}).empty());
-  CHECK(story.tick(14s, {1}) ==
-        Actions{{Do::inspect}, {Do::announce_stop}, {Do::stop_workers, 0}, {Do::stop_workers, 1}});
-  CHECK(story.cause().kind == Failure::Kind::stall);
+  CHECK(story.tick(11s, {h0, h1}).empty());
+  CHECK(story.tick(13s, {h0}).empty());
+  CHECK(
+      story.tick(14s, {h1}) ==
+      Actions{{Do::inspect}, {Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
+  CHECK(story.cause().is(Problem::Code::stalled));
 }
 
 TEST_CASE("restarts back off while attempts fail at once, and not after one that lasted") {
@@ -161,11 +158,11 @@ TEST_CASE("restarts back off while attempts fail at once, and not after one that
   Clock::duration now = 0s;
   std::vector<int> waits;
   for (const auto life : {1s, 1s, 1s, 1s, 1s, 1s, 1s, 1s, 1s, 10s}) {
-    story.at(now += life, event::ProcessEnded{0, 0, kError});
-    Actions actions = story.clear(now, {0});
+    story.at(now += life, event::ProcessEnded{h0, p0, kError});
+    Actions actions = story.clear(now, {h0});
     int& wait = waits.emplace_back();
     for (; std::ranges::count(actions, Action{Do::arrange}) == 0; ++wait) {
-      actions = story.tick(now += 1s, {0});
+      actions = story.tick(now += 1s, {h0});
     }
     story.at(now, event::Arranged{});
   }
@@ -175,44 +172,44 @@ TEST_CASE("restarts back off while attempts fail at once, and not after one that
 TEST_CASE("a lost host is retried, and then a spare takes its place") {
   Story story({.hosts = 4, .spares = 1}, 1);
   story.start();
-  story.at(2s, event::LinkEnded{1});
-  CHECK(story.clear(2s, {0, 2}) == Actions{{Do::announce_restart}, {Do::connect, 1}});
+  story.at(2s, event::LinkEnded{h1});
+  CHECK(story.clear(2s, {h0, h2}) == Actions{{Do::announce_restart}, {Do::connect, h1}});
   SUBCASE("it comes back, however long its old workers take to leave") {
-    story.at(3s, event::HostGreeted{1});
-    CHECK(story.tick(12s, {0, 1, 2, 3}).empty());
-    CHECK(story.at(12s, event::HostReady{1, 1}) == Actions{{Do::arrange}});
-    CHECK(story.machine.members() == Hosts{0, 1, 2});
+    story.at(3s, event::HostGreeted{h1});
+    CHECK(story.tick(12s, {h0, h1, h2, h3}).empty());
+    CHECK(story.at(12s, event::HostReady{h1, 1}) == Actions{{Do::arrange}});
+    CHECK(story.machine.members() == Hosts{h0, h1, h2});
   }
   SUBCASE("it does not") {
-    CHECK(story.at(2s, event::LinkEnded{1}).empty());
-    CHECK(story.tick(3s, {0, 2, 3}) == Actions{{Do::connect, 1}});
-    CHECK(story.tick(7s, {0, 2, 3}) == Actions{{Do::warn_of_absence, 1}, {Do::arrange}});
-    CHECK(story.machine.members() == Hosts{0, 3, 2});
+    CHECK(story.at(2s, event::LinkEnded{h1}).empty());
+    CHECK(story.tick(3s, {h0, h2, h3}) == Actions{{Do::connect, h1}});
+    CHECK(story.tick(7s, {h0, h2, h3}) == Actions{{Do::warn_of_absence, h1}, {Do::arrange}});
+    CHECK(story.machine.members() == Hosts{h0, h3, h2});
   }
 }
 
 TEST_CASE("a job shrinks to its fewest hosts, and grows again at a later restart") {
   Story story({.hosts = 3, .min_hosts = 2}, 2);
   story.start();
-  story.at(20s, event::LinkEnded{0});
-  story.clear(20s, {1, 2});
-  story.tick(25s, {1, 2});
+  story.at(20s, event::LinkEnded{h0});
+  story.clear(20s, {h1, h2});
+  story.tick(25s, {h1, h2});
   story.at(25s, event::Arranged{});
-  CHECK(story.machine.members() == Hosts{1, 2});
-  story.at(26s, event::HostReady{0, 1});
-  story.at(40s, event::ProcessEnded{1, 1, kError});
-  story.clear(40s, {1, 2});
-  CHECK(story.machine.members() == Hosts{1, 2, 0});
+  CHECK(story.machine.members() == Hosts{h1, h2});
+  story.at(26s, event::HostReady{h0, 1});
+  story.at(40s, event::ProcessEnded{h1, p1, kError});
+  story.clear(40s, {h1, h2});
+  CHECK(story.machine.members() == Hosts{h1, h2, h0});
 }
 
 TEST_CASE("a job waits for its controller, which can still fail it") {
   Story story({.hosts = 1, .has_controller = true});
   story.start();
-  CHECK(story.at(1s, event::ProcessEnded{0, 0, {}}).empty());
-  CHECK(story.clear(1s, {0}).empty());
-  story.at(2s, event::ProcessEnded{1, 1, kError});
-  story.clear(2s, {1});
-  CHECK(story.cause().rank == 1);
+  CHECK(story.at(1s, event::ProcessEnded{h0, p0, {}}).empty());
+  CHECK(story.clear(1s, {h0}).empty());
+  story.at(2s, event::ProcessEnded{h1, p1, kError});
+  story.clear(2s, {h1});
+  CHECK(story.cause().process == ProcessId{1});
 }
 
 }  // namespace

@@ -83,9 +83,11 @@ TEST_CASE("a report quotes the traceback, and keeps the message of a long one") 
 }
 
 TEST_CASE("hints come only of evidence") {
-  const Roster roster{{{"h1"}}, {{.device = "cuda1", .status = ExitStatus{.code = 1}}}};
+  const Roster roster{.names = {"h1"},
+                      .hosts = {{.workers = 1}},
+                      .processes = {{.device = "cuda1", .status = ExitStatus{.code = 1}}}};
   const auto hint = [&](const std::string& output) {
-    return join(hints_for(roster, 0, output), "|");
+    return join(hints_for(roster, roster.worker(0), output), "|");
   };
   CHECK(hint("ValueError: bad shape\n").empty());
   CHECK(hint("torch.OutOfMemoryError: CUDA out of memory.")
@@ -98,8 +100,11 @@ TEST_CASE("hints come only of evidence") {
   CHECK(hint("ModuleNotFoundError: No module named 'platoon'").find("pip install .") !=
         std::string::npos);
 
-  const Roster killed{{{"h1"}}, {{.status = ExitStatus{.signal = SIGKILL}}}};
-  CHECK(hints_for(killed, 0, "W libcudart.so.11: cannot open shared object file").size() == 1);
+  const Roster killed{.names = {"h1"},
+                      .hosts = {{.workers = 1}},
+                      .processes = {{.status = ExitStatus{.signal = SIGKILL}}}};
+  CHECK(hints_for(killed, killed.worker(0), "W libcudart.so.11: cannot open shared object file")
+            .size() == 1);
 }
 
 TEST_CASE("a tail keeps the last bytes, and when each came") {
@@ -129,9 +134,9 @@ TEST_CASE("the last words are those of the end, on whichever stream") {
   OutputTail output(4096);
   OutputTail error(4096);
   const auto heard = [&] {
-    const Testimony testimony = testimony_of(output, error);
-    return std::string(testimony.is_standard_error ? "err" : "out") +
-           (testimony.symptom ? "! " : " ") + std::string(testimony.text);
+    const FinalOutput found = final_output_of(output, error);
+    return std::string(found.is_standard_error ? "err" : "out") + (found.symptom ? "! " : " ") +
+           std::string(found.text);
   };
   CHECK(heard() == "err ");
   SUBCASE("a warning is soon overtaken") {

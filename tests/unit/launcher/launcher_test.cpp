@@ -50,7 +50,6 @@ TEST_CASE("an overlong line is broken between characters, wherever it was cut") 
   }
 }
 
-// "INTERFACE ADDRESS LAUNCHER'S-ADDRESS" for each host.
 std::optional<PlainLogin> login_with(const std::string& more) {
   return plain_login("user ada\nhostname 10.0.0.2\nport 2222\n" + more, "/home/ada");
 }
@@ -99,8 +98,11 @@ TEST_CASE("the launcher's variables lie over the login's, and the user's over bo
 
 struct UnevenJob {
   config::Plan plan;
-  Roster roster{{{"a", "local", "10.0.0.1", "eno1", 0, 1}, {"b", "ssh", "10.0.0.2", "eth1", 1, 2}},
-                {{0, "cpu0"}, {1, "cuda3", 0}, {1, "cuda1", 1}}};
+  Roster roster{.hosts = {{HostId{0}, "local", "10.0.0.1", "eno1", 0, 1},
+                          {HostId{1}, "ssh", "10.0.0.2", "eth1", 1, 2}},
+                .processes = {{.device = "cpu0"},
+                              {.device = "cuda3"},
+                              {.local_rank = 1, .device = "cuda1", .device_index = 1}}};
   JobFacts job{plan, roster, "id", 20001};
 };
 

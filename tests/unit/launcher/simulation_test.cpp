@@ -76,6 +76,7 @@ class Simulation {
     bool busy = false;  // from the start until it has said that it is cleared
     int signal_sent = 0;
     Clock::time_point down_until;
+    Clock::time_point last_heard;
   };
   struct Process {
     int host;
@@ -83,7 +84,7 @@ class Simulation {
     bool doomed = false;
     std::optional<Symptom> symptom;
   };
-  using Culprit = std::pair<int, int>;  // host and rank, as in Failure
+  using Culprit = std::pair<int, int>;  // host and rank; -1 for none
 
   int size() const { return static_cast<int>(hosts_.size()); }
   int below(int bound) { return static_cast<int>(random_() % bound); }
@@ -109,31 +110,34 @@ class Simulation {
 
   // --- Links
 
-  void say(int host, const Event& event) {
+  // With no event, it is a heartbeat.
+  void say(int host, const std::optional<Event>& event) {
     if (!hosts_[host].alive) return;
     after(hosts_[host].delay, [this, host, event, link = hosts_[host].link] {
       if (hosts_[host].link != link || !hosts_[host].linked) return;
-      if (std::holds_alternative<event::LinkEnded>(event)) {
+      if (event && std::holds_alternative<event::LinkEnded>(*event)) {
         hosts_[host].linked = false;
       } else {
-        deliver(event::HostHeard{host});
+        hosts_[host].last_heard = now_;
       }
-      if (const auto* ended = std::get_if<event::ProcessEnded>(&event)) {
+      if (!event) return;
+      if (const auto* ended = std::get_if<event::ProcessEnded>(&*event)) {
         succeeded_ += ended->status.succeeded() ? 1 : 0;
       }
-      deliver(event);
+      deliver(*event);
     });
   }
 
   void end_link(int host) {
-    say(host, event::LinkEnded{host, "lost"});
+    say(host, event::LinkEnded{HostId{host}});
     hosts_[host].alive = false;
   }
 
   void connect(int index) {
     Host& host = hosts_[index];
     CHECK_FALSE(host.linked);
-    host = {host.delay, host.link + 1, true, true, false, host.lacking, false, 0, host.down_until};
+    host = {host.delay, host.link + 1,   true, true, false, host.lacking, false,
+            0,          host.down_until, now_};
     if (now_ < host.down_until) {
       if (one_in(2)) end_link(index);
       host.alive = false;
@@ -142,9 +146,10 @@ class Simulation {
     after(up_to(500ms), [this, index, link = host.link] {
       if (hosts_[index].link != link) return;
       hosts_[index].greeted = true;
-      say(index, event::HostGreeted{index});
-      say(index, hosts_[index].lacking ? Event(event::Failed{{Failure::Kind::lacking, index}})
-                                       : Event(event::HostReady{index, processes_of(index)}));
+      say(index, event::HostGreeted{HostId{index}});
+      say(index, hosts_[index].lacking
+                     ? Event(event::Failed{{{Problem::Code::no_folder}, HostId{index}}})
+                     : Event(event::HostReady{HostId{index}, processes_of(index)}));
     });
   }
 
@@ -152,7 +157,11 @@ class Simulation {
     after(1s, [this] {
       for (int host = 0; host < size(); ++host) {
         if (hosts_[host].busy && culprits_.empty()) say(host, event::Progressed{});
-        if (hosts_[host].greeted) say(host, event::HostHeard{host});
+        if (hosts_[host].greeted) say(host, std::nullopt);
+        if (!hosts_[host].linked || now_ - hosts_[host].last_heard < kHostTimeout) continue;
+        // The HostSet gives up on a silent host.
+        act_on_host(Do::drop_link, host);
+        deliver(event::LinkEnded{HostId{host}});
       }
       deliver(event::Tick{});
       beat();
@@ -164,7 +173,8 @@ class Simulation {
   void start() {
     CHECK_FALSE(interrupted_);
     CHECK(++attempt_ <= policy_.max_restarts);
-    std::vector<int> hosts = machine_.members();
+    std::vector<int> hosts;
+    for (const HostId host : machine_.members()) hosts.push_back(number_of(host));
     const auto& sizes = policy_.sizes;
     CHECK(std::set(hosts.begin(), hosts.end()).size() == hosts.size());
     CHECK(std::ssize(hosts) <= sizes.hosts - sizes.spares);
@@ -198,10 +208,10 @@ class Simulation {
   void end(int rank, ExitStatus status) {
     const int host = processes_[rank].host;
     if (!std::exchange(processes_[rank].running, false)) return;
-    say(host, event::ProcessEnded{host, rank, status, hosts_[host].signal_sent});
+    say(host, event::ProcessEnded{HostId{host}, ProcessId{rank}, status, hosts_[host].signal_sent});
     if (runs_something(host) || !hosts_[host].alive) return;
     hosts_[host].busy = false;
-    say(host, event::HostCleared{host});
+    say(host, event::HostCleared{HostId{host}});
   }
 
   bool runs_something(int host) const {
@@ -287,7 +297,7 @@ class Simulation {
       fail_host(host);
       spread(up_to(one_in(2) ? 50ms : 10s), host, -1);
     } else if (fault == 4) {  // the agent gives up
-      say(host, event::Failed{{Failure::Kind::host, host}});
+      say(host, event::Failed{{{Problem::Code::agent_failed}, HostId{host}}});
       signal(host, SIGTERM);
       spread({}, host, -1);
     }  // else a hang: nothing ends by itself any more
@@ -298,7 +308,8 @@ class Simulation {
   void deliver(const Event& event) {
     for (const Action& action : machine_.handle(event, now_)) {
       REQUIRE_FALSE(finished_);
-      action.host >= 0 ? act_on_host(action.kind, action.host) : act(action.kind);
+      action.kind >= Do::connect ? act_on_host(action.kind, number_of(action.host))
+                                 : act(action.kind);
     }
   }
 
@@ -343,7 +354,8 @@ class Simulation {
 
   Culprit culprit() const {
     const Failure& cause = machine_.outcome().failures.at(0);
-    return {cause.host, cause.rank};
+    return {cause.host ? number_of(*cause.host) : -1,
+            cause.process ? number_of(*cause.process) : -1};
   }
 
   void check_blame() {
@@ -361,7 +373,9 @@ class Simulation {
   std::multimap<Clock::time_point, Callback> agenda_;
   std::vector<Host> hosts_ =
       std::vector<Host>(policy_.sizes.hosts + (policy_.sizes.has_controller ? 1 : 0));
-  JobMachine machine_{policy_, [this](int rank) { return processes_[rank].symptom; }, now_};
+  JobMachine machine_{policy_,
+                      {[this](HostId host) { return hosts_[number_of(host)].last_heard; },
+                       [this](ProcessId id) { return processes_[number_of(id)].symptom; }}};
   int round_ = 0;
   int attempt_ = -1;
   bool interrupted_ = false;

@@ -6,7 +6,7 @@
 #include <doctest/doctest.h>
 
 #include "launcher/watch/growing_file.hpp"
-#include "launcher/watch/observation.hpp"
+#include "launcher/watch/job_view.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
@@ -62,10 +62,45 @@ TEST_CASE("a tail counts a bar as one line") {
   CHECK((tail.starts_with('\r') && tail.size() < endless_bar.size()));
 }
 
+TEST_CASE("a status comes back whole from its JSON") {
+  const JobStatus::Process worker{.rank = 0,
+                                  .device = "cuda0",
+                                  .gpu = JobStatus::Gpu{"H100", "GPU-1", 81559, "0000:3b:00.0"},
+                                  .cpus = std::vector{0, 1},
+                                  .exit = {.signal = "SIGKILL"},
+                                  .tree = {{7, "python", "S", ""}}};
+  const JobStatus::Failure cause{
+      .kind = "worker", .message = "it failed", .is_cause = true, .last_lines = {"", "Error"}};
+  const std::string text = to_json({.format_version = 1,
+                                    .id = "1f0c",
+                                    .arguments = {"", "-v"},
+                                    .hosts = {{.name = "h1", .workers = {worker}}},
+                                    .failed_attempts = {{.failures = {cause, {.kind = "host"}}}},
+                                    .outcome = JobStatus::Outcome{.exit = {.code = 1}}});
+  const JobStatus read = job_status_from_json(text).value();
+  CHECK(to_json(read) == text);
+  CHECK(read.arguments == std::vector<std::string>{"", "-v"});
+  CHECK(read.hosts.at(0).workers.at(0).gpu->memory_mib == 81559);
+  CHECK(read.cause().last_lines == cause.last_lines);
+  CHECK(read.exit().code == 1);
+  CHECK(text.find(R"("controller": null)") != std::string::npos);
+}
+
+TEST_CASE("a status opens despite fields that are unknown or of another type") {
+  const JobStatus read = job_status_from_json(R"({"format_version": 2, "id": "1f0c", "new": [1],
+      "attempt": "1", "launcher_pid": 1.5, "outcome": 3, "hosts": [7, {"name": "h2", "workers": {}}]})")
+                             .value();
+  CHECK(read.host_names() == std::vector<std::string>{"", "h2"});
+  CHECK((read.attempt == 0 && !read.launcher_pid && !read.outcome && read.world_size() == 0));
+  for (const char* text : {"", "[]", "{", R"({"id": "1f0c"})"})
+    CHECK_FALSE(job_status_from_json(text));
+}
+
 JobView job_of(int workers, const std::string& folder = "/nowhere") {
-  JobView job{.state = "running", .folder = folder};
+  JobView job{{.state = "running", .hosts = {{.name = "h1"}}}, folder};
   for (int rank = 0; rank < workers; ++rank) {
-    job.workers.push_back({.rank = rank, .pid = 100 + rank, .logs = {std::to_string(rank)}});
+    job.hosts[0].workers.push_back(
+        {.rank = rank, .pid = 100 + rank, .output_log = std::to_string(rank), .error_log = "none"});
   }
   return job;
 }
@@ -73,7 +108,7 @@ JobView job_of(int workers, const std::string& folder = "/nowhere") {
 Readings waits(const std::vector<int>& percents) {
   Readings readings;
   for (int rank = 0; rank < std::ssize(percents); ++rank) {
-    readings.by_rank[rank] = {{.state = 'R', .operation_percent = percents[rank]}};
+    readings.by_process[rank] = {{.state = 'R', .operation_percent = percents[rank]}};
   }
   return readings;
 }
@@ -81,7 +116,7 @@ Readings waits(const std::vector<int>& percents) {
 std::vector<int> stragglers(JobView job, const Readings& readings) {
   observe(job, readings);
   std::vector<int> ranks;
-  for (const WorkerView& worker : job.workers) {
+  for (const ProcessView& worker : job.processes) {
     if (!worker.straggles.empty()) ranks.push_back(worker.rank.value_or(-1));
   }
   return ranks;

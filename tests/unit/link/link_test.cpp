@@ -55,8 +55,11 @@ TEST_CASE("another version, endless chatter and an oversized frame are refused")
 }
 
 TEST_CASE("messages keep their bytes, and random bytes are at worst malformed") {
-  const ToAgent sent = Prepare{.command = {.arguments = {"", "\xff\n"}}, .grace_ms = 1LL << 40};
-  const auto prepare = std::get<Prepare>(decode_to_agent(encode(sent)));
+  const ToAgent sent =
+      Request{7, Prepare{.command = {.arguments = {"", "\xff\n"}}, .grace_ms = 1LL << 40}};
+  const auto request = std::get<Request>(decode_to_agent(encode(sent)));
+  const auto& prepare = std::get<Prepare>(request.body);
+  CHECK(request.id == 7);
   CHECK(prepare.command.arguments == Payloads{"", "\xff\n"});
   CHECK(prepare.grace_ms == 1LL << 40);
 
@@ -130,6 +133,23 @@ TEST_CASE_FIXTURE(Joined, "a malformed message ends the channel, and nothing aft
   loop.run();
   CHECK(received == Payloads{"good"});
   CHECK(fault == "a bad message");
+}
+
+TEST_CASE("a handler may destroy its channel, and then hears no more") {
+  EventLoop loop;
+  const auto [near, far] = make_socket_pair();
+  write_all(near.get(), frame("first") + frame("second"));
+  int frames = 0;
+  std::unique_ptr<Channel> channel;
+  const auto destroy = [&](std::string_view) {
+    channel.reset();
+    ++frames;
+    loop.stop();
+  };
+  channel = std::make_unique<Channel>(loop, duplicate(far.get()), duplicate(far.get()),
+                                      Channel::Handlers{.on_frame = destroy});
+  loop.run();
+  CHECK(frames == 1);
 }
 
 struct Stream {

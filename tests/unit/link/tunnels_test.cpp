@@ -23,13 +23,15 @@ std::string read_to_end(int fd) {
 TEST_CASE("a tunnel delivers all before its end, while another's reader is stalled") {
   EventLoop loop;
   std::size_t stalled_bytes = 0;
+  const Mailbox mailbox(loop);
+  const Mailbox::Post post = mailbox.sender();
   std::optional<Tunnels> far;
   Tunnels near(loop, [&](const TunnelFrame& frame) {
     if (frame.tunnel == 1) stalled_bytes += frame.bytes.size();
-    loop.post([&far, frame] { far.value().receive(frame); });
+    post([&far, frame] { far.value().receive(frame); });
   });
-  far.emplace(
-      loop, [&](const TunnelFrame& frame) { loop.post([&near, frame] { near.receive(frame); }); });
+  far.emplace(loop,
+              [&](const TunnelFrame& frame) { post([&near, frame] { near.receive(frame); }); });
   std::string sent;
   for (int n = 0; sent.size() < 5 * Tunnels::kWindow; ++n) sent += std::to_string(n);
 
@@ -47,7 +49,7 @@ TEST_CASE("a tunnel delivers all before its end, while another's reader is stall
     std::string received;
     std::thread reader([&] {
       received = read_to_end(outlet.get());
-      loop.post([&] { loop.stop(); });
+      post([&] { loop.stop(); });
     });
     loop.run();
     reader.join();

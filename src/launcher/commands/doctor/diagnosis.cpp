@@ -1,3 +1,5 @@
+// Finds the problems that follow from the figures of a host, and from comparing hosts.
+
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
@@ -19,7 +21,7 @@ bool is_below(std::int64_t value, std::int64_t least) { return value >= 0 && val
 
 void check_system(Findings& host, const link::Examined& system) {
   const auto add = [&](const char* check, std::string what, std::string fix) {
-    host.problems.push_back({check, std::move(what), std::move(fix)});
+    host.problems.push_back({check, {Problem::Code::unfit_host, std::move(what), std::move(fix)}});
   };
   const auto raise = [](const char* limit) {
     return fmt::format("raise {} in /etc/security/limits.conf, or in the container's settings",
@@ -80,11 +82,12 @@ void compare(std::vector<Findings>& hosts, const char* check, const char* produc
   for (const auto& [host, version] : versions) {
     if (version == usual) continue;
     host->problems.push_back({check,
-                              fmt::format("it has {}, and {} has {}",
-                                          version.empty() ? fmt::format("no {}", product)
-                                                          : fmt::format("{} {}", product, version),
-                                          model->name, usual),
-                              fmt::format("install {} {} there", product, usual)});
+                              {Problem::Code::unfit_host,
+                               fmt::format("it has {}, and {} has {}",
+                                           version.empty() ? fmt::format("no {}", product)
+                                                           : fmt::format("{} {}", product, version),
+                                           model->name, usual),
+                               fmt::format("install {} {} there", product, usual)}});
   }
 }
 
@@ -94,11 +97,34 @@ Version if_known(const std::string& version) { return version.empty() ? Version(
 
 }  // namespace
 
-Problem problem_from(std::string check, const std::string& message) {
-  std::size_t cut = message.rfind('\n');
-  if (cut == std::string::npos) cut = message.rfind("; ");
-  if (cut == std::string::npos) return {std::move(check), message};
-  return {std::move(check), message.substr(0, cut), std::string(trim(message.substr(cut + 1)))};
+void Findings::add(Problem problem) {
+  // The check, and the fix for a problem that names none.
+  const auto [check, usual_fix] = [&]() -> std::pair<const char*, const char*> {
+    using enum Problem::Code;
+    switch (problem.code) {
+      case no_folder:
+      case no_program:
+        return {"folder", ""};
+      case gpu_in_use:
+        return {"gpus", "take only idle GPUs with --free, or name others with -D"};
+      case no_device:
+      case wrong_framework:
+      case gpu_fault:
+      case gpu_doubt:
+        return {"gpus", "name the devices to use with -D, or add --cpu"};
+      case no_port:
+      case no_network:
+        return {"network", ""};
+      default:
+        return {"login", "check that you can log in to it and run /bin/sh"};
+    }
+  }();
+  if (problem.fix.empty()) problem.fix = usual_fix;
+  problems.push_back({check, std::move(problem)});
+}
+
+bool have_no_problems(const std::vector<Findings>& hosts) {
+  return std::ranges::all_of(hosts, [](const Findings& host) { return host.problems.empty(); });
 }
 
 void diagnose(std::vector<Findings>& hosts) {

@@ -1,46 +1,206 @@
-#include "launcher/commands/doctor/doctor.hpp"
-
-#include <unistd.h>
+// `platoon doctor`: reaches and checks the hosts as a job would, starts no worker, and prints what
+// it finds.
 
 #include <algorithm>
+#include <map>
 
-#include "config/help/screens.hpp"
-#include "launcher/commands/common.hpp"
-#include "launcher/commands/doctor/checkup.hpp"
-#include "launcher/installation.hpp"
-#include "launcher/terminal/console.hpp"
-#include "launcher/terminal/front_end.hpp"
-#include "launcher/terminal/job_process.hpp"
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "launcher/commands/commands.hpp"
+#include "launcher/commands/doctor/findings.hpp"
+#include "launcher/commands/host_command.hpp"
+#include "launcher/hosts/network/survey.hpp"
+#include "launcher/job/start/command.hpp"
+#include "launcher/job/start/host_setup.hpp"
 
 namespace platoon::launcher {
+namespace doctor {
 namespace {
 
-ExitCode examine(EventLoop& loop, Children& children, Console& console, const config::Plan& plan,
-                 bool wants_json) {
-  Connector connector(loop, children, console, plan);
-  auto hosts = doctor::check_hosts(connector, console);
-  if (!hosts) return kOtherFailure;
-  doctor::diagnose(*hosts);
-  console.show(OpenStream{.fd = STDOUT_FILENO});
-  console.show(Output{.bytes = wants_json ? doctor::as_json(*hosts) : doctor::as_table(*hosts)});
-  const auto is_well = [](const doctor::Findings& host) { return host.problems.empty(); };
-  return std::ranges::all_of(*hosts, is_well) ? kSuccess : kSystemFailed;
+std::int64_t unix_ms() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
 }
 
-}  // namespace
+// Checks each host on its own, and then the network between those that are left.
+class HostChecks {
+ public:
+  explicit HostChecks(HostCommand& command) : command_(command) {
+    for (const HostId id : hosts_.ids()) {
+      checks_.push_back({.setup = {id, hosts_[id].host()}, .findings = {hosts_.name(id)}});
+    }
+  }
 
-int doctor_command(std::vector<std::string> arguments) {
-  // As in a dry run, no program is needed, and --json is allowed.
-  arguments.insert(arguments.begin(), "--dry-run");
-  return with_request(std::move(arguments), [](const config::Request& request) {
-    using enum config::Request::Action;
-    if (request.action == help) return print(config::short_help("doctor"));
-    if (request.action == version) return print("platoon " + launcher::version() + "\n");
-    return run_behind_front_end([&](Fd front_end) {
-      return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
-        return examine(loop, children, console, request.plan, request.action == dry_run_json);
-      });
+ private:
+  enum class State { busy, examined, lost };
+  struct Check {
+    HostSetup setup;
+    Findings findings;
+    State state = State::busy;
+    link::Examine examine;
+    StartupProgress::Step step;
+    PendingRequest request;
+  };
+
+  // A host that has a problem with any of these requests is checked no further.
+  template <class Request>
+  void ask(Check& check, const Request& request,
+           const std::function<void(const typename Request::Reply&)>& on_reply) {
+    check.request = hosts_.ask(
+        check.setup.id, request, kNoDeadline, [this, &check, on_reply](const auto& result) {
+          result.problem ? give_up(check.setup.id, *result.problem) : on_reply(result.reply);
+        });
+  }
+
+  void prepare(Check& check, const link::Hello& hello) {
+    HostSetup& setup = check.setup;
+    check.findings.connection = hosts_[setup.id].connection();
+    check.step = connector_.progress.begin("checking", check.findings.name);
+    link::Prepare request;
+    try {
+      // Agents that check one machine at once must not contend for one job's lock.
+      request =
+          prepare_request(setup, hello, plan_, connector_.environment, "doctor-" + random_id(8));
+    } catch (const ProblemError& error) {
+      return give_up(setup.id, error.problem);
+    }
+    const config::Command& command = plan_.command;
+    const bool is_python = split(command.program, '/').back().starts_with("python");
+    check.findings.needs_python = command.program.empty() || is_python;
+    const std::string python = is_python ? request.command.program
+                                         : python_for(plan_, setup.config, connector_.environment);
+    check.examine = {expand_home(request.folder, setup.environment),
+                     expand_home(python, setup.environment), request.environment,
+                     request.host_timeout_ms};
+    // With --sync the folder and its programs come with the job, if rsync is there.
+    if (needs_copy(setup, plan_)) {
+      request.folder = "/";
+      request.command = {.program = "rsync"};
+    } else if (command.program.empty() && command.experiment.empty()) {
+      request.command = {.program = kRemoteCommand};
+    }
+    ask(check, request, [this, &check](const link::Prepared& prepared) {
+      note_prepared(check, prepared);
+      read_clock(check);
     });
+  }
+
+  void note_prepared(Check& check, const link::Prepared& prepared) const {
+    Findings& found = check.findings;
+    for (const Problem& problem : check_host(check.setup, prepared, plan_)) found.add(problem);
+    for (const auto* list : {&prepared.gpus.nvidia, &prepared.gpus.amd, &prepared.gpus.intel}) {
+      found.gpus.insert(found.gpus.end(), list->gpus.begin(), list->gpus.end());
+      for (const std::string& bus : list->lost) {
+        found.add({Problem::Code::gpu_fault,
+                   fmt::format("no driver has started the GPU at {}", bus),
+                   "look for the reason in `dmesg`"});
+      }
+    }
+    for (const Problem& warning : check.setup.placement.warnings) {
+      if (warning.severity != Problem::Severity::note) found.add(warning);
+    }
+  }
+
+  void read_clock(Check& check) {
+    ask(check, link::ReadClock{},
+        [this, &check, asked_ms = unix_ms()](const link::ClockRead& clock) {
+          check.findings.clock_doubt_ms = (unix_ms() - asked_ms) / 2;
+          check.findings.clock_ahead_ms = clock.unix_ms - asked_ms - check.findings.clock_doubt_ms;
+          ask(check, check.examine, [this, &check](const link::Examined& system) {
+            check.findings.system = system;
+            settle(check, State::examined);
+          });
+        });
+  }
+
+  void give_up(HostId host, const Problem& problem) {
+    Check& check = checks_[host];
+    hosts_.drop(host);
+    check.findings.add(problem);
+    check.findings.system.reset();
+    settle(check, State::lost);
+  }
+
+  // The loss of a host starts the survey afresh.
+  void settle(Check& check, State state) {
+    check.state = state;
+    check.step.reset();
+    check.request.reset();
+    if (std::ranges::count(checks_, State::busy, &Check::state) == 0) survey_network();
+  }
+
+  void survey_network() {
+    survey_.reset();
+    members_.clear();
+    for (const Check& check : checks_) {
+      if (check.state == State::examined) members_.push_back({check.setup.id, check.setup.network});
+    }
+    if (members_.empty()) return report();
+    const auto on_done = [this] {
+      note_network();
+      report();
+    };
+    const auto on_failure = [this](HostId host, const Problem& problem) { give_up(host, problem); };
+    survey_.emplace(connector_, hosts_, members_,
+                    NetworkSurvey::Options{true, on_done, on_failure});
+  }
+
+  void note_network() {
+    const NetworkSearch& search = survey_->search();
+    const auto check_of = [&](int member) -> Check& { return checks_[members_[member].host]; };
+    std::map<std::pair<int, int>, bool> works;
+    for (const NetworkSearch::Path& path : search.paths()) {
+      if (path.to != NetworkSearch::kLauncher) works[{path.from, path.to}] |= path.fault == "";
+    }
+    for (const auto& [ends, is_open] : works) {
+      Findings& from = check_of(ends.first).findings;
+      (is_open ? from.reaches : from.cannot_reach).push_back(check_of(ends.second).findings.name);
+    }
+    const std::vector<NetworkChoice> choices = search.choices();
+    for (int member = 0; member < std::ssize(members_); ++member) {
+      Findings& found = check_of(member).findings;
+      if (search.is_stranded(member)) {
+        found.add(survey_->explain_stranded(member));
+        continue;
+      }
+      found.interface = choices[member].interface.name;
+      found.address = choices[member].interface.address;
+      found.reaches_launcher =
+          members_[member].network.is_local || !choices[member].launcher_address.empty();
+    }
+  }
+
+  void report() {
+    survey_.reset();
+    std::vector<Findings> all;
+    for (const Check& check : checks_) all.push_back(check.findings);
+    diagnose(all);
+    command_.finish(command_.wants_json ? as_json(all) : as_table(all),
+                    have_no_problems(all) ? kSuccess : kSystemFailed);
+  }
+
+  HostCommand& command_;
+  Connector& connector_ = command_.connector;
+  const config::Plan& plan_ = connector_.plan;
+  HostSet hosts_{
+      connector_,
+      plan_.hosts,
+      {.on_connected = [this](HostId host,
+                              const link::Hello& hello) { prepare(checks_[host], hello); },
+       .on_lost = [this](HostId host, const Problem& problem) { give_up(host, problem); }}};
+  IdVector<HostId, Check> checks_;
+  std::vector<NetworkSurvey::Member> members_;
+  std::optional<NetworkSurvey> survey_;
+};
+
+}  // namespace
+}  // namespace doctor
+
+int doctor_command(const std::vector<std::string>& arguments) {
+  return run_host_command("doctor", arguments, [](HostCommand& command) {
+    doctor::HostChecks checks(command);
+    return command.run();
   });
 }
 

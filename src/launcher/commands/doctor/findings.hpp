@@ -1,26 +1,27 @@
 #pragma once
 
+// What `platoon doctor` learns of the hosts, what it concludes (diagnosis.cpp), and how it prints
+// both (presentation.cpp).
+
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "link/inventory.hpp"
-#include "link/services.hpp"
+#include "link/requests.hpp"
 
 namespace platoon::launcher::doctor {
 
-struct Problem {
-  std::string check;  // the column that it belongs to
-  std::string what;
-  std::string fix;
+struct FailedCheck {
+  std::string check;  // its column in the table
+  Problem problem;
 };
 
 // All that was learnt of one host.
 struct Findings {
   std::string name;
   std::string connection;
-  std::vector<Problem> problems;
+  std::vector<FailedCheck> problems;
 
   std::optional<link::Examined> system;  // nothing if it was not reached
   bool needs_python = true;
@@ -34,10 +35,12 @@ struct Findings {
   std::vector<std::string> reaches;
   std::vector<std::string> cannot_reach;
   bool reaches_launcher = false;
+
+  // For a problem that a job would meet too. Its code tells which check has failed.
+  void add(Problem problem);
 };
 
-// A message of Platoon's, which says what to do on its last line or after its last semicolon.
-Problem problem_from(std::string check, const std::string& message);
+bool have_no_problems(const std::vector<Findings>& hosts);
 
 // Adds the problems that follow from the figures, and from comparing the hosts.
 void diagnose(std::vector<Findings>& hosts);

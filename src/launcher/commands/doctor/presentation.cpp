@@ -1,3 +1,5 @@
+// Prints the findings of `platoon doctor`, as a table or as JSON.
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -29,7 +31,7 @@ std::string describe_gpus(const std::vector<link::Gpu>& gpus) {
 Row row_of(const Findings& host) {
   Row row{host.name};
   const auto has_problem = [&](const char* check) {
-    return std::ranges::count(host.problems, check, &Problem::check) > 0;
+    return std::ranges::count(host.problems, check, &FailedCheck::check) > 0;
   };
   const auto add = [&](const char* check, const std::string& value) {
     const bool is_bad = has_problem(check);
@@ -88,9 +90,9 @@ Json json_of(const link::Gpu& gpu) {
 
 Json json_of(const Findings& host) {
   Json json{{"name", host.name}, {"reached", host.system.has_value()}, {"problems", Json::array()}};
-  for (const Problem& problem : host.problems) {
+  for (const auto& [check, problem] : host.problems) {
     json["problems"].push_back(
-        {{"check", problem.check}, {"what", problem.what}, {"fix", text_or_null(problem.fix)}});
+        {{"check", check}, {"what", problem.what}, {"fix", text_or_null(problem.fix)}});
   }
   if (!host.system) return json;
   const link::Examined& system = *host.system;
@@ -132,7 +134,7 @@ std::string as_table(const std::vector<Findings>& hosts) {
   for (const Findings& host : hosts) {
     rows.push_back(row_of(host));
     if (!host.address.empty() && !host.reaches_launcher) tunnelled.push_back(host.name);
-    for (const Problem& problem : host.problems) {
+    for (const auto& [check, problem] : host.problems) {
       ++count;
       problems += fmt::format("{}: {}\n", host.name, indented(problem.what));
       if (!problem.fix.empty()) problems += fmt::format("  fix: {}\n", indented(problem.fix));
@@ -149,9 +151,7 @@ std::string as_table(const std::vector<Findings>& hosts) {
 }
 
 std::string as_json(const std::vector<Findings>& hosts) {
-  const bool is_well =
-      std::ranges::all_of(hosts, [](const auto& host) { return host.problems.empty(); });
-  Json json{{"version", 1}, {"ok", is_well}};
+  Json json{{"version", 1}, {"ok", have_no_problems(hosts)}};
   for (const Findings& host : hosts) json["hosts"].push_back(json_of(host));
   return config::to_text(json);
 }

@@ -14,6 +14,7 @@ namespace {
 
 using config::Device;
 using Kind = Device::Kind;
+using Code = Problem::Code;
 using Texts = std::vector<std::string>;
 
 // "ada's python (pid 4242, 20480 MiB)".
@@ -65,12 +66,13 @@ class Chooser {
     std::set<const void*> told;
     for (const Choice::Worker& worker : choice_.workers) {
       if (worker.gpu == nullptr) continue;
-      if (!worker.vendor->doubt.empty() && told.insert(worker.vendor).second) {
-        choice_.warnings.push_back("cannot tell which GPUs are in use: " + worker.vendor->doubt);
+      if (worker.vendor->doubt && told.insert(worker.vendor).second) {
+        const Problem& doubt = *worker.vendor->doubt;
+        warn(Code::gpu_doubt, "cannot tell which GPUs are in use: " + doubt.what, doubt.fix);
       }
       if (!worker.gpu->gpu.users.empty() && told.insert(worker.gpu).second) {
-        choice_.warnings.push_back(
-            fmt::format("{} is already {}", worker.device.name, describe_use(worker.gpu->gpu)));
+        warn(Code::gpu_in_use,
+             fmt::format("{} is already {}", worker.device.name, describe_use(worker.gpu->gpu)));
       }
     }
     return std::move(choice_);
@@ -152,10 +154,9 @@ class Chooser {
     for (const VisibleGpu& one : vendor.gpus) {
       if (count == std::ssize(choice_.workers)) return;
       if (one.gpu.lacks_instances && type_.value.empty()) {
-        choice_.warnings.push_back("leaving out " + describe_gpu(one, false));
+        leave_out(describe_gpu(one, false));
       } else if (suits(one) && free_.value && !one.gpu.users.empty()) {
-        choice_.warnings.push_back(
-            fmt::format("leaving out {}, which is {}", one.name, describe_use(one.gpu)));
+        leave_out(fmt::format("{}, which is {}", one.name, describe_use(one.gpu)));
       } else if (suits(one)) {
         choice_.workers.push_back({{one.name, vendor.kind, one.number}, &vendor, &one});
       }
@@ -169,8 +170,7 @@ class Chooser {
                          count_of(choice_.workers.size(), noun)));
     }
     for (const std::string& bus : vendor.all.lost) {
-      choice_.warnings.push_back(
-          fmt::format("leaving out the GPU at {}: no driver has started it", bus));
+      leave_out(fmt::format("the GPU at {}: no driver has started it", bus));
     }
     if (!count && type_.value.empty()) warn_of_other_vendors(vendor);
   }
@@ -183,21 +183,35 @@ class Chooser {
       }
     }
     if (names.empty()) return;
-    choice_.warnings.push_back(fmt::format(
-        "leaving out {}, of another vendor; choose with -D or --accelerator", join(names, ", ")));
+    leave_out(join(names, ", ") + ", of another vendor", "choose with -D or --accelerator");
+  }
+
+  void warn(Code code, std::string what, std::string fix = "") {
+    choice_.warnings.push_back({code, std::move(what), std::move(fix), Problem::Severity::warning});
+  }
+
+  void leave_out(const std::string& gpus, std::string fix = "") {
+    choice_.warnings.push_back(
+        {Code::gpu_left_out, "leaving out " + gpus, std::move(fix), Problem::Severity::note});
   }
 
   static void check_listed(const VisibleGpus& vendor) {
-    if (!vendor.all.fault.empty()) throw GpuFault(vendor.all.fault + "; or add --cpu");
+    if (!vendor.all.fault) return;
+    Problem fault = *vendor.all.fault;
+    fault.fix += "; or add --cpu";
+    throw ProblemError(fault);
   }
 
   void check_can_select(const VisibleGpus& vendor) const {
-    if (!vendor.doubt.empty() && (free_.value || !type_.value.empty())) {
-      throw NoSuchDevice("cannot choose GPUs by type or use: " + vendor.doubt);
+    if (vendor.doubt && (free_.value || !type_.value.empty())) {
+      throw ProblemError(Code::no_device,
+                         "cannot choose GPUs by type or use: " + vendor.doubt->what,
+                         vendor.doubt->fix);
     }
     if (free_.value && !vendor.all.users_fault.empty()) {
-      throw GpuFault(fmt::format("cannot tell which GPUs are free: {}\nadd --no-free to take any",
-                                 vendor.all.users_fault));
+      throw ProblemError(
+          link::gpu_fault("cannot tell which GPUs are free: " + vendor.all.users_fault,
+                          "add --no-free to take any"));
     }
   }
 
@@ -209,17 +223,19 @@ class Chooser {
     for (const VisibleGpus& vendor : vendors_) {
       for (const VisibleGpu& one : vendor.gpus) gpus.push_back(describe_gpu(one, with_uuids));
       if (!vendor.masked_by.empty()) masks.push_back(vendor.masked_by);
-      if (!vendor.doubt.empty()) doubts.push_back("\n" + vendor.doubt);
+      if (vendor.doubt) doubts.push_back("\n" + vendor.doubt->text());
     }
     const std::string within = masks.empty() ? "" : " within its " + join(masks, " and ");
     if (gpus.empty()) {
-      throw NoSuchDevice(fmt::format("{}{}no GPU was found{}; to run without one, add --cpu",
-                                     problem, problem.empty() ? "" : ": ", within));
+      throw ProblemError(
+          Code::no_device,
+          fmt::format("{}{}no GPU was found{}", problem, problem.empty() ? "" : ": ", within),
+          "to run without one, add --cpu");
     }
     const char* no_default = "no GPU is taken by default, so name one with -D or add --cpu";
-    throw NoSuchDevice(fmt::format("{}; this host has{}:\n{}{}",
-                                   problem.empty() ? no_default : problem, within, join(gpus, "\n"),
-                                   join(doubts, "")));
+    throw ProblemError(Code::no_device, fmt::format("{}; this host has{}:\n{}{}",
+                                                    problem.empty() ? no_default : problem, within,
+                                                    join(gpus, "\n"), join(doubts, "")));
   }
 
   const config::Host& host_;

@@ -88,9 +88,11 @@ VisibleGpus read_nvidia(const link::GpuList& all, const Environment& environment
     if (numbers > 0 && !is_one_model(all.gpus) && value_of(environment, kCudaOrder) != kBusOrder) {
       vendor.needs_bus_order = vendor.masked_by.empty();
       if (!vendor.needs_bus_order && !vendor.gpus.empty()) {
-        vendor.doubt =
+        vendor.doubt = {
+            Problem::Code::gpu_doubt,
             "this host has GPUs of several models, and its CUDA_VISIBLE_DEVICES numbers them in "
-            "an order that only CUDA knows; set CUDA_DEVICE_ORDER=PCI_BUS_ID too, or list UUIDs";
+            "an order that only CUDA knows",
+            "set CUDA_DEVICE_ORDER=PCI_BUS_ID too, or list UUIDs"};
         for (VisibleGpu& one : vendor.gpus) {
           one.entry = trim(parts[one.number]);
           one.gpu = {.index = one.gpu.index, .name = "an NVIDIA GPU"};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,9 +26,8 @@ struct VisibleGpus {
   config::Device::Kind kind;
   const link::GpuList& all;
   std::vector<VisibleGpu> gpus;
-  std::string masked_by;  // the variables that hide some, if any do
-  // Not empty: why `gpus` have their entries but no known identity, and what to do.
-  std::string doubt;
+  std::string masked_by;         // the variables that hide some, if any do
+  std::optional<Problem> doubt;  // why `gpus` have their entries but no known identity
   bool needs_bus_order = false;  // the entries hold only under CUDA_DEVICE_ORDER=PCI_BUS_ID
   bool reads_cuda_mask = false;  // AMD's: CUDA_VISIBLE_DEVICES is set, and is not for NVIDIA's
 };

@@ -43,9 +43,12 @@ void mask_vendor(const VisibleGpus& vendor, const std::vector<int>& group, const
     placement.workers[rank].variables.insert(mask.variables.begin(), mask.variables.end());
   }
   if (mask.entries.size() == entries.size() && mask.entries != entries) {
-    placement.warnings.emplace_back(
-        "Intel's runtime keeps its GPUs in ascending order, so a worker's own is not device "
-        "LOCAL_RANK but device PLATOON_DEVICE_INDEX");
+    placement.warnings.push_back(
+        {.code = Problem::Code::gpu_doubt,
+         .what =
+             "Intel's runtime keeps its GPUs in ascending order, so a worker's own is not device "
+             "LOCAL_RANK but device PLATOON_DEVICE_INDEX",
+         .severity = Problem::Severity::warning});
   }
 }
 
@@ -143,15 +146,16 @@ Placement place_workers(const config::Host& host, const config::Plan& plan,
     worker.device = chosen.device.name;
     worker.device_index = chosen.device.index;
     if (chosen.gpu == nullptr) continue;
-    if (chosen.vendor->doubt.empty()) worker.gpu = chosen.gpu->gpu;
+    if (!chosen.vendor->doubt) worker.gpu = chosen.gpu->gpu;
     worker.gpu_key = key_of(chosen, facts);
     has_intel |= chosen.vendor->kind == Kind::xpu;
   }
   if (!host.devices.value && !plan.free.value && is_granted_no_gpu(facts.environment) &&
       std::ranges::any_of(choice.workers, &Choice::Worker::gpu)) {
-    placement.warnings.emplace_back(
-        "Slurm has granted the job no GPU there, so its workers may take another job's; ask for "
-        "some, as with --gres=gpu:1, or add --cpu or --free");
+    placement.warnings.push_back(
+        {Problem::Code::gpu_doubt,
+         "Slurm has granted the job no GPU there, so its workers may take another job's",
+         "ask for some, as with --gres=gpu:1, or add --cpu or --free", Problem::Severity::warning});
   }
   mask_workers(host, plan, gpus, choice, facts.environment, placement);
   if (has_intel) set_up_oneccl(facts.environment, placement);

@@ -22,7 +22,7 @@ struct Placement {
   };
 
   std::vector<Worker> workers;  // by local rank
-  std::vector<std::string> warnings;
+  std::vector<Problem> warnings;
 };
 
 bool needs_gpu_list(const config::Host& host);
@@ -34,7 +34,7 @@ struct HostFacts {
   int cores = 0;
 };
 
-// Gives each of a host's workers its device and cores. Throws NoSuchDevice and GpuFault.
+// Gives each of a host's workers its device and cores. Throws ProblemError.
 Placement place_workers(const config::Host& host, const config::Plan& plan, const HostFacts& facts);
 
 }  // namespace platoon::launcher

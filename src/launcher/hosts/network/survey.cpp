@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "base/wire.hpp"
 #include "link/tcp.hpp"
 
 namespace platoon::launcher {
@@ -24,55 +23,43 @@ std::vector<HostNetwork> networks_of(const std::vector<NetworkSurvey::Member>& m
 
 }  // namespace
 
-NetworkSurvey::NetworkSurvey(EventLoop& loop, const config::Plan& plan, std::vector<Member> members,
+NetworkSurvey::NetworkSurvey(Connector& connector, HostSet& hosts, std::vector<Member> members,
                              Options options)
-    : loop_(loop),
-      plan_(plan),
+    : connector_(connector),
+      hosts_(hosts),
       members_(std::move(members)),
       options_(std::move(options)),
-      search_(networks_of(members_), list_interfaces(), plan.network.value),
+      step_(connector.progress.begin("finding the network of", hosts.name(members_[0].host))),
+      search_(networks_of(members_), list_interfaces(), connector.plan.network.value),
       ports_(members_.size()),
-      timer_(loop) {
-  const auto [low, high] = plan.ports.value;
-  const bool listens = members_.size() > 1 || !members_[0].network.is_local;
+      timer_(connector.loop) {
+  const auto [low, high] = connector.plan.ports.value;
+  const link::ClaimPort claim{low, high, members_.size() > 1 || !members_[0].network.is_local};
   for (int member = 0; member < std::ssize(members_); ++member) {
-    options_.send(member, {link::ClaimPort{options_.round, low, high, listens}});
+    requests_.push_back(
+        hosts_.ask(members_[member].host, claim, kNoDeadline,
+                   [this, member](const auto& claimed) { take_port(member, claimed); }));
   }
 }
 
-void NetworkSurvey::receive(int member, const link::ServiceReply& reply) {
-  if (is_over_) return;
-  const auto* claimed = std::get_if<link::PortClaimed>(&reply.body);
-  if (claimed != nullptr && claimed->round == options_.round) {
-    if (claimed->port == 0 || ports_[member].port != 0) {
-      throw wire::Malformed("its agent claimed a port wrongly");
-    }
-    ports_[member] = *claimed;
-    if (++listening_ == members_.size()) start_probes();
-  }
-  const auto* probed = std::get_if<link::Probed>(&reply.body);
-  if (probed != nullptr && probed->round == options_.round) {
-    const auto path = static_cast<std::size_t>(probed->path);
-    if (path >= search_.paths().size() || search_.paths()[path].from != member) {
-      throw wire::Malformed("its agent spoke of a probe that is not its own");
-    }
-    search_.record(path, probed->fault);
-    check();
-  }
+void NetworkSurvey::take_port(int member, const Result<link::PortClaimed>& claimed) {
+  if (claimed.problem) return fail(member, *claimed.problem);
+  ports_[member] = claimed.reply;
+  if (++listening_ == members_.size()) start_probes();
 }
 
 // On the kind of port that the controller will have.
 void NetworkSurvey::open_beacon() {
-  const auto [low, high] = plan_.ports.value;
+  const auto [low, high] = connector_.plan.ports.value;
   if (low != 0) launcher_port_ = link::claim_port(low, high, 0);
-  beacon_.emplace(loop_,
+  beacon_.emplace(connector_.loop,
                   low != 0 ? std::move(launcher_port_.listener) : link::tcp::listen_everywhere(0));
 }
 
 void NetworkSurvey::start_probes() {
   for (int index = 0; index < std::ssize(search_.paths()); ++index) {
     const Path& path = search_.paths()[index];
-    link::Probe probe{options_.round, index, path.target.address};
+    link::Probe probe{path.target.address};
     if (path.to != NetworkSearch::kLauncher) {
       probe.port = ports_[path.to].port;
       probe.token = ports_[path.to].token;
@@ -86,49 +73,65 @@ void NetworkSurvey::start_probes() {
       probe.port = beacon_->port();
       probe.token = beacon_->token();
     }
-    options_.send(path.from, {std::move(probe)});
+    requests_.push_back(
+        hosts_.ask(members_[path.from].host, std::move(probe), kNoDeadline,
+                   [this, index](const auto& probed) { take_probe(index, probed); }));
   }
   check();
 }
 
+void NetworkSurvey::take_probe(int path, const Result<link::Probed>& probed) {
+  if (probed.problem) return fail(search_.paths()[path].from, *probed.problem);
+  search_.record(path, probed.reply.fault);
+  check();
+}
+
 void NetworkSurvey::check() {
-  if (search_.all_are_tried()) return finish();
+  if (search_.all_are_tried()) return finish(options_.on_done);
   if (options_.tries_every_path || !search_.hosts_are_settled()) return;
-  if (search_.stranded_host() || search_.launcher_is_settled()) return finish();
-  if (!timer_.pending()) timer_.start(kLauncherPatience, [this] { finish(); });
+  if (search_.stranded_host() || search_.launcher_is_settled()) return finish(options_.on_done);
+  if (!timer_.pending()) timer_.start(kLauncherPatience, [this] { finish(options_.on_done); });
 }
 
-void NetworkSurvey::finish() {
-  is_over_ = true;
+void NetworkSurvey::finish(Callback report) {
+  requests_.clear();
   beacon_.reset();
-  for (int member = 0; member < std::ssize(members_); ++member) {
-    options_.send(member, {link::EndProbing{}});
-  }
-  timer_.start({}, options_.on_done);
+  for (const Member& member : members_) hosts_.send(member.host, link::EndProbing{});
+  timer_.start({}, std::move(report));
 }
 
+void NetworkSurvey::fail(int member, const Problem& problem) {
+  finish([report = options_.on_failure, host = members_[member].host, problem] {
+    report(host, problem);
+  });
+}
+
+// "h2 cannot reach h1 at 10.0.0.1 port 20123 (eth0): no answer".
 std::string NetworkSurvey::describe(const Path& path) const {
-  return fmt::format("{} cannot reach {} at {} port {} ({}): {}", members_[path.from].name,
-                     members_[path.to].name, path.target.address, ports_[path.to].port,
-                     path.target.name, path.fault.value_or(""));
+  return fmt::format("{} cannot reach {} at {} port {} ({}): {}",
+                     hosts_.name(members_[path.from].host), hosts_.name(members_[path.to].host),
+                     path.target.address, ports_[path.to].port, path.target.name,
+                     path.fault.value_or(""));
 }
 
-std::string NetworkSurvey::explain_stranded(int member) const {
+Problem NetworkSurvey::explain_stranded(int member) const {
   std::vector<std::string> lines;
   for (const Path& path : search_.obstacles(member)) lines.push_back(describe(path));
   if (!lines.empty()) {
-    return join(lines, "\n") +
-           "\nlet TCP through between the hosts, or name an open range with --ports or another "
-           "network with --network";
+    return Problem::quoting(
+        Problem::Code::no_network, join(lines, "\n"),
+        "let TCP through between the hosts, or name an open range with --ports or another "
+        "network with --network");
   }
   for (const Interface& own : members_[member].network.interfaces) {
     lines.push_back(fmt::format("{} {}/{}", own.name, own.address, own.prefix_length));
   }
-  const std::string& wanted = plan_.network.value;
-  return fmt::format("it has no address of its own{}, only {}; {}",
-                     wanted.empty() ? "" : " on " + wanted, join(lines, ", "),
-                     wanted.empty() ? "connect it to the other hosts"
-                                    : "give --network a subnet that holds every host");
+  const std::string& wanted = connector_.plan.network.value;
+  return {Problem::Code::no_network,
+          fmt::format("it has no address of its own{}, only {}",
+                      wanted.empty() ? "" : " on " + wanted, join(lines, ", ")),
+          wanted.empty() ? "connect it to the other hosts"
+                         : "give --network a subnet that holds every host"};
 }
 
 }  // namespace platoon::launcher

@@ -16,37 +16,29 @@ class CommandTransport final : public Transport {
  public:
   struct Kind {
     std::string name;
-    std::function<TransportEnd(const ToolResult&)> explain;
+    std::function<Problem(const ToolResult&)> explain;
     bool is_killed_when_given_up = false;
   };
 
   CommandTransport(Children& children, SpawnRequest request, const Fd& socket, Kind kind,
                    OnEnd on_end)
-      : run_(std::make_shared<Run>(Run{std::move(kind), std::move(on_end)})) {
+      : kind_(std::move(kind)) {
     request.input = request.output = socket.get();
-    run_->pid =
-        children.run_tool(request, [wanted = std::weak_ptr(run_)](const ToolResult& result) {
-          const auto run = wanted.lock();
-          if (!run) return;
-          run->pid = 0;
-          run->on_end(run->kind.explain(result));
+    program_ =
+        children.run_tool(request, [this, on_end = std::move(on_end)](const ToolResult& result) {
+          on_end(kind_.explain(result));
         });
   }
 
   ~CommandTransport() override {
-    if (run_->pid != 0 && run_->kind.is_killed_when_given_up) ::kill(-run_->pid, SIGKILL);
+    if (kind_.is_killed_when_given_up) program_.signal_group(SIGKILL);
   }
 
-  std::string name() const override { return run_->kind.name; }
+  std::string name() const override { return kind_.name; }
 
  private:
-  struct Run {
-    Kind kind;
-    OnEnd on_end;
-    pid_t pid = 0;
-  };
-
-  std::shared_ptr<Run> run_;
+  Kind kind_;
+  Child program_;
 };
 
 std::vector<std::string> words_for(const std::string& command, const config::Host& host) {
@@ -69,7 +61,8 @@ std::unique_ptr<Transport> start_local_agent(const TransportContext& context,
                                              Transport::OnEnd on_end) {
   const auto explain = [](const ToolResult& result) {
     const std::string said(trim(result.error));
-    return TransportEnd{said.empty() ? "the agent " + result.status.describe() : said};
+    return Problem{Problem::Code::agent_failed,
+                   said.empty() ? "the agent " + result.status.describe() : said};
   };
   return std::make_unique<CommandTransport>(
       context.children, SpawnRequest{agent_path, {agent_path}, context.environment}, socket,
@@ -79,13 +72,17 @@ std::unique_ptr<Transport> start_local_agent(const TransportContext& context,
 std::unique_ptr<Transport> start_rsh_shell(const TransportContext& context,
                                            const std::string& command, const config::Host& host,
                                            Fd socket, Transport::OnEnd on_end) {
-  if (host.port != 0) throw std::runtime_error("--rsh takes no port from a host; put it in --rsh");
+  if (host.port != 0) {
+    throw ProblemError(Problem::Code::login_failed, "--rsh takes no port from a host",
+                       "put it in --rsh");
+  }
   SpawnRequest request{.arguments = words_for(command, host), .environment = context.environment};
   const std::string& program = request.arguments.front();
   const auto path = find_program(program, value_of(context.environment, "PATH"), ".");
   if (!path) {
-    throw std::runtime_error(
-        fmt::format("there is no program {} on the launcher; correct --rsh", program));
+    throw ProblemError(Problem::Code::login_failed,
+                       fmt::format("there is no program {} on the launcher", program),
+                       "correct --rsh");
   }
   request.path = *path;
   const auto explain = [typed = join(request.arguments, " ")](const ToolResult& result) {

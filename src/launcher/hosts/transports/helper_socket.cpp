@@ -30,21 +30,16 @@ HelperSocket::HelperSocket(EventLoop& loop, std::function<void(HelperCall)> on_c
     : loop_(loop),
       on_call_(std::move(on_call)),
       name_("platoon-helper-" + random_id(16)),
-      listener_(loop, sockets::listen(name_)) {
-  accept();
-}
+      listener_(loop, sockets::listen(name_),
+                [this](Fd connection) { admit(std::move(connection)); }) {}
 
 void HelperSocket::announce_in(Environment& environment) const {
   environment[kSocketVariable] = name_;
 }
 
-void HelperSocket::accept() {
-  listener_.when_readable([this] {
-    if (Fd connection = sockets::accept_this_user(listener_.get())) {
-      receive(callers_.emplace(callers_.end(), loop_, std::move(connection)));
-    }
-    accept();
-  });
+void HelperSocket::admit(Fd connection) {
+  if (!sockets::peer_is_this_user(connection.get())) return;
+  receive(callers_.emplace(callers_.end(), loop_, std::move(connection)));
 }
 
 void HelperSocket::receive(std::list<Caller>::iterator caller) {

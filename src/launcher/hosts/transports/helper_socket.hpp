@@ -38,13 +38,13 @@ class HelperSocket {
     Fd input;
   };
 
-  void accept();
+  void admit(Fd connection);
   void receive(std::list<Caller>::iterator caller);
 
   EventLoop& loop_;
   std::function<void(HelperCall)> on_call_;
   std::string name_;
-  AsyncFd listener_;
+  Listener listener_;
   std::list<Caller> callers_;
 };
 

@@ -34,53 +34,47 @@ Environment environment_for_srun(Environment environment) {
 
 // Asks scontrol what the job has on the node, and then runs srun with that. Left alone, a step of
 // one task would get one task's GPUs, or ask one node for those of the whole job.
-class Step : public std::enable_shared_from_this<Step> {
+class SrunTransport final : public Transport {
  public:
-  Step(const TransportContext& context, config::SlurmStep place, std::string program, Fd socket,
-       Transport::OnEnd on_end)
+  SrunTransport(const TransportContext& context, config::SlurmStep place, std::string program,
+                Fd socket, Transport::OnEnd on_end)
       : children_(context.children),
         environment_(environment_for_srun(context.environment)),
         place_(std::move(place)),
         program_(std::move(program)),
         socket_(std::move(socket)),
-        on_end_(std::move(on_end)) {}
-
-  void start() {
-    run(request({"scontrol", "--details", "show", "job", place_.job}), &Step::launch);
+        on_end_(std::move(on_end)) {
+    tool_ = children_.run_tool(request({"scontrol", "--details", "show", "job", place_.job}),
+                               [this](const ToolResult& job) { job_described(job); });
   }
 
   // After SIGKILL srun could not tell Slurm to end the step.
-  void give_up() {
-    on_end_ = nullptr;
-    if (pid_ != 0) ::kill(pid_, SIGTERM);
-  }
+  ~SrunTransport() override { tool_.signal(SIGTERM); }
+
+  std::string name() const override { return "srun"; }
 
  private:
   SpawnRequest request(std::vector<std::string> words) const {
     const auto path = find_program(words.front(), value_of(environment_, "PATH"), "/");
     if (!path) {
-      throw std::runtime_error(
-          fmt::format("there is no {} on the launcher; put Slurm's commands in PATH, give --rsh "
-                      "'ssh {{host}}', or unset SLURM_JOB_ID to run outside the job",
-                      words.front()));
+      throw ProblemError(Problem::Code::login_failed,
+                         fmt::format("there is no {} on the launcher", words.front()),
+                         "put Slurm's commands in PATH, give --rsh 'ssh {host}', or unset "
+                         "SLURM_JOB_ID to run outside the job");
     }
     return {.path = *path, .arguments = std::move(words), .environment = environment_};
   }
 
-  void run(const SpawnRequest& tool, void (Step::*next)(const ToolResult&)) {
-    pid_ = children_.run_tool(tool, [self = shared_from_this(), next](const ToolResult& result) {
-      self->pid_ = 0;
-      if (!self->on_end_) return;
-      try {
-        (*self.*next)(result);
-      } catch (const std::runtime_error& error) {
-        self->end(error.what());
-      }
-    });
+  void job_described(const ToolResult& job) {
+    if (!job.status.succeeded()) return explain(job);
+    try {
+      launch(job);
+    } catch (const std::runtime_error& error) {
+      end(problem_of(error, Problem::Code::login_failed));
+    }
   }
 
   void launch(const ToolResult& job) {
-    if (!job.status.succeeded()) return explain(job);
     std::vector<std::string> words{"srun",
                                    "--quiet",
                                    "--nodelist=" + place_.node,
@@ -97,21 +91,22 @@ class Step : public std::enable_shared_from_this<Step> {
     words.push_back(program_);
     SpawnRequest srun = request(std::move(words));
     srun.input = srun.output = socket_.get();
-    run(srun, &Step::explain);
+    tool_ = children_.run_tool(srun, [this](const ToolResult& result) { explain(result); });
     socket_.close();
   }
 
   void explain(const ToolResult& result) {
     const std::string said = last_lines(result.error, 3);
-    end(
-        fmt::format("{}\n`scontrol show job {}` tells whether Slurm has ended the job, and why; "
+    end(Problem::quoting(
+        Problem::Code::login_failed, said.empty() ? "srun " + result.status.describe() : said,
+        fmt::format("`scontrol show job {}` tells whether Slurm has ended the job, and why; "
                     "to run outside it, unset SLURM_JOB_ID",
-                    said.empty() ? "srun " + result.status.describe() : said, place_.job));
+                    place_.job)));
   }
 
-  void end(std::string why) {
+  void end(const Problem& problem) {
     socket_.close();
-    std::exchange(on_end_, nullptr)({std::move(why)});
+    std::exchange(on_end_, nullptr)(problem);
   }
 
   Children& children_;
@@ -120,18 +115,7 @@ class Step : public std::enable_shared_from_this<Step> {
   std::string program_;
   Fd socket_;
   Transport::OnEnd on_end_;
-  pid_t pid_ = 0;
-};
-
-class SrunTransport final : public Transport {
- public:
-  explicit SrunTransport(std::shared_ptr<Step> step) : step_(std::move(step)) { step_->start(); }
-  ~SrunTransport() override { step_->give_up(); }
-
-  std::string name() const override { return "srun"; }
-
- private:
-  std::shared_ptr<Step> step_;
+  Child tool_;
 };
 
 }  // namespace
@@ -140,8 +124,8 @@ std::unique_ptr<Transport> start_slurm_step(const TransportContext& context,
                                             const config::SlurmStep& place,
                                             const std::string& program, Fd socket,
                                             Transport::OnEnd on_end) {
-  return std::make_unique<SrunTransport>(
-      std::make_shared<Step>(context, place, program, std::move(socket), std::move(on_end)));
+  return std::make_unique<SrunTransport>(context, place, program, std::move(socket),
+                                         std::move(on_end));
 }
 
 }  // namespace platoon::launcher

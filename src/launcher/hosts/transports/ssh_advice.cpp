@@ -9,77 +9,45 @@
 namespace platoon::launcher {
 namespace {
 
-using Cause = TransportEnd::Cause;
+using Code = Problem::Code;
 
 // The first that matches counts: behind a jump host, every failure ends as a shed login does.
-constexpr std::pair<const char*, Cause> kCauses[] = {
-    {"Permission denied", Cause::lasting},
-    {"Access denied", Cause::lasting},  // by PAM, as on a node where the user has no job
-    {"account has expired", Cause::lasting},
-    {"Host key verification failed", Cause::lasting},
-    {"Too many authentication failures", Cause::lasting},
-    {"Could not resolve hostname", Cause::unknown_name},
-    {"cannot find the address of", Cause::unknown_name},
-    {"Name or service not known", Cause::unknown_name},
-    {"failure in name resolution", Cause::unknown_name},
-    {"Connection refused", Cause::refused},
-    {"No route to host", Cause::refused},
-    {"Connection timed out", Cause::refused},
+constexpr std::pair<const char*, Code> kCauses[] = {
+    {"Permission denied", Code::login_failed},
+    {"Access denied", Code::login_failed},  // by PAM, as on a node where the user has no job
+    {"account has expired", Code::login_failed},
+    {"Host key verification failed", Code::login_failed},
+    {"Too many authentication failures", Code::login_failed},
+    {"Could not resolve hostname", Code::name_unknown},
+    {"cannot find the address of", Code::name_unknown},
+    {"Name or service not known", Code::name_unknown},
+    {"failure in name resolution", Code::name_unknown},
+    {"Connection refused", Code::connection_refused},
+    {"No route to host", Code::connection_refused},
+    {"Connection timed out", Code::connection_refused},
     // kubectl's words for a pod that is pending, and for one whose image is still on its way.
-    {"does not have a host assigned", Cause::starting},
-    {"container not found", Cause::starting},
-    {"Session open refused by peer", Cause::shed},
-    {"open failed", Cause::lasting},
-    {"connect to host", Cause::lasting},
-    {"not found", Cause::lasting},
-    {"_exchange_identification", Cause::shed},
-    {"Connection reset by", Cause::shed},
-    {"Connection closed by", Cause::shed},
+    {"does not have a host assigned", Code::host_starting},
+    {"container not found", Code::host_starting},
+    {"Session open refused by peer", Code::login_shed},
+    {"open failed", Code::login_failed},
+    {"connect to host", Code::login_failed},
+    {"not found", Code::login_failed},
+    {"_exchange_identification", Code::login_shed},
+    {"Connection reset by", Code::login_shed},
+    {"Connection closed by", Code::login_shed},
 };
 
-Cause cause_of(const std::string& errors) {
+Code cause_of(const std::string& errors) {
   const auto* found = std::find_if(std::begin(kCauses), std::end(kCauses), [&](const auto& entry) {
     return errors.find(entry.first) != std::string::npos;
   });
-  return found == std::end(kCauses) ? Cause::lasting : found->second;
+  return found == std::end(kCauses) ? Code::login_failed : found->second;
 }
 
 // What ssh adds when its jump host or proxy command has failed, after their own reason.
 bool is_aftermath(std::string_view line) {
   return line.ends_with("UNKNOWN port 65535") || line == "stdio forwarding failed" ||
          line.starts_with("kex_exchange_identification");
-}
-
-std::string ssh_reason(const ExitStatus& status, const std::string& errors,
-                       const std::string& login) {
-  const auto mentions = [&](const char* words) { return errors.find(words) != std::string::npos; };
-  if (status.signal != 0) return "ssh " + status.describe();
-  if (status.code != kSshFailed) {
-    std::string said = last_lines(errors, 3);
-    if (!said.empty()) return said;
-    return fmt::format("the SSH session {}; check that `ssh {} true` works", status.describe(),
-                       login);
-  }
-  if (mentions("REVOKED HOST KEY") || mentions("revoked by file")) {
-    return "its host key has been revoked; ask the host's administrator for the new one";
-  }
-  if (mentions("IDENTIFICATION HAS CHANGED")) {
-    return fmt::format(
-        "its host key has changed, so it may be an impostor; if it was reinstalled, `ssh {}` "
-        "shows how to remove the old key",
-        login);
-  }
-  if (mentions("Host key verification failed")) {
-    return fmt::format("its host key is not known; run `ssh {}` once to check and accept it",
-                       login);
-  }
-  const std::string said = last_lines(errors, 2);
-  if (mentions("Permission denied")) {
-    return fmt::format("{}\nset up a login that asks nothing: `ssh-copy-id {}`, or `ssh-add`", said,
-                       login);
-  }
-  return fmt::format("{}\ncheck that `ssh {}` works",
-                     said.empty() ? "the SSH connection was lost" : said, login);
 }
 
 }  // namespace
@@ -91,18 +59,43 @@ std::string last_lines(const std::string& text, std::size_t count) {
   return join(lines, "\n");
 }
 
-TransportEnd explain_ssh_end(const ExitStatus& status, const std::string& errors,
-                             const std::string& login) {
-  return {ssh_reason(status, errors, login),
-          status.code == kSshFailed ? cause_of(errors) : Cause::lasting};
+Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
+                        const std::string& login) {
+  const auto mentions = [&](const char* words) { return errors.find(words) != std::string::npos; };
+  if (status.signal != 0) return {Code::link_lost, "ssh " + status.describe()};
+  if (status.code != kSshFailed) {
+    if (std::string said = last_lines(errors, 3); !said.empty()) return {Code::login_failed, said};
+    return {Code::login_failed, "the SSH session " + status.describe(),
+            fmt::format("check that `ssh {} true` works", login)};
+  }
+  const Code code = cause_of(errors);
+  if (mentions("REVOKED HOST KEY") || mentions("revoked by file")) {
+    return {code, "its host key has been revoked", "ask the host's administrator for the new one"};
+  }
+  if (mentions("IDENTIFICATION HAS CHANGED")) {
+    return {code, "its host key has changed, so it may be an impostor",
+            fmt::format("if it was reinstalled, `ssh {}` shows how to remove the old key", login)};
+  }
+  if (mentions("Host key verification failed")) {
+    return {code, "its host key is not known",
+            fmt::format("run `ssh {}` once to check and accept it", login)};
+  }
+  const std::string said = last_lines(errors, 2);
+  if (mentions("Permission denied")) {
+    return Problem::quoting(
+        code, said,
+        fmt::format("set up a login that asks nothing: `ssh-copy-id {}`, or `ssh-add`", login));
+  }
+  return Problem::quoting(code, said.empty() ? "the SSH connection was lost" : said,
+                          fmt::format("check that `ssh {}` works", login));
 }
 
-TransportEnd explain_command_end(const ExitStatus& status, const std::string& errors,
-                                 const std::string& command) {
+Problem explain_command_end(const ExitStatus& status, const std::string& errors,
+                            const std::string& command) {
   const std::string said = last_lines(errors, 3);
-  return {fmt::format("{}\ncheck that `{} cat` works and passes its input on",
-                      said.empty() ? "the command of --rsh " + status.describe() : said, command),
-          cause_of(errors)};
+  return Problem::quoting(
+      cause_of(errors), said.empty() ? "the command of --rsh " + status.describe() : said,
+      fmt::format("check that `{} cat` works and passes its input on", command));
 }
 
 }  // namespace platoon::launcher

@@ -14,11 +14,11 @@ std::string last_lines(const std::string& text, std::size_t count);
 
 // Why an SSH session ended and what to do, from its exit status and error stream. `login` is what
 // the user would type after `ssh`.
-TransportEnd explain_ssh_end(const ExitStatus& status, const std::string& errors,
-                             const std::string& login);
+Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
+                        const std::string& login);
 
 // The same for `command`, which is that of --rsh for one host.
-TransportEnd explain_command_end(const ExitStatus& status, const std::string& errors,
-                                 const std::string& command);
+Problem explain_command_end(const ExitStatus& status, const std::string& errors,
+                            const std::string& command);
 
 }  // namespace platoon::launcher

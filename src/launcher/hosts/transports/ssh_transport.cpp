@@ -31,63 +31,55 @@ std::vector<std::string> login_arguments(const config::Host& host) {
 }
 
 // Asks ssh for the host's settings, lets libssh2 try if they are plain, and else runs ssh itself.
-// Its steps share ownership of it, so that one can end after the transport has been given up.
-class SshLogin : public std::enable_shared_from_this<SshLogin> {
+class SshTransport final : public Transport {
  public:
-  SshLogin(const TransportContext& context, const config::Host& host, Fd socket,
-           Transport::OnEnd on_end)
+  SshTransport(const TransportContext& context, const config::Host& host, Fd socket, OnEnd on_end)
       : context_(context),
         login_(login_arguments(host)),
         is_pod_(host.is_pod),
-        socket_(std::move(socket)),
-        on_end_(std::move(on_end)) {}
-
-  void start() {
-    ssh_pid_ = context_.children.run_tool(ssh_request({"-G"}),
-                                          [self = shared_from_this()](const ToolResult& settings) {
-                                            self->step([&] { self->choose_way_in(settings); });
-                                          });
+        socket_(std::make_shared<Fd>(std::move(socket))),
+        on_end_(std::move(on_end)),
+        mailbox_(context.loop) {
+    ssh_ = context_.children.run_tool(ssh_request({"-G"}), [this](const ToolResult& settings) {
+      or_end([&] { choose_client(settings); });
+    });
   }
 
-  void give_up() {
-    on_end_ = nullptr;
-    // ssh leads its own process group, which holds any proxy command too.
-    if (ssh_pid_ != 0) ::kill(-ssh_pid_, SIGKILL);
-  }
+  // ssh leads its own process group, which holds any proxy command too.
+  ~SshTransport() override { ssh_.signal_group(SIGKILL); }
 
-  const char* name() const { return name_; }
+  std::string name() const override { return name_; }
 
  private:
-  // Runs what follows a finished step, unless the transport has been given up.
-  void step(const Callback& next) {
-    ssh_pid_ = 0;
-    if (!on_end_) return;
+  void or_end(const Callback& start_next) {
     try {
-      next();
+      start_next();
     } catch (const std::system_error& error) {
-      end({error.what()});
+      end(problem_of(error, Problem::Code::login_failed));
     }
   }
 
   SpawnRequest ssh_request(std::vector<std::string> options) const {
     const auto ssh = find_system_program("ssh", context_.environment);
-    if (!ssh) throw std::runtime_error("there is no ssh on the launcher; install OpenSSH's client");
+    if (!ssh) {
+      throw ProblemError(Problem::Code::login_failed, "there is no ssh on the launcher",
+                         "install OpenSSH's client");
+    }
     options.insert(options.begin(), {"ssh", "-T"});
     options.insert(options.end(), login_.begin(), login_.end());
     return {.path = *ssh, .arguments = std::move(options), .environment = context_.environment};
   }
 
-  void choose_way_in(const ToolResult& settings) {
+  void choose_client(const ToolResult& settings) {
     master_persists_ = settings.output.find("\ncontrolpersist no\n") == std::string::npos;
     auto login = plain_login(settings.output, home_folder());
     if (!settings.status.succeeded() || !login) return run_system_ssh();
     name_ = "libssh2";
-    // Detached, since nothing can cancel a name lookup. The loop lives as long as the process.
-    std::thread([self = shared_from_this(), login = std::move(*login)]() mutable {
-      auto result = run_with_libssh2(login, kRemoteCommand, self->socket_.get());
-      EventLoop& loop = self->context_.loop;
-      loop.post([self = std::move(self), result = std::move(result)] {
-        self->step([&] { result ? self->session_ended(*result) : self->run_system_ssh(); });
+    // The thread is detached, since nothing can cancel a name lookup. It may outlive this
+    // transport.
+    std::thread([this, socket = socket_, post = mailbox_.sender(), login = std::move(*login)] {
+      post([this, result = run_with_libssh2(login, kRemoteCommand, socket->get())] {
+        result ? session_ended(*result) : or_end([this] { run_system_ssh(); });
       });
     }).detach();
   }
@@ -104,12 +96,10 @@ class SshLogin : public std::enable_shared_from_this<SshLogin> {
     SpawnRequest request = ssh_request(std::move(options));
     request.environment = std::move(environment);
     request.arguments.emplace_back(kRemoteCommand);
-    request.input = request.output = socket_.get();
-    ssh_pid_ =
-        context_.children.run_tool(request, [self = shared_from_this()](const ToolResult& result) {
-          self->step([&] { self->session_ended(result); });
-        });
-    socket_.close();
+    request.input = request.output = socket_->get();
+    ssh_ = context_.children.run_tool(request,
+                                      [this](const ToolResult& result) { session_ended(result); });
+    socket_->close();
   }
 
   // The job process has no terminal, so ssh can ask only through a program.
@@ -132,39 +122,27 @@ class SshLogin : public std::enable_shared_from_this<SshLogin> {
   void session_ended(const ToolResult& result) {
     // Nobody can log in to a launcher pod to accept a key, nor is there a file to keep it in.
     if (is_pod_ && result.error.find("Host key verification failed") != std::string::npos) {
-      return end(
-          {"its host key is not known, as an MPIJob has no known_hosts; give the image the "
-           "SSH settings in Platoon's examples/kubernetes"});
+      return end({Problem::Code::login_failed,
+                  "its host key is not known, as an MPIJob has no known_hosts",
+                  "give the image the SSH settings in Platoon's examples/kubernetes"});
     }
     end(explain_ssh_end(result.status, result.error, join(login_, " ")));
   }
 
-  void end(const TransportEnd& how) {
-    socket_.close();
-    if (on_end_) std::exchange(on_end_, nullptr)(how);
+  void end(const Problem& problem) {
+    socket_->close();
+    std::exchange(on_end_, nullptr)(problem);
   }
 
   TransportContext context_;
   std::vector<std::string> login_;
   bool is_pod_;
-  Fd socket_;
-  Transport::OnEnd on_end_;
+  std::shared_ptr<Fd> socket_;  // shared with libssh2's thread
+  OnEnd on_end_;
+  Mailbox mailbox_;
+  Child ssh_;
   const char* name_ = "ssh";
-  pid_t ssh_pid_ = 0;
   bool master_persists_ = false;
-};
-
-class SshTransport final : public Transport {
- public:
-  explicit SshTransport(std::shared_ptr<SshLogin> login) : login_(std::move(login)) {
-    login_->start();
-  }
-  ~SshTransport() override { login_->give_up(); }
-
-  std::string name() const override { return login_->name(); }
-
- private:
-  std::shared_ptr<SshLogin> login_;
 };
 
 }  // namespace
@@ -172,8 +150,7 @@ class SshTransport final : public Transport {
 std::unique_ptr<Transport> start_ssh_shell(const TransportContext& context,
                                            const config::Host& host, Fd socket,
                                            Transport::OnEnd on_end) {
-  return std::make_unique<SshTransport>(
-      std::make_shared<SshLogin>(context, host, std::move(socket), std::move(on_end)));
+  return std::make_unique<SshTransport>(context, host, std::move(socket), std::move(on_end));
 }
 
 }  // namespace platoon::launcher

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/children.hpp"
+#include "base/problem.hpp"
 #include "config/plan.hpp"
 
 namespace platoon::launcher {
@@ -18,25 +19,13 @@ struct TransportContext {
   const Environment& environment;
 };
 
-struct TransportEnd {
-  enum class Cause {
-    lasting,
-    unknown_name,  // as that of a machine that is still starting
-    starting,      // the way in says so
-    refused,       // nothing listens, or nothing answers
-    shed,          // the server hung up before the login, as a busy sshd does
-  };
-
-  std::string why;  // for the user, in case the end is unexpected
-  Cause cause = Cause::lasting;
-};
-
 // One way to start a program on a host with its standard input and output joined to a socket.
 // Destroying it gives up on the host; an agent that is left sees its link end, and cleans up.
 class Transport {
  public:
-  // Runs once, from the loop, when nothing of the transport is left.
-  using OnEnd = std::function<void(const TransportEnd&)>;
+  // Runs once, from the loop, when nothing of the transport is left. The problem is for the user,
+  // in case the end was not expected.
+  using OnEnd = std::function<void(const Problem&)>;
 
   virtual ~Transport() = default;
   // As job.json has it. It may change until the agent greets.

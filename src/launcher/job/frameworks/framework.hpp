@@ -1,26 +1,27 @@
 #pragma once
 
+// What a framework needs beyond torchrun's variables, which every job has. Each framework has a
+// Framework in a file of this folder, a line in registry.cpp, and a name among the choices of
+// --framework.
+
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "launcher/job/host_setup.hpp"
+#include "launcher/job/start/host_setup.hpp"
 
-// What a framework needs beyond torchrun's variables, which every job has. Each is one file of this
-// folder, a line in registry.cpp, and a name among the choices of --framework.
 namespace platoon::launcher {
 
 // One worker, as a framework sets it up.
 class WorkerSetup {
  public:
-  WorkerSetup(const std::vector<HostSetup>& hosts, const Roster& roster,
-              const std::vector<std::string>& endpoints, const link::Start& start,
-              link::WorkerSpec& worker)
-      : hosts_(hosts), roster_(roster), endpoints_(endpoints), start_(start), worker_(worker) {}
+  WorkerSetup(const HostSetup& host, const std::vector<std::string>& endpoints,
+              const link::Start& start, link::WorkerSpec& worker)
+      : host_(host), endpoints_(endpoints), start_(start), worker_(worker) {}
 
   // Every worker's address and port, by rank, if the framework needs ports.
   const std::vector<std::string>& endpoints() const { return endpoints_; }
-  const HostSetup& host() const { return hosts_[roster_.workers[rank()].host]; }
+  const HostSetup& host() const { return host_; }
   int rank() const { return worker_.rank; }
 
   // The value that the worker has so far; empty if none.
@@ -30,8 +31,7 @@ class WorkerSetup {
   void set_default(const std::string& name, std::string value);
 
  private:
-  const std::vector<HostSetup>& hosts_;
-  const Roster& roster_;
+  const HostSetup& host_;
   const std::vector<std::string>& endpoints_;
   const link::Start& start_;
   link::WorkerSpec& worker_;

@@ -14,11 +14,11 @@
 namespace platoon::launcher {
 
 // The launcher's part in an attempt's MPI. It joins the hosts' fences, and fails a rank that aborts
-// or that leaves the others waiting for ever. It does no I/O. A `host` is an id.
+// or that leaves the others waiting for ever. It does no I/O.
 class MpiWorld {
  public:
   struct Handlers {
-    std::function<void(int host, const link::Fenced&)> send;
+    std::function<void(HostId host, const link::Fenced&)> send;
     std::function<void(const Failure&)> fail;
     std::function<void(const std::string&)> warn;
   };
@@ -29,7 +29,7 @@ class MpiWorld {
   void expect_every_rank() { is_served_ = true; }
 
   // Throws wire::Malformed.
-  void receive(int host, const link::MpiReport& report);
+  void receive(HostId host, const link::MpiReport& report);
   // The rank has exited with code 0, and the roster says in what circumstances.
   void rank_succeeded(int rank);
   // If so, the end of its process is no second failure.
@@ -38,26 +38,26 @@ class MpiWorld {
  private:
   enum class Stage { outside, started, finalized };
 
-  void on(int host, const link::Fence& fence);
-  void on(int host, const link::MpiStarted& started);
-  void on(int host, const link::MpiFinalized& finalized);
-  void on(int host, const link::MpiAborted& aborted);
-  void on(int host, const link::MpiUnserved& unserved);
-  void on(int host, const link::PmixMissing& missing);
+  void on(HostId host, const link::Fence& fence);
+  void on(HostId host, const link::MpiStarted& started);
+  void on(HostId host, const link::MpiFinalized& finalized);
+  void on(HostId host, const link::MpiAborted& aborted);
+  void on(HostId host, const link::MpiUnserved& unserved);
+  void on(HostId host, const link::PmixMissing& missing);
 
-  void release(const std::string& key, const std::map<int, std::string>& shares) const;
-  void fail_deserter();
-  void fail(int rank, int code, std::string deed);
-  int checked(int host, int rank) const;
+  void release(const std::string& key, const std::map<HostId, std::string>& shares) const;
+  void fail_early_exit();
+  void fail(int rank, int code, std::string what);
+  int checked(HostId host, int rank) const;
 
   const Roster& roster_;
   Handlers handlers_;
   bool is_served_ = false;
-  std::map<std::string, std::map<int, std::string>> fences_;  // the shares so far, by host
-  std::vector<Stage> stages_;                                 // by rank
+  std::map<std::string, std::map<HostId, std::string>> fences_;  // the shares so far, by host
+  std::vector<Stage> stages_;                                    // by rank
   std::set<int> failed_;
   std::optional<int> first_started_;
-  std::optional<int> deserter_;  // the first to succeed without finalizing
+  std::optional<int> left_early_;  // the first rank to succeed without finalizing
   std::size_t succeeded_ = 0;
   std::string pmix_missing_;
 };

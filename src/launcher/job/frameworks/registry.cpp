@@ -30,7 +30,7 @@ link::MpiLayout layout_of(const std::vector<HostSetup>& hosts) {
     while (name.empty() || !taken.insert(name).second) {
       name += fmt::format("-{}", layout.hosts.size());
     }
-    layout.hosts.push_back({name, static_cast<int>(host.placement.workers.size())});
+    layout.hosts.push_back({name, host.workers()});
   }
   return layout;
 }
@@ -58,15 +58,17 @@ void adapt_to_framework(config::Plan& plan) {
   }
 }
 
-std::string framework_mismatch(const config::Plan& plan, const link::MpiUse& use) {
+std::optional<Problem> framework_mismatch(const config::Plan& plan, const link::MpiUse& use) {
   const Framework& given = framework_named(plan.framework.value);
   const Framework& needed = framework_named(use.framework);
   if (&given == &kNone || !needed.is_mpi() || (given.needs_pmi && needed.needs_pmi) ||
       (given.needs_pmix && needed.needs_pmix)) {
-    return "";
+    return std::nullopt;
   }
-  return fmt::format("{}, so with --framework {} each worker would be an MPI job of one; use {}",
-                     use.evidence, given.name, option_for(use));
+  return Problem{Problem::Code::wrong_framework,
+                 fmt::format("{}, so with --framework {} each worker would be an MPI job of one",
+                             use.evidence, given.name),
+                 "use " + option_for(use)};
 }
 
 std::string option_for(const link::MpiUse& use) {
@@ -74,14 +76,12 @@ std::string option_for(const link::MpiUse& use) {
                                           : "--framework " + use.framework;
 }
 
-FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts,
-                               const Roster& roster)
+FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts)
     : hosts_(hosts),
-      roster_(roster),
       endpoints_(endpoints_of(hosts)),
       framework_(&framework_named(plan.framework.value)) {
   // One worker is a job of one in any case.
-  const bool has_peers = roster.workers.size() > 1;
+  const bool has_peers = hosts.size() > 1 || hosts.front().workers() > 1;
   const link::MpiUse& use = hosts.front().mpi_use;
   if (plan.framework.value == "auto" && has_peers && !use.framework.empty()) {
     framework_ = &framework_named(use.framework);
@@ -105,15 +105,15 @@ void FrameworkSetup::load_pmix_server() {
   notice_ += (notice_.empty() ? "" : ", but ") + lack;
 }
 
-void FrameworkSetup::add_to(link::Start& start, int host) const {
+void FrameworkSetup::add_to(link::Start& start, int place) const {
   start.mpi = mpi_;
-  start.mpi.layout.here = host;
-  if (is_mpi() && hosts_.size() > 1) start.mpi.ucx_interface = roster_.hosts[host].interface;
+  start.mpi.layout.here = place;
+  if (is_mpi() && hosts_.size() > 1) start.mpi.ucx_interface = hosts_[place].meeting.interface.name;
   // All hosts run the same program, so one tells of all.
-  start.mpi.watches &= host == 0;
+  start.mpi.watches &= place == 0;
   if (framework_->set_variables == nullptr) return;
   for (link::WorkerSpec& spec : start.workers) {
-    WorkerSetup worker(hosts_, roster_, endpoints_, start, spec);
+    WorkerSetup worker(hosts_[place], endpoints_, start, spec);
     framework_->set_variables(worker);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,8 +15,8 @@ const Framework& framework_named(const std::string& name);
 // Changes the defaults that do not suit the plan's framework.
 void adapt_to_framework(config::Plan& plan);
 
-// Why the plan's framework would leave each of a host's workers alone; empty if it would not.
-std::string framework_mismatch(const config::Plan& plan, const link::MpiUse& use);
+// Why the plan's framework would leave each of a host's workers alone, if it would.
+std::optional<Problem> framework_mismatch(const config::Plan& plan, const link::MpiUse& use);
 
 // "--framework mpich": what a user is to write for that use.
 std::string option_for(const link::MpiUse& use);
@@ -24,19 +25,18 @@ std::string option_for(const link::MpiUse& use);
 class FrameworkSetup {
  public:
   // Throws std::runtime_error if only the PMIx server would do, and it is not installed.
-  FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts,
-                 const Roster& roster);
+  FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts);
 
   // What to tell the user of a framework that was picked, or is served in part. May be empty.
   const std::string& notice() const { return notice_; }
   bool is_mpi() const { return framework_->is_mpi(); }
-  void add_to(link::Start& start, int host) const;
+  // `start` is for `hosts[place]`.
+  void add_to(link::Start& start, int place) const;
 
  private:
   void load_pmix_server();
 
   const std::vector<HostSetup>& hosts_;
-  const Roster& roster_;
   const std::vector<std::string> endpoints_;
   const Framework* framework_;
   std::string notice_;

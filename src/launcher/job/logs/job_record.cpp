@@ -19,10 +19,8 @@ namespace platoon::launcher {
 namespace {
 
 using config::Json;
-using config::text_or_null;
 using config::to_text;
 
-constexpr int kFormatVersion = 1;
 // For an outcome and its report.
 constexpr std::size_t kLastWordsBytes = 64 << 10;
 
@@ -36,108 +34,60 @@ std::string utc_now() {
   return fmt::format("{}.{:06}Z", text, now.tv_nsec / 1000);
 }
 
-Json describe_gpu(const link::Gpu& gpu) {
-  Json json;
-  json["name"] = gpu.name;
-  json["uuid"] = text_or_null(gpu.uuid);
-  json["memory_mib"] = gpu.memory_mib != 0 ? Json(gpu.memory_mib) : Json();
-  json["bus"] = text_or_null(gpu.bus);
-  return json;
+JobStatus::Exit exit_of(ExitStatus status) {
+  if (status.signal != 0) return {.signal = signal_name(status.signal)};
+  return {.code = status.code};
 }
 
-Json rank_or_null(const Roster& roster, int rank) {
-  return rank >= 0 && !roster.is_controller(rank) ? Json(rank) : Json();
-}
-
-Json describe_process(const Roster& roster, int rank) {
-  const Roster::Worker& worker = roster.process(rank);
-  Json json;
-  json["rank"] = rank_or_null(roster, rank);
-  json["device"] = worker.device;
-  json["gpu"] = worker.gpu ? describe_gpu(*worker.gpu) : Json();
-  json["cpus"] = worker.cpus.empty() ? Json() : Json(worker.cpus);
-  json["pid"] = worker.pid != 0 ? Json(worker.pid) : Json();
-  json["stdout"] = worker.log + ".out";
-  json["stderr"] = worker.log + ".err";
-  const int signal = worker.status ? worker.status->signal : 0;
-  json["exit_code"] = worker.status && signal == 0 ? Json(worker.status->code) : Json();
-  json["signal"] = signal != 0 ? Json(signal_name(signal)) : Json();
-  json["collectives"] = worker.operations;
-  for (const link::ProcessState& process : worker.processes) {
-    json["processes"].push_back({{"pid", process.pid},
-                                 {"name", process.name},
-                                 {"state", std::string(1, process.state)},
-                                 {"waits_in", text_or_null(process.waits_in)}});
+JobStatus::Process status_of(const Roster::Process& process) {
+  JobStatus::Process status{.rank = process.rank(),
+                            .device = process.device,
+                            .output_log = process.log + ".out",
+                            .error_log = process.log + ".err",
+                            .collectives = process.operations};
+  if (const std::optional<link::Gpu>& gpu = process.gpu) {
+    status.gpu = {.name = gpu->name, .uuid = gpu->uuid, .bus = gpu->bus};
+    if (gpu->memory_mib != 0) status.gpu->memory_mib = gpu->memory_mib;
   }
-  return json;
+  if (!process.cpus.empty()) status.cpus = process.cpus;
+  if (process.pid != 0) status.pid = process.pid;
+  if (process.status) status.exit = exit_of(*process.status);
+  for (const link::ProcessState& task : process.tree) {
+    status.tree.push_back({task.pid, task.name, std::string(1, task.state), task.waits_in});
+  }
+  return status;
 }
 
-Json describe_host(const Roster& roster, const Roster::Host& host) {
-  Json json;
-  json["name"] = host.name;
-  json["connection"] = text_or_null(host.connection);
-  json["address"] = text_or_null(host.address);
-  json["interface"] = text_or_null(host.interface);
-  Json& workers = json["workers"] = Json::array();
+JobStatus::Host status_of(const Roster::Host& host, const Roster& roster) {
+  JobStatus::Host status{roster.names[host.id], host.connection, host.address, host.interface};
   for (int rank = host.first_rank; rank < host.first_rank + host.workers; ++rank) {
-    workers.push_back(describe_process(roster, rank));
+    status.workers.push_back(status_of(roster.worker(rank)));
   }
-  return json;
+  return status;
 }
 
-const char* kind_of(const Failure& failure, const Roster& roster) {
-  switch (failure.kind) {
-    case Failure::Kind::process:
-      return roster.is_controller(failure.rank) ? "controller" : "worker";
-    case Failure::Kind::stall:
-      return "stall";
-    case Failure::Kind::lacking:
-    case Failure::Kind::host:
-      return "host";
-    default:
-      return "launcher";
-  }
-}
-
-Json describe_failure(const Failure& failure, const Roster& roster) {
-  const bool is_process = failure.kind == Failure::Kind::process;
-  const int signal = failure.status.signal;
-  Json json;
-  json["kind"] = kind_of(failure, roster);
-  json["host"] = failure.host >= 0 ? Json(roster.names[failure.host]) : Json();
-  json["rank"] = rank_or_null(roster, failure.rank);
-  json["device"] = is_process ? Json(roster.process(failure.rank).device) : Json();
-  json["exit_code"] = is_process && signal == 0 ? Json(failure.status.code) : Json();
-  json["signal"] = signal != 0 ? Json(signal_name(signal)) : Json();
-  json["message"] = describe(failure, roster);
-  return json;
-}
-
-// `failed_attempts` ends with the latest attempt, if that failed.
-Json describe_outcome(const Roster& roster, const Outcome& outcome, const Json& failed_attempts) {
-  Json json;
-  json["ended_at"] = utc_now();
-  json["exit_code"] = outcome.signal == 0 ? Json(static_cast<int>(outcome.exit_code)) : Json();
-  json["signal"] = outcome.signal != 0 ? Json(signal_name(outcome.signal)) : Json();
-  Json& failures = json["failures"] = Json::array();
-  if (!outcome.failures.empty()) failures = failed_attempts.back()["failures"];
-  for (const Failure& obstacle : outcome.obstacles) {
-    failures.push_back(describe_failure(obstacle, roster));
-  }
-  return json;
+JobStatus::Failure status_of(const Failure& failure, const Roster& roster) {
+  using enum Problem::Code;
+  JobStatus::Failure status{.kind = "host", .message = describe(failure, roster)};
+  if (failure.host) status.host = roster.names[*failure.host];
+  if (failure.is(stalled)) status.kind = "stall";
+  if (failure.is(launcher_paused) || failure.is(launcher_failed)) status.kind = "launcher";
+  if (!failure.process) return status;
+  const Roster::Process& process = roster.processes[*failure.process];
+  status.kind = name_of(process.role);
+  status.rank = process.rank();
+  status.device = process.device;
+  status.exit = exit_of(failure.status);
+  return status;
 }
 
 const char* state_of(const Roster& roster, const Outcome* outcome) {
-  if (outcome == nullptr) return roster.workers.empty() ? "starting" : "running";
+  if (outcome == nullptr) return roster.processes.empty() ? "starting" : "running";
   if (!outcome->failures.empty() || !outcome->obstacles.empty()) return "failed";
   return outcome->signal != 0 ? "stopped" : "succeeded";
 }
 
 }  // namespace
-
-struct JobRecord::History {
-  Json failed_attempts = Json::array();
-};
 
 JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
                      const config::Plan& plan)
@@ -147,8 +97,7 @@ JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
       plan_(plan),
       started_at_(utc_now()),
       events_(create_log_file(folder_ + "/" + kEventsFile)),
-      place_(::open(folder_.c_str(), O_PATH | O_CLOEXEC)),
-      history_(std::make_unique<History>()) {
+      place_(::open(folder_.c_str(), O_PATH | O_CLOEXEC)) {
   log_event("job_started", {{"id", job_id_}});
   // It outlasts this record, to keep the reason if the job process gives up.
   console.keep_words([path = folder_ + "/" + kWordsFile,
@@ -157,8 +106,6 @@ JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
     log->write(words);
   });
 }
-
-JobRecord::~JobRecord() = default;
 
 void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
   Json json;
@@ -173,83 +120,81 @@ void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
   }
 }
 
-void JobRecord::log_start(const Roster& roster, int rank) {
-  const Roster::Worker& process = roster.process(rank);
+void JobRecord::log_start(const Roster& roster, const Roster::Process& process) {
   log_process_event(
-      roster, rank, "started",
+      roster, process, "started",
       {{"pid", process.pid}, {"stdout", process.log + ".out"}, {"stderr", process.log + ".err"}});
 }
 
-void JobRecord::log_end(const Roster& roster, int rank, ExitStatus status) {
-  log_process_event(roster, rank, "ended",
-                    {status.signal != 0 ? Field{"signal", signal_name(status.signal)}
-                                        : Field{"exit_code", status.code}});
+void JobRecord::log_end(const Roster& roster, const Roster::Process& process) {
+  const JobStatus::Exit exit = exit_of(*process.status);
+  log_process_event(roster, process, "ended",
+                    {exit.code ? Field{"exit_code", *exit.code} : Field{"signal", exit.signal}});
 }
 
-void JobRecord::log_process_event(const Roster& roster, int rank, const std::string& what,
-                                  std::vector<Field> fields) {
-  const bool is_worker = !roster.is_controller(rank);
-  if (is_worker)
-    fields.insert(fields.begin(), {{"host", roster.host_of(rank).name}, {"rank", rank}});
+void JobRecord::log_process_event(const Roster& roster, const Roster::Process& process,
+                                  const std::string& what, std::vector<Field> fields) {
+  if (const std::optional<int> rank = process.rank()) {
+    fields.insert(fields.begin(), {{"host", roster.names[process.host]}, {"rank", *rank}});
+  }
   fields.insert(fields.begin(), {"attempt", roster.attempt});
-  log_event(((is_worker ? "worker_" : "controller_") + what).c_str(), fields);
+  log_event(fmt::format("{}_{}", name_of(process.role), what).c_str(), fields);
 }
 
 void JobRecord::note_failure(const Roster& roster, const std::vector<Failure>& failures,
                              const Explanation& explanation) {
-  Json attempt;
-  attempt["attempt"] = roster.attempt;
-  attempt["ended_at"] = utc_now();
-  for (const Roster::Host& host : roster.hosts) attempt["hosts"].push_back(host.name);
-  for (const Failure& failure : failures) {
-    attempt["failures"].push_back(describe_failure(failure, roster));
-  }
-  Json& cause = attempt["failures"].front();
-  cause["last_lines"] = explanation.last_lines;
-  cause["hints"] = explanation.hints;
-  cause["others"] = explanation.others;
-  cause["log"] = text_or_null(explanation.log);
-  history_->failed_attempts.push_back(std::move(attempt));
+  JobStatus::FailedAttempt attempt{roster.attempt, utc_now()};
+  for (const Roster::Host& host : roster.hosts) attempt.hosts.push_back(roster.names[host.id]);
+  for (const Failure& failure : failures) attempt.failures.push_back(status_of(failure, roster));
+  JobStatus::Failure& cause = attempt.failures.front();
+  cause.is_cause = true;
+  cause.last_lines = explanation.last_lines;
+  cause.hints = explanation.hints;
+  cause.others = explanation.others;
+  cause.log = explanation.log;
+  failed_attempts_.push_back(std::move(attempt));
   log_event("failure", {{"attempt", roster.attempt}, {"message", explanation.cause}});
 }
 
-std::string JobRecord::text(const Roster& roster, const Outcome* outcome) const {
-  Json json;
-  json["format_version"] = kFormatVersion;
-  json["platoon_version"] = version();
-  json["id"] = job_id_;
-  json["name"] = plan_.name.value;
-  json["state"] = state_of(roster, outcome);
-  json["started_at"] = started_at_;
-  json["launcher_host"] = this_host_name();
-  json["launcher_pid"] = ::getpid();
-  json["experiment"] = text_or_null(plan_.command.experiment);
-  json["program"] = text_or_null(plan_.command.program);
-  json["arguments"] = plan_.command.arguments;
-  json["workdir"] = plan_.workdir.value;
-  json["stdin_rank"] = plan_.input_rank.value ? Json(*plan_.input_rank.value) : Json();
-  json["show"] = plan_.show.value.describe();
-  json["attempt"] = roster.attempt;
-  Json& hosts = json["hosts"] = Json::array();
-  for (const Roster::Host& host : roster.hosts) hosts.push_back(describe_host(roster, host));
-  const bool has_controller = roster.controller && !roster.workers.empty();
-  json["controller"] = has_controller ? describe_process(roster, roster.processes() - 1) : Json();
-  json["failed_attempts"] = history_->failed_attempts;
-  json["outcome"] =
-      outcome != nullptr ? describe_outcome(roster, *outcome, history_->failed_attempts) : Json();
-  return to_text(json, 2);
+JobStatus JobRecord::status(const Roster& roster, const Outcome* outcome) const {
+  JobStatus status{.format_version = kFormatVersion,
+                   .platoon_version = version(),
+                   .id = job_id_,
+                   .name = plan_.name.value,
+                   .state = state_of(roster, outcome),
+                   .started_at = started_at_,
+                   .launcher_host = this_host_name(),
+                   .launcher_pid = ::getpid(),
+                   .experiment = plan_.command.experiment,
+                   .program = plan_.command.program,
+                   .arguments = plan_.command.arguments,
+                   .workdir = plan_.workdir.value,
+                   .input_rank = plan_.input_rank.value,
+                   .shown_ranks = plan_.show.value.describe(),
+                   .attempt = roster.attempt,
+                   .failed_attempts = failed_attempts_};
+  for (const Roster::Host& host : roster.hosts) status.hosts.push_back(status_of(host, roster));
+  if (roster.controller() != nullptr) status.controller = status_of(*roster.controller());
+  if (outcome == nullptr) return status;
+  status.outcome = {utc_now(), exit_of({.code = outcome->exit_code, .signal = outcome->signal})};
+  // If the latest attempt has failed, `note_failure` has had its failures.
+  if (!outcome->failures.empty()) status.outcome->failures = failed_attempts_.back().failures;
+  for (const Failure& obstacle : outcome->obstacles) {
+    status.outcome->failures.push_back(status_of(obstacle, roster));
+  }
+  return status;
 }
 
 void JobRecord::save(const Roster& roster, const Outcome* outcome) {
   const std::string fresh = std::string(kRecordFile) + ".new";
-  const std::string record = text(roster, outcome);
+  const std::string record = to_json(status(roster, outcome));
   const int folder = place_.get();
   const Fd file(::openat(folder, fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file || !write_all(file.get(), record) ||
       ::renameat(folder, fresh.c_str(), folder, kRecordFile) != 0) {
     warn_once(fmt::format("cannot write {}/{}: {}", folder_, kRecordFile, std::strerror(errno)));
     ::unlinkat(folder, fresh.c_str(), 0);
-  } else if (outcome == nullptr && !roster.workers.empty()) {
+  } else if (outcome == nullptr && !roster.processes.empty()) {
     hold_back(record.size() + kLastWordsBytes);
   }
 }

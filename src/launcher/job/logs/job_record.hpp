@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -12,6 +11,7 @@
 #include "launcher/job/report/report.hpp"
 #include "launcher/job/roster.hpp"
 #include "launcher/terminal/console.hpp"
+#include "launcher/watch/job_status.hpp"
 
 namespace platoon::launcher {
 
@@ -24,11 +24,10 @@ class JobRecord {
 
   // Throws if the files cannot be made.
   JobRecord(Console& console, std::string folder, std::string job_id, const config::Plan& plan);
-  ~JobRecord();
 
   void log_event(const char* name, const std::vector<Field>& fields);
-  void log_start(const Roster& roster, int rank);
-  void log_end(const Roster& roster, int rank, ExitStatus status);
+  void log_start(const Roster& roster, const Roster::Process& process);
+  void log_end(const Roster& roster, const Roster::Process& process);
   // Keeps the end of an attempt that failed.
   void note_failure(const Roster& roster, const std::vector<Failure>& failures,
                     const Explanation& explanation);
@@ -37,14 +36,12 @@ class JobRecord {
   // Frees the space that was held back for the last words, on a disk that may have filled up.
   void make_room() { reserve_.close(); }
   // What `save` would write.
-  std::string text(const Roster& roster, const Outcome* outcome) const;
+  JobStatus status(const Roster& roster, const Outcome* outcome) const;
 
  private:
-  struct History;
-
   // Logs worker_`what`, or controller_`what`.
-  void log_process_event(const Roster& roster, int rank, const std::string& what,
-                         std::vector<Field> fields);
+  void log_process_event(const Roster& roster, const Roster::Process& process,
+                         const std::string& what, std::vector<Field> fields);
   void hold_back(std::size_t bytes);
   void warn_once(const std::string& problem);
 
@@ -56,7 +53,7 @@ class JobRecord {
   Fd events_;
   Fd place_;  // the folder, wherever it is moved
   Fd reserve_;
-  std::unique_ptr<History> history_;
+  std::vector<JobStatus::FailedAttempt> failed_attempts_;
   bool warned_ = false;
 };
 

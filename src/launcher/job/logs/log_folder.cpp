@@ -53,20 +53,17 @@ std::string create_log_folder(const std::string& log_dir, const std::string& nam
 
 void name_logs(Roster& roster) {
   std::map<std::string, int> uses;
-  for (Roster::Worker& worker : roster.workers) {
-    worker.log = "worker_" + worker.device;
-    std::replace(worker.log.begin(), worker.log.end(), '/', '_');
-    if (roster.hosts.size() > 1) worker.log.insert(0, roster.hosts[worker.host].name + "/");
-    ++uses[worker.log];
+  for (Roster::Process& process : roster.processes) {
+    const bool is_worker = process.role == Role::worker;
+    process.log = fmt::format("{}_{}", name_of(process.role), process.device);
+    std::replace(process.log.begin(), process.log.end(), '/', '_');
+    if (is_worker && roster.hosts.size() > 1)
+      process.log.insert(0, roster.names[process.host] + "/");
+    ++uses[process.log];
   }
-  for (int rank = 0; rank < std::ssize(roster.workers); ++rank) {
-    std::string& log = roster.workers[rank].log;
-    if (uses[log] > 1) log += fmt::format("_rank{}", rank);
-  }
-  if (roster.controller) roster.controller->log = "controller_cpu";
-  if (roster.attempt == 0) return;
-  for (int rank = 0; rank < roster.processes(); ++rank) {
-    roster.process(rank).log.insert(0, fmt::format("attempt_{}/", roster.attempt));
+  for (Roster::Process& process : roster.processes) {
+    if (uses[process.log] > 1) process.log += fmt::format("_rank{}", *process.rank());
+    if (roster.attempt > 0) process.log.insert(0, fmt::format("attempt_{}/", roster.attempt));
   }
 }
 

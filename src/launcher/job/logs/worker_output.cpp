@@ -34,37 +34,36 @@ std::uint32_t window_for(std::size_t processes) {
 }  // namespace
 
 WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan,
-                           const Roster& roster, const std::string& log_folder, Grant grant)
+                           const Roster& roster, const std::string& log_folder, HostSet& hosts)
     : console_(console),
-      roster_(roster),
-      grant_(std::move(grant)),
-      window_(window_for(roster.processes())),
+      hosts_(hosts),
+      window_(window_for(roster.processes.size())),
       input_rank_(plan.input_rank.value),
       prompt_timer_(loop) {
-  for (int rank = 0; rank < roster.processes(); ++rank) {
-    const Roster::Host& host = roster.host_of(rank);
-    const auto worker = roster.is_controller(rank) ? std::nullopt : std::optional(rank);
+  for (const Roster::Process& process : roster.processes) {
+    const std::string& host = roster.names[process.host];
+    const std::optional<int> rank = process.rank();
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      OutputLog log(fmt::format("{}/{}.{}", log_folder, roster.process(rank).log,
-                                fd == STDOUT_FILENO ? "out" : "err"));
+      OutputLog log(
+          fmt::format("{}/{}.{}", log_folder, process.log, fd == STDOUT_FILENO ? "out" : "err"));
       if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
       warn_of(log);
       console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
-                               label_of(host.name, worker), worker ? host.name : ""});
-      streams_.push_back({host.id, std::move(log), OutputTail(std::min(window_, kTailBytes)),
-                          is_shown(plan, worker)});
+                               label_of(host, rank), rank ? host : ""});
+      streams_.push_back({process, std::move(log), OutputTail(std::min(window_, kTailBytes)),
+                          is_shown(plan, rank)});
     }
   }
 }
 
-WorkerOutput::Stream& WorkerOutput::stream_of(int host, link::StreamId id) {
-  if (id >= streams_.size() || streams_[id].host != host) {
+WorkerOutput::Stream& WorkerOutput::stream_of(HostId host, link::StreamId id) {
+  if (id >= streams_.size() || streams_[id].process.host != host) {
     throw wire::Malformed("its agent sent output of a worker that is not its own");
   }
   return streams_[id];
 }
 
-void WorkerOutput::receive(int host, const link::StreamData& data) {
+void WorkerOutput::receive(HostId host, const link::StreamData& data) {
   Stream& stream = stream_of(host, data.stream);
   if (data.bytes.size() > window_ - stream.owed_credit) {
     throw wire::Malformed("its agent sent more output than it was given room for");
@@ -73,7 +72,7 @@ void WorkerOutput::receive(int host, const link::StreamData& data) {
   warn_of(stream.log);
   stream.tail.append(data.bytes, Clock::now());
   if (stream.is_shown) show(data);
-  if (static_cast<int>(data.stream / 2) == input_rank_) show_prompt_soon();
+  if (input_rank_ && stream.process.rank() == input_rank_) show_prompt_soon(stream.process.id);
 
   stream.owed_credit += data.bytes.size();
   if (stream.owed_credit < window_ / 2) return;
@@ -84,7 +83,7 @@ void WorkerOutput::receive(int host, const link::StreamData& data) {
   }
 }
 
-void WorkerOutput::end(int host, link::StreamId stream) {
+void WorkerOutput::end(HostId host, link::StreamId stream) {
   if (!std::exchange(stream_of(host, stream).ended, true)) console_.show(EndLine{stream});
 }
 
@@ -97,11 +96,11 @@ void WorkerOutput::show(const link::StreamData& data) {
   skipped_bytes_ += data.bytes.size();
 }
 
-void WorkerOutput::show_prompt_soon() {
-  prompt_timer_.start(kPromptDelay, [this, rank = input_rank_.value_or(0)] {
+void WorkerOutput::show_prompt_soon(ProcessId id) {
+  prompt_timer_.start(kPromptDelay, [this, id] {
     // A slow reader, not the worker, may be why the rest has not come.
-    for (const link::StreamId id : {error_of(rank), output_of(rank)}) {
-      if (!held_back_.contains(id)) console_.show(ShowUnfinished{id});
+    for (const link::StreamId stream : {error_of(id), output_of(id)}) {
+      if (!held_back_.contains(stream)) console_.show(ShowUnfinished{stream});
     }
   });
 }
@@ -112,7 +111,8 @@ void WorkerOutput::warn_of(const OutputLog& log) {
 }
 
 void WorkerOutput::grant_owed(link::StreamId id) {
-  grant_(streams_[id].host, {id, std::exchange(streams_[id].owed_credit, 0)});
+  hosts_.send(streams_[id].process.host,
+              link::StreamCredit{id, std::exchange(streams_[id].owed_credit, 0)});
 }
 
 void WorkerOutput::console_caught_up() {
@@ -131,11 +131,9 @@ void WorkerOutput::finish() {
   std::uint64_t lost_bytes = 0;
   for (link::StreamId id = 0; id < streams_.size(); ++id) {
     const Stream& stream = streams_[id];
-    const int rank = static_cast<int>(id / 2);
+    const std::optional<int> rank = stream.process.rank();
     if (!stream.ended) console_.show(EndLine{id});
-    if (!stream.ended && roster_.process(rank).pid != 0 && !roster_.is_controller(rank)) {
-      cut_off.insert(rank);
-    }
+    if (!stream.ended && stream.process.pid != 0 && rank) cut_off.insert(*rank);
     if (stream.log.lost_bytes() > 0) damaged.push_back(&stream.log);
     lost_bytes += stream.log.lost_bytes();
   }

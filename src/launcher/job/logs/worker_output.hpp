@@ -1,16 +1,15 @@
 #pragma once
 
-#include <functional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "config/plan.hpp"
+#include "launcher/hosts/host_set.hpp"
 #include "launcher/job/logs/output_log.hpp"
 #include "launcher/job/report/output_tail.hpp"
 #include "launcher/job/roster.hpp"
 #include "launcher/terminal/console.hpp"
-#include "link/messages.hpp"
 
 namespace platoon::launcher {
 
@@ -18,20 +17,18 @@ namespace platoon::launcher {
 // while the console keeps up, so a slow reader slows the workers and costs no memory.
 class WorkerOutput {
  public:
-  using Grant = std::function<void(int host, const link::StreamCredit&)>;
-
-  static link::StreamId output_of(int rank) { return 2 * rank; }
-  static link::StreamId error_of(int rank) { return 2 * rank + 1; }
+  static link::StreamId output_of(ProcessId id) { return 2 * number_of(id); }
+  static link::StreamId error_of(ProcessId id) { return output_of(id) + 1; }
 
   // Throws if the first attempt's logs cannot be made. A job that is under way goes on without.
   WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster,
-               const std::string& log_folder, Grant grant);
+               const std::string& log_folder, HostSet& hosts);
 
   std::uint32_t window() const { return window_; }
 
   // These throw wire::Malformed unless the stream is one of `host`'s, and within its credit.
-  void receive(int host, const link::StreamData& data);
-  void end(int host, link::StreamId stream);
+  void receive(HostId host, const link::StreamData& data);
+  void end(HostId host, link::StreamId stream);
 
   void console_caught_up();
   // The user wants out: rather than wait for the console, keep output to the logs.
@@ -42,13 +39,13 @@ class WorkerOutput {
   // Whether any process may be waiting for the console's reader.
   bool holds_back() const { return !held_back_.empty(); }
 
-  Testimony testimony(int rank) const {
-    return testimony_of(streams_[output_of(rank)].tail, streams_[error_of(rank)].tail);
+  FinalOutput final_output(ProcessId id) const {
+    return final_output_of(streams_[output_of(id)].tail, streams_[error_of(id)].tail);
   }
 
  private:
   struct Stream {
-    int host;
+    const Roster::Process& process;
     OutputLog log;
     OutputTail tail;
     bool is_shown;
@@ -57,15 +54,14 @@ class WorkerOutput {
     bool skipping = false;
   };
 
-  Stream& stream_of(int host, link::StreamId id);
+  Stream& stream_of(HostId host, link::StreamId id);
   void show(const link::StreamData& data);
-  void show_prompt_soon();
+  void show_prompt_soon(ProcessId id);
   void grant_owed(link::StreamId id);
   void warn_of(const OutputLog& log);
 
   Console& console_;
-  const Roster& roster_;
-  Grant grant_;
+  HostSet& hosts_;
   std::uint32_t window_;
   std::optional<int> input_rank_;
   Timer prompt_timer_;

@@ -29,7 +29,7 @@ struct Case {
   auto operator<=>(const Case&) const = default;
 };
 
-bool is_process(const Suspect& suspect) { return suspect.failure.kind == Failure::Kind::process; }
+bool is_process(const Suspect& suspect) { return suspect.failure.process.has_value(); }
 
 // A large process can take long to die of SIGKILL, so SIGTERM may have been sent meanwhile.
 bool killed_from_outside(const Suspect& suspect) {
@@ -51,7 +51,7 @@ Case case_against(const Suspect& suspect) {
     return {was_fatal ? Evidence::own_fault : Evidence::logged_error, onset};
   }
   if (suspect.failure.status.signal == SIGPIPE) return {Evidence::lost_peer, suspect.at};
-  if (!suspect.failure.message.empty()) {
+  if (!suspect.failure.problem.what.empty()) {
     // It broke MPI's rules, which one that was being stopped may well do.
     return {suspect.signal_sent == 0 ? Evidence::own_fault : Evidence::logged_error, suspect.at};
   }

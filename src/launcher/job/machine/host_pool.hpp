@@ -1,5 +1,7 @@
 #pragma once
 
+// The job machine's view of its hosts: how each stands, and which of them make up an attempt.
+
 #include <array>
 #include <optional>
 #include <vector>
@@ -9,43 +11,44 @@
 
 namespace platoon::launcher {
 
-// The job machine's view of its hosts: how each stands, and which of them make up an attempt.
 class HostPool {
  public:
   struct Sizes {
     int hosts = 1;
     int spares = 0;               // the last of them
     int min_hosts = 0;            // 0: all but the spares
-    bool has_controller = false;  // its agent counts as one more host, after the others
+    bool has_controller = false;  // it has an agent of its own, whose id follows those of the hosts
+
+    std::optional<HostId> controller_host() const {
+      return has_controller ? std::optional(HostId{hosts}) : std::nullopt;
+    }
   };
 
   enum class State { connecting, preparing, ready, running, closing, gone };
   struct Host {
     State state = State::connecting;  // set by `move`
-    Clock::time_point last_heard;
     Clock::time_point connected_at;
     Clock::time_point drop_at = Clock::time_point::max();
     // Until then a host that has no agent is waited for.
     Clock::time_point awaited_until = Clock::time_point::max();
     std::optional<Failure> problem;  // the latest, until it is ready again
     int processes = 0;
-    bool warned_of_silence = false;
     bool warned_of_absence = false;
   };
 
-  HostPool(const Sizes& sizes, Clock::time_point now);
+  explicit HostPool(const Sizes& sizes);
 
-  int size() const { return static_cast<int>(hosts_.size()); }
-  Host& operator[](int host) { return hosts_[host]; }
-  const Host& operator[](int host) const { return hosts_[host]; }
-  void move(int host, State state);
+  std::vector<HostId> ids() const { return hosts_.ids(); }
+  Host& operator[](HostId host) { return hosts_[host]; }
+  const Host& operator[](HostId host) const { return hosts_[host]; }
+  void move(HostId host, State state);
   int count(State state) const { return counts_[static_cast<int>(state)]; }
-  std::vector<int> in(State state) const;
+  std::vector<HostId> in(State state) const;
 
   // The workers' hosts, in rank order.
-  const std::vector<int>& members() const { return members_; }
+  const std::vector<HostId>& members() const { return members_; }
   // Those, and the controller's.
-  std::vector<int> participants() const;
+  std::vector<HostId> participants() const;
   // Whether an attempt could start with the hosts that are ready.
   bool has_enough() const;
 
@@ -54,13 +57,13 @@ class HostPool {
   Choice choose_members(Clock::time_point now);
 
  private:
-  bool is_awaited(int host, Clock::time_point now) const;
+  bool is_awaited(HostId host, Clock::time_point now) const;
   int wanted() const { return sizes_.hosts - sizes_.spares; }
 
   Sizes sizes_;
-  std::vector<Host> hosts_;
+  IdVector<HostId, Host> hosts_;
   std::array<int, 6> counts_{};
-  std::vector<int> members_;
+  std::vector<HostId> members_;
 };
 
 }  // namespace platoon::launcher

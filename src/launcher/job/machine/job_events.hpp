@@ -1,36 +1,33 @@
 #pragma once
 
-#include <string>
+// What the job machine is told, and what it asks for.
+
 #include <variant>
 
 #include "base/event_loop.hpp"
 #include "launcher/job/outcome.hpp"
 
-// What the job machine is told, and what it asks for. A `host` is an id, as in Roster::Host.
 namespace platoon::launcher {
 
 namespace event {
-struct HostHeard {  // any message at all
-  int host;
-};
 struct HostGreeted {  // its agent runs
-  int host;
+  HostId host;
 };
 struct HostReady {
-  int host;
+  HostId host;
   int processes;
 };
 struct HostCleared {  // none of the attempt's processes is left there
-  int host;
+  HostId host;
 };
 struct LinkEnded {
-  int host;
-  std::string reason;
+  HostId host;
+  Problem problem;
 };
 struct Arranged {};
 struct ProcessEnded {
-  int host;
-  int rank;
+  HostId host;
+  ProcessId process;
   ExitStatus status;
   int signal_sent = 0;  // by Platoon, before that
 };
@@ -52,9 +49,9 @@ struct Tick {};
 }  // namespace event
 
 using Event =
-    std::variant<event::HostHeard, event::HostGreeted, event::HostReady, event::HostCleared,
-                 event::LinkEnded, event::Arranged, event::ProcessEnded, event::RankFailed,
-                 event::Progressed, event::Failed, event::Interrupted, event::Paused, event::Tick>;
+    std::variant<event::HostGreeted, event::HostReady, event::HostCleared, event::LinkEnded,
+                 event::Arranged, event::ProcessEnded, event::RankFailed, event::Progressed,
+                 event::Failed, event::Interrupted, event::Paused, event::Tick>;
 
 struct Action {
   enum class Kind {
@@ -69,14 +66,13 @@ struct Action {
     connect,  // with a new link
     stop_workers,
     kill_workers,
-    close_link,  // LinkEnded follows
-    drop_link,   // nothing more is heard
-    warn_of_silence,
+    close_link,       // LinkEnded follows
+    drop_link,        // nothing more is heard
     warn_of_absence,  // the job goes on without it, and `problem_of` says why
   };
 
   Kind kind;
-  int host = -1;
+  HostId host{};
   bool operator==(const Action&) const = default;
 };
 

@@ -5,13 +5,15 @@
 
 #include <fmt/core.h>
 
+#include "launcher/hosts/host_set.hpp"
+
 namespace platoon::launcher {
 namespace {
 
 using namespace std::chrono_literals;
+using Code = Problem::Code;
 using Do = Action::Kind;
 
-constexpr Clock::duration kSilenceWarning = 5s;
 constexpr Clock::duration kClosePatience = 2s;
 // A little longer than an agent itself waits for SIGKILL to work.
 constexpr Clock::duration kKillPatience = 3s;
@@ -20,27 +22,19 @@ double seconds(Clock::duration time) { return std::chrono::duration<double>(time
 
 }  // namespace
 
-JobMachine::JobMachine(const Policy& policy, Witness witness, Clock::time_point now)
-    : policy_(policy), witness_(std::move(witness)), now_(now), hosts_(policy.sizes, now) {}
+JobMachine::JobMachine(const Policy& policy, Observations observations)
+    : policy_(policy), observed_(std::move(observations)), hosts_(policy.sizes) {}
 
 std::vector<Action> JobMachine::handle(const Event& event, Clock::time_point now) {
   if (phase_ == Phase::finished) return {};
   now_ = now;
   std::visit([this](const auto& body) { on(body); }, event);
-  // These two come with every message, and end no phase.
-  if (!std::holds_alternative<event::HostHeard>(event) &&
-      !std::holds_alternative<event::Progressed>(event)) {
-    advance();
-  }
+  // Progress comes with every piece of output, and ends no phase.
+  if (!std::holds_alternative<event::Progressed>(event)) advance();
   return std::exchange(actions_, {});
 }
 
 // --- Events
-
-void JobMachine::on(const event::HostHeard& heard) {
-  hosts_[heard.host].last_heard = now_;
-  hosts_[heard.host].warned_of_silence = false;
-}
 
 void JobMachine::on(const event::HostGreeted& greeted) {
   if (hosts_[greeted.host].state == State::connecting) hosts_.move(greeted.host, State::preparing);
@@ -61,7 +55,7 @@ void JobMachine::on(const event::HostCleared& cleared) {
   hosts_.move(cleared.host, State::ready);
 }
 
-void JobMachine::on(const event::LinkEnded& ended) { lose_host(ended.host, ended.reason); }
+void JobMachine::on(const event::LinkEnded& ended) { lose_host(ended.host, ended.problem); }
 
 void JobMachine::on(const event::Arranged&) {
   if (phase_ != Phase::arranging) return;
@@ -71,7 +65,7 @@ void JobMachine::on(const event::Arranged&) {
   suspects_.clear();
   started_at_ = last_progress_ = now_;
   running_processes_ = 0;
-  for (const int host : hosts_.participants()) {
+  for (const HostId host : hosts_.participants()) {
     hosts_.move(host, State::running);
     running_processes_ += hosts_[host].processes;
   }
@@ -84,22 +78,21 @@ void JobMachine::on(const event::ProcessEnded& ended) {
   last_progress_ = now_;
   // After a signal, whatever becomes of the workers is the user's wish.
   if (ended.status.succeeded() || (outcome_.signal != 0 && suspects_.empty())) return;
-  suspect({{Failure::Kind::process, ended.host, "", ended.rank, ended.status},
+  suspect({{{Code::process_failed}, ended.host, ended.process, ended.status},
            now_,
            suspects_.empty() ? 0 : ended.signal_sent});
 }
 
 void JobMachine::on(const event::RankFailed& failed) {
-  if (hosts_[failed.failure.host].state != State::running) return;
+  if (hosts_[*failed.failure.host].state != State::running) return;
   if (suspects_.empty() && (outcome_.signal != 0 || failed.signal_sent != 0)) return;
   suspect({failed.failure, now_, failed.signal_sent});
 }
 
 void JobMachine::on(const event::Failed& failed) {
-  const int host = failed.failure.host;
-  if (host >= 0) {
+  if (const std::optional<HostId> host = failed.failure.host) {
     note_problem(failed.failure, now_);
-    if (hosts_[host].state < State::running) close_link(host);
+    if (hosts_[*host].state < State::running) close_link(*host);
   } else if (phase_ == Phase::running || phase_ == Phase::stopping) {
     cannot_go_on_ = true;
     suspect({failed.failure, now_});
@@ -117,7 +110,7 @@ void JobMachine::on(const event::Interrupted& interrupted) {
   }
   // Only the keyboard's signals cut the grace short. Tools such as `timeout` send theirs twice.
   if (interrupted.signal != SIGINT && interrupted.signal != SIGQUIT) return;
-  for (const int host : hosts_.in(State::running)) {
+  for (const HostId host : hosts_.in(State::running)) {
     actions_.push_back({Do::kill_workers, host});
     hosts_[host].drop_at = std::min(hosts_[host].drop_at, now_ + kKillPatience);
   }
@@ -125,9 +118,6 @@ void JobMachine::on(const event::Interrupted& interrupted) {
 
 // Time in which the launcher did not listen is no evidence against anyone else.
 void JobMachine::on(const event::Paused& paused) {
-  for (int host = 0; host < hosts_.size(); ++host) {
-    hosts_[host].last_heard = std::min(now_, hosts_[host].last_heard + paused.length);
-  }
   last_progress_ = std::min(now_, last_progress_ + paused.length);
   if (paused.length + 2 * policy_.heartbeat < policy_.host_timeout) return;
   pause_ = paused.length;
@@ -135,37 +125,26 @@ void JobMachine::on(const event::Paused& paused) {
 }
 
 void JobMachine::on(const event::Tick&) {
-  for (int host = 0; host < hosts_.size(); ++host) check_silence(host);
-  check_progress();
-}
-
-void JobMachine::check_silence(int index) {
-  HostPool::Host& host = hosts_[index];
-  if (host.state == State::gone) return;
-  const Clock::duration silence = now_ - host.last_heard;
-  if (silence >= policy_.host_timeout || now_ >= host.drop_at) {
-    actions_.push_back({Do::drop_link, index});
-    lose_host(index, fmt::format("no answer for {:.1f} s; check that the host is up and "
-                                 "reachable, or raise --host-timeout",
-                                 seconds(silence)));
-  } else if (silence >= kSilenceWarning && !host.problem &&
-             !std::exchange(host.warned_of_silence, true)) {
-    actions_.push_back({Do::warn_of_silence, index});
+  for (const HostId host : hosts_.ids()) {
+    if (hosts_[host].state == State::gone || now_ < hosts_[host].drop_at) continue;
+    actions_.push_back({Do::drop_link, host});
+    lose_host(host, no_answer(now_ - observed_.last_heard(host)));
   }
+  check_progress();
 }
 
 void JobMachine::check_progress() {
   if (phase_ != Phase::running || policy_.stall_timeout == Clock::duration::zero()) return;
   // Agents tell of collectives only with their heartbeats. Until each has spoken since the timeout
   // ran out, there may have been progress, or the fault may be a silent host's.
-  for (const int host : hosts_.in(State::running)) {
-    if (hosts_[host].last_heard < last_progress_ + policy_.stall_timeout) return;
+  for (const HostId host : hosts_.in(State::running)) {
+    if (observed_.last_heard(host) < last_progress_ + policy_.stall_timeout) return;
   }
   actions_.push_back({Do::inspect});
   suspect(
-      {{.kind = Failure::Kind::stall,
-        .message = fmt::format("no output and no collective progress for {:g} s (--stall-timeout)",
-                               seconds(policy_.stall_timeout)),
+      {{.problem = {Code::stalled,
+                    fmt::format("no output and no collective progress for {:g} s (--stall-timeout)",
+                                seconds(policy_.stall_timeout))},
         .noticed_at = now_},
        now_});
 }
@@ -179,17 +158,18 @@ void JobMachine::suspect(Suspect suspect) {
 }
 
 void JobMachine::note_problem(Failure failure, Clock::time_point at) {
-  const int index = failure.host;
+  const HostId index = *failure.host;
   HostPool::Host& host = hosts_[index];
   // The end of a host that has said why is no second failure.
   if (host.state >= State::closing || (host.state == State::running && host.problem)) return;
   const bool follows_pause =
       pause_ != Clock::duration::zero() && at - pause_ended_ < policy_.host_timeout / 2;
-  if (follows_pause && failure.kind == Failure::Kind::host) {
-    failure = {Failure::Kind::pause, index,
-               fmt::format("the launcher did not run for {:.1f} s, and was given up for lost; keep "
-                           "its machine awake, or raise --host-timeout",
-                           seconds(pause_))};
+  if (follows_pause && !failure.problem.is_lack()) {
+    failure.problem = {
+        Code::launcher_paused,
+        fmt::format("the launcher did not run for {:.1f} s, and was given up for lost",
+                    seconds(pause_)),
+        "keep its machine awake, or raise --host-timeout"};
   }
   host.problem = failure;
   // Before the first attempt, reaching a host is the link's business alone.
@@ -202,23 +182,22 @@ void JobMachine::note_problem(Failure failure, Clock::time_point at) {
   }
   // Work that is done stays done.
   if (running_processes_ == 0 && suspects_.empty()) return warn_of_absence(index);
-  if (failure.kind == Failure::Kind::pause) failure.host = -1;
+  if (failure.is(Code::launcher_paused)) failure.host.reset();
   suspect({std::move(failure), at});
 }
 
-void JobMachine::lose_host(int host, std::string reason) {
-  note_problem({Failure::Kind::host, host, std::move(reason)},
-               std::min(now_, hosts_[host].last_heard + policy_.heartbeat));
+void JobMachine::lose_host(HostId host, const Problem& problem) {
+  note_problem({problem, host}, std::min(now_, observed_.last_heard(host) + policy_.heartbeat));
   hosts_.move(host, State::gone);
 }
 
-void JobMachine::close_link(int host) {
+void JobMachine::close_link(HostId host) {
   hosts_.move(host, State::closing);
   hosts_[host].drop_at = now_ + kClosePatience;
   actions_.push_back({Do::close_link, host});
 }
 
-void JobMachine::warn_of_absence(int host) {
+void JobMachine::warn_of_absence(HostId host) {
   if (std::exchange(hosts_[host].warned_of_absence, true)) return;
   actions_.push_back({Do::warn_of_absence, host});
 }

@@ -1,5 +1,9 @@
 #pragma once
 
+// Decides what becomes of a job: which hosts an attempt takes, when it stops, what caused its
+// failure, and whether another follows. It takes events and returns actions. It does no I/O and
+// reads no clock, so tests can play whole jobs against it.
+
 #include <functional>
 #include <optional>
 #include <vector>
@@ -10,8 +14,8 @@
 
 namespace platoon::launcher {
 
-// Decides what becomes of a job. It does no I/O and reads no clock. Given regular ticks, it
-// gives up on a silent host. One that answers is waited for: its output may be held up by a reader.
+// It needs a Tick with every heartbeat. It waits for any host that answers, however long that takes
+// to clear, since a slow reader may be holding up its output.
 class JobMachine {
  public:
   struct Policy {
@@ -21,17 +25,20 @@ class JobMachine {
     Clock::duration stall_timeout{};  // 0: none
     int max_restarts = 0;
   };
-  // What a process of the latest attempt has printed.
-  using Witness = std::function<std::optional<Symptom>(int rank)>;
+  // What the machine looks up, since an event for each change would come with every message.
+  struct Observations {
+    std::function<Clock::time_point(HostId)> last_heard;
+    std::function<std::optional<Symptom>(ProcessId)> symptom_of;  // in the latest attempt
+  };
 
   // Every host is taken to be connecting.
-  JobMachine(const Policy& policy, Witness witness, Clock::time_point now);
+  JobMachine(const Policy& policy, Observations observations);
 
   std::vector<Action> handle(const Event& event, Clock::time_point now);
 
   const Outcome& outcome() const { return outcome_; }
-  const std::vector<int>& members() const { return hosts_.members(); }
-  Failure problem_of(int host) const { return hosts_[host].problem.value_or(Failure{}); }
+  const std::vector<HostId>& members() const { return hosts_.members(); }
+  const std::optional<Failure>& problem_of(HostId host) const { return hosts_[host].problem; }
   bool is_running() const { return phase_ == Phase::running; }
   bool is_restarting() const;
   bool is_stopping() const { return phase_ > Phase::running; }
@@ -43,7 +50,6 @@ class JobMachine {
   enum class Phase { gathering, arranging, running, stopping, closing, finished };
   using State = HostPool::State;
 
-  void on(const event::HostHeard& heard);
   void on(const event::HostGreeted& greeted);
   void on(const event::HostReady& ready);
   void on(const event::HostCleared& cleared);
@@ -63,18 +69,17 @@ class JobMachine {
   void end_attempt();
   void close_job();
 
-  void check_silence(int index);
   void check_progress();
   void suspect(Suspect suspect);
   void note_problem(Failure failure, Clock::time_point at);
-  void lose_host(int host, std::string reason);
-  void close_link(int host);
-  void warn_of_absence(int host);
+  void lose_host(HostId host, const Problem& problem);
+  void close_link(HostId host);
+  void warn_of_absence(HostId host);
   bool calls_for_restart() const;
   ExitCode exit_code() const;
 
   Policy policy_;
-  Witness witness_;
+  Observations observed_;
   Clock::time_point now_;
   Phase phase_ = Phase::gathering;
   HostPool hosts_;

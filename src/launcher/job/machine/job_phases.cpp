@@ -22,7 +22,7 @@ constexpr Clock::duration kLongestBackoff = 30s;
 // Each phase that is over passes straight to the next, so one event can run through several.
 void JobMachine::advance() {
   if (phase_ == Phase::arranging) {
-    const auto is_ready = [this](int host) { return hosts_[host].state == State::ready; };
+    const auto is_ready = [this](HostId host) { return hosts_[host].state == State::ready; };
     if (cannot_go_on_ || !std::ranges::all_of(hosts_.participants(), is_ready)) {
       phase_ = Phase::gathering;
       actions_.push_back({Do::cancel_arranging});
@@ -42,12 +42,12 @@ void JobMachine::advance() {
 }
 
 void JobMachine::gather() {
-  for (const int index : hosts_.in(State::gone)) {
+  for (const HostId index : hosts_.in(State::gone)) {
     HostPool::Host& host = hosts_[index];
     if (cannot_go_on_ || now_ >= host.awaited_until) continue;
     if (now_ < host.connected_at + kRetryInterval) continue;
     hosts_.move(index, State::connecting);
-    host.connected_at = host.last_heard = now_;
+    host.connected_at = now_;
     host.drop_at = Clock::time_point::max();
     actions_.push_back({Do::connect, index});
   }
@@ -55,12 +55,12 @@ void JobMachine::gather() {
   const auto choice = cannot_go_on_ ? HostPool::Choice::too_few : hosts_.choose_members(now_);
   if (choice == HostPool::Choice::wait) return;
   if (choice == HostPool::Choice::chosen && now_ < start_not_before_) return;
-  for (int host = 0; host < hosts_.size(); ++host) {
+  for (const HostId host : hosts_.ids()) {
     if (!hosts_[host].problem) continue;
     if (choice == HostPool::Choice::chosen) {
       warn_of_absence(host);
     } else if (outcome_.signal == 0 || outcome_.attempt < 0) {
-      outcome_.obstacles.push_back(problem_of(host));
+      outcome_.obstacles.push_back(*problem_of(host));
     }
   }
   if (choice == HostPool::Choice::too_few) return close_job();
@@ -73,12 +73,13 @@ void JobMachine::stop_attempt() {
   if (outcome_.signal != 0 || !suspects_.empty()) actions_.push_back({Do::announce_stop});
   quick_failures_ = now_ - started_at_ < kQuickFailure ? quick_failures_ + 1 : 0;
   // After success too: workers may have left processes behind.
-  for (const int host : hosts_.in(State::running)) actions_.push_back({Do::stop_workers, host});
+  for (const HostId host : hosts_.in(State::running)) actions_.push_back({Do::stop_workers, host});
 }
 
 void JobMachine::end_attempt() {
   for (Suspect& suspect : suspects_) {
-    if (suspect.failure.rank >= 0) suspect.symptom = witness_(suspect.failure.rank);
+    if (const auto process = suspect.failure.process)
+      suspect.symptom = observed_.symptom_of(*process);
   }
   outcome_.failures = assign_blame(suspects_);
   if (!calls_for_restart()) return close_job();
@@ -86,7 +87,7 @@ void JobMachine::end_attempt() {
   start_not_before_ = now_ + backoff();
   const Clock::duration patience =
       hosts_.has_enough() ? std::min(kShortRetry, policy_.host_timeout) : policy_.host_timeout;
-  for (int host = 0; host < hosts_.size(); ++host) {
+  for (const HostId host : hosts_.ids()) {
     hosts_[host].awaited_until = start_not_before_ + patience;
   }
   actions_.push_back({Do::announce_restart});
@@ -108,7 +109,7 @@ Clock::duration JobMachine::backoff() const {
 
 void JobMachine::close_job() {
   phase_ = Phase::closing;
-  for (int host = 0; host < hosts_.size(); ++host) {
+  for (const HostId host : hosts_.ids()) {
     if (hosts_[host].state == State::ready) close_link(host);
     if (hosts_[host].state > State::preparing) continue;
     hosts_.move(host, State::gone);
@@ -118,17 +119,16 @@ void JobMachine::close_job() {
 
 ExitCode JobMachine::exit_code() const {
   if (!outcome_.failures.empty()) {
-    const Failure::Kind cause = outcome_.failures.front().kind;
-    const bool is_users = cause == Failure::Kind::process || cause == Failure::Kind::stall;
-    return is_users ? kWorkerFailed : kSystemFailed;
+    const Failure& cause = outcome_.failures.front();
+    return cause.process || cause.is(Problem::Code::stalled) ? kWorkerFailed : kSystemFailed;
   }
   if (outcome_.obstacles.empty()) return outcome_.signal == 0 ? kSuccess : kOtherFailure;
   // What no host has is a mistake in the command. What only some lack is those hosts' fault. The
   // controller has just one host.
   int lacking = 0;
   for (const Failure& obstacle : outcome_.obstacles) {
-    if (obstacle.kind != Failure::Kind::lacking) continue;
-    if (obstacle.host < 0 || obstacle.host == policy_.sizes.hosts) return kBadInput;
+    if (!obstacle.problem.is_lack()) continue;
+    if (!obstacle.host || obstacle.host == policy_.sizes.controller_host()) return kBadInput;
     ++lacking;
   }
   return lacking == policy_.sizes.hosts ? kBadInput : kSystemFailed;

@@ -12,17 +12,17 @@ namespace platoon::launcher {
 class RecordedErrors {
  public:
   // Ignores a file that holds no error.
-  void add(int rank, const link::RecordedError& file, Clock::time_point now);
+  void add(ProcessId id, const link::RecordedError& file, Clock::time_point now);
 
-  // The recorded error, unless the rank has printed the one that ended it.
-  Testimony amend(int rank, const Testimony& printed) const;
+  // The recorded error, unless the process has printed the one that ended it.
+  FinalOutput amend(ProcessId id, const FinalOutput& printed) const;
 
  private:
   struct Error {
     std::string text;
     Clock::time_point at;
   };
-  std::map<int, Error> errors_;
+  std::map<ProcessId, Error> errors_;
 };
 
 }  // namespace platoon::launcher

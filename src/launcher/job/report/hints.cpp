@@ -38,8 +38,8 @@ std::string size_of(std::uint64_t bytes) {
 
 std::vector<int> ranks_that_succeeded(const Roster& roster) {
   std::vector<int> ranks;
-  for (int rank = 0; rank < std::ssize(roster.workers); ++rank) {
-    const Roster::Worker& worker = roster.workers[rank];
+  for (int rank = 0; rank < roster.world_size(); ++rank) {
+    const Roster::Process& worker = roster.worker(rank);
     if (worker.status && worker.status->succeeded() && worker.ended_in.signal_sent == 0) {
       ranks.push_back(rank);
     }
@@ -59,11 +59,11 @@ std::optional<std::string> early_exit_hint(const Roster& roster, std::string_vie
 
 }  // namespace
 
-std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_view output) {
-  const Roster::Worker& worker = roster.process(rank);
-  const link::Circumstances& seen = worker.ended_in;
-  const std::string& host = roster.host_of(rank).name;
-  const ExitStatus status = worker.status.value_or(ExitStatus{});
+std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& process,
+                                   std::string_view output) {
+  const link::Circumstances& seen = process.ended_in;
+  const std::string& host = roster.names[process.host];
+  const ExitStatus status = process.status.value_or(ExitStatus{});
   // A wrapper script passes its child's signal on as an exit code.
   const auto died_of = [&](int signal) {
     return status.signal == signal || (status.signal == 0 && status.code == 128 + signal);
@@ -88,7 +88,7 @@ std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_v
              says("hip out of memory") || says("resource_exhausted")) {
     hints.push_back(fmt::format(
         "{} of {} is out of memory; use a smaller batch, or --free to avoid GPUs that are in use",
-        worker.device, host));
+        process.device, host));
   } else if (says("memoryerror") || says("std::bad_alloc") || says("cannot allocate memory")) {
     hints.push_back(fmt::format("it could not get memory on {}; use less", host));
   }
@@ -118,10 +118,10 @@ std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_v
                     module == "platoon" ? "run `pip install .` in Platoon's source folder"
                                         : "install it there"));
   }
-  if ((says("bdb.bdbquit") || says("eoferror: eof when reading a line")) &&
-      !roster.is_controller(rank)) {
-    hints.push_back(fmt::format(
-        "its input had ended; a worker has none unless given yours, as by --stdin {}", rank));
+  if ((says("bdb.bdbquit") || says("eoferror: eof when reading a line")) && process.rank()) {
+    hints.push_back(
+        fmt::format("its input had ended; a worker has none unless given yours, as by --stdin {}",
+                    *process.rank()));
   }
   if (const auto library = missing_library(quoted)) {
     hints.push_back(fmt::format(

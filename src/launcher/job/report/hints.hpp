@@ -8,7 +8,8 @@
 
 namespace platoon::launcher {
 
-// What the evidence says of why `rank` failed, and what to do. `output` is the end of its own.
-std::vector<std::string> hints_for(const Roster& roster, int rank, std::string_view output);
+// What the evidence says of why `process` failed, and what to do. `output` is the end of its own.
+std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& process,
+                                   std::string_view output);
 
 }  // namespace platoon::launcher

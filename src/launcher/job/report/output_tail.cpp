@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds kResolution{1};
 // Standard output is often flushed only at exit, after the words that explain it.
 constexpr std::chrono::seconds kLateFlush{5};
 
-Testimony hear(const OutputTail& tail, Clock::time_point end, bool is_standard_error) {
+FinalOutput hear(const OutputTail& tail, Clock::time_point end, bool is_standard_error) {
   const auto symptom_in = [&tail](std::string_view text) -> std::optional<Symptom> {
     const std::optional<PrintedError> error = find_error(text);
     if (!error) return std::nullopt;
@@ -63,11 +63,11 @@ std::string_view OutputTail::since(Clock::time_point time) const {
   return std::string_view(text_).substr(text_.size() - std::min<std::size_t>(length, text_.size()));
 }
 
-Testimony testimony_of(const OutputTail& output, const OutputTail& error) {
+FinalOutput final_output_of(const OutputTail& output, const OutputTail& error) {
   const Clock::time_point end = std::max(output.last_arrival(), error.last_arrival());
-  const Testimony of_error = hear(error, end, true);
+  const FinalOutput of_error = hear(error, end, true);
   if (of_error.symptom) return of_error;
-  Testimony of_output = hear(output, end, false);
+  FinalOutput of_output = hear(output, end, false);
   // Only what ends a program is believed there, as it comes under `2>&1`.
   if (of_output.symptom && of_output.symptom->uncaught) return of_output;
   of_output.symptom.reset();

@@ -38,13 +38,13 @@ class OutputTail {
 };
 
 // What a process's two streams tell of its end.
-struct Testimony {
+struct FinalOutput {
   std::string_view text;  // within one of the tails
   bool is_standard_error = true;
   std::optional<Symptom> symptom;
 };
 
 // Standard error counts, unless the process went on long after that and spoke on standard output.
-Testimony testimony_of(const OutputTail& output, const OutputTail& error);
+FinalOutput final_output_of(const OutputTail& output, const OutputTail& error);
 
 }  // namespace platoon::launcher

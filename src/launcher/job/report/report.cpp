@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <map>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -20,31 +21,32 @@ using Lines = std::vector<std::string>;
 
 // Hosts with the same problem share a line.
 void list_problems(Lines& lines, const std::vector<Failure>& failures, const Roster& roster) {
-  std::map<std::string, std::vector<int>> hosts_by_message;
-  for (const Failure& failure : failures) hosts_by_message[failure.message].push_back(failure.host);
+  std::map<std::string, std::multiset<std::optional<HostId>>> hosts_by_text;
+  for (const Failure& failure : failures)
+    hosts_by_text[failure.problem.text()].insert(failure.host);
   for (const Failure& failure : failures) {
-    auto entry = hosts_by_message.extract(failure.message);
+    const auto entry = hosts_by_text.extract(failure.problem.text());
     if (!entry) continue;
-    std::vector<int>& hosts = entry.mapped();
-    std::sort(hosts.begin(), hosts.end());
+    const auto& hosts = entry.mapped();
     Lines names;
-    for (const int host : hosts) names.push_back(host < 0 ? "launcher" : roster.names[host]);
+    for (const std::optional<HostId> host : hosts)
+      names.push_back(host ? roster.names[*host] : "launcher");
     if (names.size() > kHostsNamed + 1) {
       names.resize(kHostsNamed);
       names.back() += fmt::format(" and {} more", hosts.size() - kHostsNamed);
     }
     lines.push_back(
-        fmt::format("{}: {}", join(names, ", "), join(split(failure.message, '\n'), "\n    ")));
+        fmt::format("{}: {}", join(names, ", "), join(split(entry.key(), '\n'), "\n    ")));
   }
 }
 
-std::string name_of(int rank, const Roster& roster) {
-  if (roster.is_controller(rank)) return "the controller";
-  return fmt::format("rank {} on {}", rank, roster.host_of(rank).name);
+std::string name_of(const Roster::Process& process, const Roster& roster) {
+  if (process.role == Role::controller) return "the controller";
+  return fmt::format("rank {} on {}", *process.rank(), roster.names[process.host]);
 }
 
 // How a process that is not to blame ended; null if that is no news.
-const char* fate_of(const Roster::Worker& worker, const std::optional<Symptom>& error) {
+const char* fate_of(const Roster::Process& worker, const std::optional<Symptom>& error) {
   if (!worker.status) return worker.pid != 0 ? "lost with the host" : nullptr;
   if (worker.status->succeeded()) return nullptr;
   const int sent = worker.ended_in.signal_sent;
@@ -54,56 +56,58 @@ const char* fate_of(const Roster::Worker& worker, const std::optional<Symptom>& 
   return sent != 0 && !error ? "stopped by Platoon" : "also failed";
 }
 
-void list_fates(Lines& lines, const Roster& roster, int blamed, const LastWords& last_words) {
-  std::map<std::string, std::vector<int>> ranks_by_fate;
-  for (int rank = 0; rank < roster.processes(); ++rank) {
-    if (rank == blamed) continue;
-    if (const char* fate = fate_of(roster.process(rank), last_words(rank).symptom)) {
-      ranks_by_fate[fate].push_back(rank);
+void list_fates(Lines& lines, const Roster& roster, const Failure& cause,
+                const OutputOf& output_of) {
+  std::map<std::string, std::vector<ProcessId>> by_fate;
+  for (const Roster::Process& process : roster.processes) {
+    if (process.id == cause.process) continue;
+    if (const char* fate = fate_of(process, output_of(process.id).symptom)) {
+      by_fate[fate].push_back(process.id);
     }
   }
-  for (const auto& [fate, ranks] : ranks_by_fate) {
-    lines.push_back(fmt::format("{}: {}", fate, describe_processes(ranks, roster)));
+  for (const auto& [fate, ids] : by_fate) {
+    lines.push_back(fmt::format("{}: {}", fate, describe_processes(ids, roster)));
   }
 }
 
-void add_testimony(Explanation& explanation, const Roster& roster, int rank,
-                   const Testimony& testimony) {
-  explanation.last_lines = lines_to_quote(testimony.text);
-  explanation.hints = hints_for(roster, rank, testimony.text);
-  explanation.log = roster.process(rank).log + (testimony.is_standard_error ? ".err" : ".out");
+void quote_output(Explanation& explanation, const Roster& roster, ProcessId id,
+                  const OutputOf& output_of) {
+  const FinalOutput output = output_of(id);
+  const Roster::Process& process = roster.processes[id];
+  explanation.last_lines = lines_to_quote(output.text);
+  explanation.hints = hints_for(roster, process, output.text);
+  explanation.log = process.log + (output.is_standard_error ? ".err" : ".out");
 }
 
 // A program can fail and then hang on its way out, in a thread or a library's teardown.
-void quote_first_to_fail(Explanation& explanation, const Roster& roster,
-                         const LastWords& last_words, Clock::time_point stalled_at) {
-  int first = -1;
+void quote_first_to_fail(Explanation& explanation, const Roster& roster, const OutputOf& output_of,
+                         Clock::time_point stalled_at) {
+  const Roster::Process* first = nullptr;
   Clock::time_point onset = stalled_at;
-  for (int rank = 0; rank < roster.processes(); ++rank) {
-    const std::optional<Symptom> symptom = last_words(rank).symptom;
-    const bool was_running = !roster.process(rank).processes.empty();
+  for (const Roster::Process& process : roster.processes) {
+    const std::optional<Symptom> symptom = output_of(process.id).symptom;
+    const bool was_running = !process.tree.empty();
     if (!was_running || !symptom || !symptom->uncaught || symptom->lost_peer) continue;
-    if (symptom->at < onset) std::tie(first, onset) = std::pair(rank, symptom->at);
+    if (symptom->at < onset) std::tie(first, onset) = std::pair(&process, symptom->at);
   }
-  if (first < 0) return;
-  add_testimony(explanation, roster, first, last_words(first));
+  if (first == nullptr) return;
+  quote_output(explanation, roster, first->id, output_of);
   explanation.hints.insert(explanation.hints.begin(),
-                           name_of(first, roster) + " printed this error, and had not exited");
+                           name_of(*first, roster) + " printed this error, and had not exited");
 }
 
 }  // namespace
 
 std::string describe(const Failure& failure, const Roster& roster) {
-  if (failure.host < 0) return failure.message;
-  if (failure.kind != Failure::Kind::process) {
-    return fmt::format("{}: {}", roster.names[failure.host], failure.message);
-  }
-  const Roster::Worker& worker = roster.process(failure.rank);
-  std::string text = name_of(failure.rank, roster);
-  if (!roster.is_controller(failure.rank)) text += fmt::format(" ({})", worker.device);
-  if (!failure.message.empty()) return text + " " + failure.message;
+  std::string said = failure.problem.text();
+  if (!failure.host) return said;
+  if (!failure.process) return fmt::format("{}: {}", roster.names[*failure.host], said);
+  const Roster::Process& process = roster.processes[*failure.process];
+  std::string text = name_of(process, roster);
+  if (process.role == Role::worker) text += fmt::format(" ({})", process.device);
+  if (!said.empty()) return text + " " + said;
   const int signal = failure.status.signal;
-  if (signal != 0 && signal == worker.ended_in.signal_sent) {
+  if (signal != 0 && signal == process.ended_in.signal_sent) {
     return text + " failed first, and was still exiting when Platoon stopped it";
   }
   const bool is_usually_platoons = signal == SIGKILL || signal == SIGTERM;
@@ -117,29 +121,29 @@ std::string stop_notice(const Outcome& outcome, const Roster& roster) {
                        outcome.signal == SIGINT ? " (Ctrl-C again kills it at once)" : "");
   }
   const Failure& first = outcome.failures.front();
-  if (first.host < 0) return "stopping the workers";
+  if (!first.host) return "stopping the workers";
   return fmt::format("{} failed; stopping the workers",
-                     first.rank < 0 ? roster.names[first.host] : name_of(first.rank, roster));
+                     first.process ? name_of(roster.processes[*first.process], roster)
+                                   : roster.names[*first.host]);
 }
 
 Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
-                    const LastWords& last_words) {
+                    const OutputOf& output_of) {
   const Failure& cause = failures.front();
   Explanation explanation{describe(cause, roster)};
-  if (cause.kind == Failure::Kind::stall) {
+  if (cause.is(Problem::Code::stalled)) {
     explanation.others = describe_stall(roster);
-    quote_first_to_fail(explanation, roster, last_words, cause.noticed_at);
+    quote_first_to_fail(explanation, roster, output_of, cause.noticed_at);
     return explanation;
   }
-  if (cause.rank >= 0) add_testimony(explanation, roster, cause.rank, last_words(cause.rank));
+  if (cause.process) quote_output(explanation, roster, *cause.process, output_of);
   std::vector<Failure> of_hosts;
   std::copy_if(failures.begin() + 1, failures.end(), std::back_inserter(of_hosts),
                [&](const Failure& failure) {
-                 return failure.kind != Failure::Kind::process &&
-                        (failure.host >= 0 || failure.kind != cause.kind);
+                 return !failure.process && (failure.host || !failure.is(cause.problem.code));
                });
   list_problems(explanation.others, of_hosts, roster);
-  list_fates(explanation.others, roster, cause.rank, last_words);
+  list_fates(explanation.others, roster, cause, output_of);
   return explanation;
 }
 

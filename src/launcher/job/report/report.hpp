@@ -26,11 +26,11 @@ struct Explanation {
   std::string log;                  // within the job's log folder; empty if no process is quoted
 };
 
-using LastWords = std::function<Testimony(int rank)>;
+using OutputOf = std::function<FinalOutput(ProcessId)>;
 
 // `failures` is not empty.
 Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
-                    const LastWords& last_words);
+                    const OutputOf& output_of);
 
 // `subject` is what has failed: "the job" or "attempt 0".
 std::string failure_report(const std::string& subject, const Explanation& explanation,

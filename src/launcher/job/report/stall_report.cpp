@@ -33,11 +33,11 @@ std::string describe(const link::ProcessState& process) {
 }
 
 // The worker first, and then its descendants, counted where they are alike.
-std::string state_of(const Roster::Worker& worker) {
-  if (worker.processes.empty()) return worker.status ? worker.status->describe() : "unknown";
+std::string state_of(const Roster::Process& worker) {
+  if (worker.tree.empty()) return worker.status ? worker.status->describe() : "unknown";
   std::vector<std::string> states;
   std::map<std::string, int> counts;
-  for (const link::ProcessState& process : worker.processes) {
+  for (const link::ProcessState& process : worker.tree) {
     const std::string state = describe(process);
     if (++counts[state] == 1) states.push_back(state);
   }
@@ -51,28 +51,31 @@ std::string state_of(const Roster::Worker& worker) {
   return join(states, ", ");
 }
 
-std::string where_are(const std::vector<int>& ranks, const Roster& roster) {
+std::string where_are(const std::vector<ProcessId>& ids, const Roster& roster) {
   std::set<std::string> hosts;
-  for (const int rank : ranks) hosts.insert(roster.host_of(rank).name);
+  for (const ProcessId id : ids) hosts.insert(roster.names[roster.processes[id].host]);
   const std::string pid =
-      ranks.size() == 1 ? fmt::format(" (pid {})", roster.process(ranks.front()).pid) : "";
-  return fmt::format("{} on {}{}", describe_processes(ranks, roster),
+      ids.size() == 1 ? fmt::format(" (pid {})", roster.processes[ids.front()].pid) : "";
+  return fmt::format("{} on {}{}", describe_processes(ids, roster),
                      hosts.size() == 1 ? *hosts.begin() : count_of(hosts.size(), "host"), pid);
 }
 
 }  // namespace
 
-std::string describe_processes(std::vector<int> ranks, const Roster& roster) {
-  if (!roster.is_controller(ranks.back())) return describe_ranks(ranks);
-  ranks.pop_back();
-  return ranks.empty() ? "the controller" : describe_ranks(ranks) + " and the controller";
+std::string describe_processes(const std::vector<ProcessId>& ids, const Roster& roster) {
+  std::vector<int> ranks;
+  for (const ProcessId id : ids) {
+    if (const auto rank = roster.processes[id].rank()) ranks.push_back(*rank);
+  }
+  if (ranks.empty()) return "the controller";
+  return describe_ranks(ranks) + (ranks.size() < ids.size() ? " and the controller" : "");
 }
 
 std::vector<std::string> describe_stall(const Roster& roster) {
   std::vector<std::string> lines;
   std::map<std::uint64_t, std::vector<int>> ranks_by_progress;
-  for (int rank = 0; rank < std::ssize(roster.workers); ++rank) {
-    ranks_by_progress[roster.workers[rank].operations].push_back(rank);
+  for (int rank = 0; rank < roster.world_size(); ++rank) {
+    ranks_by_progress[roster.worker(rank).operations].push_back(rank);
   }
   const std::uint64_t most = ranks_by_progress.rbegin()->first;
   for (const auto& [operations, ranks] : ranks_by_progress) {
@@ -81,13 +84,12 @@ std::vector<std::string> describe_stall(const Roster& roster) {
                                 describe_ranks(ranks), operations, count_of(most, "collective")));
   }
 
-  std::map<std::string, std::vector<int>> ranks_by_state;
-  for (int rank = 0; rank < roster.processes(); ++rank) {
-    ranks_by_state[state_of(roster.process(rank))].push_back(rank);
-  }
-  // The odd one out is the likely culprit, so it comes first.
-  std::vector<std::pair<std::string, std::vector<int>>> groups(ranks_by_state.begin(),
-                                                               ranks_by_state.end());
+  std::map<std::string, std::vector<ProcessId>> by_state;
+  for (const Roster::Process& process : roster.processes)
+    by_state[state_of(process)].push_back(process.id);
+  // The odd one out is the likely cause, so it comes first.
+  std::vector<std::pair<std::string, std::vector<ProcessId>>> groups(by_state.begin(),
+                                                                     by_state.end());
   std::ranges::sort(groups, {}, [](const auto& group) {
     return std::pair(group.second.size(), group.second.front());
   });

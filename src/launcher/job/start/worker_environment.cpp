@@ -40,9 +40,9 @@ bool is_among(std::string_view name, std::span<const std::string_view> patterns)
 }
 
 // On the first host, the larger side of MASTER_PORT, which rank 0 may not have bound yet.
-std::string ports_for_ucx(const JobFacts& job, int host) {
+std::string ports_for_ucx(const JobFacts& job, int place) {
   auto [low, high] = job.plan.ports.value;
-  if (host == 0 && low < high) {
+  if (place == 0 && low < high) {
     if (job.master_port - low > high - job.master_port) {
       high = job.master_port - 1;
     } else {
@@ -53,7 +53,7 @@ std::string ports_for_ucx(const JobFacts& job, int host) {
 }
 
 // Theano knows CUDA and OpenCL devices, and one CPU.
-std::string theano_device(const Roster::Worker& worker) {
+std::string theano_device(const Roster::Process& worker) {
   if (worker.device.starts_with("cpu")) return "cpu";
   if (worker.device.starts_with("opencl")) return worker.device;
   return "cuda" + std::to_string(worker.device_index);
@@ -73,11 +73,12 @@ Environment inherited_environment(const Environment& login, const Environment& l
   return environment;
 }
 
-Environment host_variables(const JobFacts& job, int host, const Environment& inherited, int cores) {
-  const Roster::Host& here = job.roster.hosts[host];
-  const std::string world_size = std::to_string(job.roster.workers.size());
+Environment host_variables(const JobFacts& job, int place, const Environment& inherited,
+                           int cores) {
+  const Roster::Host& here = job.roster.hosts[place];
+  const std::string world_size = std::to_string(job.roster.world_size());
   const std::string local_size = std::to_string(here.workers);
-  const std::string host_index = std::to_string(host);
+  const std::string host_index = std::to_string(place);
   const std::string host_count = std::to_string(job.roster.hosts.size());
 
   Environment variables{
@@ -93,7 +94,7 @@ Environment host_variables(const JobFacts& job, int host, const Environment& inh
   if (here.address.find(':') != std::string::npos) {
     variables.insert({{"NCCL_SOCKET_FAMILY", "AF_INET6"}, {"UCX_TCP_AF_PRIO", "inet6,inet"}});
   }
-  if (job.plan.ports.value.low != 0) variables["UCX_TCP_PORT_RANGE"] = ports_for_ucx(job, host);
+  if (job.plan.ports.value.low != 0) variables["UCX_TCP_PORT_RANGE"] = ports_for_ucx(job, place);
   // Those above yield to the user's own values. Those below describe the job, and do not.
   std::erase_if(variables,
                 [&](const auto& variable) { return inherited.contains(variable.first); });
@@ -119,11 +120,11 @@ Environment host_variables(const JobFacts& job, int host, const Environment& inh
 }
 
 Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited) {
-  const Roster::Worker& worker = job.roster.workers[rank];
+  const Roster::Process& worker = job.roster.worker(rank);
   Environment variables{
       {"RANK", std::to_string(rank)},
       {"ROLE_RANK", std::to_string(rank)},
-      {"LOCAL_RANK", std::to_string(rank - job.roster.hosts[worker.host].first_rank)},
+      {"LOCAL_RANK", std::to_string(worker.local_rank)},
       {"PLATOON_DEVICE", worker.device},
       {"PLATOON_DEVICE_INDEX", std::to_string(worker.device_index)},
   };

@@ -21,7 +21,8 @@ struct JobFacts {
   int master_port = 0;
 };
 
-Environment host_variables(const JobFacts& job, int host, const Environment& inherited, int cores);
+// `place` is the host's place in the roster.
+Environment host_variables(const JobFacts& job, int place, const Environment& inherited, int cores);
 Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited);
 
 }  // namespace platoon::launcher

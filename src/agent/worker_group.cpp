@@ -1,0 +1,221 @@
+#include "agent/worker_group.hpp"
+
+#include <csignal>
+#include <limits>
+
+#include "agent/processes/process_tree.hpp"
+
+namespace platoon::agent {
+namespace {
+
+int local_size(const link::Start& start) { return static_cast<int>(start.workers.size()); }
+
+}  // namespace
+
+WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
+                         const link::Start& start, SendMessage report)
+    : WorkerGroup(
+          loop, children, job, start, std::move(report),
+          make_shared_memory(link::StatusPage::size_for(local_size(start), start.world_size))) {}
+
+WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
+                         const link::Start& start, SendMessage report, Fd page)
+    : loop_(loop),
+      children_(children),
+      report_(std::move(report)),
+      grace_(job.grace_ms),
+      page_(page.get(), local_size(start), start.world_size),
+      service_(loop, job.job_id, {start.ticket, local_size(start), start.world_size},
+               std::move(page)),
+      kill_timer_(loop),
+      resources_(loop),
+      // libpmix surveys the host's devices as it starts, which is as slow as listing its GPUs.
+      mpi_(loop, children, running_workers_, std::chrono::milliseconds(3 * job.host_timeout_ms),
+           {[this](const link::MpiReport& message) { report_mpi(message); },
+            [this](const std::string& why) { fail(why); }}),
+      meter_(loop, children, job, start, page_, running_workers_) {
+  children_.when_none_left([this] { processes_gone({}); });
+}
+
+WorkerGroup::~WorkerGroup() { children_.when_none_left(nullptr); }
+
+void WorkerGroup::start_workers(const SpawnRequest& common, const link::Start& start) {
+  mpi_.open(start.mpi, common, [this, common, start] { spawn_workers(common, start); });
+}
+
+void WorkerGroup::spawn_workers(const SpawnRequest& common, const link::Start& start) {
+  for (int local_rank = 0; local_rank < local_size(start); ++local_rank) {
+    const link::WorkerSpec& worker = start.workers[local_rank];
+    SpawnRequest request = common;
+    request.cpus = worker.cpus;
+    for (const Environment* layer : {&start.variables, &worker.variables}) {
+      for (const auto& [name, value] : *layer) request.environment[name] = value;
+    }
+    request.environment[link::worker_socket::kSocketVariable] = service_.socket_name();
+    request.environment[link::worker_socket::kLocalRankVariable] = std::to_string(local_rank);
+    error_files_.name_for(worker.rank, request.environment);
+    const Fd pmi_socket = mpi_.prepare_worker(worker.rank, local_rank, request.environment);
+    const Fd output = open_stream(worker.output, start.stream_window);
+    const Fd error = open_stream(worker.error, start.stream_window);
+    const Fd input = worker.takes_input ? open_input() : Fd();
+    request.input = input.get();
+    request.output = output.get();
+    request.error = error.get();
+    workers_.push_back(children_.start(
+        request, [this, rank = worker.rank](ExitStatus status) { worker_ended(rank, status); }));
+    const pid_t pid = workers_.back().pid();
+    running_workers_[worker.rank] = pid;
+    reported_progress_.emplace_back(worker.rank, 0);
+    report_(link::WorkerStarted{worker.rank, pid});
+  }
+}
+
+void WorkerGroup::report_mpi(const link::MpiReport& report) {
+  // MPI aborts when a peer exits, so an abort during a stop is not worth reporting.
+  const bool is_late_abort =
+      phase_ != GroupPhase::running && std::holds_alternative<link::MpiAborted>(report.body);
+  if (!is_late_abort && phase_ < GroupPhase::draining) report_(report);
+}
+
+void WorkerGroup::fail(const std::string& why) {
+  if (phase_ != GroupPhase::running) return;
+  report_(link::Fault{{Problem::Code::agent_failed, why}});
+  stop(why + " on " + this_host_name());
+}
+
+// Returns the end for the worker to write to.
+Fd WorkerGroup::open_stream(link::StreamId stream, std::size_t window) {
+  Pipe pipe = make_pipe();
+  const auto on_data = [this, stream](std::string bytes) {
+    report_(link::StreamData{stream, std::move(bytes)});
+  };
+  const auto on_end = [this, stream] {
+    --open_streams_;
+    report_(link::StreamEnd{stream});
+    report_if_cleared();
+  };
+  streams_.try_emplace(stream, loop_, std::move(pipe.read), on_data, on_end);
+  ++open_streams_;
+  grant(stream, window);
+  return std::move(pipe.write);
+}
+
+// Returns the end for the worker to read from.
+Fd WorkerGroup::open_input() {
+  Pipe pipe = make_pipe();
+  input_.emplace(loop_, std::move(pipe.write), [this] {
+    if (phase_ != GroupPhase::cleared) report_(link::InputTaken{});
+  });
+  return std::move(pipe.read);
+}
+
+void WorkerGroup::receive(const link::Input& input) {
+  if (input_) input_->give(input.bytes);
+}
+
+void WorkerGroup::measure(const link::Measure& measure, const SendReply& reply) {
+  if (phase_ >= GroupPhase::draining) return reply(link::Measured{});
+  meter_.measure(std::chrono::milliseconds(measure.window_ms), reply);
+}
+
+link::Inspection WorkerGroup::inspect() const {
+  return phase_ == GroupPhase::cleared ? link::Inspection{}
+                                       : link::Inspection{inspect_workers(running_workers_)};
+}
+
+void WorkerGroup::grant(link::StreamId stream, std::size_t bytes) {
+  if (const auto found = streams_.find(stream); found != streams_.end()) found->second.grant(bytes);
+}
+
+void WorkerGroup::discard_output() {
+  for (auto& [id, stream] : streams_) stream.grant(std::numeric_limits<std::size_t>::max() / 2);
+}
+
+void WorkerGroup::signal_workers(int signal) const {
+  for (const auto& [rank, pid] : running_workers_) ::kill(pid, signal);
+}
+
+void WorkerGroup::report_progress() {
+  if (phase_ == GroupPhase::cleared) return;
+  link::Progress progress;
+  for (int local_rank = 0; local_rank < std::ssize(reported_progress_); ++local_rank) {
+    auto& [rank, reported] = reported_progress_[local_rank];
+    const std::uint64_t collectives = page_.collectives(local_rank);
+    const std::uint64_t steps = collectives + page_.progress(local_rank);
+    if (std::exchange(reported, steps) != steps) progress.operations[rank] = collectives;
+  }
+  if (!progress.operations.empty()) report_(progress);
+}
+
+void WorkerGroup::worker_ended(int rank, ExitStatus status) {
+  running_workers_.erase(rank);
+  if (phase_ == GroupPhase::cleared) return;
+  link::Circumstances circumstances =
+      status.succeeded() ? link::Circumstances{} : resources_.read();
+  // A worker that seemed to be exiting may have lost only its main thread, and then die of the
+  // stop's signal after all.
+  const bool is_own_end = exiting_before_stop_.contains(rank) && status.signal != signal_sent_;
+  circumstances.signal_sent = is_own_end ? 0 : signal_sent_;
+  if (running_workers_.empty()) report_progress();
+  mpi_.drain(rank);
+  if (running_workers_.empty()) mpi_.close();
+  report_(link::WorkerEnded{rank, status, circumstances, error_files_.take(rank)});
+  page_.mark_ended(rank);
+  // A child forked while SIGTERM was being sent has missed it, and would last the whole grace time.
+  if (running_workers_.empty() && phase_ == GroupPhase::terminating && children_.any()) {
+    terminate_descendants();
+  }
+}
+
+void WorkerGroup::stop(const std::string& failure) {
+  if (!failure.empty()) page_.abort(failure);
+  if (phase_ != GroupPhase::running) return;
+  running_workers_.empty() ? mpi_.close() : mpi_.prepare_to_stop();
+  if (!children_.any()) return processes_gone({});
+  phase_ = GroupPhase::terminating;
+  for (const auto& [rank, pid] : running_workers_) {
+    if (is_exiting(pid)) exiting_before_stop_.insert(rank);
+  }
+  signal_sent_ = SIGTERM;
+  terminate_descendants();
+  kill_timer_.start(grace_, [this] { kill(); });
+}
+
+void WorkerGroup::terminate_descendants() {
+  for (const pid_t pid : list_descendants()) {
+    if (!terminated_.insert(pid).second) continue;
+    ::kill(pid, SIGTERM);
+    ::kill(pid, SIGCONT);
+  }
+}
+
+void WorkerGroup::kill() {
+  if (phase_ >= GroupPhase::killing) return;
+  phase_ = GroupPhase::killing;
+  signal_sent_ = SIGKILL;
+  kill_until(Clock::now() + kKillTimeout);
+}
+
+void WorkerGroup::kill_until(Clock::time_point deadline) {
+  std::vector<pid_t> left = kill_descendants();
+  if (left.empty() || Clock::now() >= deadline) return processes_gone(std::move(left));
+  kill_timer_.start(kKillInterval, [this, deadline] { kill_until(deadline); });
+}
+
+void WorkerGroup::processes_gone(std::vector<pid_t> unkillable) {
+  if (phase_ >= GroupPhase::draining) return;
+  phase_ = GroupPhase::draining;
+  unkillable_ = std::move(unkillable);
+  kill_timer_.cancel();
+  for (auto& [id, stream] : streams_) stream.end_when_empty();
+  report_if_cleared();
+}
+
+void WorkerGroup::report_if_cleared() {
+  if (phase_ != GroupPhase::draining || open_streams_ > 0) return;
+  phase_ = GroupPhase::cleared;
+  meter_.finish_now();
+  report_(link::Cleared{unkillable_});
+}
+
+}  // namespace platoon::agent

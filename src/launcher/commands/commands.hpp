@@ -1,0 +1,30 @@
+#pragma once
+
+// The commands of `platoon`, among which platoon_main.cpp chooses. Each returns its exit code, or
+// throws config::Error.
+
+#include <string>
+#include <vector>
+
+#include "config/query.hpp"
+
+namespace platoon::launcher {
+
+// These take the options of a launch, and find --help for themselves, since it may be the value of
+// -w. `platoon-launcher` is run_command alone.
+int run_command(const std::vector<std::string>& arguments);
+int doctor_command(const std::vector<std::string>& arguments);
+int bench_command(const std::vector<std::string>& arguments);
+
+// These are about a job that has been started.
+int ps_command(const config::Query& query);
+int logs_command(const config::Query& query);
+int attach_command(const config::Query& query);
+int stop_command(const config::Query& query);
+
+int help_command(const std::vector<std::string>& arguments);
+
+// Whether -h or --help stands before any --.
+bool asks_for_help(const std::vector<std::string>& arguments);
+
+}  // namespace platoon::launcher

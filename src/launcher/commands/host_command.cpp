@@ -1,0 +1,48 @@
+#include "launcher/commands/host_command.hpp"
+
+#include <unistd.h>
+
+#include "config/help/screens.hpp"
+#include "launcher/commands/common.hpp"
+#include "launcher/installation.hpp"
+#include "launcher/terminal/console.hpp"
+#include "launcher/terminal/front_end.hpp"
+#include "launcher/terminal/job_process.hpp"
+
+namespace platoon::launcher {
+
+ExitCode HostCommand::run() {
+  console_.listen({.on_signal = [this](int signal) {
+    if (!is_for_workers(signal)) connector.loop.stop();
+  }});
+  connector.loop.run();
+  console_.listen({});
+  return code_;
+}
+
+void HostCommand::finish(std::string output, ExitCode code) {
+  console_.show(OpenStream{.fd = STDOUT_FILENO});
+  console_.show(Output{.bytes = std::move(output)});
+  code_ = code;
+  connector.loop.stop();
+}
+
+int run_host_command(const std::string& name, std::vector<std::string> arguments,
+                     const std::function<ExitCode(HostCommand&)>& body) {
+  // As in a dry run, no program is needed, and --json is allowed.
+  arguments.insert(arguments.begin(), "--dry-run");
+  return with_request(std::move(arguments), [&](const config::Request& request) {
+    using enum config::Request::Action;
+    if (request.action == help) return print(config::short_help(name));
+    if (request.action == version) return print("platoon " + launcher::version() + "\n");
+    return run_behind_front_end([&](Fd front_end) {
+      return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
+        Connector connector(loop, children, console, request.plan);
+        HostCommand command(connector, console, request.action == dry_run_json);
+        return body(command);
+      });
+    });
+  });
+}
+
+}  // namespace platoon::launcher

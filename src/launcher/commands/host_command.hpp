@@ -1,0 +1,45 @@
+#pragma once
+
+// The frame of a command that talks to hosts but starts no job, such as `platoon doctor`. It takes
+// the hosts from the same flags, variables and rc files as `platoon run`, and logs in the same way.
+//
+//   return run_host_command("clocks", arguments, [](HostCommand& command) {
+//     HostSet hosts(command.connector, command.connector.plan.hosts);
+//     const PendingRequest request = hosts.ask(hosts.ids(), link::ReadClock{}, kNoDeadline,
+//         [&](const Results<link::ClockRead>& results) { command.finish(text_of(results),
+//         kSuccess); });
+//     return command.run();
+//   });
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "launcher/exit_code.hpp"
+#include "launcher/hosts/host_set.hpp"
+
+namespace platoon::launcher {
+
+class HostCommand {
+ public:
+  HostCommand(Connector& own_connector, Console& console, bool json)
+      : connector(own_connector), wants_json(json), console_(console) {}
+
+  // Runs the event loop until `finish` or a signal. Returns the exit code.
+  ExitCode run();
+  // Prints `output` on standard output, and makes `run` return `code`.
+  void finish(std::string output, ExitCode code);
+
+  Connector& connector;
+  const bool wants_json;
+
+ private:
+  Console& console_;
+  ExitCode code_ = kOtherFailure;
+};
+
+// Reads `arguments`, answers --help with the page `name`, and otherwise returns what `body` does.
+int run_host_command(const std::string& name, std::vector<std::string> arguments,
+                     const std::function<ExitCode(HostCommand&)>& body);
+
+}  // namespace platoon::launcher

@@ -1,0 +1,180 @@
+#include "launcher/hosts/host_session.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace platoon::launcher {
+namespace {
+
+using std::chrono::milliseconds;
+using Code = Problem::Code;
+
+// How long the transport may take to say why, once the stream has ended.
+constexpr milliseconds kReasonPatience{500};
+
+// Uneven, so that the logins that one server has shed do not come back together.
+milliseconds pause_after(int tries) {
+  static std::minstd_rand random(std::random_device{}());
+  const int longest = std::min(2000, 50 << std::min(tries, 6));
+  return milliseconds(std::uniform_int_distribution(longest / 2, longest)(random));
+}
+
+// How long a host is tried. A pod may first have to pull its image.
+milliseconds patience_for(const config::Host& host, const Connector& connector) {
+  return host.is_pod && connector.plan.host_timeout.is_default() ? std::chrono::minutes(10)
+                                                                 : connector.host_timeout;
+}
+
+}  // namespace
+
+HostSession::HostSession(Connector& connector, config::Host host, Handlers handlers)
+    : connector_(connector),
+      host_(std::move(host)),
+      handlers_(std::move(handlers)),
+      timer_(connector.loop) {}
+
+void HostSession::connect() {
+  drop();
+  is_open_ = true;
+  login_ = {.is_booting = host_.is_pod};
+  connection_.clear();
+  last_heard_ = Clock::now();
+  step_ = connector_.progress.begin("connecting to", host_.name);
+  join_queue();
+}
+
+void HostSession::join_queue() {
+  place_ = connector_.logins.join([this] { log_in(); });
+}
+
+void HostSession::log_in() {
+  if (login_.tries++ == 0) login_.last_try_at = Clock::now() + patience_for(host_, connector_);
+  login_.stream_ended = false;
+  login_.transport_end.reset();
+  delivery_.reset();
+  try {
+    auto [near, far] = make_socket_pair();
+    transport_ = connector_.start(host_, std::move(far),
+                                  [this](const Problem& problem) { transport_ended(problem); });
+    if (host_.is_local) return open_channel(std::move(near));
+    delivery_.emplace(
+        connector_.loop, std::move(near), connector_.agent_image(),
+        AgentDelivery::Handlers{[this] { logged_in(); },
+                                [this](Fd socket) { open_channel(std::move(socket)); },
+                                [this](const std::string& fault) { stream_ended(fault); }});
+  } catch (const std::exception& error) {
+    end_later({}, problem_of(error, Code::login_failed));
+  }
+}
+
+void HostSession::logged_in() {
+  login_.has_succeeded = true;
+  last_heard_ = Clock::now();
+  place_.reset();
+  if (delivery_ && delivery_->is_sending()) {
+    step_ = connector_.progress.begin("sending the agent to", host_.name);
+  }
+}
+
+void HostSession::open_channel(Fd socket) {
+  logged_in();
+  const auto on_frame = [this](std::string_view frame) {
+    login_.has_greeted = true;
+    last_heard_ = Clock::now();
+    step_.reset();
+    handlers_.on_message(link::decode_to_launcher(frame));
+  };
+  Fd input = duplicate(socket.get());
+  channel_.emplace(
+      connector_.loop, std::move(input), std::move(socket),
+      link::Channel::Handlers{on_frame, [this](const std::string& fault) { stream_ended(fault); }});
+  channel_->expect_greeting();
+}
+
+void HostSession::discount(Clock::duration time) {
+  last_heard_ = std::min(Clock::now(), last_heard_ + time);
+}
+
+void HostSession::discount_waiting() {
+  if (channel_) return;
+  const Clock::time_point timeout_at = Clock::now() + connector_.host_timeout;
+  if (connector_.prompts.is_open()) login_.last_try_at = timeout_at;
+  const bool awaits_pod = host_.is_pod && !login_.has_succeeded && timeout_at < login_.last_try_at;
+  if (connector_.prompts.is_open() || !transport_ || awaits_pod) last_heard_ = Clock::now();
+}
+
+void HostSession::send(const link::ToAgent& message) {
+  if (!channel_) return;
+  const bool is_bulk = std::holds_alternative<link::TunnelFrame>(message);
+  is_bulk ? channel_->send_bulk(link::encode(message)) : channel_->send(link::encode(message));
+}
+
+void HostSession::close() {
+  if (channel_) return channel_->close_output();
+  drop();
+  end_later({}, {Code::link_lost, "the link was closed before its agent started"});
+}
+
+void HostSession::drop() {
+  is_open_ = false;
+  timer_.cancel();
+  step_.reset();
+  place_.reset();
+  // One of the delivery's handlers may be running, so the next login destroys it.
+  if (delivery_) delivery_->close();
+  channel_.reset();
+  connection_ = connection();
+  transport_.reset();
+}
+
+void HostSession::stream_ended(const std::string& fault) {
+  login_.stream_ended = true;
+  if (!fault.empty()) return end({Code::link_lost, fault});
+  if (login_.transport_end) return retry_or_end(*login_.transport_end);
+  end_later(kReasonPatience, {Code::link_lost, "the link to its agent was closed"});
+}
+
+void HostSession::transport_ended(const Problem& problem) {
+  login_.transport_end = problem;
+  if (login_.stream_ended) retry_or_end(problem);
+}
+
+void HostSession::retry_or_end(Problem problem) {
+  login_.is_booting |= problem.code == Code::name_unknown;
+  const bool may_pass =
+      problem.may_retry() || (problem.code == Code::connection_refused && login_.is_booting);
+  const milliseconds pause = pause_after(login_.tries);
+  if (login_.has_succeeded || !may_pass || Clock::now() + pause > login_.last_try_at) {
+    return end(std::move(problem));
+  }
+  const milliseconds patience = patience_for(host_, connector_);
+  if (host_.is_pod || problem.code == Code::host_starting) {
+    connector_.warn_of_wait(host_.name + " has not started yet", patience);
+  } else if (problem.code == Code::name_unknown) {
+    connector_.warn_of_wait("cannot find the address of " + host_.name + " yet", patience);
+  }
+  connection_ = connection();
+  transport_.reset();
+  place_.reset();
+  last_heard_ = Clock::now();
+  timer_.start(pause, [this] { join_queue(); });
+}
+
+void HostSession::end_later(Clock::duration delay, Problem problem) {
+  timer_.start(delay, [this, problem = std::move(problem)] { end(problem); });
+}
+
+void HostSession::end(Problem problem) {
+  drop();
+  if (delivery_ && login_.tries > 0 && !login_.has_greeted) {
+    problem = delivery_->obstacle().value_or(problem);
+    // A login that refuses, as nologin does, often says why on standard output.
+    if (!login_.has_succeeded && !delivery_->chatter().empty()) {
+      problem.what += "\nits login printed: " + delivery_->chatter();
+      problem.fix_starts_line = true;
+    }
+  }
+  handlers_.on_end(problem);
+}
+
+}  // namespace platoon::launcher

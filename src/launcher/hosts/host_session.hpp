@@ -1,0 +1,89 @@
+#pragma once
+
+// One host's connection, whatever the transport. A session waits for its turn to log in, logs in,
+// tries again where that may help, has the agent started, and then carries the link's messages.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "launcher/hosts/connector.hpp"
+#include "link/channel.hpp"
+#include "link/messages.hpp"
+
+namespace platoon::launcher {
+
+class HostSession {
+ public:
+  // They run from the loop, and may call any method of the session.
+  struct Handlers {
+    // May throw wire::Malformed, which ends the link.
+    std::function<void(const link::ToLauncher&)> on_message;
+    // Called once for each `connect`, unless `drop` comes first.
+    std::function<void(const Problem&)> on_end;
+  };
+
+  HostSession(Connector& connector, config::Host host, Handlers handlers);
+
+  // Drops any link that there is, and begins a new one to a new agent.
+  void connect();
+  // Does nothing before the agent has started.
+  void send(const link::ToAgent& message);
+  // Tells the agent to leave. The link ends once it has.
+  void close();
+  // Ends the link at once, with no call of `on_end`.
+  void drop();
+
+  const config::Host& host() const { return host_; }
+  // The transport's name, as job.json has it.
+  std::string connection() const { return transport_ ? transport_->name() : connection_; }
+  bool is_open() const { return is_open_; }
+  bool has_greeted() const { return is_open_ && login_.has_greeted; }
+
+  Clock::time_point last_heard() const { return last_heard_; }
+  // Takes `time` off the host's silence, since the launcher was not listening.
+  void discount(Clock::duration time);
+  // Restarts the host's silence while the wait is not the host's fault: in the queue of logins, at
+  // a prompt, between tries, or while a pod starts. Call it with every heartbeat.
+  void discount_waiting();
+
+ private:
+  // How far the latest `connect` has got.
+  struct Login {
+    int tries = 0;
+    Clock::time_point last_try_at;
+    bool is_booting = false;  // the host is a pod, or its name has only just appeared
+    bool has_succeeded = false;
+    bool has_greeted = false;
+    // A try is over when both have ended: the stream brings the last messages, the transport why.
+    bool stream_ended = false;
+    std::optional<Problem> transport_end;
+  };
+
+  void join_queue();
+  void log_in();
+  void logged_in();
+  void open_channel(Fd socket);
+  void stream_ended(const std::string& fault);
+  void transport_ended(const Problem& problem);
+  void retry_or_end(Problem problem);
+  void end_later(Clock::duration delay, Problem problem);
+  void end(Problem problem);
+
+  Connector& connector_;
+  config::Host host_;
+  Handlers handlers_;
+  bool is_open_ = false;
+  Login login_;
+  Clock::time_point last_heard_;
+  StartupProgress::Step step_;
+  LoginQueue::Place place_;
+  std::unique_ptr<Transport> transport_;
+  std::optional<AgentDelivery> delivery_;
+  std::optional<link::Channel> channel_;
+  std::string connection_;
+  Timer timer_;  // for the next try, or the end
+};
+
+}  // namespace platoon::launcher

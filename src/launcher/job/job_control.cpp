@@ -1,0 +1,89 @@
+#include "launcher/job/job_control.hpp"
+
+#include <csignal>
+
+#include <fmt/core.h>
+
+namespace platoon::launcher {
+namespace {
+
+// Long enough for an interpreter to find that its script is missing, which is better learnt before
+// logging out.
+constexpr std::chrono::milliseconds kDetachDelay{500};
+
+}  // namespace
+
+JobControl::JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
+                       const Roster& roster, watch::IndexEntry job, Handlers handlers)
+    : console_(console),
+      hosts_(hosts),
+      plan_(plan),
+      job_(std::move(job)),
+      handlers_(std::move(handlers)),
+      measurement_(hosts, roster),
+      server_(loop, job_.id,
+              {handlers_.snapshot,
+               [this](const watch::ToJob& request, const Reply& reply) {
+                 std::visit([&](const auto& body) { serve(body, reply); }, request);
+               }}),
+      detach_timer_(loop) {}
+
+void JobControl::announce() {
+  const std::string problem = listing_.emplace(job_).problem();
+  // Containers often have no home to write to, and whoever watches a job sees how it ends.
+  if (problem.empty() || !plan_.detach.value) return;
+  console_.say(
+      fmt::format("warning: {}; `platoon ps` will list this job only while it runs", problem));
+}
+
+void JobControl::process_started(const Roster::Process& process) {
+  if (!process.rank() || process.rank() != plan_.input_rank.value) return;
+  input_.open([this, host = process.host](const link::Input& input) { hosts_.send(host, input); });
+  if (!plan_.detach.value) console_.show(WantInput{});
+}
+
+void JobControl::job_is_up() {
+  if (!plan_.detach.value || has_detached_) return;
+  detach_timer_.start(kDetachDelay, [this] {
+    console_.inform("the job is detached; use `platoon ps`, `logs`, `attach` and `stop`");
+    detach();
+  });
+}
+
+void JobControl::detach() {
+  if (plan_.detach.value && !std::exchange(has_detached_, true)) console_.detach(job_.id);
+}
+
+void JobControl::attempt_ended() {
+  job_is_ending();
+  input_.close();
+}
+
+void JobControl::close(bool has_succeeded) {
+  listing_.reset();
+  server_.close();
+  if (has_succeeded) detach();
+}
+
+void JobControl::take_front_end_input(std::string bytes) {
+  input_.offer(std::move(bytes), [this] { console_.show(WantInput{}); });
+}
+
+void JobControl::serve(const watch::AskStop& stop, const Reply&) {
+  handlers_.interrupt(SIGTERM);
+  // A SIGINT after another signal cuts the grace short.
+  if (stop.skips_grace) handlers_.interrupt(SIGINT);
+}
+
+void JobControl::serve(const link::Measure& measure, const Reply& reply) {
+  measurement_.ask(measure, [this, reply](const watch::Readings& readings) {
+    reply(handlers_.snapshot());
+    reply(readings);
+  });
+}
+
+void JobControl::serve(const link::Input& input, const Reply& reply) {
+  if (plan_.input_rank.value) input_.offer(input.bytes, [reply] { reply(WantInput{}); });
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,65 @@
+#pragma once
+
+// The user's hold on a running job: detaching it from its terminal, passing input to a worker, and
+// answering `platoon ps`, `attach` and `stop`.
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "config/plan.hpp"
+#include "launcher/job/input_relay.hpp"
+#include "launcher/job/measurement.hpp"
+#include "launcher/terminal/console.hpp"
+#include "launcher/watch/job_index.hpp"
+#include "launcher/watch/status_server.hpp"
+
+namespace platoon::launcher {
+
+class JobControl {
+ public:
+  struct Handlers {
+    std::function<watch::Snapshot()> snapshot;
+    std::function<void(int signal)> interrupt;
+  };
+
+  JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
+             const Roster& roster, watch::IndexEntry job, Handlers handlers);
+
+  // Enters the job among the user's recent ones. Its record must have been saved.
+  void announce();
+  void process_started(const Roster::Process& process);
+  // All processes of an attempt run, and none has failed.
+  void job_is_up();
+  // The attempt is being stopped, so the job must not detach now.
+  void job_is_ending() { detach_timer_.cancel(); }
+  void attempt_ended();
+  // The record must have its outcome.
+  void close(bool has_succeeded);
+
+  void input_taken() { input_.taken(); }
+  void take_front_end_input(std::string bytes);
+
+ private:
+  using Reply = watch::StatusServer::Reply;
+
+  void serve(const watch::AskStop& stop, const Reply&);
+  void serve(const link::Measure& measure, const Reply& reply);
+  void serve(const link::Input& input, const Reply& reply);
+
+  void detach();
+
+  Console& console_;
+  HostSet& hosts_;
+  const config::Plan& plan_;
+  watch::IndexEntry job_;
+  Handlers handlers_;
+  InputRelay input_;
+  Measurement measurement_;
+  watch::StatusServer server_;
+  std::optional<watch::Listing> listing_;
+  Timer detach_timer_;
+  bool has_detached_ = false;
+};
+
+}  // namespace platoon::launcher

@@ -1,0 +1,58 @@
+#include "launcher/job/start/host_setup.hpp"
+
+#include <filesystem>
+
+#include "config/error.hpp"
+#include "config/planning/load.hpp"
+#include "launcher/hosts/connector.hpp"
+#include "launcher/job/frameworks/registry.hpp"
+#include "launcher/job/start/command.hpp"
+#include "launcher/job/start/worker_environment.hpp"
+
+namespace platoon::launcher {
+
+link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
+                              const Environment& launcher_environment, const std::string& job_id) {
+  const Environment& login = hello.login_environment;
+  try {
+    host.config = config::with_login_devices(host.config, value_of(login, "PLATOON_DEVICES"));
+  } catch (const config::Error& error) {
+    throw ProblemError(Problem::Code::no_device, error.what());
+  }
+  host.own_name = hello.host_name;
+  host.network = {host.config.is_local, hello.interfaces, value_of(login, "SSH_CONNECTION")};
+  host.environment = inherited_environment(login, launcher_environment, host.config);
+  return {.job_id = job_id,
+          .folder = plan.workdir.value,
+          .command = command_for(plan, host.config, launcher_environment),
+          .environment = host.environment,
+          .list_gpus = needs_gpu_list(host.config),
+          .grace_ms = to_milliseconds(plan.grace.value),
+          .host_timeout_ms = to_milliseconds(plan.host_timeout.value),
+          .host = number_of(host.id)};
+}
+
+bool needs_copy(const HostSetup& host, const config::Plan& plan) {
+  if (!plan.sync.value || host.role != Role::worker) return false;
+  const std::string folder = expand_home(plan.workdir.value, host.environment);
+  std::error_code ignored;
+  return !(host.config.is_local && std::filesystem::equivalent(folder, ".", ignored));
+}
+
+std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
+                                const config::Plan& plan) {
+  std::vector<Problem> problems = prepared.problems;
+  if (host.role != Role::worker) return problems;
+  host.cores = prepared.cores;
+  host.mpi_use = prepared.mpi_use;
+  if (auto mismatch = framework_mismatch(plan, host.mpi_use)) problems.push_back(*mismatch);
+  try {
+    host.placement = place_workers(host.config, plan,
+                                   {prepared.gpus, host.environment, host.own_name, host.cores});
+  } catch (const ProblemError& error) {
+    problems.push_back(error.problem);
+  }
+  return problems;
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,54 @@
+#pragma once
+
+// What the launcher learns of a host before any worker starts there. `platoon run` and `platoon
+// doctor` both send `prepare_request` when the host's agent greets, and give its reply to
+// `check_host`.
+
+#include <string>
+#include <vector>
+
+#include "config/plan.hpp"
+#include "launcher/hosts/devices/placement.hpp"
+#include "launcher/hosts/network/search.hpp"
+#include "launcher/ids.hpp"
+#include "link/messages.hpp"
+
+namespace platoon::launcher {
+
+struct HostSetup {
+  HostId id{};
+  config::Host config;
+  Role role = Role::worker;  // of its processes
+
+  // From the greeting.
+  std::string own_name;  // what the host calls itself
+  HostNetwork network;
+  Environment environment;  // the workers', before the job's own variables
+
+  // From the reply to Prepare.
+  Placement placement;
+  int cores = 0;
+  link::MpiUse mpi_use;
+
+  // From the rendezvous.
+  NetworkChoice meeting;
+  int free_port = 0;
+  int tunnel_port = 0;
+  int controller_port = 0;        // on the launcher's host; 0 is the system's choice
+  std::vector<int> worker_ports;  // by local rank, if the framework needs them
+
+  int workers() const { return static_cast<int>(placement.workers.size()); }
+};
+
+// Takes in the host's greeting. Throws ProblemError if its login names bad devices.
+link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
+                              const Environment& launcher_environment, const std::string& job_id);
+
+// Whether --sync must copy the folder there. It needs the greeting.
+bool needs_copy(const HostSetup& host, const config::Plan& plan);
+
+// Takes in the host's reply, and places its workers. Returns what keeps it from the job.
+std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
+                                const config::Plan& plan);
+
+}  // namespace platoon::launcher

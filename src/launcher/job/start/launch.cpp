@@ -1,0 +1,91 @@
+#include "launcher/job/start/launch.hpp"
+
+#include <map>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/job/logs/worker_output.hpp"
+#include "launcher/job/start/worker_environment.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr const char* kGpuPathVariable = "PLATOON_GPU_PATH";
+
+}  // namespace
+
+void fill_roster(Roster& roster, const std::vector<HostSetup>& hosts,
+                 std::optional<HostId> controller_host) {
+  auto& processes = roster.processes;
+  for (std::size_t place = 0; place < hosts.size(); ++place) {
+    Roster::Host& entry = roster.hosts[place];
+    entry.address = hosts[place].meeting.interface.address;
+    entry.interface = hosts[place].meeting.interface.name;
+    entry.first_rank = static_cast<int>(processes.size());
+    for (const Placement::Worker& worker : hosts[place].placement.workers) {
+      processes.push_back({.id = processes.next_id(),
+                           .host = entry.id,
+                           .local_rank = entry.workers++,
+                           .device = worker.device,
+                           .device_index = worker.device_index,
+                           .gpu = worker.gpu,
+                           .cpus = worker.cpus});
+    }
+  }
+  if (controller_host) {
+    processes.push_back({.id = processes.next_id(),
+                         .host = *controller_host,
+                         .role = Role::controller,
+                         .device = "cpu"});
+  }
+  name_logs(roster);
+}
+
+std::vector<std::string> device_warnings(const std::vector<HostSetup>& hosts) {
+  std::map<std::string, const HostSetup*> takers;
+  std::vector<std::string> warnings;
+  for (const HostSetup& host : hosts) {
+    for (const Problem& warning : host.placement.warnings) {
+      warnings.push_back(fmt::format("{}: {}", host.config.name, warning.text()));
+    }
+    std::map<const HostSetup*, std::vector<std::string>> shared_with;
+    for (const Placement::Worker& worker : host.placement.workers) {
+      if (worker.gpu_key.empty()) continue;
+      const HostSetup* first = takers.emplace(worker.gpu_key, &host).first->second;
+      if (first != &host) shared_with[first].push_back(worker.device);
+    }
+    for (const auto& [first, devices] : shared_with) {
+      warnings.push_back(fmt::format("{} and {} are the same machine, {}, and both take its {}",
+                                     first->config.name, host.config.name, host.own_name,
+                                     join(devices, ", ")));
+    }
+  }
+  return warnings;
+}
+
+link::Start start_message(const std::vector<HostSetup>& hosts, int place, const config::Plan& plan,
+                          const Roster& roster, const std::string& job_id) {
+  const HostSetup& setup = hosts[place];
+  const JobFacts facts{plan, roster, job_id, hosts.front().free_port};
+  link::Start start{.variables = host_variables(facts, place, setup.environment, setup.cores),
+                    .world_size = roster.world_size()};
+  // A login's value would set its host apart from the others; one of -e or [env] is meant.
+  if (plan.gpu_path.value != "auto" || !setup.config.env.contains(kGpuPathVariable)) {
+    start.variables[kGpuPathVariable] = plan.gpu_path.value;
+  }
+  const Roster::Host& entry = roster.hosts[place];
+  for (int rank = entry.first_rank; rank < entry.first_rank + entry.workers; ++rank) {
+    const ProcessId id = roster.worker(rank).id;
+    const Placement::Worker& placed = setup.placement.workers[rank - entry.first_rank];
+    Environment variables = worker_variables(facts, rank, setup.environment);
+    variables.insert(placed.variables.begin(), placed.variables.end());
+    start.workers.push_back({rank, std::move(variables), WorkerOutput::output_of(id),
+                             WorkerOutput::error_of(id), placed.cpus,
+                             rank == plan.input_rank.value});
+  }
+  return start;
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,215 @@
+#include "launcher/watch/job_status.hpp"
+
+#include <concepts>
+
+#include "config/json.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+using config::Json;
+
+// Copies fields to or from one JSON object, so that a single list of fields serves both ways.
+class JsonFields {
+ public:
+  JsonFields(Json& object, bool is_reading) : object_(object), is_reading_(is_reading) {}
+
+  template <class T>
+  void operator()(const char* name, T& value) {
+    if (is_reading_ && !object_.contains(name)) return;
+    Json& json = object_[name];
+    copy(json, value);
+    if constexpr (std::same_as<T, std::string>) {
+      if (value.empty()) json = nullptr;
+    }
+  }
+
+  // For a field that is left out rather than null: whether it is there.
+  bool has(const char* name, bool is_to_be_written) const {
+    return is_reading_ ? object_.contains(name) : is_to_be_written;
+  }
+
+ private:
+  // Each returns false if the JSON that was read has the wrong type.
+  template <class T>
+  bool copy(Json& json, T& value) const {
+    if constexpr (std::integral<T> || std::same_as<T, std::string>) {
+      if (!is_reading_) json = value;
+      if (!(std::integral<T> ? json.is_number_integer() : json.is_string())) return false;
+      if (is_reading_) json.get_to(value);
+    } else {
+      if (is_reading_ && !json.is_object()) return false;
+      JsonFields fields(json, is_reading_);
+      map_fields(fields, value);
+    }
+    return true;
+  }
+
+  template <class T>
+  bool copy(Json& json, std::optional<T>& value) const {
+    if (is_reading_) value = T{};
+    if (value && !copy(json, *value)) value.reset();
+    return true;
+  }
+
+  template <class T>
+  bool copy(Json& json, std::vector<T>& values) const {
+    if (!is_reading_) json = Json::array();
+    if (!json.is_array()) return false;
+    if (is_reading_) values.resize(json.size());
+    for (std::size_t i = 0; i < values.size(); ++i) copy(json[i], values[i]);
+    return true;
+  }
+
+  Json& object_;
+  bool is_reading_;
+};
+
+void map_fields(JsonFields& field, JobStatus::Exit& exit) {
+  field("exit_code", exit.code);
+  field("signal", exit.signal);
+}
+
+void map_fields(JsonFields& field, JobStatus::Gpu& gpu) {
+  field("name", gpu.name);
+  field("uuid", gpu.uuid);
+  field("memory_mib", gpu.memory_mib);
+  field("bus", gpu.bus);
+}
+
+void map_fields(JsonFields& field, JobStatus::Task& task) {
+  field("pid", task.pid);
+  field("name", task.name);
+  field("state", task.state);
+  field("waits_in", task.waits_in);
+}
+
+void map_fields(JsonFields& field, JobStatus::Process& process) {
+  field("rank", process.rank);
+  field("device", process.device);
+  field("gpu", process.gpu);
+  field("cpus", process.cpus);
+  field("pid", process.pid);
+  field("stdout", process.output_log);
+  field("stderr", process.error_log);
+  map_fields(field, process.exit);
+  field("collectives", process.collectives);
+  if (field.has("processes", !process.tree.empty())) field("processes", process.tree);
+}
+
+void map_fields(JsonFields& field, JobStatus::Host& host) {
+  field("name", host.name);
+  field("connection", host.connection);
+  field("address", host.address);
+  field("interface", host.interface);
+  field("workers", host.workers);
+}
+
+void map_fields(JsonFields& field, JobStatus::Failure& failure) {
+  field("kind", failure.kind);
+  field("host", failure.host);
+  field("rank", failure.rank);
+  field("device", failure.device);
+  map_fields(field, failure.exit);
+  field("message", failure.message);
+  failure.is_cause = field.has("last_lines", failure.is_cause);
+  if (!failure.is_cause) return;
+  field("last_lines", failure.last_lines);
+  field("hints", failure.hints);
+  field("others", failure.others);
+  field("log", failure.log);
+}
+
+void map_fields(JsonFields& field, JobStatus::FailedAttempt& attempt) {
+  field("attempt", attempt.attempt);
+  field("ended_at", attempt.ended_at);
+  field("hosts", attempt.hosts);
+  field("failures", attempt.failures);
+}
+
+void map_fields(JsonFields& field, JobStatus::Outcome& outcome) {
+  field("ended_at", outcome.ended_at);
+  map_fields(field, outcome.exit);
+  field("failures", outcome.failures);
+}
+
+void map_fields(JsonFields& field, JobStatus& job) {
+  field("format_version", job.format_version);
+  field("platoon_version", job.platoon_version);
+  field("id", job.id);
+  field("name", job.name);
+  field("state", job.state);
+  field("started_at", job.started_at);
+  field("launcher_host", job.launcher_host);
+  field("launcher_pid", job.launcher_pid);
+  field("experiment", job.experiment);
+  field("program", job.program);
+  field("arguments", job.arguments);
+  field("workdir", job.workdir);
+  field("stdin_rank", job.input_rank);
+  field("show", job.shown_ranks);
+  field("attempt", job.attempt);
+  field("hosts", job.hosts);
+  field("controller", job.controller);
+  field("failed_attempts", job.failed_attempts);
+  field("outcome", job.outcome);
+}
+
+void map_fields(JsonFields& field, StartEvent& start) {
+  field("event", start.event);
+  field("attempt", start.attempt);
+  field("rank", start.rank);
+  field("host", start.host);
+  field("stdout", start.output);
+  field("stderr", start.error);
+}
+
+template <class T>
+T parse_fields(std::string_view text) {
+  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  JsonFields fields(json, /*is_reading=*/true);
+  T value;
+  map_fields(fields, value);
+  return value;
+}
+
+}  // namespace
+
+int JobStatus::world_size() const {
+  std::size_t size = 0;
+  for (const Host& host : hosts) size += host.workers.size();
+  return static_cast<int>(size);
+}
+
+std::vector<std::string> JobStatus::host_names() const {
+  std::vector<std::string> names;
+  for (const Host& host : hosts) names.push_back(host.name);
+  return names;
+}
+
+JobStatus::Failure JobStatus::cause() const {
+  if (outcome && !outcome->failures.empty()) return outcome->failures.front();
+  if (failed_attempts.empty() || failed_attempts.back().failures.empty()) return {};
+  return failed_attempts.back().failures.front();
+}
+
+std::string to_json(JobStatus status) {
+  Json json;
+  JsonFields fields(json, /*is_reading=*/false);
+  map_fields(fields, status);
+  return config::to_text(json);
+}
+
+std::optional<JobStatus> job_status_from_json(std::string_view text) {
+  auto status = parse_fields<JobStatus>(text);
+  if (!status.format_version || status.id.empty()) return std::nullopt;
+  return status;
+}
+
+std::optional<StartEvent> start_event_of(std::string_view line) {
+  auto start = parse_fields<StartEvent>(line);
+  if (start.event != "worker_started" && start.event != "controller_started") return std::nullopt;
+  return start;
+}
+
+}  // namespace platoon::launcher

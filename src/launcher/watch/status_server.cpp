@@ -1,0 +1,48 @@
+#include "launcher/watch/status_server.hpp"
+
+#include "base/wire.hpp"
+#include "link/local_socket.hpp"
+
+namespace platoon::launcher::watch {
+
+namespace sockets = link::local_socket;
+
+StatusServer::StatusServer(EventLoop& loop, const std::string& job_id, Handlers handlers)
+    : loop_(loop),
+      handlers_(std::move(handlers)),
+      listener_(loop, sockets::listen(socket_prefix() + job_id, SOCK_STREAM),
+                [this](Fd socket) { accept(std::move(socket)); }) {}
+
+void StatusServer::accept(Fd socket) {
+  if (!sockets::peer_is_this_user(socket.get())) return;
+  const int client = accepted_++;
+  const Reply reply = [this, client](const ToClient& news) {
+    const auto found = clients_.find(client);
+    if (found != clients_.end()) found->second->send(wire::encode(news));
+  };
+  link::Channel::Handlers handlers{
+      .on_frame =
+          [this, reply](std::string_view frame) {
+            handlers_.on_request(wire::decode<ToJob>(frame), reply);
+          },
+      .on_end = [this, client](const std::string&) { clients_.erase(client); }};
+  try {
+    Fd output = duplicate(socket.get());
+    clients_[client] = std::make_unique<link::Channel>(loop_, std::move(socket), std::move(output),
+                                                       std::move(handlers));
+  } catch (const std::system_error&) {
+    return;  // A lack of descriptors is no reason to end the job.
+  }
+  reply(handlers_.snapshot());
+}
+
+void StatusServer::close() {
+  if (clients_.empty()) return;
+  const std::string last = wire::encode(ToClient{handlers_.snapshot()});
+  for (const auto& [client, channel] : std::exchange(clients_, {})) {
+    channel->send(last);
+    channel->close_after_writing();
+  }
+}
+
+}  // namespace platoon::launcher::watch

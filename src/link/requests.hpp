@@ -1,0 +1,206 @@
+#pragma once
+
+// The requests that the launcher can make of an agent. Each names the type of its reply. A new one
+// is added to `Request` at the end of this file, and its reply to `Reply`. The launcher asks
+// through HostSet::ask, and agent/agent.cpp answers. A change here raises link::kVersion.
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "base/environment.hpp"
+#include "base/problem.hpp"
+#include "link/inventory.hpp"
+#include "link/mpi.hpp"
+#include "link/observations.hpp"
+
+namespace platoon::link {
+
+// --- Before a job starts
+
+// What a worker runs: `experiment` if that is set, else `program`.
+struct Command {
+  std::string experiment;
+  std::string python;
+  std::string program;
+  std::vector<std::string> arguments;
+  static auto fields(auto& self) {
+    return std::tie(self.experiment, self.python, self.program, self.arguments);
+  }
+};
+
+struct Prepared {
+  std::vector<Problem> problems;  // with the folder or the program
+  Inventory gpus;
+  int cores = 0;
+  MpiUse mpi_use;
+  static auto fields(auto& self) {
+    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use);
+  }
+};
+
+// Tells the agent of its job, and has it check all that can be checked without starting a worker.
+struct Prepare {
+  using Reply = Prepared;
+  std::string job_id;
+  std::string folder;
+  Command command;
+  Environment environment;  // complete: nothing of the agent's own is added
+  bool list_gpus = false;
+  std::int64_t grace_ms = 0;
+  std::int64_t host_timeout_ms = 0;
+  int host = 0;  // the host's id in the job, which a replacement agent keeps
+  static auto fields(auto& self) {
+    return std::tie(self.job_id, self.folder, self.command, self.environment, self.list_gpus,
+                    self.grace_ms, self.host_timeout_ms, self.host);
+  }
+};
+
+struct RsyncEnded {};
+
+// Makes `folder`, and runs rsync's receiving end there, on the tunnel kRsyncTunnel.
+struct RunRsync {
+  using Reply = RsyncEnded;
+  std::string folder;
+  std::vector<std::string> arguments;
+  static auto fields(auto& self) { return std::tie(self.folder, self.arguments); }
+};
+
+// --- Finding the network
+
+struct PortClaimed {
+  int port = 0;
+  std::string token;    // sent to each probe, to prove that it has reached this host
+  int tunnel_port = 0;  // on 127.0.0.1; connections to it go through the link
+  static auto fields(auto& self) { return std::tie(self.port, self.token, self.tunnel_port); }
+};
+
+// Claims a port for a worker to listen on, and releases the port that the last ClaimPort claimed.
+struct ClaimPort {
+  using Reply = PortClaimed;
+  int low = 0;  // both 0: Platoon's own range
+  int high = 0;
+  bool listens = false;  // answer probes there until EndProbing, and offer a tunnel
+  static auto fields(auto& self) { return std::tie(self.low, self.high, self.listens); }
+};
+
+struct WorkerPortsClaimed {
+  std::vector<int> ports;
+  static auto fields(auto& self) { return std::tie(self.ports); }
+};
+
+// Claims a port for each worker, and releases those that the last such request claimed.
+struct ClaimWorkerPorts {
+  using Reply = WorkerPortsClaimed;
+  int low = 0;  // as in ClaimPort
+  int high = 0;
+  int count = 0;
+  static auto fields(auto& self) { return std::tie(self.low, self.high, self.count); }
+};
+
+struct Probed {
+  std::string fault;  // empty if the token came
+  static auto fields(auto& self) { return std::tie(self.fault); }
+};
+
+// Connects to another host's claimed port. It gets no reply if EndProbing or ClaimPort comes first.
+struct Probe {
+  using Reply = Probed;
+  std::string address;
+  int port = 0;
+  std::string token;
+  static auto fields(auto& self) { return std::tie(self.address, self.port, self.token); }
+};
+
+// --- While workers run. At other times the replies are empty.
+
+struct Inspection {
+  std::vector<ProcessState> processes;  // each worker comes before its descendants
+  static auto fields(auto& self) { return std::tie(self.processes); }
+};
+
+struct Inspect {
+  using Reply = Inspection;
+};
+
+struct Measured {
+  std::map<int, WorkerUse> workers;    // by rank, for those that still run
+  std::map<std::string, GpuUse> gpus;  // by bus
+  static auto fields(auto& self) { return std::tie(self.workers, self.gpus); }
+};
+
+// Watches the workers for a while. It gets no reply if another Measure comes first.
+struct Measure {
+  using Reply = Measured;
+  std::int64_t window_ms = 0;
+  static auto fields(auto& self) { return std::tie(self.window_ms); }
+};
+
+// --- For platoon doctor
+
+struct ClockRead {
+  std::int64_t unix_ms = 0;
+  static auto fields(auto& self) { return std::tie(self.unix_ms); }
+};
+
+struct ReadClock {
+  using Reply = ClockRead;
+};
+
+// A number is -1 where it is unknown or unlimited, and a version is empty where there is none.
+struct Examined {
+  std::string python_fault;
+  std::string python_version;
+  std::string torch_version;
+  std::string nccl_version;
+  std::string driver_version;
+  std::int64_t shm_free = -1;  // in bytes, as are the next two
+  std::int64_t disk_free = -1;
+  std::int64_t locked_memory = -1;
+  std::int64_t open_files = -1;
+  std::int64_t processes = -1;
+  bool has_rdma = false;
+  static auto fields(auto& self) {
+    return std::tie(self.python_fault, self.python_version, self.torch_version, self.nccl_version,
+                    self.driver_version, self.shm_free, self.disk_free, self.locked_memory,
+                    self.open_files, self.processes, self.has_rdma);
+  }
+};
+
+// Reads the host's versions, limits and free space.
+struct Examine {
+  using Reply = Examined;
+  std::string folder;
+  std::string python;
+  Environment environment;
+  std::int64_t patience_ms = 0;
+  static auto fields(auto& self) {
+    return std::tie(self.folder, self.python, self.environment, self.patience_ms);
+  }
+};
+
+// --- The messages that carry requests and replies
+
+using RequestId = std::uint64_t;
+
+struct Request {
+  using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
+                            ReadClock, Examine>;
+  RequestId id = 0;
+  Body body;
+  static auto fields(auto& self) { return std::tie(self.id, self.body); }
+};
+
+// Replies can come in any order. Any request may be answered with a Problem.
+struct Reply {
+  using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
+                            Inspection, Measured, ClockRead, Examined>;
+  RequestId id = 0;
+  Body body;
+  static auto fields(auto& self) { return std::tie(self.id, self.body); }
+};
+
+}  // namespace platoon::link
