@@ -31,7 +31,7 @@ template <class Expected>
 Expected receive(zmq::socket_t& socket) {
   zmq::message_t reply;
   std::ignore = socket.recv(reply);
-  return std::get<Expected>(wire::decode<Reply>(reply.to_string_view()));
+  return std::get<Expected>(wire::decode<ControllerReply>(reply.to_string_view()));
 }
 
 bool simulate(const Ticket& ticket, int first, int count) {
@@ -39,10 +39,10 @@ bool simulate(const Ticket& ticket, int first, int count) {
   std::vector<zmq::socket_t> sockets;
   const auto send = [&](int index, RequestBody body) {
     const int rank = first + index;
-    const std::string request = wire::encode(Request{.job_id = ticket.job_id,
-                                                     .host = rank / kPerHost,
-                                                     .local_rank = rank % kPerHost,
-                                                     .body = std::move(body)});
+    const std::string request = wire::encode(ControllerRequest{.job_id = ticket.job_id,
+                                                               .host = rank / kPerHost,
+                                                               .local_rank = rank % kPerHost,
+                                                               .body = std::move(body)});
     sockets[index].send(zmq::buffer(request));
   };
   for (int index = 0; index < count; ++index) {

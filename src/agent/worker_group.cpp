@@ -150,16 +150,15 @@ void WorkerGroup::report_progress() {
 void WorkerGroup::worker_ended(int rank, ExitStatus status) {
   running_workers_.erase(rank);
   if (phase_ == GroupPhase::cleared) return;
-  link::Circumstances circumstances =
-      status.succeeded() ? link::Circumstances{} : resources_.read();
+  link::ExitContext context = status.succeeded() ? link::ExitContext{} : resources_.read();
   // A worker that seemed to be exiting may have lost only its main thread, and then die of the
   // stop's signal after all.
   const bool is_own_end = exiting_before_stop_.contains(rank) && status.signal != signal_sent_;
-  circumstances.signal_sent = is_own_end ? 0 : signal_sent_;
+  context.signal_sent = is_own_end ? 0 : signal_sent_;
   if (running_workers_.empty()) report_progress();
   mpi_.drain(rank);
   if (running_workers_.empty()) mpi_.close();
-  report_(link::WorkerEnded{rank, status, circumstances, error_files_.take(rank)});
+  report_(link::WorkerEnded{rank, status, context, error_files_.take(rank)});
   page_.mark_ended(rank);
   // A child forked while SIGTERM was being sent has missed it, and would last the whole grace time.
   if (running_workers_.empty() && phase_ == GroupPhase::terminating && children_.any()) {

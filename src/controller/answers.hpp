@@ -20,7 +20,7 @@ struct Requester {
 
 struct Answer {
   std::string peer;
-  Reply reply;
+  ControllerReply reply;
   Payload payload;
 };
 

@@ -46,8 +46,9 @@ class BatchQueue {
 
   std::deque<QueuedBatch> entries_;
   std::deque<Requester> takers_;
-  std::set<int> senders_;     // by process id
-  std::optional<Reply> end_;  // the reply when the queue is empty; without it workers wait
+  std::set<int> senders_;  // by process id
+  std::optional<ControllerReply>
+      end_;  // the reply when the queue is empty; without it workers wait
   bool has_lost_sender_ = false;
   bool has_workers_ = true;
 };

@@ -126,11 +126,11 @@ class Client::Connections {
   }
 
   void send(zmq::socket_t& socket, RequestBody body, const Payload& payload = {}) {
-    const std::string request = wire::encode(Request{.job_id = ticket_.job_id,
-                                                     .attempt = ticket_.attempt,
-                                                     .host = ticket_.host,
-                                                     .local_rank = local_rank_,
-                                                     .body = std::move(body)});
+    const std::string request = wire::encode(ControllerRequest{.job_id = ticket_.job_id,
+                                                               .attempt = ticket_.attempt,
+                                                               .host = ticket_.host,
+                                                               .local_rank = local_rank_,
+                                                               .body = std::move(body)});
     // The controller would drop the connection without giving a reason.
     if (std::ssize(request) > kMaxMessageBytes) {
       throw std::runtime_error("a request to the controller is larger than 16 MiB");
@@ -140,7 +140,7 @@ class Client::Connections {
 
   std::optional<Response> try_reply(zmq::socket_t& socket) {
     if (std::optional<Frames> frames = receive_frames(socket, 0)) {
-      return Response{wire::decode<Reply>(frames->front().to_string_view()),
+      return Response{wire::decode<ControllerReply>(frames->front().to_string_view()),
                       join_payload(std::span(*frames).subspan(1))};
     }
     check_();

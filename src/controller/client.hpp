@@ -14,7 +14,7 @@
 namespace platoon::controller {
 
 struct Response {
-  Reply reply;
+  ControllerReply reply;
   Payload payload;
 
   // The value of a Done reply; nothing if the request was withdrawn.

@@ -38,7 +38,7 @@ struct Ticket {
   }
 };
 
-struct Host {
+struct JobHost {
   std::string name;
   int workers = 0;
   static auto fields(auto& self) { return std::tie(self.name, self.workers); }
@@ -166,7 +166,7 @@ struct Central {
 using RequestBody = std::variant<Join, Put, Get, Barrier, Withdraw, Ask, NextAsk, Respond, GiveUp,
                                  OpenBatches, SendBatch, CloseBatches, TakeBatch, Central, Greet>;
 
-struct Request {
+struct ControllerRequest {
   std::uint32_t version = kVersion;
   std::string job_id;
   int attempt = 0;
@@ -189,7 +189,7 @@ struct Refused {
 struct Welcome {
   int rank = 0;
   int earlier_joins = 0;  // of this rank, as when a worker script runs one program after another
-  std::vector<Host> hosts;
+  std::vector<JobHost> hosts;
   std::vector<std::string> devices;  // by rank, and only for the user's controller
   static auto fields(auto& self) {
     return std::tie(self.rank, self.earlier_joins, self.hosts, self.devices);
@@ -224,6 +224,7 @@ struct Version {
   static auto fields(auto& self) { return std::tie(self.number); }
 };
 
-using Reply = std::variant<Refused, Welcome, Done, Withdrawn, Ended, Asked, Batch, Version>;
+using ControllerReply =
+    std::variant<Refused, Welcome, Done, Withdrawn, Ended, Asked, Batch, Version>;
 
 }  // namespace platoon::controller

@@ -16,12 +16,12 @@ constexpr bool kIsFromUserController =
 
 }  // namespace
 
-Registry::Registry(std::string job_id, int attempt, std::vector<Host> hosts, UserController user)
+Registry::Registry(std::string job_id, int attempt, std::vector<JobHost> hosts, UserController user)
     : job_id_(std::move(job_id)),
       attempt_(attempt),
       hosts_(std::move(hosts)),
       user_(std::move(user)) {
-  for (const Host& host : hosts_) first_ranks_.push_back(first_ranks_.back() + host.workers);
+  for (const JobHost& host : hosts_) first_ranks_.push_back(first_ranks_.back() + host.workers);
   joins_.resize(size());
   if (user_.exists) return;
   const std::string reason =
@@ -31,12 +31,12 @@ Registry::Registry(std::string job_id, int attempt, std::vector<Host> hosts, Use
 }
 
 Answers Registry::handle(const std::string& peer, std::string_view request, Payload payload) {
-  Request asked;
+  ControllerRequest asked;
   try {
     if (wire::Reader(request).next<std::uint32_t>() != kVersion) {
       return refuse(peer, "the program's libplatoon and the launcher are of different versions");
     }
-    asked = wire::decode<Request>(request);
+    asked = wire::decode<ControllerRequest>(request);
   } catch (const wire::Malformed& error) {
     return refuse(peer, error.what());
   }

@@ -30,7 +30,7 @@ struct UserController {
 // the barriers itself.
 class Registry {
  public:
-  Registry(std::string job_id, int attempt, std::vector<Host> hosts, UserController user = {});
+  Registry(std::string job_id, int attempt, std::vector<JobHost> hosts, UserController user = {});
 
   // `peer` is the return address. `request` may be any bytes: a malformed one is refused.
   Answers handle(const std::string& peer, std::string_view request, Payload payload = {});
@@ -72,7 +72,7 @@ class Registry {
 
   std::string job_id_;
   int attempt_;
-  std::vector<Host> hosts_;
+  std::vector<JobHost> hosts_;
   UserController user_;
   std::vector<int> first_ranks_{0};  // by host, then the job's size
   std::vector<int> joins_;           // by rank

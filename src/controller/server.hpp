@@ -19,7 +19,7 @@ class Server {
   struct Options {
     std::string job_id;
     int attempt = 0;
-    std::vector<Host> hosts;
+    std::vector<JobHost> hosts;
     bool listens_on_tcp = false;  // on every interface
     int tcp_port = 0;             // 0: the system's choice
     // Called from the server's thread if it has to give up.

@@ -35,9 +35,9 @@ platoon_module(launcher_watch
 platoon_module(launcher_job_logic
   SOURCES job/frameworks/framework.cpp job/frameworks/jax.cpp job/frameworks/mpi.cpp
           job/frameworks/mpi_world.cpp job/frameworks/registry.cpp job/frameworks/tensorflow.cpp
-          job/machine/blame.cpp job/machine/host_pool.cpp job/machine/job_machine.cpp
+          job/machine/root_cause.cpp job/machine/host_pool.cpp job/machine/job_machine.cpp
           job/machine/job_phases.cpp
-          job/report/hints.cpp job/report/last_words.cpp job/report/output_tail.cpp
+          job/report/hints.cpp job/report/printed_error.cpp job/report/output_tail.cpp
           job/start/command.cpp job/start/worker_environment.cpp
   PUBLIC platoon_launcher_hosts
   PRIVATE fmt::fmt)

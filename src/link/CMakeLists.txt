@@ -1,4 +1,4 @@
 platoon_module(link
-  SOURCES beacon.cpp channel.cpp frames.cpp local_socket.cpp messages.cpp ports.cpp status_page.cpp
+  SOURCES probe_listener.cpp channel.cpp frames.cpp local_socket.cpp messages.cpp ports.cpp status_page.cpp
           stream_sender.cpp tcp.cpp tunnels.cpp
   PUBLIC platoon_base)

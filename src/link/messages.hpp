@@ -150,10 +150,10 @@ struct WorkerStarted {
 struct WorkerEnded {
   int rank = 0;
   ExitStatus status;
-  Circumstances circumstances;
+  ExitContext context;
   RecordedError recorded;
   static auto fields(auto& self) {
-    return std::tie(self.rank, self.status, self.circumstances, self.recorded);
+    return std::tie(self.rank, self.status, self.context, self.recorded);
   }
 };
 

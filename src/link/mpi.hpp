@@ -81,8 +81,8 @@ struct MpiFinalized {
 struct MpiAborted {
   int rank = 0;
   int code = 0;
-  std::string deed;  // "called MPI_Abort with code 3"
-  static auto fields(auto& self) { return std::tie(self.rank, self.code, self.deed); }
+  std::string reason;  // "called MPI_Abort with code 3"
+  static auto fields(auto& self) { return std::tie(self.rank, self.code, self.reason); }
 
   static MpiAborted by_call(int rank, int code) {
     return {rank, code, "called MPI_Abort with code " + std::to_string(code)};

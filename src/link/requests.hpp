@@ -22,7 +22,7 @@ namespace platoon::link {
 // --- Before a job starts
 
 // What a worker runs: `experiment` if that is set, else `program`.
-struct Command {
+struct WorkerCommand {
   std::string experiment;
   std::string python;
   std::string program;
@@ -47,7 +47,7 @@ struct Prepare {
   using Reply = Prepared;
   std::string job_id;
   std::string folder;
-  Command command;
+  WorkerCommand command;
   Environment environment;  // complete: nothing of the agent's own is added
   bool list_gpus = false;
   std::int64_t grace_ms = 0;
@@ -176,9 +176,9 @@ struct Examine {
   std::string folder;
   std::string python;
   Environment environment;
-  std::int64_t patience_ms = 0;
+  std::int64_t timeout_ms = 0;
   static auto fields(auto& self) {
-    return std::tie(self.folder, self.python, self.environment, self.patience_ms);
+    return std::tie(self.folder, self.python, self.environment, self.timeout_ms);
   }
 };
 

@@ -23,7 +23,7 @@ struct ShareMemory {
   static auto fields(auto& self) { return std::tie(self.key, self.bytes, self.sharers); }
 };
 
-struct Request {
+struct WorkerRequest {
   std::uint32_t version = kVersion;
   std::string job_id;
   std::variant<Introduce, ShareMemory> body;
@@ -47,6 +47,6 @@ struct Introduction {
 // Comes with the descriptor of the memory.
 struct MemoryShared {};
 
-using Reply = std::variant<Refusal, Introduction, MemoryShared>;
+using WorkerReply = std::variant<Refusal, Introduction, MemoryShared>;
 
 }  // namespace platoon::link::worker_socket

@@ -27,7 +27,8 @@ auto attempt(std::string_view action, const auto& work) {
 struct Controller::State {
   explicit State(const Environment& environment) : connection(environment) {}
 
-  controller::Reply call(controller::RequestBody body, const controller::Payload& payload = {}) {
+  controller::ControllerReply call(controller::RequestBody body,
+                                   const controller::Payload& payload = {}) {
     return connection.client
         .call(std::move(body), payload, {.check_for_interrupt = interrupt_check})
         .reply;
@@ -65,7 +66,7 @@ std::string Controller::handle_control(const std::string& /*name*/, int /*rank*/
 
 int Controller::serve() try {
   for (;;) {
-    const controller::Reply next =
+    const controller::ControllerReply next =
         attempt("serve", [&] { return state_->call(controller::NextAsk{}); });
     if (const auto* ended = std::get_if<controller::Ended>(&next)) return ended->well ? 0 : 1;
     const auto& [rank, ask] = std::get<controller::Asked>(next);

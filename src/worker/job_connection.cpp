@@ -12,11 +12,11 @@ namespace {
 namespace protocol = link::worker_socket;
 
 struct AgentReply {
-  protocol::Reply reply;
+  protocol::WorkerReply reply;
   Fd descriptor;
 };
 
-AgentReply ask(const std::string& socket_name, const protocol::Request& request) {
+AgentReply ask(const std::string& socket_name, const protocol::WorkerRequest& request) {
   const Fd socket = link::local_socket::connect(socket_name);
   if (!link::local_socket::peer_is_this_user(socket.get())) {
     throw std::runtime_error("the agent runs as another user; start the worker as that user");
@@ -26,7 +26,7 @@ AgentReply ask(const std::string& socket_name, const protocol::Request& request)
     packet = link::local_socket::receive(socket.get());
   }
   if (!packet) throw std::runtime_error("the agent has gone");
-  auto reply = wire::decode<protocol::Reply>(packet->bytes);
+  auto reply = wire::decode<protocol::WorkerReply>(packet->bytes);
   if (const auto* refusal = std::get_if<protocol::Refusal>(&reply)) {
     throw std::runtime_error(refusal->reason);
   }

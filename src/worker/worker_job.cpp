@@ -27,7 +27,7 @@ class LaunchedJob final : public WorkerJob {
     if (connection_->ticket.host == controller::kUserController) {
       throw std::runtime_error("this process is the job's controller, and cannot be a Worker");
     }
-    for (const controller::Host& host : connection_->client.welcome().hosts) {
+    for (const controller::JobHost& host : connection_->client.welcome().hosts) {
       hosts_.push_back({host.name, host.workers});
     }
   }

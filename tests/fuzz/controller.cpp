@@ -19,9 +19,10 @@ struct Step {
 
 // A true header gets the body past the checks of job and attempt.
 std::string header_for(int caller) {
-  std::string bytes = wire::encode(Request{.job_id = "job",
-                                           .host = caller == kRanks ? kUserController : caller / 2,
-                                           .local_rank = caller == kRanks ? 0 : caller % 2});
+  std::string bytes =
+      wire::encode(ControllerRequest{.job_id = "job",
+                                     .host = caller == kRanks ? kUserController : caller / 2,
+                                     .local_rank = caller == kRanks ? 0 : caller % 2});
   bytes.pop_back();
   return bytes;
 }
@@ -42,7 +43,7 @@ void run_controller(std::string_view input) {
                     {true, {"cpu0", "cpu1", "cpu0"}, [] {}, [](int) {}});
   registry.handle("raw", input);
   try {
-    wire::decode<Reply>(input);
+    wire::decode<ControllerReply>(input);
   } catch (const wire::Malformed&) {
     // As the client expects.
   }
@@ -54,7 +55,7 @@ void run_controller(std::string_view input) {
       return;
     }
     for (const Answer& answer : play(registry, step)) {
-      wire::decode<Reply>(wire::encode(answer.reply));
+      wire::decode<ControllerReply>(wire::encode(answer.reply));
       if ((step.deed & 16) != 0) registry.undelivered(answer);
     }
   }

@@ -38,8 +38,8 @@ std::vector<std::string> frames_of(std::string_view stream, std::size_t piece, b
 void run_link(std::string_view input) {
   decode<link::ToAgent>(input);
   decode<link::ToLauncher>(input);
-  decode<link::worker_socket::Request>(input);
-  decode<link::worker_socket::Reply>(input);
+  decode<link::worker_socket::WorkerRequest>(input);
+  decode<link::worker_socket::WorkerReply>(input);
   for (const bool greeted : {false, true}) {
     require(frames_of(input, 7, greeted) == frames_of(input, input.size(), greeted));
   }
@@ -56,7 +56,7 @@ std::vector<std::string> link_examples() {
           link::encode(link::Reply{2, link::Inspection{{{0, 9, "python", 'S', "poll"}}}}),
           link::encode(link::Reply{
               3, link::Prepared{.gpus = {.amd = {.fault = link::gpu_fault("what", "fix")}}}}),
-          wire::encode(link::worker_socket::Request{
+          wire::encode(link::worker_socket::WorkerRequest{
               .job_id = "job", .body = link::worker_socket::ShareMemory{"key", 64, 2}})};
 }
 

@@ -1,7 +1,7 @@
 #include "base/text.hpp"
 #include "fuzz/targets.hpp"
 #include "launcher/job/report/hints.hpp"
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 #include "launcher/terminal/bar_rows.hpp"
 #include "launcher/terminal/line_splitter.hpp"
 

@@ -78,7 +78,7 @@ void examine(ToolRunner& tools, const link::Examine& request,
   const ToolRuns script{*python,
                         {{"-c", kVersionScript}},
                         request.environment,
-                        std::chrono::milliseconds(request.patience_ms)};
+                        std::chrono::milliseconds(request.timeout_ms)};
   tools.run(script, [found, on_done = std::move(on_done)](const ToolAnswers& answers) mutable {
     const ToolAnswer& answer = answers.front();
     found.python_version = value_in(answer.output, "python");

@@ -1,6 +1,6 @@
 #pragma once
 
-// The connecting end of network probes. Each probe connects to another host's link::Beacon and
+// The connecting end of network probes. Each probe connects to another host's ProbeListener and
 // checks its token. Many can run at once.
 
 #include <functional>

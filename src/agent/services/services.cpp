@@ -25,7 +25,7 @@ void Services::serve(const link::ClaimPort& claim, const SendReply& reply) {
   Fd listener = std::move(port_.listener);
   link::PortClaimed claimed{port_.number};
   if (claim.listens) {
-    claimed.token = beacon_.emplace(loop_, std::move(listener)).token();
+    claimed.token = probe_listener_.emplace(loop_, std::move(listener)).token();
     if (!tunnel_listener_) {
       tunnel_listener_.emplace(loop_, link::tcp::listen_on_loopback(),
                                [this](Fd socket) { open_tunnel(std::move(socket)); });
@@ -48,7 +48,7 @@ void Services::serve(const link::ClaimWorkerPorts& claim, const SendReply& reply
 }
 
 void Services::end_probing() {
-  beacon_.reset();
+  probe_listener_.reset();
   prober_.cancel_all();
 }
 

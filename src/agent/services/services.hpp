@@ -10,9 +10,9 @@
 #include "agent/processes/tool_runner.hpp"
 #include "agent/services/prober.hpp"
 #include "base/children.hpp"
-#include "link/beacon.hpp"
 #include "link/messages.hpp"
 #include "link/ports.hpp"
+#include "link/probe_listener.hpp"
 #include "link/tunnels.hpp"
 
 namespace platoon::agent {
@@ -44,7 +44,7 @@ class Services {
   SendMessage report_;
   link::ClaimedPort port_;
   std::vector<link::ClaimedPort> worker_ports_;
-  std::optional<link::Beacon> beacon_;
+  std::optional<link::ProbeListener> probe_listener_;
   ToolRunner tools_{loop_, children_};
   Prober prober_{loop_};
   link::Tunnels tunnels_{loop_, report_};

@@ -68,8 +68,8 @@ void ResourceMonitor::sample() {
   });
 }
 
-link::Circumstances ResourceMonitor::read() const {
-  link::Circumstances seen{.out_of_memory = count_oom_kills() > older_oom_kills_};
+link::ExitContext ResourceMonitor::read() const {
+  link::ExitContext seen{.out_of_memory = count_oom_kills() > older_oom_kills_};
   if (struct statvfs shm{}; ::statvfs("/dev/shm", &shm) == 0) {
     seen.shm_size = shm.f_blocks * shm.f_frsize;
     seen.shm_used = (shm.f_blocks - shm.f_bfree) * shm.f_frsize;

@@ -35,7 +35,7 @@ class ResourceMonitor {
  public:
   explicit ResourceMonitor(EventLoop& loop);
 
-  link::Circumstances read() const;
+  link::ExitContext read() const;
 
  private:
   void sample();

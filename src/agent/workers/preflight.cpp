@@ -81,7 +81,7 @@ std::string advice_for(const link::Prepare& job, const std::string& folder) {
 }
 
 // Checks only a relative path: `python` may be a wrapper that enters a container with other files.
-void check_python_script(const link::Command& command, const fs::path& folder) {
+void check_python_script(const link::WorkerCommand& command, const fs::path& folder) {
   if (!fs::path(command.program).filename().native().starts_with("python")) return;
   const auto script =
       std::ranges::find_if(command.arguments, [](const auto& word) { return word != "-u"; });

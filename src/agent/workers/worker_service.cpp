@@ -30,7 +30,7 @@ void WorkerService::serve(Fd socket) {
 }
 
 void WorkerService::answer(int connection, std::string_view request) {
-  const auto reply = [connection](const protocol::Reply& message, int descriptor) {
+  const auto reply = [connection](const protocol::WorkerReply& message, int descriptor) {
     link::local_socket::send(connection, wire::encode(message), descriptor);
   };
   try {
@@ -38,7 +38,7 @@ void WorkerService::answer(int connection, std::string_view request) {
       throw std::runtime_error(
           "the program's libplatoon and the launcher are of different versions");
     }
-    const auto asked = wire::decode<protocol::Request>(request);
+    const auto asked = wire::decode<protocol::WorkerRequest>(request);
     if (asked.job_id != job_id_) throw std::runtime_error("this agent serves another job");
     if (const auto* memory = std::get_if<protocol::ShareMemory>(&asked.body)) {
       reply(protocol::MemoryShared{}, share(*memory).get());

@@ -18,8 +18,8 @@
 namespace platoon::config {
 namespace {
 
-Request::Action choose_action(const CommandLine& line) {
-  using enum Request::Action;
+Invocation::Action choose_action(const CommandLine& line) {
+  using enum Invocation::Action;
   if (line.has("help")) return help;
   if (line.has("version")) return version;
   if (line.has("dry-run")) return line.has("json") ? dry_run_json : dry_run;
@@ -97,15 +97,15 @@ void check_spares(const Plan& plan, const Warn& warn) {
 
 }  // namespace
 
-Request load(const LaunchContext& context, const Warn& warn) {
-  using enum Request::Action;
+Invocation load(const LaunchContext& context, const Warn& warn) {
+  using enum Invocation::Action;
   const CommandLine line = parse_command_line(context.arguments);
-  Request request{choose_action(line)};
-  if (request.action == help || request.action == version) return request;
+  Invocation invocation{choose_action(line)};
+  if (invocation.action == help || invocation.action == version) return invocation;
 
-  Plan& plan = request.plan;
-  plan.command = read_command(line, /*may_be_empty=*/request.action != run || line.has("json"));
-  if (request.action == run && line.has("json")) {
+  Plan& plan = invocation.plan;
+  plan.command = read_command(line, /*may_be_empty=*/invocation.action != run || line.has("json"));
+  if (invocation.action == run && line.has("json")) {
     throw Error("--json is a form of the output of --dry-run; give both");
   }
 
@@ -119,7 +119,7 @@ Request load(const LaunchContext& context, const Warn& warn) {
   assign_devices(plan.hosts, layers, context, warn);
   assign_variables(plan.hosts, layers, context, warn);
   if (allocation) choose_transports(plan, *allocation, context, warn);
-  return request;
+  return invocation;
 }
 
 }  // namespace platoon::config

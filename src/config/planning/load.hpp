@@ -10,7 +10,7 @@
 
 namespace platoon::config {
 
-struct Request {
+struct Invocation {
   enum class Action { run, dry_run, dry_run_json, help, version };
 
   Action action = Action::run;
@@ -18,7 +18,7 @@ struct Request {
 };
 
 // Throws Error.
-Request load(const LaunchContext& context, const Warn& warn);
+Invocation load(const LaunchContext& context, const Warn& warn);
 
 // `host`, with its devices updated from `value`, which is that of PLATOON_DEVICES in its login
 // environment. Throws Error.

@@ -35,7 +35,7 @@ int print(const std::string& text) {
   return kSuccess;
 }
 
-void say(const std::string& text) { write_all(STDERR_FILENO, own_words(text).text); }
+void say(const std::string& text) { write_all(STDERR_FILENO, platoon_message(text).text); }
 
 watch::KnownJob find_job(const config::Query& query) {
   std::vector<watch::KnownJob> others = watch::list_jobs();
@@ -47,8 +47,8 @@ watch::KnownJob find_job(const config::Query& query) {
   return job;
 }
 
-int with_request(std::vector<std::string> arguments,
-                 const std::function<int(const config::Request&)>& command) {
+int with_invocation(std::vector<std::string> arguments,
+                    const std::function<int(const config::Invocation&)>& command) {
   return reporting_errors([&] {
     const Environment environment = current_environment();
     return command(config::load({std::move(arguments), environment, working_folder(environment),

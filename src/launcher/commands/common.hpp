@@ -17,8 +17,8 @@ namespace platoon::launcher {
 int reporting_errors(const std::function<int()>& command);
 
 // The same, for a command that needs `arguments` and every other layer read.
-int with_request(std::vector<std::string> arguments,
-                 const std::function<int(const config::Request&)>& command);
+int with_invocation(std::vector<std::string> arguments,
+                    const std::function<int(const config::Invocation&)>& command);
 
 // The job that `query` names. Says so if that passes over a later one of the name.
 watch::KnownJob find_job(const config::Query& query);

@@ -31,14 +31,14 @@ int run_host_command(const std::string& name, std::vector<std::string> arguments
                      const std::function<ExitCode(HostCommand&)>& body) {
   // As in a dry run, no program is needed, and --json is allowed.
   arguments.insert(arguments.begin(), "--dry-run");
-  return with_request(std::move(arguments), [&](const config::Request& request) {
-    using enum config::Request::Action;
-    if (request.action == help) return print(config::short_help(name));
-    if (request.action == version) return print("platoon " + launcher::version() + "\n");
+  return with_invocation(std::move(arguments), [&](const config::Invocation& invocation) {
+    using enum config::Invocation::Action;
+    if (invocation.action == help) return print(config::short_help(name));
+    if (invocation.action == version) return print("platoon " + launcher::version() + "\n");
     return run_behind_front_end([&](Fd front_end) {
       return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
-        Connector connector(loop, children, console, request.plan);
-        HostCommand command(connector, console, request.action == dry_run_json);
+        Connector connector(loop, children, console, invocation.plan);
+        HostCommand command(connector, console, invocation.action == dry_run_json);
         return body(command);
       });
     });

@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::milliseconds kGlance = 300ms;
+constexpr std::chrono::milliseconds kFirstWindow = 300ms;
 constexpr std::chrono::milliseconds kWatchInterval = 1s;
 
 // Prints one table or JSON value, or with --watch one after another.
@@ -66,7 +66,7 @@ void show_all(Display& display) {
 
 void show_one(Display& display, watch::KnownJob job) {
   // The first frame of a watch comes as quickly as a single one.
-  for (auto window = kGlance;; window = kWatchInterval) {
+  for (auto window = kFirstWindow;; window = kWatchInterval) {
     const std::optional<watch::Readings> readings = job.measure(window);
     watch::JobView view = job.view();
     watch::observe(view, readings);

@@ -39,29 +39,31 @@ void prepare_to_detach(const config::Plan& plan) {
   }
 }
 
-int run(config::Request request) {
-  adapt_to_framework(request.plan);
-  switch (request.action) {
-    case config::Request::Action::help:
+int run(config::Invocation invocation) {
+  adapt_to_framework(invocation.plan);
+  switch (invocation.action) {
+    case config::Invocation::Action::help:
       return print(config::short_help("run"));
-    case config::Request::Action::version:
+    case config::Invocation::Action::version:
       return print("platoon " + version() + "\n");
-    case config::Request::Action::dry_run:
-      return print(config::describe_as_table(request.plan));
-    case config::Request::Action::dry_run_json:
-      return print(config::describe_as_json(request.plan));
-    case config::Request::Action::run:
+    case config::Invocation::Action::dry_run:
+      return print(config::describe_as_table(invocation.plan));
+    case config::Invocation::Action::dry_run_json:
+      return print(config::describe_as_json(invocation.plan));
+    case config::Invocation::Action::run:
       break;
   }
-  check_not_a_command(request.plan);
-  check_user_controller(request.plan, current_environment());
-  if (request.plan.detach.value) prepare_to_detach(request.plan);
+  check_not_a_command(invocation.plan);
+  check_user_controller(invocation.plan, current_environment());
+  if (invocation.plan.detach.value) prepare_to_detach(invocation.plan);
   return run_behind_front_end(
-      [&](Fd front_end) { return run_job(request.plan, std::move(front_end)); });
+      [&](Fd front_end) { return run_job(invocation.plan, std::move(front_end)); });
 }
 
 }  // namespace
 
-int run_command(const std::vector<std::string>& arguments) { return with_request(arguments, run); }
+int run_command(const std::vector<std::string>& arguments) {
+  return with_invocation(arguments, run);
+}
 
 }  // namespace platoon::launcher

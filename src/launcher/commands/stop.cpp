@@ -13,7 +13,7 @@ namespace platoon::launcher {
 namespace {
 
 constexpr std::chrono::seconds kQuickStop{2};
-constexpr std::chrono::seconds kLookAgain{60};
+constexpr std::chrono::seconds kPollInterval{60};
 
 void stop(watch::KnownJob& job, bool skips_grace) {
   const watch::JobView& view = job.view();
@@ -28,7 +28,7 @@ void stop(watch::KnownJob& job, bool skips_grace) {
   }
   if (job.is_here() && !skips_grace)
     say("waiting out the workers' grace; `platoon stop --now` kills them");
-  while (job.is_here()) job.listen(Clock::now() + kLookAgain);
+  while (job.is_here()) job.listen(Clock::now() + kPollInterval);
   if (view.state != "stopped") say(watch::describe_job(view));
 }
 

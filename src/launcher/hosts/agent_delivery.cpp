@@ -14,7 +14,7 @@ namespace platoon::launcher {
 namespace {
 
 constexpr std::size_t kMaxAgentBytes = std::size_t{256} << 20;
-constexpr std::size_t kMaxChatterBytes = std::size_t{1} << 20;
+constexpr std::size_t kMaxLoginOutputBytes = std::size_t{1} << 20;
 // The shell asks for each piece, which shows that a slow link is alive.
 constexpr std::size_t kPieceBytes = std::size_t{512} << 10;
 constexpr std::string_view kMark = "platoon-shell: ";
@@ -99,7 +99,7 @@ void AgentDelivery::read() {
   char buffer[4096];
   const ssize_t count = ::recv(socket_->get(), buffer, sizeof buffer, MSG_PEEK);
   if (count == 0 || (count < 0 && !may_retry())) {
-    hear(std::exchange(line_, {}));
+    take_line(std::exchange(line_, {}));
     close();
     return handlers_.on_end("");
   }
@@ -108,18 +108,18 @@ void AgentDelivery::read() {
         std::min(std::find(buffer, buffer + count, '\n') - buffer + 1, count);
     ::recv(socket_->get(), buffer, length, 0);
     line_.append(buffer, length);
-    if ((bytes_read_ += length) > kMaxChatterBytes) {
+    if ((bytes_read_ += length) > kMaxLoginOutputBytes) {
       close();
       return handlers_.on_end("the login printed over 1 MiB before the agent started");
     }
-    if (line_.ends_with('\n')) hear(std::exchange(line_, {}));
+    if (line_.ends_with('\n')) take_line(std::exchange(line_, {}));
   }
   if (socket_) socket_->when_readable([this] { read(); });
 }
 
-void AgentDelivery::hear(const std::string& line) {
+void AgentDelivery::take_line(const std::string& line) {
   if (!line.starts_with(kMark) || !line.ends_with('\n')) {
-    if (!trim(line).empty()) chatter_ = trim(line).substr(0, 200);
+    if (!trim(line).empty()) login_output_ = trim(line).substr(0, 200);
     return;
   }
   const std::string said(trim(std::string_view(line).substr(kMark.size())));

@@ -36,13 +36,13 @@ class AgentDelivery {
 
   bool is_sending() const { return is_sending_; }
   // The last line that the login printed.
-  const std::string& chatter() const { return chatter_; }
+  const std::string& login_output() const { return login_output_; }
   // Why the host is trying an agent of its own. Should that fail, this is what the user must hear.
   const std::optional<Problem>& obstacle() const { return obstacle_; }
 
  private:
   void read();
-  void hear(const std::string& line);
+  void take_line(const std::string& line);
   void write();
 
   std::optional<AsyncFd> socket_;
@@ -53,7 +53,7 @@ class AgentDelivery {
   std::string_view unsent_;  // of that, or of the image
   std::size_t bytes_read_ = 0;
   bool is_sending_ = false;
-  std::string chatter_;
+  std::string login_output_;
   std::optional<Problem> obstacle_;
 };
 

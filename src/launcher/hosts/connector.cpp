@@ -44,9 +44,9 @@ const AgentImage& Connector::agent_image() {
   return *agent_image_;
 }
 
-void Connector::warn_of_wait(const std::string& why, config::Seconds patience) {
+void Connector::warn_of_wait(const std::string& why, config::Seconds timeout) {
   if (std::exchange(has_warned_, true)) return;
-  console_.say(fmt::format("warning: {}; trying for up to {:g} s", why, patience.count()));
+  console_.say(fmt::format("warning: {}; trying for up to {:g} s", why, timeout.count()));
 }
 
 }  // namespace platoon::launcher

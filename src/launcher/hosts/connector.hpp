@@ -32,7 +32,7 @@ class Connector {
 
   virtual const AgentImage& agent_image();
   // Says, for the first such host, why the start may take a while.
-  void warn_of_wait(const std::string& why, config::Seconds patience);
+  void warn_of_wait(const std::string& why, config::Seconds timeout);
 
   EventLoop& loop;
   Children& children;

@@ -10,7 +10,7 @@ using std::chrono::milliseconds;
 using Code = Problem::Code;
 
 // How long the transport may take to say why, once the stream has ended.
-constexpr milliseconds kReasonPatience{500};
+constexpr milliseconds kReasonTimeout{500};
 
 // Uneven, so that the logins that one server has shed do not come back together.
 milliseconds pause_after(int tries) {
@@ -20,7 +20,7 @@ milliseconds pause_after(int tries) {
 }
 
 // How long a host is tried. A pod may first have to pull its image.
-milliseconds patience_for(const config::Host& host, const Connector& connector) {
+milliseconds login_timeout(const config::Host& host, const Connector& connector) {
   return host.is_pod && connector.plan.host_timeout.is_default() ? std::chrono::minutes(10)
                                                                  : connector.host_timeout;
 }
@@ -48,7 +48,7 @@ void HostSession::join_queue() {
 }
 
 void HostSession::log_in() {
-  if (login_.tries++ == 0) login_.last_try_at = Clock::now() + patience_for(host_, connector_);
+  if (login_.tries++ == 0) login_.last_try_at = Clock::now() + login_timeout(host_, connector_);
   login_.stream_ended = false;
   login_.transport_end.reset();
   delivery_.reset();
@@ -131,7 +131,7 @@ void HostSession::stream_ended(const std::string& fault) {
   login_.stream_ended = true;
   if (!fault.empty()) return end({Code::link_lost, fault});
   if (login_.transport_end) return retry_or_end(*login_.transport_end);
-  end_later(kReasonPatience, {Code::link_lost, "the link to its agent was closed"});
+  end_later(kReasonTimeout, {Code::link_lost, "the link to its agent was closed"});
 }
 
 void HostSession::transport_ended(const Problem& problem) {
@@ -147,11 +147,11 @@ void HostSession::retry_or_end(Problem problem) {
   if (login_.has_succeeded || !may_pass || Clock::now() + pause > login_.last_try_at) {
     return end(std::move(problem));
   }
-  const milliseconds patience = patience_for(host_, connector_);
+  const milliseconds timeout = login_timeout(host_, connector_);
   if (host_.is_pod || problem.code == Code::host_starting) {
-    connector_.warn_of_wait(host_.name + " has not started yet", patience);
+    connector_.warn_of_wait(host_.name + " has not started yet", timeout);
   } else if (problem.code == Code::name_unknown) {
-    connector_.warn_of_wait("cannot find the address of " + host_.name + " yet", patience);
+    connector_.warn_of_wait("cannot find the address of " + host_.name + " yet", timeout);
   }
   connection_ = connection();
   transport_.reset();
@@ -169,8 +169,8 @@ void HostSession::end(Problem problem) {
   if (delivery_ && login_.tries > 0 && !login_.has_greeted) {
     problem = delivery_->obstacle().value_or(problem);
     // A login that refuses, as nologin does, often says why on standard output.
-    if (!login_.has_succeeded && !delivery_->chatter().empty()) {
-      problem.what += "\nits login printed: " + delivery_->chatter();
+    if (!login_.has_succeeded && !delivery_->login_output().empty()) {
+      problem.what += "\nits login printed: " + delivery_->login_output();
       problem.fix_starts_line = true;
     }
   }

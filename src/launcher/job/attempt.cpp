@@ -78,11 +78,11 @@ MpiWorld::Handlers Attempt::mpi_handlers() const {
 
 void Attempt::start_workers(int place, const FrameworkSetup& framework) {
   const HostSetup& setup = members_[place];
-  const bool needs_tunnel = !setup.config.is_local && setup.meeting.launcher_address.empty();
-  controller::Ticket ticket =
-      controller_.ticket_for(place, needs_tunnel ? "127.0.0.1" : setup.meeting.launcher_address);
+  const bool needs_tunnel = !setup.config.is_local && setup.network_choice.launcher_address.empty();
+  controller::Ticket ticket = controller_.ticket_for(
+      place, needs_tunnel ? "127.0.0.1" : setup.network_choice.launcher_address);
   if (needs_tunnel) ticket.endpoint = tunnels_.open(setup.id, ticket.endpoint, setup.tunnel_port);
-  if (members_.size() > 1) ticket.network_interface = setup.meeting.interface.name;
+  if (members_.size() > 1) ticket.network_interface = setup.network_choice.interface.name;
   ticket.connect_timeout_ms = to_milliseconds(context_.plan.host_timeout.value);
   link::Start start = start_message(members_, place, context_.plan, roster_, context_.job_id);
   framework.add_to(start, place);
@@ -118,10 +118,10 @@ void Attempt::receive(HostId host, const link::WorkerEnded& ended) {
   Roster::Process& process = process_of(host, ended.rank);
   if (process.status) throw wire::Malformed("its agent said twice that a worker had ended");
   process.status = ended.status;
-  process.ended_in = ended.circumstances;
+  process.ended_in = ended.context;
   recorded_errors_.add(process.id, ended.recorded, Clock::now());
   context_.record.log_end(roster_, process);
-  const int signal_sent = ended.circumstances.signal_sent;
+  const int signal_sent = ended.context.signal_sent;
   if (process.role == Role::controller) {
     user_controller_ended(ended.status, signal_sent);
     return controller_.user_controller_ended();

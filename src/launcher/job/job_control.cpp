@@ -23,13 +23,13 @@ JobControl::JobControl(EventLoop& loop, Console& console, HostSet& hosts, const 
       measurement_(hosts, roster),
       server_(loop, job_.id,
               {handlers_.snapshot,
-               [this](const watch::ToJob& request, const Reply& reply) {
+               [this](const watch::ToServer& request, const Reply& reply) {
                  std::visit([&](const auto& body) { serve(body, reply); }, request);
                }}),
       detach_timer_(loop) {}
 
 void JobControl::announce() {
-  const std::string problem = listing_.emplace(job_).problem();
+  const std::string problem = registration_.emplace(job_).problem();
   // Containers often have no home to write to, and whoever watches a job sees how it ends.
   if (problem.empty() || !plan_.detach.value) return;
   console_.say(
@@ -60,7 +60,7 @@ void JobControl::attempt_ended() {
 }
 
 void JobControl::close(bool has_succeeded) {
-  listing_.reset();
+  registration_.reset();
   server_.close();
   if (has_succeeded) detach();
 }

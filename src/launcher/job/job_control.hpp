@@ -57,7 +57,7 @@ class JobControl {
   InputRelay input_;
   Measurement measurement_;
   watch::StatusServer server_;
-  std::optional<watch::Listing> listing_;
+  std::optional<watch::IndexRegistration> registration_;
   Timer detach_timer_;
   bool has_detached_ = false;
 };

@@ -6,7 +6,7 @@ namespace platoon::launcher {
 namespace {
 
 // Beyond the window, and longer than an agent waits for its GPUs.
-constexpr std::chrono::seconds kHostPatience{4};
+constexpr std::chrono::seconds kHostTimeout{4};
 
 }  // namespace
 
@@ -18,7 +18,7 @@ void Measurement::ask(const link::Measure& measure, OnDone on_done) {
     if (!process.status) busy.insert(process.host);
   }
   request_ = hosts_.ask(std::vector(busy.begin(), busy.end()), measure,
-                        std::chrono::milliseconds(measure.window_ms) + kHostPatience,
+                        std::chrono::milliseconds(measure.window_ms) + kHostTimeout,
                         [this](const Results<link::Measured>& results) {
                           const watch::Readings readings = readings_of(results);
                           for (const OnDone& caller : std::exchange(callers_, {})) caller(readings);

@@ -38,7 +38,7 @@ struct Roster {
 
     int pid = 0;
     std::optional<ExitStatus> status;
-    link::Circumstances ended_in;
+    link::ExitContext ended_in;
     std::uint64_t operations = 0;          // collectives entered, as last heard
     std::vector<link::ProcessState> tree;  // it and its descendants, as last inspected
 

@@ -28,13 +28,13 @@ Console::Console(EventLoop& loop, Fd front_end)
 }
 
 void Console::say(const std::string& text) {
-  const Say words = own_words(text);
-  if (on_say_) on_say_(words.text);
-  show(words);
+  const Say message = platoon_message(text);
+  if (on_say_) on_say_(message.text);
+  show(message);
 }
 
 void Console::inform(const std::string& text) {
-  if (!is_quiet_) show(own_words(text));
+  if (!is_quiet_) show(platoon_message(text));
 }
 
 void Console::show(const ToFrontEnd& message) {
@@ -51,17 +51,17 @@ void Console::detach(const std::string& job_id) {
 }
 
 void Console::lose_front_end() {
-  is_detached_ ? receive(Answer{}) : signal(SIGHUP);
+  is_detached_ ? receive(TypedAnswer{}) : signal(SIGHUP);
   caught_up();
 }
 
-void Console::ask(const Question& question, std::function<void(const Answer&)> on_answer) {
+void Console::ask(const Question& question, std::function<void(const TypedAnswer&)> on_answer) {
   on_answer_ = std::move(on_answer);
   if (!is_detached_) return show(question);
-  answer_timer_.start({}, [this] { receive(Answer{}); });
+  answer_timer_.start({}, [this] { receive(TypedAnswer{}); });
 }
 
-void Console::receive(const Answer& answer) {
+void Console::receive(const TypedAnswer& answer) {
   if (on_answer_) std::exchange(on_answer_, nullptr)(answer);
 }
 

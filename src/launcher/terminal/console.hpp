@@ -33,13 +33,15 @@ class Console {
   // Drops what `inform` is given, and status lines.
   void be_quiet() { is_quiet_ = true; }
   // From now on `on_say` too gets each message of `say`, as it is printed.
-  void keep_words(std::function<void(const std::string&)> on_say) { on_say_ = std::move(on_say); }
+  void copy_messages_to(std::function<void(const std::string&)> on_say) {
+    on_say_ = std::move(on_say);
+  }
   // Lets the front end exit without stopping the job. Questions then go unanswered, and this
   // process catches the signals that the front end would pass on.
   void detach(const std::string& job_id);
 
   // Only one question may be open at a time.
-  void ask(const Question& question, std::function<void(const Answer&)> on_answer);
+  void ask(const Question& question, std::function<void(const TypedAnswer&)> on_answer);
   void forget_question() { on_answer_ = nullptr; }
 
   // Whether the front end has fallen behind. If so, hold output back until `on_caught_up`.
@@ -52,14 +54,14 @@ class Console {
   void signal(int signal);
   void caught_up();
   void receive(const Signalled& signalled) { signal(signalled.signal); }
-  void receive(const Answer& answer);
+  void receive(const TypedAnswer& answer);
   void receive(const link::Input& input);
   void lose_front_end();
 
   EventLoop& loop_;
   link::Channel channel_;
   Listeners listeners_;
-  std::function<void(const Answer&)> on_answer_;
+  std::function<void(const TypedAnswer&)> on_answer_;
   Timer answer_timer_;
   Timer flush_timer_;
   std::function<void(const std::string&)> on_say_;

@@ -22,8 +22,8 @@ struct Say {
   static auto fields(auto& self) { return std::tie(self.text); }
 };
 
-inline constexpr const char* kOwnWordsPrefix = "platoon: ";
-inline Say own_words(const std::string& text) { return {kOwnWordsPrefix + text + "\n"}; }
+inline constexpr const char* kMessagePrefix = "platoon: ";
+inline Say platoon_message(const std::string& text) { return {kMessagePrefix + text + "\n"}; }
 
 // Output travels as it was written, and the front end cuts it into lines and labels them. Labels
 // can make it many times larger, and this way they never wait in a queue.
@@ -84,7 +84,7 @@ struct Signalled {
   static auto fields(auto& self) { return std::tie(self.signal); }
 };
 
-using ToJob = std::variant<Signalled, Answer, link::Input>;
+using ToJob = std::variant<Signalled, TypedAnswer, link::Input>;
 
 // Whether `signal` is passed on to the workers. Every other signal stops the job.
 inline bool is_for_workers(int signal) { return signal == SIGUSR1 || signal == SIGUSR2; }

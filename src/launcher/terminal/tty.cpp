@@ -36,7 +36,7 @@ std::string cut(const std::string& line, int width) {
   return line;
 }
 
-Answer read_line(int terminal, const termios& mode, int job) {
+TypedAnswer read_line(int terminal, const termios& mode, int job) {
   constexpr int kModeIntervalMs = 100;
   pollfd watched[] = {{terminal, POLLIN, 0}, {job, POLLRDHUP, 0}};
   // After Ctrl-Z and `fg` the shell has turned the echo back on.
@@ -57,7 +57,7 @@ bool has_terminal() {
   return is_there;
 }
 
-Answer ask_on_terminal(const Question& question, int job) {
+TypedAnswer ask_on_terminal(const Question& question, int job) {
   const Fd terminal = open_terminal();
   termios before{};
   if (::tcgetattr(terminal.get(), &before) != 0) return {};
@@ -68,7 +68,7 @@ Answer ask_on_terminal(const Question& question, int job) {
   // the call stops this process until `fg`.
   ::tcsetattr(terminal.get(), TCSAFLUSH, &mode);
   write_all(terminal.get(), question.text);
-  Answer answer = read_line(terminal.get(), mode, job);
+  TypedAnswer answer = read_line(terminal.get(), mode, job);
   if (question.is_secret || !answer.is_given) write_all(terminal.get(), "\n");
   ::tcsetattr(terminal.get(), TCSANOW, &before);
   return answer;

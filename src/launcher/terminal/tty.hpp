@@ -13,7 +13,7 @@ struct Question {
   static auto fields(auto& self) { return std::tie(self.text, self.is_secret); }
 };
 
-struct Answer {
+struct TypedAnswer {
   bool is_given = false;
   std::string text;
   static auto fields(auto& self) { return std::tie(self.is_given, self.text); }
@@ -24,7 +24,7 @@ struct Answer {
 bool has_terminal();
 
 // Blocks until a line is typed, or the peer of the socket `job` has gone.
-Answer ask_on_terminal(const Question& question, int job);
+TypedAnswer ask_on_terminal(const Question& question, int job);
 
 // Whether `fd` is a terminal whose cursor can be moved.
 bool is_screen(int fd);

@@ -61,7 +61,8 @@ std::vector<IndexEntry> read_index() {
   return entries;
 }
 
-Listing::Listing(IndexEntry job) : job_(std::move(job)), folder_(index_folder()) {
+IndexRegistration::IndexRegistration(IndexEntry job)
+    : job_(std::move(job)), folder_(index_folder()) {
   if (folder_.empty()) {
     problem_ = "neither HOME nor XDG_STATE_HOME is set";
   } else if (const std::error_code error = renew()) {
@@ -71,7 +72,7 @@ Listing::Listing(IndexEntry job) : job_(std::move(job)), folder_(index_folder())
   }
 }
 
-std::error_code Listing::renew() {
+std::error_code IndexRegistration::renew() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   const fs::path fresh = folder_ / fmt::format("{:020}-{}", now.count(), job_.id);
   std::error_code error;
@@ -84,7 +85,7 @@ std::error_code Listing::renew() {
   return error;
 }
 
-void Listing::keep_renewing(const std::stop_token& stop) {
+void IndexRegistration::keep_renewing(const std::stop_token& stop) {
   const std::vector<fs::path> links = links_oldest_first(folder_);
   std::error_code ignored;
   for (std::size_t i = 0; i + kJobsKept < links.size(); ++i) fs::remove(links[i], ignored);

@@ -14,7 +14,7 @@ namespace platoon::launcher::watch {
 using WallTime = std::chrono::system_clock::time_point;
 
 // A job that has not renewed its link for this long is gone, even if clocks differ somewhat.
-inline constexpr std::chrono::minutes kLongestAbsence{10};
+inline constexpr std::chrono::minutes kLinkExpiry{10};
 
 struct IndexEntry {
   std::string id;
@@ -26,9 +26,9 @@ struct IndexEntry {
 std::vector<IndexEntry> read_index();
 
 // Keeps a job's link fresh for as long as it lives. It also forgets the oldest jobs.
-class Listing {
+class IndexRegistration {
  public:
-  explicit Listing(IndexEntry job);
+  explicit IndexRegistration(IndexEntry job);
 
   // Why the job is not listed; empty if it is.
   const std::string& problem() const { return problem_; }

@@ -16,9 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Clock::duration kGreetingPatience = 2s;
+constexpr Clock::duration kGreetingTimeout = 2s;
 // Beyond the window, and longer than the job process itself waits for its hosts.
-constexpr Clock::duration kReadingsPatience = 7s;
+constexpr Clock::duration kReadingsTimeout = 7s;
 constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 constexpr std::size_t kShortestId = 4;
 
@@ -54,7 +54,7 @@ KnownJob job_in_folder(const std::string& path) {
                     config::quote(path)));
   }
   KnownJob job({status->id, folder, indexed(status->id).alive_at});
-  job.await_greeting(Clock::now() + kGreetingPatience);
+  job.await_greeting(Clock::now() + kGreetingTimeout);
   return job;
 }
 
@@ -97,14 +97,14 @@ void KnownJob::read_record() {
   if (view_.exit().is_known() || is_here()) return;
   view_.is_elsewhere =
       !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
-  if (view_.is_elsewhere && has_been_absent_for_long()) view_.is_elsewhere = false;
+  if (view_.is_elsewhere && has_expired_link()) view_.is_elsewhere = false;
   if (!view_.is_elsewhere) view_.state = "lost";
 }
 
 void KnownJob::take(JobStatus status) { view_ = {std::move(status), view_.folder, view_.alive_at}; }
 
-bool KnownJob::has_been_absent_for_long() {
-  const WallTime limit = std::chrono::system_clock::now() - kLongestAbsence;
+bool KnownJob::has_expired_link() {
+  const WallTime limit = std::chrono::system_clock::now() - kLinkExpiry;
   if (view_.alive_at && view_.alive_at < limit) view_.alive_at = indexed(view_.id).alive_at;
   return view_.alive_at && view_.alive_at < limit;
 }
@@ -112,7 +112,7 @@ bool KnownJob::has_been_absent_for_long() {
 std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
   if (!is_here() || !is_this_version_) return std::nullopt;
   client_.send(link::Measure{window.count()});
-  const Clock::time_point deadline = Clock::now() + window + kReadingsPatience;
+  const Clock::time_point deadline = Clock::now() + window + kReadingsTimeout;
   while (const std::optional<ToClient> news = listen(deadline)) {
     if (const auto* readings = std::get_if<Readings>(&*news)) return *readings;
   }
@@ -143,7 +143,7 @@ std::vector<KnownJob> list_jobs() {
   std::vector<KnownJob> jobs;
   jobs.reserve(entries.size());
   for (const auto& [id, entry] : entries) jobs.emplace_back(entry);
-  const Clock::time_point deadline = Clock::now() + kGreetingPatience;
+  const Clock::time_point deadline = Clock::now() + kGreetingTimeout;
   for (KnownJob& job : jobs) {
     job.await_greeting(deadline);
     if (!job.view().folder.empty() || job.is_here()) continue;

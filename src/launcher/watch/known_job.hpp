@@ -36,7 +36,7 @@ class KnownJob {
  private:
   void read_record();
   void take(JobStatus status);
-  bool has_been_absent_for_long();
+  bool has_expired_link();
 
   StatusClient client_;
   JobView view_;

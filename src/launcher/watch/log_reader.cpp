@@ -17,12 +17,12 @@ LogReader::LogReader(const JobView& job, const config::Query& query, Selection s
       input_rank_(job.input_rank),
       printer_(printer),
       events_(folder_ + kEventsFile),
-      words_(folder_ + kWordsFile),
+      messages_(folder_ + kLauncherLogFile),
       attempt_(query.attempt.value_or(job.attempt)) {
   open(read_starts());
   if (!query.tail) return;
   for (Stream& stream : streams_) stream.file.keep_last(*query.tail);
-  words_.keep_last(0);
+  messages_.keep_last(0);
 }
 
 // Of the chosen attempt, or of the one being read and those after it.
@@ -67,14 +67,14 @@ void LogReader::open(std::vector<StartEvent> starts) {
 void LogReader::print_news() {
   std::vector<StartEvent> starts = read_starts();
   // Read before the output and printed after it, so that a report follows what it speaks of.
-  const std::string words = query_.attempt ? "" : words_.read();
+  const std::string messages = query_.attempt ? "" : messages_.read();
   const auto is_of_restart = [this](const StartEvent& start) { return start.attempt > attempt_; };
   const auto restart =
       std::stable_partition(starts.begin(), starts.end(), std::not_fn(is_of_restart));
   open({starts.begin(), restart});
   print_streams();
-  printer_.show(Say{words});
-  has_printed_words_ |= !words.empty();
+  printer_.show(Say{messages});
+  has_printed_messages_ |= !messages.empty();
   if (restart == starts.end()) return;
   open({restart, starts.end()});
   print_streams();
@@ -94,12 +94,12 @@ void LogReader::finish() {
 }
 
 void LogReader::print_report(const std::string& start) {
-  if (has_printed_words_) return;
-  const std::string mark = "\n" + std::string(kOwnWordsPrefix);
-  const std::string words = "\n" + GrowingFile(folder_ + kWordsFile).read();
-  const std::size_t last = words.rfind(mark + start);
+  if (has_printed_messages_) return;
+  const std::string mark = "\n" + std::string(kMessagePrefix);
+  const std::string messages = "\n" + GrowingFile(folder_ + kLauncherLogFile).read();
+  const std::size_t last = messages.rfind(mark + start);
   if (last == std::string::npos) return;
-  printer_.show(Say{words.substr(last + 1, words.find(mark, last + 1) - last)});
+  printer_.show(Say{messages.substr(last + 1, messages.find(mark, last + 1) - last)});
 }
 
 std::chrono::milliseconds LogReader::interval() const {

@@ -50,8 +50,8 @@ class LogReader {
   Printer& printer_;
   GrowingFile events_;
   std::string unfinished_event_;
-  GrowingFile words_;
-  bool has_printed_words_ = false;
+  GrowingFile messages_;
+  bool has_printed_messages_ = false;
   int attempt_;
   std::vector<Stream> streams_;  // of that attempt
   bool has_seen_end_ = false;

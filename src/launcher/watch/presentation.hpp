@@ -9,15 +9,15 @@
 // What `platoon ps` prints. Each text ends with a newline. A single job must have been observed.
 namespace platoon::launcher::watch {
 
-struct Canvas {
+struct TableOptions {
   bool has_colour = false;
   std::size_t lines = std::numeric_limits<std::size_t>::max();
 };
 
 // Every job that is not over, and the last to end of the others. `jobs` has the latest first.
-std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas);
+std::string as_table(const std::vector<JobView>& jobs, const TableOptions& options);
 // Where the workers do not all fit, stragglers are the last to be left out.
-std::string as_table(const JobView& job, const Canvas& canvas);
+std::string as_table(const JobView& job, const TableOptions& options);
 
 // An `indent` of -1 gives one line.
 std::string as_json(const std::vector<JobView>& jobs, int indent);

@@ -57,6 +57,6 @@ struct AskStop {
 };
 
 // Each link::Input is answered by WantInput once the job has room for another.
-using ToJob = std::variant<AskStop, link::Measure, link::Input>;
+using ToServer = std::variant<AskStop, link::Measure, link::Input>;
 
 }  // namespace platoon::launcher::watch

@@ -37,7 +37,7 @@ StatusClient::StatusClient(const std::string& job_id) {
   if (has_ended_) socket_.close();
 }
 
-void StatusClient::send(const ToJob& request) const {
+void StatusClient::send(const ToServer& request) const {
   const std::string frame = link::frame(wire::encode(request));
   ::send(socket_.get(), frame.data(), frame.size(), MSG_NOSIGNAL);
 }

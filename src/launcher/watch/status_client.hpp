@@ -22,7 +22,7 @@ class StatusClient {
   bool has_ended() const { return has_ended_; }
   int socket() const { return socket_.get(); }
 
-  void send(const ToJob& request) const;
+  void send(const ToServer& request) const;
   // Nothing if the visit ends, or the deadline passes.
   std::optional<ToClient> next(Clock::time_point deadline);
 

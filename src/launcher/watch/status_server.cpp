@@ -23,7 +23,7 @@ void StatusServer::accept(Fd socket) {
   link::Channel::Handlers handlers{
       .on_frame =
           [this, reply](std::string_view frame) {
-            handlers_.on_request(wire::decode<ToJob>(frame), reply);
+            handlers_.on_request(wire::decode<ToServer>(frame), reply);
           },
       .on_end = [this, client](const std::string&) { clients_.erase(client); }};
   try {

@@ -18,7 +18,7 @@ class StatusServer {
   using Reply = std::function<void(const ToClient&)>;
   struct Handlers {
     std::function<Snapshot()> snapshot;
-    std::function<void(const ToJob&, const Reply&)> on_request;
+    std::function<void(const ToServer&, const Reply&)> on_request;
   };
 
   // Throws std::system_error.

@@ -144,7 +144,7 @@ std::string describe_job(const JobView& job) {
   return title_of(job) + " " + config::printable(describe_state(job));
 }
 
-std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
+std::string as_table(const std::vector<JobView>& jobs, const TableOptions& options) {
   std::vector<Row> rows{{"ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"}};
   std::vector<const JobView*> shown;
   shown.reserve(jobs.size());
@@ -153,19 +153,19 @@ std::string as_table(const std::vector<JobView>& jobs, const Canvas& canvas) {
     return std::pair(!job->is_over(), job->alive_at);
   });
   const std::size_t unfinished = std::ranges::count(jobs, false, &JobView::is_over);
-  const std::size_t room = std::max<std::size_t>(canvas.lines, 3) - 2;
+  const std::size_t room = std::max<std::size_t>(options.lines, 3) - 2;
   shown.resize(std::min({shown.size(), unfinished + kEndedJobsShown, room}));
   std::ranges::sort(shown);
   for (const JobView* job : shown) rows.push_back(row_of(*job));
   return config::align(rows) + count_left_out(jobs.size() - shown.size(), ", which --json lists");
 }
 
-std::string as_table(const JobView& job, const Canvas& canvas) {
+std::string as_table(const JobView& job, const TableOptions& options) {
   std::string heading = heading_of(job);
   if (job.processes.empty()) return heading;
   const std::string stragglers = list_stragglers(job);
   const std::size_t used = std::ranges::count(heading + stragglers, '\n') + 2;
-  const std::size_t room = std::max(canvas.lines, used + 2) - used;
+  const std::size_t room = std::max(options.lines, used + 2) - used;
 
   std::vector<const ProcessView*> shown;
   shown.reserve(job.processes.size());
@@ -184,7 +184,7 @@ std::string as_table(const JobView& job, const Canvas& canvas) {
     if (!worker->straggles.empty()) rows.back().front() += '*';
   }
   Row lines = split(config::align(rows), '\n');
-  for (std::size_t i = 0; i < shown.size() && canvas.has_colour; ++i) {
+  for (std::size_t i = 0; i < shown.size() && options.has_colour; ++i) {
     if (!shown[i]->straggles.empty()) lines[i + 1] = coloured(lines[i + 1], kYellow);
   }
   lines.back() = count_left_out(job.processes.size() - shown.size());

@@ -12,14 +12,14 @@ TEST_CASE_FIXTURE(Launch, "all after -- reaches the program untouched") {
 }
 
 TEST_CASE_FIXTURE(Launch, "actions") {
-  CHECK(request({"lstm"}).action == Request::Action::run);
-  CHECK(request({"--dry-run"}).action == Request::Action::dry_run);
-  CHECK(request({"--json", "--dry-run"}).action == Request::Action::dry_run_json);
-  CHECK_THROWS_WITH(request({}), Has("nothing to run"));
-  CHECK_THROWS_WITH(request({"lstm", "--json"}), Has("--dry-run"));
+  CHECK(invocation({"lstm"}).action == Invocation::Action::run);
+  CHECK(invocation({"--dry-run"}).action == Invocation::Action::dry_run);
+  CHECK(invocation({"--json", "--dry-run"}).action == Invocation::Action::dry_run_json);
+  CHECK_THROWS_WITH(invocation({}), Has("nothing to run"));
+  CHECK_THROWS_WITH(invocation({"lstm", "--json"}), Has("--dry-run"));
   rc("broken");
-  CHECK(request({"-h"}).action == Request::Action::help);
-  CHECK(request({"--version"}).action == Request::Action::version);
+  CHECK(invocation({"-h"}).action == Invocation::Action::help);
+  CHECK(invocation({"--version"}).action == Invocation::Action::version);
 }
 
 TEST_CASE_FIXTURE(Launch, "the ways to attach a value") {
@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(Launch, "the ways to attach a value") {
 }
 
 TEST_CASE_FIXTURE(Launch, "a missing value never takes the next option") {
-  CHECK_THROWS_WITH(request({"lstm", "--name", "--dry-run"}), Has("--name needs NAME"));
+  CHECK_THROWS_WITH(invocation({"lstm", "--name", "--dry-run"}), Has("--name needs NAME"));
   CHECK(error({"-n"}) == Has("--per-host"));
   CHECK(error({"-H", ""}) == Has("--hosts needs"));
   CHECK(error({"--hostfile="}) == Has("--hostfile needs"));
@@ -59,8 +59,9 @@ TEST_CASE_FIXTURE(Launch, "a mistyped option gets the nearest one") {
 }
 
 TEST_CASE_FIXTURE(Launch, "a misplaced command gets its fix") {
-  CHECK_THROWS_WITH(request({"-D", "cuda0", "cuda1", "lstm"}), Has("'lstm' was read as part of"));
-  CHECK_THROWS_WITH(request({"-H", "a", "lstm"}), Has("'lstm' was read as part of --hosts"));
+  CHECK_THROWS_WITH(invocation({"-D", "cuda0", "cuda1", "lstm"}),
+                    Has("'lstm' was read as part of"));
+  CHECK_THROWS_WITH(invocation({"-H", "a", "lstm"}), Has("'lstm' was read as part of --hosts"));
   CHECK(error({"-D", "cuda0", "lstm"}) == Has("an experiment goes before the options"));
   CHECK(error({"python3", "-u", "train.py", "--lr", "1"}) == Has("-- python3 ..."));
   CHECK(error({"train.py"}) == Has("-- python3 train.py"));

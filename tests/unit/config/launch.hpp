@@ -38,7 +38,7 @@ class Launch {
   void rc(const std::string& text) const { write(".platoonrc", text); }
   void home_rc(const std::string& text) const { write("home/.platoonrc", text); }
 
-  Request request(const Strings& arguments) {
+  Invocation invocation(const Strings& arguments) {
     warnings.clear();
     return load({arguments, env, folder, "head.lab.test", 4242},
                 [this](const std::string& warning) { warnings += warning + "\n"; });
@@ -46,7 +46,7 @@ class Launch {
 
   Plan plan(Strings arguments = {}) {
     arguments.insert(arguments.begin(), "--dry-run");
-    return request(arguments).plan;
+    return invocation(arguments).plan;
   }
 
   // Such as "a=cuda0,cuda1 b:2 c": each host with its devices, else with its count.

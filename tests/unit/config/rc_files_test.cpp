@@ -167,9 +167,9 @@ TEST_CASE_FIXTURE(Launch, "a lasting reserve does not stop a job on fewer hosts"
 }
 
 TEST_CASE_FIXTURE(Launch, "a dry run warns of a program that was read as a host") {
-  request({"--dry-run", "-H", "a", "python", "train.py"});
+  invocation({"--dry-run", "-H", "a", "python", "train.py"});
   CHECK(warnings.find("'train.py' was read as part of") != std::string::npos);
-  request({"--dry-run", "-H", "a", "b"});
+  invocation({"--dry-run", "-H", "a", "b"});
   CHECK(warnings.empty());
 }
 

@@ -19,7 +19,7 @@ namespace {
 
 using doctest::Contains;
 
-std::vector<Host> three_hosts() { return {{"a", 1}, {"b", 2}, {"c", 4}}; }
+std::vector<JobHost> three_hosts() { return {{"a", 1}, {"b", 2}, {"c", 4}}; }
 
 // A registry of three ranks, whose answers read "PEER:VALUE " or "PEER!REASON ".
 struct Asking {
@@ -34,7 +34,7 @@ struct Asking {
     return text;
   }
 
-  std::string send(const Request& request) {
+  std::string send(const ControllerRequest& request) {
     return show(registry.handle(std::to_string(request.local_rank), wire::encode(request)));
   }
   std::string ask(int rank, RequestBody body) {

@@ -31,7 +31,8 @@ struct Training {
   }
 
   Answers send(int rank, RequestBody body, Payload payload = {}) {
-    const Request request{.host = std::min(rank, 0), .local_rank = rank, .body = std::move(body)};
+    const ControllerRequest request{
+        .host = std::min(rank, 0), .local_rank = rank, .body = std::move(body)};
     return registry.handle(rank == kUser ? "user" : std::to_string(rank), wire::encode(request),
                            std::move(payload));
   }

@@ -21,8 +21,8 @@ constexpr HostId h0{0}, h1{1}, h2{2}, h3{3};
 constexpr ProcessId p0{0}, p1{1}, p2{2};
 
 // Each host has one process, whose id has the same number.
-struct Story {
-  explicit Story(HostPool::Sizes sizes = {2}, int max_restarts = 0, Clock::duration stall = {})
+struct Scenario {
+  explicit Scenario(HostPool::Sizes sizes = {2}, int max_restarts = 0, Clock::duration stall = {})
       : machine({sizes, 20s, 1s, stall, max_restarts},
                 {[this](HostId host) { return last_heard[host]; },
                  [this](ProcessId id) { return symptoms[number_of(id)]; }}),
@@ -52,7 +52,7 @@ struct Story {
   int hosts;
 };
 
-TEST_CASE_FIXTURE(Story, "what every host lacks is bad input, and what one lacks is its fault") {
+TEST_CASE_FIXTURE(Scenario, "what every host lacks is bad input, and what one lacks is its fault") {
   ExitCode expected = kBadInput;
   at(0s, event::Failed{{{Problem::Code::no_folder}, h0}});
   SUBCASE("every host") { at(0s, event::Failed{{{Problem::Code::no_folder}, h1}}); }
@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(Story, "what every host lacks is bad input, and what one lacks
   CHECK(machine.outcome().exit_code == expected);
 }
 
-TEST_CASE_FIXTURE(Story, "a second Ctrl-C cuts the grace short, and a second SIGTERM does not") {
+TEST_CASE_FIXTURE(Scenario, "a second Ctrl-C cuts the grace short, and a second SIGTERM does not") {
   start();
   CHECK(at(0s, event::Interrupted{SIGTERM}) ==
         Actions{{Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Story, "a second Ctrl-C cuts the grace short, and a second SIG
   CHECK(machine.outcome().signal == SIGTERM);
 }
 
-TEST_CASE_FIXTURE(Story, "a launcher that slept takes the blame for the hosts that gave it up") {
+TEST_CASE_FIXTURE(Scenario, "a launcher that slept is the cause when its hosts give it up") {
   start();
   at(60s, event::Paused{60s});
   CHECK(at(60s, event::Tick{}).empty());
@@ -84,7 +84,7 @@ TEST_CASE_FIXTURE(Story, "a launcher that slept takes the blame for the hosts th
   CHECK(cause().is(Problem::Code::launcher_paused));
 }
 
-TEST_CASE_FIXTURE(Story, "a host that is lost once all work is done fails nothing") {
+TEST_CASE_FIXTURE(Scenario, "a host that is lost once all work is done fails nothing") {
   start();
   for (const int host : {0, 1}) at(1s, event::ProcessEnded{HostId{host}, ProcessId{host}, {}});
   CHECK(at(1s, event::LinkEnded{h0}) == Actions{{Do::warn_of_absence, h0}});
@@ -93,7 +93,7 @@ TEST_CASE_FIXTURE(Story, "a host that is lost once all work is done fails nothin
   CHECK(machine.outcome().exit_code == kSuccess);
 }
 
-TEST_CASE_FIXTURE(Story,
+TEST_CASE_FIXTURE(Scenario,
                   "an error that the stopped rank had printed counts only if it could matter") {
   const Clock::time_point start_time;
   int expected = 0;
@@ -117,22 +117,24 @@ TEST_CASE_FIXTURE(Story,
 
 TEST_CASE("what a stopped rank only logged yields to any failure that explains the lost peer") {
   const Clock::time_point start_time;
-  Story story({3});
-  story.symptoms = {{0, Symptom{start_time + 40s, true, true}}, {1, Symptom{start_time + 30s}}};
-  story.start();
-  story.at(40s, event::ProcessEnded{h0, p0, kError});
-  story.at(40s, event::ProcessEnded{h1, p1, kTerminated, SIGTERM});
+  Scenario scenario({3});
+  scenario.symptoms = {{0, Symptom{start_time + 40s, true, true}}, {1, Symptom{start_time + 30s}}};
+  scenario.start();
+  scenario.at(40s, event::ProcessEnded{h0, p0, kError});
+  scenario.at(40s, event::ProcessEnded{h1, p1, kTerminated, SIGTERM});
   SUBCASE("a traceback") {
-    story.symptoms[2] = {start_time + 39s, false, true};
-    story.at(40s, event::ProcessEnded{h2, p2, kTerminated, SIGTERM});
+    scenario.symptoms[2] = {start_time + 39s, false, true};
+    scenario.at(40s, event::ProcessEnded{h2, p2, kTerminated, SIGTERM});
   }
-  SUBCASE("a bare exit code, however late") { story.at(50s, event::ProcessEnded{h2, p2, kError}); }
-  SUBCASE("a lost host") { story.at(40s, event::LinkEnded{h2}); }
-  story.clear(50s, {h0, h1, h2});
-  CHECK(story.cause().host == h2);
+  SUBCASE("a bare exit code, however late") {
+    scenario.at(50s, event::ProcessEnded{h2, p2, kError});
+  }
+  SUBCASE("a lost host") { scenario.at(40s, event::LinkEnded{h2}); }
+  scenario.clear(50s, {h0, h1, h2});
+  CHECK(scenario.cause().host == h2);
 }
 
-TEST_CASE_FIXTURE(Story, "a death by SIGPIPE is a consequence") {
+TEST_CASE_FIXTURE(Scenario, "a death by SIGPIPE is a consequence") {
   start();
   at(1s, event::ProcessEnded{h0, p0, {.signal = SIGPIPE}});
   at(1100ms, event::ProcessEnded{h1, p1, kError});
@@ -141,75 +143,75 @@ TEST_CASE_FIXTURE(Story, "a death by SIGPIPE is a consequence") {
 }
 
 TEST_CASE("a stall is declared only once every host has confirmed it") {
-  Story story({2}, 0, 10s);
-  story.start();
-  story.at(2s, event::Progressed{});
-  CHECK(story.tick(11s, {h0, h1}).empty());
-  CHECK(story.tick(13s, {h0}).empty());
+  Scenario scenario({2}, 0, 10s);
+  scenario.start();
+  scenario.at(2s, event::Progressed{});
+  CHECK(scenario.tick(11s, {h0, h1}).empty());
+  CHECK(scenario.tick(13s, {h0}).empty());
   CHECK(
-      story.tick(14s, {h1}) ==
+      scenario.tick(14s, {h1}) ==
       Actions{{Do::inspect}, {Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
-  CHECK(story.cause().is(Problem::Code::stalled));
+  CHECK(scenario.cause().is(Problem::Code::stalled));
 }
 
 TEST_CASE("restarts back off while attempts fail at once, and not after one that lasted") {
-  Story story({1}, 100);
-  story.start();
+  Scenario scenario({1}, 100);
+  scenario.start();
   Clock::duration now = 0s;
   std::vector<int> waits;
   for (const auto life : {1s, 1s, 1s, 1s, 1s, 1s, 1s, 1s, 1s, 10s}) {
-    story.at(now += life, event::ProcessEnded{h0, p0, kError});
-    Actions actions = story.clear(now, {h0});
+    scenario.at(now += life, event::ProcessEnded{h0, p0, kError});
+    Actions actions = scenario.clear(now, {h0});
     int& wait = waits.emplace_back();
     for (; std::ranges::count(actions, Action{Do::arrange}) == 0; ++wait) {
-      actions = story.tick(now += 1s, {h0});
+      actions = scenario.tick(now += 1s, {h0});
     }
-    story.at(now, event::Arranged{});
+    scenario.at(now, event::Arranged{});
   }
   CHECK(waits == std::vector{0, 0, 1, 2, 4, 8, 16, 30, 30, 0});
 }
 
 TEST_CASE("a lost host is retried, and then a spare takes its place") {
-  Story story({.hosts = 4, .spares = 1}, 1);
-  story.start();
-  story.at(2s, event::LinkEnded{h1});
-  CHECK(story.clear(2s, {h0, h2}) == Actions{{Do::announce_restart}, {Do::connect, h1}});
+  Scenario scenario({.hosts = 4, .spares = 1}, 1);
+  scenario.start();
+  scenario.at(2s, event::LinkEnded{h1});
+  CHECK(scenario.clear(2s, {h0, h2}) == Actions{{Do::announce_restart}, {Do::connect, h1}});
   SUBCASE("it comes back, however long its old workers take to leave") {
-    story.at(3s, event::HostGreeted{h1});
-    CHECK(story.tick(12s, {h0, h1, h2, h3}).empty());
-    CHECK(story.at(12s, event::HostReady{h1, 1}) == Actions{{Do::arrange}});
-    CHECK(story.machine.members() == Hosts{h0, h1, h2});
+    scenario.at(3s, event::HostGreeted{h1});
+    CHECK(scenario.tick(12s, {h0, h1, h2, h3}).empty());
+    CHECK(scenario.at(12s, event::HostReady{h1, 1}) == Actions{{Do::arrange}});
+    CHECK(scenario.machine.members() == Hosts{h0, h1, h2});
   }
   SUBCASE("it does not") {
-    CHECK(story.at(2s, event::LinkEnded{h1}).empty());
-    CHECK(story.tick(3s, {h0, h2, h3}) == Actions{{Do::connect, h1}});
-    CHECK(story.tick(7s, {h0, h2, h3}) == Actions{{Do::warn_of_absence, h1}, {Do::arrange}});
-    CHECK(story.machine.members() == Hosts{h0, h3, h2});
+    CHECK(scenario.at(2s, event::LinkEnded{h1}).empty());
+    CHECK(scenario.tick(3s, {h0, h2, h3}) == Actions{{Do::connect, h1}});
+    CHECK(scenario.tick(7s, {h0, h2, h3}) == Actions{{Do::warn_of_absence, h1}, {Do::arrange}});
+    CHECK(scenario.machine.members() == Hosts{h0, h3, h2});
   }
 }
 
 TEST_CASE("a job shrinks to its fewest hosts, and grows again at a later restart") {
-  Story story({.hosts = 3, .min_hosts = 2}, 2);
-  story.start();
-  story.at(20s, event::LinkEnded{h0});
-  story.clear(20s, {h1, h2});
-  story.tick(25s, {h1, h2});
-  story.at(25s, event::Arranged{});
-  CHECK(story.machine.members() == Hosts{h1, h2});
-  story.at(26s, event::HostReady{h0, 1});
-  story.at(40s, event::ProcessEnded{h1, p1, kError});
-  story.clear(40s, {h1, h2});
-  CHECK(story.machine.members() == Hosts{h1, h2, h0});
+  Scenario scenario({.hosts = 3, .min_hosts = 2}, 2);
+  scenario.start();
+  scenario.at(20s, event::LinkEnded{h0});
+  scenario.clear(20s, {h1, h2});
+  scenario.tick(25s, {h1, h2});
+  scenario.at(25s, event::Arranged{});
+  CHECK(scenario.machine.members() == Hosts{h1, h2});
+  scenario.at(26s, event::HostReady{h0, 1});
+  scenario.at(40s, event::ProcessEnded{h1, p1, kError});
+  scenario.clear(40s, {h1, h2});
+  CHECK(scenario.machine.members() == Hosts{h1, h2, h0});
 }
 
 TEST_CASE("a job waits for its controller, which can still fail it") {
-  Story story({.hosts = 1, .has_controller = true});
-  story.start();
-  CHECK(story.at(1s, event::ProcessEnded{h0, p0, {}}).empty());
-  CHECK(story.clear(1s, {h0}).empty());
-  story.at(2s, event::ProcessEnded{h1, p1, kError});
-  story.clear(2s, {h1});
-  CHECK(story.cause().process == ProcessId{1});
+  Scenario scenario({.hosts = 1, .has_controller = true});
+  scenario.start();
+  CHECK(scenario.at(1s, event::ProcessEnded{h0, p0, {}}).empty());
+  CHECK(scenario.clear(1s, {h0}).empty());
+  scenario.at(2s, event::ProcessEnded{h1, p1, kError});
+  scenario.clear(2s, {h1});
+  CHECK(scenario.cause().process == ProcessId{1});
 }
 
 }  // namespace

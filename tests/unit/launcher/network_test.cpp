@@ -33,7 +33,7 @@ Strings settle(
   for (std::size_t path = 0; path < search.paths().size(); ++path) {
     if (const auto fault = world(search.paths()[path])) search.record(path, *fault);
   }
-  if (search.stranded_host()) return {"stranded"};
+  if (search.unreachable_host()) return {"unreachable"};
   if (!search.hosts_are_settled()) return {"waiting"};
   Strings shown;
   for (const auto& [interface, launcher] : search.choices()) {
@@ -64,7 +64,7 @@ TEST_CASE("only a better network is waited for") {
   CHECK(settle(hosts, where("10.5.", std::nullopt)) == Strings{"ib0 10.9.0.2", "ib1 10.9.0.3"});
   CHECK(settle(hosts, where("10.9.", std::nullopt)) == Strings{"waiting"});
   CHECK(settle(hosts, where("10.9.0.3", "refused")) == Strings{"eth0 10.5.0.2", "em1 10.5.0.3"});
-  CHECK(settle(hosts, where("10.", "refused")) == Strings{"stranded"});
+  CHECK(settle(hosts, where("10.", "refused")) == Strings{"unreachable"});
 }
 
 TEST_CASE("a routed network needs no common subnet, and a VPN comes last") {

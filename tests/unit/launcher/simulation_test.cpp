@@ -24,8 +24,8 @@ constexpr int kPerHost = 2;
 
 struct Tally {
   std::array<int, kOtherFailure + 1> endings{};
-  int blamed = 0;
-  int blamed_against_the_order_heard = 0;
+  int causes_found = 0;
+  int causes_not_heard_first = 0;
   int restarts = 0;
   int changes_of_hosts = 0;
 };
@@ -53,7 +53,7 @@ class Simulation {
     CHECK(machine_.handle(event::Interrupted{SIGINT}, now_).empty());
     const Outcome& outcome = machine_.outcome();
     for (const Host& host : hosts_) CHECK_FALSE(host.linked);
-    check_blame();
+    check_root_cause();
     CHECK(outcome.attempt == attempt_);
     CHECK((outcome.signal != 0) == interrupted_);
     const bool all_went_well = attempt_ >= 0 && succeeded_ == std::ssize(processes_);
@@ -84,7 +84,7 @@ class Simulation {
     bool doomed = false;
     std::optional<Symptom> symptom;
   };
-  using Culprit = std::pair<int, int>;  // host and rank; -1 for none
+  using Origin = std::pair<int, int>;  // host and rank; -1 for none
 
   int size() const { return static_cast<int>(hosts_.size()); }
   int below(int bound) { return static_cast<int>(random_() % bound); }
@@ -156,7 +156,7 @@ class Simulation {
   void beat() {
     after(1s, [this] {
       for (int host = 0; host < size(); ++host) {
-        if (hosts_[host].busy && culprits_.empty()) say(host, event::Progressed{});
+        if (hosts_[host].busy && origins_.empty()) say(host, event::Progressed{});
         if (hosts_[host].greeted) say(host, std::nullopt);
         if (!hosts_[host].linked || now_ - hosts_[host].last_heard < kHostTimeout) continue;
         // The HostSet gives up on a silent host.
@@ -185,7 +185,7 @@ class Simulation {
     if (sizes.has_controller) hosts.push_back(sizes.hosts);
 
     processes_.clear();
-    culprits_.clear();
+    origins_.clear();
     succeeded_ = 0;
     stop_heard_at_.reset();
     first_heard_.reset();
@@ -195,10 +195,10 @@ class Simulation {
       CHECK((hosts_[host].linked && hosts_[host].greeted && !hosts_[host].lacking));
       CHECK_FALSE(std::exchange(hosts_[host].busy, true));
       hosts_[host].signal_sent = 0;
-      if (!hosts_[host].alive) culprits_.emplace(host, -1);
+      if (!hosts_[host].alive) origins_.emplace(host, -1);
       for (int i = 0; i < processes_of(host); ++i) {
         later_in_attempt(length + up_to(500ms), [this, rank = std::ssize(processes_)] {
-          if (culprits_.empty()) end(static_cast<int>(rank), {});
+          if (origins_.empty()) end(static_cast<int>(rank), {});
         });
         processes_.push_back({host});
       }
@@ -234,7 +234,7 @@ class Simulation {
     if (hosts_[host].alive) processes_[rank].symptom = {now_ + hosts_[host].delay, lost_peer, true};
   }
 
-  // Peers lose their connections and die of it, often before the culprit is heard of.
+  // Peers lose their connections and die of it, often before the origin is heard of.
   void spread(Clock::duration delay, int spared_host, int spared_rank) {
     for (int rank = 0; rank < std::ssize(processes_); ++rank) {
       if (rank == spared_rank || processes_[rank].host == spared_host || one_in(3)) continue;
@@ -265,7 +265,7 @@ class Simulation {
       const bool is_settled = stop_heard_at_ && now_ > *stop_heard_at_ + 2s;
       if (!in_attempt_ || is_settled || !hosts_[host].busy) {
         if (one_in(2)) fail_host(host);
-      } else if (is_at_work && culprits_.empty()) {
+      } else if (is_at_work && origins_.empty()) {
         fail_first(host);
       }
     });
@@ -283,7 +283,7 @@ class Simulation {
             processes_, [host](const Process& one) { return one.host == host && one.running; }) -
         processes_.begin());
     const int fault = below(6);
-    culprits_.emplace(fault == 5 ? -1 : host, fault < 3 ? rank : -1);
+    origins_.emplace(fault == 5 ? -1 : host, fault < 3 ? rank : -1);
     if (fault < 3) spread({}, -1, rank);
     if (fault == 0) {  // a traceback, and a slow exit
       print_error(rank, /*lost_peer=*/false);
@@ -323,13 +323,13 @@ class Simulation {
     } else if (kind == Do::start_workers) {
       start();
     } else if (kind == Do::announce_stop) {
-      CHECK((interrupted_ || !culprits_.empty()));
+      CHECK((interrupted_ || !origins_.empty()));
       stop_heard_at_ = now_;
-      if (!interrupted_) first_heard_ = culprit();
+      if (!interrupted_) first_heard_ = origin();
     } else if (kind == Do::announce_restart) {
       CHECK_FALSE(interrupted_);
       ++tally_.restarts;
-      check_blame();
+      check_root_cause();
     }
     finished_ = kind == Do::finish;
   }
@@ -352,17 +352,17 @@ class Simulation {
     }
   }
 
-  Culprit culprit() const {
+  Origin origin() const {
     const Failure& cause = machine_.outcome().failures.at(0);
     return {cause.host ? number_of(*cause.host) : -1,
             cause.process ? number_of(*cause.process) : -1};
   }
 
-  void check_blame() {
+  void check_root_cause() {
     if (!std::exchange(in_attempt_, false) || !first_heard_) return;
-    CHECK(culprits_.contains(culprit()));
-    ++tally_.blamed;
-    if (!culprits_.contains(*first_heard_)) ++tally_.blamed_against_the_order_heard;
+    CHECK(origins_.contains(origin()));
+    ++tally_.causes_found;
+    if (!origins_.contains(*first_heard_)) ++tally_.causes_not_heard_first;
   }
 
   std::mt19937 random_;
@@ -385,13 +385,13 @@ class Simulation {
   bool in_attempt_ = false;
   std::vector<int> last_members_;
   std::vector<Process> processes_;  // by rank
-  std::set<Culprit> culprits_;      // several only if hosts were lost unnoticed before the start
-  std::optional<Culprit> first_heard_;
+  std::set<Origin> origins_;        // several only if hosts were lost unnoticed before the start
+  std::optional<Origin> first_heard_;
   std::optional<Clock::time_point> stop_heard_at_;
   int succeeded_ = 0;
 };
 
-TEST_CASE("in any order of failures a job ends, blames the first, and keeps to its restarts") {
+TEST_CASE("in any order of failures a job ends, names the root cause, and keeps to its restarts") {
   Tally tally;
   for (unsigned seed = 0; seed < 10'000; ++seed) {
     CAPTURE(seed);
@@ -399,8 +399,8 @@ TEST_CASE("in any order of failures a job ends, blames the first, and keeps to i
   }
   // The seeds do reach the hard cases.
   for (const int count : tally.endings) CHECK(count > 20);
-  CHECK(tally.blamed > 4000);
-  CHECK(tally.blamed_against_the_order_heard > 1000);
+  CHECK(tally.causes_found > 4000);
+  CHECK(tally.causes_not_heard_first > 1000);
   CHECK(tally.restarts > 2000);
   CHECK(tally.changes_of_hosts > 200);
 }

@@ -34,7 +34,7 @@ Payloads read_after_greeting(std::string_view stream, std::size_t longest_piece,
   return payloads;
 }
 
-TEST_CASE("frames come out whole after a login's chatter, however the stream is cut") {
+TEST_CASE("frames come out whole after a login's output, however the stream is cut") {
   const Payloads payloads{"first", "", greeting("0"), std::string(300, '\0'), "last"};
   std::string stream = "Welcome\nplatoon-agent is installed here\nno newline" + greeting();
   for (const std::string& payload : payloads) stream += frame(payload);
@@ -43,7 +43,7 @@ TEST_CASE("frames come out whole after a login's chatter, however the stream is 
   }
 }
 
-TEST_CASE("another version, endless chatter and an oversized frame are refused") {
+TEST_CASE("another version, endless output and an oversized frame are refused") {
   CHECK_THROWS_WITH_AS(read_after_greeting(greeting("0"), 5), doctest::Contains("another version"),
                        wire::Malformed);
   CHECK_THROWS_WITH_AS(read_after_greeting(std::string(2 << 20, 'x'), 1 << 18),

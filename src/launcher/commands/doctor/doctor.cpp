@@ -160,8 +160,8 @@ class HostChecks {
     const std::vector<NetworkChoice> choices = search.choices();
     for (int member = 0; member < std::ssize(members_); ++member) {
       Findings& found = check_of(member).findings;
-      if (search.is_stranded(member)) {
-        found.add(survey_->explain_stranded(member));
+      if (search.is_unreachable(member)) {
+        found.add(survey_->explain_unreachable(member));
         continue;
       }
       found.interface = choices[member].interface.name;

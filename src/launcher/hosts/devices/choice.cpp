@@ -57,14 +57,14 @@ class Chooser {
   Chooser(const config::Host& host, const config::Plan& plan, const HostGpus& gpus)
       : host_(host), type_(plan.accelerator), free_(plan.free), vendors_(gpus) {}
 
-  Choice choose() {
+  DeviceChoice choose() {
     if (host_.devices.value) {
       for (const Device& device : *host_.devices.value) take_named(device);
     } else {
       take_all(find_vendor());
     }
     std::set<const void*> told;
-    for (const Choice::Worker& worker : choice_.workers) {
+    for (const DeviceChoice::Worker& worker : choice_.workers) {
       if (worker.gpu == nullptr) continue;
       if (worker.vendor->doubt && told.insert(worker.vendor).second) {
         const Problem& doubt = *worker.vendor->doubt;
@@ -83,7 +83,7 @@ class Chooser {
     if (device.kind == Kind::cpu || device.kind == Kind::opencl) {
       return choice_.workers.push_back({device});
     }
-    const Choice::Worker worker = find_named(device);
+    const DeviceChoice::Worker worker = find_named(device);
     check_can_select(*worker.vendor);
     const link::Gpu& gpu = worker.gpu->gpu;
     const std::string named = fmt::format("{} ({})", device.name, host_.devices.source);
@@ -98,8 +98,8 @@ class Chooser {
     choice_.workers.push_back(worker);
   }
 
-  Choice::Worker find_named(const Device& device) const {
-    std::vector<Choice::Worker> found;
+  DeviceChoice::Worker find_named(const Device& device) const {
+    std::vector<DeviceChoice::Worker> found;
     for (const VisibleGpus& vendor : vendors_) {
       if (device.is_uuid) {
         for (const VisibleGpu* gpu : find_by_uuid(vendor.gpus, device.name)) {
@@ -242,12 +242,13 @@ class Chooser {
   const config::Setting<std::string>& type_;
   const config::Setting<bool>& free_;
   const HostGpus& vendors_;
-  Choice choice_;
+  DeviceChoice choice_;
 };
 
 }  // namespace
 
-Choice choose_devices(const config::Host& host, const config::Plan& plan, const HostGpus& gpus) {
+DeviceChoice choose_devices(const config::Host& host, const config::Plan& plan,
+                            const HostGpus& gpus) {
   return Chooser(host, plan, gpus).choose();
 }
 

@@ -7,7 +7,7 @@
 
 namespace platoon::launcher {
 
-struct Choice {
+struct DeviceChoice {
   struct Worker {
     config::Device device;
     // Within the HostGpus; null for a CPU or OpenCL device.
@@ -21,6 +21,7 @@ struct Choice {
 
 // Finds the devices that were named for `host`, or else takes all that suit the plan.
 // Throws ProblemError.
-Choice choose_devices(const config::Host& host, const config::Plan& plan, const HostGpus& gpus);
+DeviceChoice choose_devices(const config::Host& host, const config::Plan& plan,
+                            const HostGpus& gpus);
 
 }  // namespace platoon::launcher

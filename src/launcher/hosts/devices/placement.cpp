@@ -11,15 +11,15 @@ namespace {
 using Kind = config::Device::Kind;
 
 // Only NVIDIA's UUIDs are sure to differ between machines, and between the parts of a card.
-std::string key_of(const Choice::Worker& worker, const HostFacts& facts) {
+std::string key_of(const DeviceChoice::Worker& worker, const HostFacts& facts) {
   const link::Gpu& gpu = worker.gpu->gpu;
   if (worker.vendor->kind == Kind::cuda && !gpu.uuid.empty()) return gpu.uuid;
   return fmt::format("{} {} {} {}", facts.inventory.boot_id, facts.own_name, gpu.bus, gpu.index);
 }
 
 // Shows the workers in `group` their GPUs of one vendor, and nothing else of it.
-void mask_vendor(const VisibleGpus& vendor, const std::vector<int>& group, const Choice& choice,
-                 const Environment& environment, Placement& placement) {
+void mask_vendor(const VisibleGpus& vendor, const std::vector<int>& group,
+                 const DeviceChoice& choice, const Environment& environment, Placement& placement) {
   // CUDA takes no mask that mixes numbers with UUIDs.
   const bool by_uuid =
       vendor.kind == Kind::cuda && std::any_of(group.begin(), group.end(), [&](int rank) {
@@ -28,7 +28,7 @@ void mask_vendor(const VisibleGpus& vendor, const std::vector<int>& group, const
   std::vector<int> owners;
   std::vector<std::string> entries;
   for (const int rank : group) {
-    const Choice::Worker& worker = choice.workers[rank];
+    const DeviceChoice::Worker& worker = choice.workers[rank];
     if (worker.vendor != &vendor) continue;
     owners.push_back(rank);
     entries.push_back(by_uuid ? worker.gpu->gpu.uuid : worker.gpu->entry);
@@ -53,13 +53,13 @@ void mask_vendor(const VisibleGpus& vendor, const std::vector<int>& group, const
 }
 
 // The workers of a group all see the same GPUs.
-std::vector<std::vector<int>> group_workers(const Choice& choice, const config::Plan& plan) {
+std::vector<std::vector<int>> group_workers(const DeviceChoice& choice, const config::Plan& plan) {
   // Most drivers let a process use one MIG instance and nothing beside it.
-  const bool isolates =
-      plan.isolate_devices.value ||
-      std::any_of(choice.workers.begin(), choice.workers.end(), [](const Choice::Worker& worker) {
-        return worker.gpu != nullptr && worker.gpu->gpu.is_instance();
-      });
+  const bool isolates = plan.isolate_devices.value ||
+                        std::any_of(choice.workers.begin(), choice.workers.end(),
+                                    [](const DeviceChoice::Worker& worker) {
+                                      return worker.gpu != nullptr && worker.gpu->gpu.is_instance();
+                                    });
   std::vector<std::vector<int>> groups;
   for (int rank = 0; rank < std::ssize(choice.workers); ++rank) {
     if (isolates || groups.empty()) groups.emplace_back();
@@ -69,7 +69,8 @@ std::vector<std::vector<int>> group_workers(const Choice& choice, const config::
 }
 
 void mask_workers(const config::Host& host, const config::Plan& plan, const HostGpus& gpus,
-                  const Choice& choice, const Environment& environment, Placement& placement) {
+                  const DeviceChoice& choice, const Environment& environment,
+                  Placement& placement) {
   Environment no_gpus = empty_masks();
   // A mask in -e or [env] is the user's way to show a GPU to workers that take none.
   if (std::any_of(no_gpus.begin(), no_gpus.end(),
@@ -138,10 +139,10 @@ bool needs_gpu_list(const config::Host& host) {
 Placement place_workers(const config::Host& host, const config::Plan& plan,
                         const HostFacts& facts) {
   const HostGpus gpus = read_masks(facts.inventory, facts.environment);
-  const Choice choice = choose_devices(host, plan, gpus);
+  const DeviceChoice choice = choose_devices(host, plan, gpus);
   Placement placement{.warnings = choice.warnings};
   bool has_intel = false;
-  for (const Choice::Worker& chosen : choice.workers) {
+  for (const DeviceChoice::Worker& chosen : choice.workers) {
     Placement::Worker& worker = placement.workers.emplace_back();
     worker.device = chosen.device.name;
     worker.device_index = chosen.device.index;
@@ -151,7 +152,7 @@ Placement place_workers(const config::Host& host, const config::Plan& plan,
     has_intel |= chosen.vendor->kind == Kind::xpu;
   }
   if (!host.devices.value && !plan.free.value && is_granted_no_gpu(facts.environment) &&
-      std::ranges::any_of(choice.workers, &Choice::Worker::gpu)) {
+      std::ranges::any_of(choice.workers, &DeviceChoice::Worker::gpu)) {
     placement.warnings.push_back(
         {Problem::Code::gpu_doubt,
          "Slurm has granted the job no GPU there, so its workers may take another job's",

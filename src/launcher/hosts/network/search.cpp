@@ -68,10 +68,10 @@ bool may_reach(const HostNetwork& host, const Interface& launcher) {
 
 NetworkSearch::NetworkSearch(std::vector<HostNetwork> hosts, const std::vector<Interface>& launcher,
                              const std::string& wanted)
-    : hosts_(std::move(hosts)), candidates_(hosts_.size()), aim_(hosts_.size(), loopback()) {
+    : hosts_(std::move(hosts)), candidates_(hosts_.size()), best_(hosts_.size(), loopback()) {
   list_candidates(wanted);
   list_paths(launcher);
-  aim();
+  choose_best();
 }
 
 void NetworkSearch::list_candidates(const std::string& wanted) {
@@ -132,13 +132,13 @@ void NetworkSearch::record(std::size_t path, std::string fault) {
   if (tried.to == kLauncher) return;
   Candidate& candidate = candidates_[tried.to][candidate_of_[path]];
   --candidate.untried;
-  const bool is_aimed_at = candidate.interface.address == aim_[tried.to].address;
+  const bool is_best = candidate.interface.address == best_[tried.to].address;
   if (works) {
-    untried_on_aim_ -= is_aimed_at ? 1 : 0;
+    untried_on_best_ -= is_best ? 1 : 0;
   } else if (!candidate.failed_path) {
     candidate.failed_path = path;
     // Aiming costs a look at every host, and a dead network fails on each of them.
-    if (is_aimed_at) aim();
+    if (is_best) choose_best();
   }
 }
 
@@ -157,13 +157,13 @@ NetworkSearch::Assignment NetworkSearch::assign_around(const Interface& anchor) 
   return assignment;
 }
 
-bool NetworkSearch::is_stranded(int host) const {
+bool NetworkSearch::is_unreachable(int host) const {
   return std::ranges::all_of(candidates_[host], &Candidate::is_ruled_out);
 }
 
-void NetworkSearch::aim() {
-  for (int host = 0; host < std::ssize(hosts_) && !stranded_; ++host) {
-    if (is_stranded(host)) stranded_ = host;
+void NetworkSearch::choose_best() {
+  for (int host = 0; host < std::ssize(hosts_) && !unreachable_; ++host) {
+    if (is_unreachable(host)) unreachable_ = host;
   }
 
   const auto merit = [](const Assignment& assignment) {
@@ -183,14 +183,14 @@ void NetworkSearch::aim() {
     assignments.push_back(assign_around(anchor.interface));
   }
   const Assignment& best = *std::ranges::max_element(assignments, {}, merit);
-  untried_on_aim_ = 0;
+  untried_on_best_ = 0;
   for (std::size_t host = 0; host < best.size(); ++host) {
-    aim_[host] = best[host]->interface;
-    untried_on_aim_ += best[host]->untried;
+    best_[host] = best[host]->interface;
+    untried_on_best_ += best[host]->untried;
   }
 }
 
-std::vector<NetworkSearch::Path> NetworkSearch::obstacles(int host) const {
+std::vector<NetworkSearch::Path> NetworkSearch::failed_paths(int host) const {
   std::vector<Path> found;
   for (const Candidate& candidate : candidates_[host]) {
     if (candidate.failed_path) found.push_back(paths_[*candidate.failed_path]);
@@ -207,8 +207,8 @@ bool NetworkSearch::launcher_is_settled() const {
 
 std::vector<NetworkChoice> NetworkSearch::choices() const {
   std::vector<NetworkChoice> choices;
-  choices.reserve(aim_.size());
-  for (const Interface& interface : aim_) choices.push_back({interface});
+  choices.reserve(best_.size());
+  for (const Interface& interface : best_) choices.push_back({interface});
   for (const Path& path : paths_) {
     if (path.to != kLauncher || path.fault != "") continue;
     NetworkChoice& choice = choices[path.from];

@@ -43,18 +43,18 @@ class NetworkSearch {
   const std::vector<Path>& paths() const { return paths_; }
   void record(std::size_t path, std::string fault);
 
-  // A host is stranded if it has no address that all its peers reach.
-  bool is_stranded(int host) const;
-  std::optional<int> stranded_host() const { return stranded_; }
+  // A host is unreachable if it has no address that all its peers reach.
+  bool is_unreachable(int host) const;
+  std::optional<int> unreachable_host() const { return unreachable_; }
   // For each address of `host`, the first path on which it was not reached.
-  std::vector<Path> obstacles(int host) const;
+  std::vector<Path> failed_paths(int host) const;
 
-  bool hosts_are_settled() const { return stranded_ || untried_on_aim_ == 0; }
+  bool hosts_are_settled() const { return unreachable_ || untried_on_best_ == 0; }
   // Nothing that is untried could give a host a way to the launcher.
   bool launcher_is_settled() const;
   bool all_are_tried() const { return untried_ == 0; }
 
-  // By host. For a stranded one it is a guess.
+  // By host. For a unreachable one it is a guess.
   std::vector<NetworkChoice> choices() const;
 
  private:
@@ -71,16 +71,16 @@ class NetworkSearch {
 
   void list_candidates(const std::string& wanted);
   void list_paths(const std::vector<Interface>& launcher);
-  void aim();
+  void choose_best();
   Assignment assign_around(const Interface& anchor) const;
 
   std::vector<HostNetwork> hosts_;
   std::vector<std::vector<Candidate>> candidates_;  // by host; none empty, and fixed once listed
   std::vector<Path> paths_;
   std::vector<int> candidate_of_;  // by path: its place among those of `to`
-  std::vector<Interface> aim_;     // by host
-  std::optional<int> stranded_;
-  int untried_on_aim_ = 0;
+  std::vector<Interface> best_;    // by host
+  std::optional<int> unreachable_;
+  int untried_on_best_ = 0;
   std::size_t untried_ = 0;
 };
 

@@ -12,7 +12,7 @@ using Path = NetworkSearch::Path;
 
 // Once the hosts have met. A tunnel serves those that have not reached the launcher by then, so a
 // firewall that drops packets costs no more than this.
-constexpr std::chrono::milliseconds kLauncherPatience{500};
+constexpr std::chrono::milliseconds kLauncherProbeTimeout{500};
 
 std::vector<HostNetwork> networks_of(const std::vector<NetworkSurvey::Member>& members) {
   std::vector<HostNetwork> networks;
@@ -49,11 +49,11 @@ void NetworkSurvey::take_port(int member, const Result<link::PortClaimed>& claim
 }
 
 // On the kind of port that the controller will have.
-void NetworkSurvey::open_beacon() {
+void NetworkSurvey::open_probe_listener() {
   const auto [low, high] = connector_.plan.ports.value;
   if (low != 0) launcher_port_ = link::claim_port(low, high, 0);
-  beacon_.emplace(connector_.loop,
-                  low != 0 ? std::move(launcher_port_.listener) : link::tcp::listen_everywhere(0));
+  probe_listener_.emplace(connector_.loop, low != 0 ? std::move(launcher_port_.listener)
+                                                    : link::tcp::listen_everywhere(0));
 }
 
 void NetworkSurvey::start_probes() {
@@ -65,13 +65,13 @@ void NetworkSurvey::start_probes() {
       probe.token = ports_[path.to].token;
     } else {
       try {
-        if (!beacon_) open_beacon();
+        if (!probe_listener_) open_probe_listener();
       } catch (const std::runtime_error& error) {
         search_.record(index, error.what());
       }
-      if (!beacon_) continue;
-      probe.port = beacon_->port();
-      probe.token = beacon_->token();
+      if (!probe_listener_) continue;
+      probe.port = probe_listener_->port();
+      probe.token = probe_listener_->token();
     }
     requests_.push_back(
         hosts_.ask(members_[path.from].host, std::move(probe), kNoDeadline,
@@ -89,13 +89,13 @@ void NetworkSurvey::take_probe(int path, const Result<link::Probed>& probed) {
 void NetworkSurvey::check() {
   if (search_.all_are_tried()) return finish(options_.on_done);
   if (options_.tries_every_path || !search_.hosts_are_settled()) return;
-  if (search_.stranded_host() || search_.launcher_is_settled()) return finish(options_.on_done);
-  if (!timer_.pending()) timer_.start(kLauncherPatience, [this] { finish(options_.on_done); });
+  if (search_.unreachable_host() || search_.launcher_is_settled()) return finish(options_.on_done);
+  if (!timer_.pending()) timer_.start(kLauncherProbeTimeout, [this] { finish(options_.on_done); });
 }
 
 void NetworkSurvey::finish(Callback report) {
   requests_.clear();
-  beacon_.reset();
+  probe_listener_.reset();
   for (const Member& member : members_) hosts_.send(member.host, link::EndProbing{});
   timer_.start({}, std::move(report));
 }
@@ -114,9 +114,9 @@ std::string NetworkSurvey::describe(const Path& path) const {
                      path.fault.value_or(""));
 }
 
-Problem NetworkSurvey::explain_stranded(int member) const {
+Problem NetworkSurvey::explain_unreachable(int member) const {
   std::vector<std::string> lines;
-  for (const Path& path : search_.obstacles(member)) lines.push_back(describe(path));
+  for (const Path& path : search_.failed_paths(member)) lines.push_back(describe(path));
   if (!lines.empty()) {
     return Problem::quoting(
         Problem::Code::no_network, join(lines, "\n"),

@@ -10,8 +10,8 @@
 
 #include "launcher/hosts/host_set.hpp"
 #include "launcher/hosts/network/search.hpp"
-#include "link/beacon.hpp"
 #include "link/ports.hpp"
+#include "link/probe_listener.hpp"
 
 namespace platoon::launcher {
 
@@ -37,11 +37,11 @@ class NetworkSurvey {
   link::ClaimedPort take_launcher_port() { return std::move(launcher_port_); }
 
   // Why the hosts do not meet at `member`.
-  Problem explain_stranded(int member) const;
+  Problem explain_unreachable(int member) const;
 
  private:
   void take_port(int member, const Result<link::PortClaimed>& claimed);
-  void open_beacon();
+  void open_probe_listener();
   void start_probes();
   void take_probe(int path, const Result<link::Probed>& probed);
   void check();
@@ -59,7 +59,7 @@ class NetworkSurvey {
   std::vector<link::PortClaimed> ports_;
   std::size_t listening_ = 0;
   link::ClaimedPort launcher_port_;
-  std::optional<link::Beacon> beacon_;
+  std::optional<link::ProbeListener> probe_listener_;
   Timer timer_;
 };
 

@@ -15,7 +15,7 @@ namespace sockets = link::local_socket;
 constexpr const char* kSocketVariable = "PLATOON_HELPER_SOCKET";
 
 // A packet carries one descriptor: the first brings the input, and the second this and the output.
-struct Request {
+struct HelperMessage {
   std::vector<std::string> arguments;
   Environment environment;
   int caller = 0;
@@ -50,15 +50,15 @@ void HelperSocket::receive(std::list<Caller>::iterator caller) {
       caller->input = std::move(packet->descriptor);
       return receive(caller);
     }
-    Request request;
+    HelperMessage message;
     try {
-      request = wire::decode<Request>(packet->bytes);
+      message = wire::decode<HelperMessage>(packet->bytes);
     } catch (const wire::Malformed&) {
       return static_cast<void>(callers_.erase(caller));
     }
-    HelperCall call{std::move(request.arguments),
-                    std::move(request.environment),
-                    request.caller,
+    HelperCall call{std::move(message.arguments),
+                    std::move(message.environment),
+                    message.caller,
                     std::move(caller->input),
                     std::move(packet->descriptor),
                     duplicate(caller->connection.get())};
@@ -76,7 +76,7 @@ std::optional<int> run_as_helper(const std::vector<std::string>& arguments) {
     const Fd job = sockets::connect(name);
     if (!sockets::peer_is_this_user(job.get())) return 1;
     sockets::send(job.get(), "input", STDIN_FILENO);
-    sockets::send(job.get(), wire::encode(Request{arguments, environment, ::getppid()}),
+    sockets::send(job.get(), wire::encode(HelperMessage{arguments, environment, ::getppid()}),
                   STDOUT_FILENO);
     // The caller must see their end when the job process closes them.
     ::close(STDIN_FILENO);

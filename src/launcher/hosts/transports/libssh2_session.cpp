@@ -30,12 +30,12 @@ class ConnectionFailed : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-class Session {
+class Libssh2Session {
  public:
-  Session(const PlainLogin& login, int link) : login_(login), link_(link) {}
-  Session(const Session&) = delete;
+  Libssh2Session(const PlainLogin& login, int link) : login_(login), link_(link) {}
+  Libssh2Session(const Libssh2Session&) = delete;
 
-  ~Session() {
+  ~Libssh2Session() {
     // Neither waits: the session is non-blocking.
     if (greeted_) libssh2_session_disconnect(session_, "done");
     ::shutdown(server_.get(), SHUT_RDWR);
@@ -123,8 +123,8 @@ class Session {
     turn_on(TCP_NODELAY);
     if (::connect(server_.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
     if (errno != EINPROGRESS) return errno;
-    const int patience_s = login_.connect_timeout_s.value_or(0);
-    if (!wait(POLLOUT, 0, patience_s > 0 ? patience_s * 1000 : -1)) return ETIMEDOUT;
+    const int timeout_s = login_.connect_timeout_s.value_or(0);
+    if (!wait(POLLOUT, 0, timeout_s > 0 ? timeout_s * 1000 : -1)) return ETIMEDOUT;
     int error = 0;
     socklen_t size = sizeof error;
     ::getsockopt(server_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
@@ -236,7 +236,7 @@ std::optional<ToolResult> run_with_libssh2(const PlainLogin& login, const char* 
   static const bool initialised = libssh2_init(0) == 0;
   if (!initialised) return std::nullopt;
   try {
-    Session session(login, socket);
+    Libssh2Session session(login, socket);
     if (!session.log_in()) return std::nullopt;
     return session.run(command);
   } catch (const std::exception& error) {

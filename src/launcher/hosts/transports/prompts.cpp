@@ -28,7 +28,7 @@ bool may_remember(const std::string& text) {
 }
 
 // Part of a question can be a server's.
-std::string harmless(const std::string& text) {
+std::string sanitized(const std::string& text) {
   std::vector<std::string> lines = split(text, '\n');
   for (std::string& line : lines) {
     if (line.ends_with('\r')) line.pop_back();
@@ -66,7 +66,7 @@ void Prompts::stop() {
 void Prompts::take(HelperCall call) {
   if (call.arguments.size() != 1 || is_stopped_) return;
   // A notice, such as to touch a security key.
-  if (hint_of(call) == "none") return console_.say(harmless(call.arguments[0]));
+  if (hint_of(call) == "none") return console_.say(sanitized(call.arguments[0]));
   waiting_.push_back(std::move(call));
   if (waiting_.size() == 1) serve();
 }
@@ -83,9 +83,9 @@ void Prompts::serve() {
       reply({true, known->second.answer});
     } else {
       const bool is_consent = hint_of(call) == "confirm";
-      const Question question{harmless(text) + (is_consent ? " (yes/no) " : ""),
+      const Question question{sanitized(text) + (is_consent ? " (yes/no) " : ""),
                               !is_consent && !is_about_host_key(text)};
-      return console_.ask(question, [this, text](const Answer& answer) {
+      return console_.ask(question, [this, text](const TypedAnswer& answer) {
         remembered_.erase(text);
         if (answer.is_given && may_remember(text)) remembered_[text] = {answer.text};
         reply(answer);
@@ -96,7 +96,7 @@ void Prompts::serve() {
   on_closed_();
 }
 
-void Prompts::reply(const Answer& answer) {
+void Prompts::reply(const TypedAnswer& answer) {
   const HelperCall call = std::move(waiting_.front());
   waiting_.pop_front();
   if (!answer.is_given) return;

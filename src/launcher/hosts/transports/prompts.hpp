@@ -36,7 +36,7 @@ class Prompts {
 
   void take(HelperCall call);
   void serve();
-  void reply(const Answer& answer);
+  void reply(const TypedAnswer& answer);
 
   EventLoop& loop_;
   Console& console_;

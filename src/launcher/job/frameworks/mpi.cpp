@@ -14,8 +14,8 @@ void set_mpich_variables(WorkerSetup& worker) {
   // Left to itself, MPICH 5 refuses to choose where PMIx is offered too.
   worker.set_default("MPIR_CVAR_PMI_VERSION", "1");
   // These bear only on libfabric's TCP, so a faster fabric stays in use.
-  worker.set_default("FI_TCP_IFACE", worker.host().meeting.interface.name);
-  worker.set_default("FI_SOCKETS_IFACE", worker.host().meeting.interface.name);
+  worker.set_default("FI_TCP_IFACE", worker.host().network_choice.interface.name);
+  worker.set_default("FI_SOCKETS_IFACE", worker.host().network_choice.interface.name);
 }
 
 // The agent adds those that lead to its PMIx server.
@@ -38,7 +38,7 @@ void set_openmpi_variables(WorkerSetup& worker) {
   const HostSetup& host = worker.host();
   // Open MPI takes an interface to use or some to avoid, never both.
   if (worker.get("OMPI_MCA_btl_tcp_if_exclude").empty()) {
-    worker.set_default("OMPI_MCA_btl_tcp_if_include", host.meeting.interface.name);
+    worker.set_default("OMPI_MCA_btl_tcp_if_include", host.network_choice.interface.name);
   }
   if (std::ssize(host.placement.workers) > host.cores) {
     worker.set_default("OMPI_MCA_mpi_yield_when_idle", "1");

@@ -52,7 +52,7 @@ void MpiWorld::on(HostId host, const link::MpiFinalized& finalized) {
 }
 
 void MpiWorld::on(HostId host, const link::MpiAborted& aborted) {
-  fail(checked(host, aborted.rank), aborted.code, aborted.deed);
+  fail(checked(host, aborted.rank), aborted.code, aborted.reason);
 }
 
 void MpiWorld::on(HostId host, const link::MpiUnserved& unserved) {

@@ -39,7 +39,7 @@ std::vector<std::string> endpoints_of(const std::vector<HostSetup>& hosts) {
   std::vector<std::string> endpoints;
   for (const HostSetup& host : hosts) {
     for (const int port : host.worker_ports) {
-      endpoints.push_back(endpoint_of(host.meeting.interface.address, std::to_string(port)));
+      endpoints.push_back(endpoint_of(host.network_choice.interface.address, std::to_string(port)));
     }
   }
   return endpoints;
@@ -108,7 +108,8 @@ void FrameworkSetup::load_pmix_server() {
 void FrameworkSetup::add_to(link::Start& start, int place) const {
   start.mpi = mpi_;
   start.mpi.layout.here = place;
-  if (is_mpi() && hosts_.size() > 1) start.mpi.ucx_interface = hosts_[place].meeting.interface.name;
+  if (is_mpi() && hosts_.size() > 1)
+    start.mpi.ucx_interface = hosts_[place].network_choice.interface.name;
   // All hosts run the same program, so one tells of all.
   start.mpi.watches &= place == 0;
   if (framework_->set_variables == nullptr) return;

@@ -22,7 +22,7 @@ using config::Json;
 using config::to_text;
 
 // For an outcome and its report.
-constexpr std::size_t kLastWordsBytes = 64 << 10;
+constexpr std::size_t kOutcomeBytes = 64 << 10;
 
 std::string utc_now() {
   timespec now{};
@@ -100,11 +100,12 @@ JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
       place_(::open(folder_.c_str(), O_PATH | O_CLOEXEC)) {
   log_event("job_started", {{"id", job_id_}});
   // It outlasts this record, to keep the reason if the job process gives up.
-  console.keep_words([path = folder_ + "/" + kWordsFile,
-                      log = std::shared_ptr<OutputLog>()](const std::string& words) mutable {
-    if (!log) log = std::make_shared<OutputLog>(path);
-    log->write(words);
-  });
+  console.copy_messages_to(
+      [path = folder_ + "/" + kLauncherLogFile,
+       log = std::shared_ptr<OutputLog>()](const std::string& messages) mutable {
+        if (!log) log = std::make_shared<OutputLog>(path);
+        log->write(messages);
+      });
 }
 
 void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
@@ -195,7 +196,7 @@ void JobRecord::save(const Roster& roster, const Outcome* outcome) {
     warn_once(fmt::format("cannot write {}/{}: {}", folder_, kRecordFile, std::strerror(errno)));
     ::unlinkat(folder, fresh.c_str(), 0);
   } else if (outcome == nullptr && !roster.processes.empty()) {
-    hold_back(record.size() + kLastWordsBytes);
+    hold_back(record.size() + kOutcomeBytes);
   }
 }
 

@@ -14,16 +14,16 @@ using namespace std::chrono_literals;
 using Code = Problem::Code;
 using Do = Action::Kind;
 
-constexpr Clock::duration kClosePatience = 2s;
+constexpr Clock::duration kCloseTimeout = 2s;
 // A little longer than an agent itself waits for SIGKILL to work.
-constexpr Clock::duration kKillPatience = 3s;
+constexpr Clock::duration kKillTimeout = 3s;
 
 double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace
 
 JobMachine::JobMachine(const Policy& policy, Observations observations)
-    : policy_(policy), observed_(std::move(observations)), hosts_(policy.sizes) {}
+    : policy_(policy), observations_(std::move(observations)), hosts_(policy.sizes) {}
 
 std::vector<Action> JobMachine::handle(const Event& event, Clock::time_point now) {
   if (phase_ == Phase::finished) return {};
@@ -62,7 +62,7 @@ void JobMachine::on(const event::Arranged&) {
   phase_ = Phase::running;
   ++outcome_.attempt;
   outcome_.failures.clear();
-  suspects_.clear();
+  observed_failures_.clear();
   started_at_ = last_progress_ = now_;
   running_processes_ = 0;
   for (const HostId host : hosts_.participants()) {
@@ -77,16 +77,16 @@ void JobMachine::on(const event::ProcessEnded& ended) {
   --running_processes_;
   last_progress_ = now_;
   // After a signal, whatever becomes of the workers is the user's wish.
-  if (ended.status.succeeded() || (outcome_.signal != 0 && suspects_.empty())) return;
-  suspect({{{Code::process_failed}, ended.host, ended.process, ended.status},
-           now_,
-           suspects_.empty() ? 0 : ended.signal_sent});
+  if (ended.status.succeeded() || (outcome_.signal != 0 && observed_failures_.empty())) return;
+  note_failure({{{Code::process_failed}, ended.host, ended.process, ended.status},
+                now_,
+                observed_failures_.empty() ? 0 : ended.signal_sent});
 }
 
 void JobMachine::on(const event::RankFailed& failed) {
   if (hosts_[*failed.failure.host].state != State::running) return;
-  if (suspects_.empty() && (outcome_.signal != 0 || failed.signal_sent != 0)) return;
-  suspect({failed.failure, now_, failed.signal_sent});
+  if (observed_failures_.empty() && (outcome_.signal != 0 || failed.signal_sent != 0)) return;
+  note_failure({failed.failure, now_, failed.signal_sent});
 }
 
 void JobMachine::on(const event::Failed& failed) {
@@ -95,7 +95,7 @@ void JobMachine::on(const event::Failed& failed) {
     if (hosts_[*host].state < State::running) close_link(*host);
   } else if (phase_ == Phase::running || phase_ == Phase::stopping) {
     cannot_go_on_ = true;
-    suspect({failed.failure, now_});
+    note_failure({failed.failure, now_});
   } else if (phase_ < Phase::running) {
     cannot_go_on_ = true;
     outcome_.obstacles.push_back(failed.failure);
@@ -112,7 +112,7 @@ void JobMachine::on(const event::Interrupted& interrupted) {
   if (interrupted.signal != SIGINT && interrupted.signal != SIGQUIT) return;
   for (const HostId host : hosts_.in(State::running)) {
     actions_.push_back({Do::kill_workers, host});
-    hosts_[host].drop_at = std::min(hosts_[host].drop_at, now_ + kKillPatience);
+    hosts_[host].drop_at = std::min(hosts_[host].drop_at, now_ + kKillTimeout);
   }
 }
 
@@ -128,7 +128,7 @@ void JobMachine::on(const event::Tick&) {
   for (const HostId host : hosts_.ids()) {
     if (hosts_[host].state == State::gone || now_ < hosts_[host].drop_at) continue;
     actions_.push_back({Do::drop_link, host});
-    lose_host(host, no_answer(now_ - observed_.last_heard(host)));
+    lose_host(host, no_answer(now_ - observations_.last_heard(host)));
   }
   check_progress();
 }
@@ -138,10 +138,10 @@ void JobMachine::check_progress() {
   // Agents tell of collectives only with their heartbeats. Until each has spoken since the timeout
   // ran out, there may have been progress, or the fault may be a silent host's.
   for (const HostId host : hosts_.in(State::running)) {
-    if (observed_.last_heard(host) < last_progress_ + policy_.stall_timeout) return;
+    if (observations_.last_heard(host) < last_progress_ + policy_.stall_timeout) return;
   }
   actions_.push_back({Do::inspect});
-  suspect(
+  note_failure(
       {{.problem = {Code::stalled,
                     fmt::format("no output and no collective progress for {:g} s (--stall-timeout)",
                                 seconds(policy_.stall_timeout))},
@@ -151,10 +151,10 @@ void JobMachine::check_progress() {
 
 // --- Failures
 
-void JobMachine::suspect(Suspect suspect) {
+void JobMachine::note_failure(ObservedFailure observed) {
   // Until all the evidence is in, the first that was heard of stands for the cause.
-  if (suspects_.empty()) outcome_.failures = {suspect.failure};
-  suspects_.push_back(std::move(suspect));
+  if (observed_failures_.empty()) outcome_.failures = {observed.failure};
+  observed_failures_.push_back(std::move(observed));
 }
 
 void JobMachine::note_problem(Failure failure, Clock::time_point at) {
@@ -181,19 +181,19 @@ void JobMachine::note_problem(Failure failure, Clock::time_point at) {
     return;
   }
   // Work that is done stays done.
-  if (running_processes_ == 0 && suspects_.empty()) return warn_of_absence(index);
+  if (running_processes_ == 0 && observed_failures_.empty()) return warn_of_absence(index);
   if (failure.is(Code::launcher_paused)) failure.host.reset();
-  suspect({std::move(failure), at});
+  note_failure({std::move(failure), at});
 }
 
 void JobMachine::lose_host(HostId host, const Problem& problem) {
-  note_problem({problem, host}, std::min(now_, observed_.last_heard(host) + policy_.heartbeat));
+  note_problem({problem, host}, std::min(now_, observations_.last_heard(host) + policy_.heartbeat));
   hosts_.move(host, State::gone);
 }
 
 void JobMachine::close_link(HostId host) {
   hosts_.move(host, State::closing);
-  hosts_[host].drop_at = now_ + kClosePatience;
+  hosts_[host].drop_at = now_ + kCloseTimeout;
   actions_.push_back({Do::close_link, host});
 }
 

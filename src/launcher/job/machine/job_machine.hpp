@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include "launcher/job/machine/blame.hpp"
 #include "launcher/job/machine/host_pool.hpp"
 #include "launcher/job/machine/job_events.hpp"
+#include "launcher/job/machine/root_cause.hpp"
 
 namespace platoon::launcher {
 
@@ -70,7 +70,7 @@ class JobMachine {
   void close_job();
 
   void check_progress();
-  void suspect(Suspect suspect);
+  void note_failure(ObservedFailure observed);
   void note_problem(Failure failure, Clock::time_point at);
   void lose_host(HostId host, const Problem& problem);
   void close_link(HostId host);
@@ -79,7 +79,7 @@ class JobMachine {
   ExitCode exit_code() const;
 
   Policy policy_;
-  Observations observed_;
+  Observations observations_;
   Clock::time_point now_;
   Phase phase_ = Phase::gathering;
   HostPool hosts_;
@@ -92,7 +92,7 @@ class JobMachine {
   Clock::time_point pause_ended_;
 
   // Of the latest attempt.
-  std::vector<Suspect> suspects_;
+  std::vector<ObservedFailure> observed_failures_;
   int running_processes_ = 0;
   Clock::time_point started_at_;
   Clock::time_point last_progress_;

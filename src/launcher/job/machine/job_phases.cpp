@@ -28,8 +28,8 @@ void JobMachine::advance() {
       actions_.push_back({Do::cancel_arranging});
     }
   }
-  if (phase_ == Phase::running && (cannot_go_on_ || !suspects_.empty() || running_processes_ == 0 ||
-                                   hosts_.count(State::running) == 0)) {
+  if (phase_ == Phase::running && (cannot_go_on_ || !observed_failures_.empty() ||
+                                   running_processes_ == 0 || hosts_.count(State::running) == 0)) {
     stop_attempt();
   }
   if (phase_ == Phase::stopping && hosts_.count(State::running) == 0) end_attempt();
@@ -70,31 +70,31 @@ void JobMachine::gather() {
 
 void JobMachine::stop_attempt() {
   phase_ = Phase::stopping;
-  if (outcome_.signal != 0 || !suspects_.empty()) actions_.push_back({Do::announce_stop});
+  if (outcome_.signal != 0 || !observed_failures_.empty()) actions_.push_back({Do::announce_stop});
   quick_failures_ = now_ - started_at_ < kQuickFailure ? quick_failures_ + 1 : 0;
   // After success too: workers may have left processes behind.
   for (const HostId host : hosts_.in(State::running)) actions_.push_back({Do::stop_workers, host});
 }
 
 void JobMachine::end_attempt() {
-  for (Suspect& suspect : suspects_) {
-    if (const auto process = suspect.failure.process)
-      suspect.symptom = observed_.symptom_of(*process);
+  for (ObservedFailure& observed : observed_failures_) {
+    if (const auto process = observed.failure.process)
+      observed.symptom = observations_.symptom_of(*process);
   }
-  outcome_.failures = assign_blame(suspects_);
+  outcome_.failures = root_cause_first(observed_failures_);
   if (!calls_for_restart()) return close_job();
   phase_ = Phase::gathering;
   start_not_before_ = now_ + backoff();
-  const Clock::duration patience =
+  const Clock::duration timeout =
       hosts_.has_enough() ? std::min(kShortRetry, policy_.host_timeout) : policy_.host_timeout;
   for (const HostId host : hosts_.ids()) {
-    hosts_[host].awaited_until = start_not_before_ + patience;
+    hosts_[host].awaited_until = start_not_before_ + timeout;
   }
   actions_.push_back({Do::announce_restart});
 }
 
 bool JobMachine::calls_for_restart() const {
-  return !suspects_.empty() && !cannot_go_on_ && outcome_.attempt < policy_.max_restarts;
+  return !observed_failures_.empty() && !cannot_go_on_ && outcome_.attempt < policy_.max_restarts;
 }
 
 bool JobMachine::is_restarting() const {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 
 namespace platoon::launcher {
 

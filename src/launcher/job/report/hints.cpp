@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -61,7 +61,7 @@ std::optional<std::string> early_exit_hint(const Roster& roster, std::string_vie
 
 std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& process,
                                    std::string_view output) {
-  const link::Circumstances& seen = process.ended_in;
+  const link::ExitContext& seen = process.ended_in;
   const std::string& host = roster.names[process.host];
   const ExitStatus status = process.status.value_or(ExitStatus{});
   // A wrapper script passes its child's signal on as an exit code.

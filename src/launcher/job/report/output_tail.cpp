@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -12,7 +12,7 @@ constexpr std::chrono::milliseconds kResolution{1};
 // Standard output is often flushed only at exit, after the words that explain it.
 constexpr std::chrono::seconds kLateFlush{5};
 
-FinalOutput hear(const OutputTail& tail, Clock::time_point end, bool is_standard_error) {
+FinalOutput read_tail(const OutputTail& tail, Clock::time_point end, bool is_standard_error) {
   const auto symptom_in = [&tail](std::string_view text) -> std::optional<Symptom> {
     const std::optional<PrintedError> error = find_error(text);
     if (!error) return std::nullopt;
@@ -65,9 +65,9 @@ std::string_view OutputTail::since(Clock::time_point time) const {
 
 FinalOutput final_output_of(const OutputTail& output, const OutputTail& error) {
   const Clock::time_point end = std::max(output.last_arrival(), error.last_arrival());
-  const FinalOutput of_error = hear(error, end, true);
+  const FinalOutput of_error = read_tail(error, end, true);
   if (of_error.symptom) return of_error;
-  FinalOutput of_output = hear(output, end, false);
+  FinalOutput of_output = read_tail(output, end, false);
   // Only what ends a program is believed there, as it comes under `2>&1`.
   if (of_output.symptom && of_output.symptom->uncaught) return of_output;
   of_output.symptom.reset();

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/event_loop.hpp"
-#include "launcher/job/machine/blame.hpp"
+#include "launcher/job/machine/root_cause.hpp"
 
 namespace platoon::launcher {
 

@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "launcher/job/report/hints.hpp"
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 #include "launcher/job/report/stall_report.hpp"
 
 namespace platoon::launcher {
@@ -46,7 +46,7 @@ std::string name_of(const Roster::Process& process, const Roster& roster) {
 }
 
 // How a process that is not to blame ended; null if that is no news.
-const char* fate_of(const Roster::Process& worker, const std::optional<Symptom>& error) {
+const char* ending_of(const Roster::Process& worker, const std::optional<Symptom>& error) {
   if (!worker.status) return worker.pid != 0 ? "lost with the host" : nullptr;
   if (worker.status->succeeded()) return nullptr;
   const int sent = worker.ended_in.signal_sent;
@@ -56,17 +56,17 @@ const char* fate_of(const Roster::Process& worker, const std::optional<Symptom>&
   return sent != 0 && !error ? "stopped by Platoon" : "also failed";
 }
 
-void list_fates(Lines& lines, const Roster& roster, const Failure& cause,
-                const OutputOf& output_of) {
-  std::map<std::string, std::vector<ProcessId>> by_fate;
+void list_endings(Lines& lines, const Roster& roster, const Failure& cause,
+                  const OutputOf& output_of) {
+  std::map<std::string, std::vector<ProcessId>> by_ending;
   for (const Roster::Process& process : roster.processes) {
     if (process.id == cause.process) continue;
-    if (const char* fate = fate_of(process, output_of(process.id).symptom)) {
-      by_fate[fate].push_back(process.id);
+    if (const char* ending = ending_of(process, output_of(process.id).symptom)) {
+      by_ending[ending].push_back(process.id);
     }
   }
-  for (const auto& [fate, ids] : by_fate) {
-    lines.push_back(fmt::format("{}: {}", fate, describe_processes(ids, roster)));
+  for (const auto& [ending, ids] : by_ending) {
+    lines.push_back(fmt::format("{}: {}", ending, describe_processes(ids, roster)));
   }
 }
 
@@ -143,7 +143,7 @@ Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
                  return !failure.process && (failure.host || !failure.is(cause.problem.code));
                });
   list_problems(explanation.others, of_hosts, roster);
-  list_fates(explanation.others, roster, cause, output_of);
+  list_endings(explanation.others, roster, cause, output_of);
   return explanation;
 }
 

@@ -21,8 +21,8 @@ std::string python_for(const config::Plan& plan, const config::Host& host,
                                    : plan.python.value;
 }
 
-link::Command command_for(const config::Plan& plan, const config::Host& host,
-                          const Environment& launcher_environment) {
+link::WorkerCommand command_for(const config::Plan& plan, const config::Host& host,
+                                const Environment& launcher_environment) {
   const config::Command& command = plan.command;
   if (command.experiment.empty()) {
     return {.program = pinned(command.program, plan, host, launcher_environment),

@@ -8,8 +8,8 @@ namespace platoon::launcher {
 
 // What `host` is to run. A name that the launcher finds in its PATH becomes that full path, so a
 // host that lacks the active Python environment refuses the job rather than use another Python.
-link::Command command_for(const config::Plan& plan, const config::Host& host,
-                          const Environment& launcher_environment);
+link::WorkerCommand command_for(const config::Plan& plan, const config::Host& host,
+                                const Environment& launcher_environment);
 
 // What runs an experiment's script there.
 std::string python_for(const config::Plan& plan, const config::Host& host,

@@ -31,7 +31,7 @@ struct HostSetup {
   link::MpiUse mpi_use;
 
   // From the rendezvous.
-  NetworkChoice meeting;
+  NetworkChoice network_choice;
   int free_port = 0;
   int tunnel_port = 0;
   int controller_port = 0;        // on the launcher's host; 0 is the system's choice

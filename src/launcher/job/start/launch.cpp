@@ -21,8 +21,8 @@ void fill_roster(Roster& roster, const std::vector<HostSetup>& hosts,
   auto& processes = roster.processes;
   for (std::size_t place = 0; place < hosts.size(); ++place) {
     Roster::Host& entry = roster.hosts[place];
-    entry.address = hosts[place].meeting.interface.address;
-    entry.interface = hosts[place].meeting.interface.name;
+    entry.address = hosts[place].network_choice.interface.address;
+    entry.interface = hosts[place].network_choice.interface.name;
     entry.first_rank = static_cast<int>(processes.size());
     for (const Placement::Worker& worker : hosts[place].placement.workers) {
       processes.push_back({.id = processes.next_id(),

@@ -23,7 +23,7 @@ void Rendezvous::arrange(const std::vector<HostId>& members) {
 // A host that has connected anew has a blank setup.
 bool Rendezvous::knows_network() const {
   return members_ == surveyed_ && std::ranges::none_of(members_, [this](HostId host) {
-           return setups_[host].meeting.interface.address.empty();
+           return setups_[host].network_choice.interface.address.empty();
          });
 }
 
@@ -45,9 +45,9 @@ void Rendezvous::claim_first_port() {
 }
 
 void Rendezvous::survey_ended() {
-  if (const std::optional<int> stranded = survey_->search().stranded_host()) {
-    const HostId host = members_[*stranded];
-    const Problem problem = survey_->explain_stranded(*stranded);
+  if (const std::optional<int> unreachable = survey_->search().unreachable_host()) {
+    const HostId host = members_[*unreachable];
+    const Problem problem = survey_->explain_unreachable(*unreachable);
     // A user who names the address may know a route that the hosts cannot see, such as a NAT's.
     if (!setups_[members_.front()].environment.contains("MASTER_ADDR")) {
       cancel();
@@ -59,7 +59,7 @@ void Rendezvous::survey_ended() {
   const std::vector<NetworkChoice> choices = survey_->search().choices();
   for (int member = 0; member < std::ssize(members_); ++member) {
     HostSetup& setup = setups_[members_[member]];
-    setup.meeting = choices[member];
+    setup.network_choice = choices[member];
     setup.free_port = survey_->ports_of(member).port;
     setup.tunnel_port = survey_->ports_of(member).tunnel_port;
     setup.controller_port = controller_port_.number;

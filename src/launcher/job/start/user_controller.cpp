@@ -48,7 +48,7 @@ std::optional<ControllerCommand> user_controller_command(const config::Plan& pla
                                                          const std::string& log_folder) {
   const std::optional<Found> found = find_controller(plan, environment);
   if (!found) return std::nullopt;
-  link::Command command{.program = found->file};
+  link::WorkerCommand command{.program = found->file};
   if (found->file.ends_with(".py")) {
     command = {.program = python_for(plan, user_controller_host(plan), environment),
                .arguments = {"-u", found->file}};

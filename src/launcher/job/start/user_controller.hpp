@@ -9,7 +9,7 @@
 namespace platoon::launcher {
 
 struct ControllerCommand {
-  link::Command command;
+  link::WorkerCommand command;
   std::string folder;
 };
 

@@ -1,4 +1,4 @@
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 
 #include <algorithm>
 #include <span>

@@ -1,4 +1,4 @@
-#include "launcher/job/report/last_words.hpp"
+#include "launcher/job/report/printed_error.hpp"
 
 #include <csignal>
 
@@ -27,7 +27,7 @@ std::string verdict(const std::string& output) {
   return std::string(error->uncaught ? "uncaught" : "logged") + (error->lost_peer ? " echo" : "");
 }
 
-TEST_CASE("an echo that the stop cuts short is never taken for a fault of its own") {
+TEST_CASE("a secondary error that the stop cuts short is never taken for a fault of its own") {
   const std::string echo = traceback("<module>", "ConnectionResetError: Connection reset by peer");
   for (std::size_t size = 0; size <= echo.size(); ++size) {
     const std::optional<PrintedError> error = find_error(echo.substr(0, size));
@@ -128,7 +128,7 @@ TEST_CASE("a spinner that follows an error does not change when that came") {
   CHECK(tail.arrival_of(8) == start + 1h);
 }
 
-TEST_CASE("the last words are those of the end, on whichever stream") {
+TEST_CASE("the final output is that of the end, on whichever stream") {
   const Clock::time_point start;
   const std::string fatal = traceback("<module>", "KeyError: 1");
   OutputTail output(4096);

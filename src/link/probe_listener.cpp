@@ -1,4 +1,4 @@
-#include "link/beacon.hpp"
+#include "link/probe_listener.hpp"
 
 #include <sys/socket.h>
 
@@ -7,14 +7,14 @@
 
 namespace platoon::link {
 
-Beacon::Beacon(EventLoop& loop, Fd listener)
+ProbeListener::ProbeListener(EventLoop& loop, Fd listener)
     : loop_(loop),
       listener_(loop, std::move(listener), [this](Fd socket) { send_token(std::move(socket)); }),
       token_(random_id(16)) {}
 
-int Beacon::port() const { return tcp::port_of(listener_.get()); }
+int ProbeListener::port() const { return tcp::port_of(listener_.get()); }
 
-void Beacon::send_token(Fd socket) {
+void ProbeListener::send_token(Fd socket) {
   tcp::reset_on_close(socket.get());
   // The socket is kept until the client hangs up, since a reset could overtake the token.
   const auto client = clients_.emplace(clients_.end(), loop_, std::move(socket));

@@ -21,15 +21,15 @@ struct Symptom {
 };
 
 // A failure that was heard of, or a process that ended badly once Platoon was stopping it.
-struct Suspect {
+struct ObservedFailure {
   Failure failure;
   Clock::time_point at;  // when it was heard; for a lost host, when it must have been gone
   int signal_sent = 0;   // by Platoon, before the process ended
   std::optional<Symptom> symptom;
 };
 
-// `suspects` are in the order heard, and the first set the stop off. Returns the cause, and then
+// `all` are in the order heard, and the first set the stop off. Returns the cause, and then
 // the other failures that are not Platoon's own doing.
-std::vector<Failure> assign_blame(const std::vector<Suspect>& suspects);
+std::vector<Failure> root_cause_first(const std::vector<ObservedFailure>& all);
 
 }  // namespace platoon::launcher

@@ -10,9 +10,9 @@
 
 namespace platoon::link {
 
-class Beacon {
+class ProbeListener {
  public:
-  Beacon(EventLoop& loop, Fd listener);
+  ProbeListener(EventLoop& loop, Fd listener);
 
   const std::string& token() const { return token_; }
   int port() const;
