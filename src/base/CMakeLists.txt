@@ -1,4 +1,4 @@
 platoon_module(base PIECEMEAL
   SOURCES children.cpp environment.cpp event_loop.cpp fd.cpp interfaces.cpp problem.cpp process.cpp
-          rdma.cpp text.cpp
+          text.cpp
   PRIVATE Boost::headers Threads::Threads)

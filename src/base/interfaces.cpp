@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <filesystem>
 #include <memory>
 #include <span>
 
@@ -81,6 +82,18 @@ std::optional<Interface> parse_subnet(const std::string& text) {
 
 std::string endpoint_of(const std::string& address, const std::string& port) {
   return (Interface{.address = address}.is_ipv6() ? "[" + address + "]" : address) + ":" + port;
+}
+
+std::string rdma_ports() {
+  namespace fs = std::filesystem;
+  std::string devices;
+  std::error_code absent;
+  for (const auto& adapter : fs::directory_iterator("/sys/class/infiniband", absent)) {
+    for (const auto& port : fs::directory_iterator(adapter.path() / "ports", absent)) {
+      devices += "," + adapter.path().filename().string() + ":" + port.path().filename().string();
+    }
+  }
+  return devices;
 }
 
 }  // namespace platoon

@@ -1,6 +1,6 @@
 #pragma once
 
-// This host's network interfaces, and numeric addresses and subnets.
+// This host's network interfaces and RDMA ports, and numeric addresses and subnets.
 
 #include <optional>
 #include <string>
@@ -33,5 +33,9 @@ std::optional<Interface> parse_subnet(const std::string& text);
 
 // "10.0.0.1:80" or "[fd00::1]:80".
 std::string endpoint_of(const std::string& address, const std::string& port);
+
+// This host's InfiniBand and RoCE ports as UCX names them, each behind a comma: ",mlx5_0:1". UCX
+// prefers them to TCP wherever one reaches a peer.
+std::string rdma_ports();
 
 }  // namespace platoon

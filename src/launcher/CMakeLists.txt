@@ -33,17 +33,16 @@ platoon_module(launcher_watch
 
 # The parts of job/ that do no I/O.
 platoon_module(launcher_job_logic
-  SOURCES job/frameworks/framework.cpp job/frameworks/jax.cpp job/frameworks/mpi.cpp
-          job/frameworks/mpi_world.cpp job/frameworks/registry.cpp job/frameworks/tensorflow.cpp
-          job/machine/root_cause.cpp job/machine/host_pool.cpp job/machine/job_machine.cpp
-          job/machine/job_phases.cpp
-          job/report/hints.cpp job/report/printed_error.cpp job/report/output_tail.cpp
-          job/start/command.cpp job/start/worker_environment.cpp
+  SOURCES job/frameworks/framework.cpp job/frameworks/framework_setup.cpp
+          job/frameworks/mpi_world.cpp
+          job/machine/host_pool.cpp job/machine/job_machine.cpp job/machine/root_cause.cpp
+          job/report/hints.cpp job/report/output_tail.cpp job/report/printed_error.cpp
+          job/start/worker_environment.cpp
   PUBLIC platoon_launcher_hosts
   PRIVATE fmt::fmt)
 
 platoon_module(launcher_job
-  SOURCES job/attempt.cpp job/input_relay.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
+  SOURCES job/attempt.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp

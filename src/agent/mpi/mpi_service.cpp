@@ -8,7 +8,7 @@
 
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/process_tree.hpp"
-#include "base/rdma.hpp"
+#include "base/interfaces.hpp"
 
 namespace platoon::agent {
 namespace {

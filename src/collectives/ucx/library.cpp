@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "base/rdma.hpp"
+#include "base/interfaces.hpp"
 
 namespace platoon::collectives::ucx {
 namespace {

@@ -11,7 +11,7 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/installation.hpp"
-#include "launcher/job/frameworks/registry.hpp"
+#include "launcher/job/frameworks/framework_setup.hpp"
 #include "launcher/job/job.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/terminal/front_end.hpp"

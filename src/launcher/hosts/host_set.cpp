@@ -1,5 +1,7 @@
 #include "launcher/hosts/host_set.hpp"
 
+#include <ctime>
+
 #include <fmt/core.h>
 
 #include "base/wire.hpp"
@@ -10,6 +12,13 @@ namespace {
 constexpr std::chrono::seconds kReportedSilence{5};
 
 double in_seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+// Unlike Clock, this counts the time that the machine was suspended.
+Clock::duration uptime() {
+  timespec time{};
+  ::clock_gettime(CLOCK_BOOTTIME, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 }  // namespace
 
@@ -41,7 +50,7 @@ struct HostSet::Exchange {
 HostSet::HostSet(Connector& connector, const std::vector<config::Host>& hosts, Handlers handlers)
     : connector_(connector),
       handlers_(std::move(handlers)),
-      pause_watch_(2 * connector.heartbeat),
+      last_pause_check_(uptime()),
       heartbeat_(connector.loop) {
   for (const config::Host& host : hosts) {
     const HostId id = entries_.next_id();
@@ -142,11 +151,14 @@ void HostSet::lose(HostId host, const Problem& problem) {
   if (handlers_.on_lost) handlers_.on_lost(host, problem);
 }
 
+// This runs with every heartbeat, so a longer gap means that the launcher was stopped or starved,
+// or that its machine slept.
 void HostSet::check_for_pause() {
-  const std::optional<Clock::duration> pause = pause_watch_.check();
-  if (!pause) return;
-  for (const auto& entry : entries_) entry->session.discount(*pause);
-  if (handlers_.on_pause) handlers_.on_pause(*pause);
+  const Clock::duration now = uptime();
+  const Clock::duration gap = now - std::exchange(last_pause_check_, now);
+  if (gap <= 2 * connector_.heartbeat) return;
+  for (const auto& entry : entries_) entry->session.discount(gap);
+  if (handlers_.on_pause) handlers_.on_pause(gap);
 }
 
 void HostSet::check_silence(HostId host) {

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "launcher/hosts/host_session.hpp"
-#include "launcher/hosts/pause_watch.hpp"
 #include "launcher/ids.hpp"
 
 namespace platoon::launcher {
@@ -110,7 +109,7 @@ class HostSet {
   Handlers handlers_;
   IdVector<HostId, std::unique_ptr<Entry>> entries_;
   link::RequestId last_request_ = 0;
-  PauseWatch pause_watch_;
+  Clock::duration last_pause_check_;  // an uptime
   Timer heartbeat_;
 };
 

@@ -10,8 +10,8 @@
 
 #include "controller/server.hpp"
 #include "launcher/hosts/network/controller_tunnels.hpp"
+#include "launcher/job/frameworks/framework_setup.hpp"
 #include "launcher/job/frameworks/mpi_world.hpp"
-#include "launcher/job/frameworks/registry.hpp"
 #include "launcher/job/logs/job_record.hpp"
 #include "launcher/job/logs/worker_output.hpp"
 #include "launcher/job/machine/job_events.hpp"

@@ -13,6 +13,30 @@ constexpr std::chrono::milliseconds kDetachDelay{500};
 
 }  // namespace
 
+void InputRelay::offer(std::string bytes, Callback ask_for_more) {
+  waiting_.push_back({{std::move(bytes)}, std::move(ask_for_more)});
+  send_next();
+}
+
+void InputRelay::open(std::function<void(const link::Input&)> send) {
+  send_ = std::move(send);
+  taken();
+}
+
+void InputRelay::taken() {
+  is_under_way_ = false;
+  send_next();
+}
+
+void InputRelay::send_next() {
+  if (!send_ || is_under_way_ || waiting_.empty()) return;
+  const Piece piece = std::move(waiting_.front());
+  waiting_.pop_front();
+  is_under_way_ = true;
+  send_(piece.input);
+  if (!piece.input.bytes.empty()) piece.ask_for_more();
+}
+
 JobControl::JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
                        const Roster& roster, watch::IndexEntry job, Handlers handlers)
     : console_(console),

@@ -9,7 +9,6 @@
 #include "base/environment.hpp"
 #include "config/error.hpp"
 #include "config/messages.hpp"
-#include "launcher/watch/job_files.hpp"
 
 namespace platoon::launcher::watch {
 namespace {

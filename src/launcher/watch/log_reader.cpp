@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "launcher/terminal/bar_rows.hpp"
-#include "launcher/watch/job_files.hpp"
 
 namespace platoon::launcher::watch {
 

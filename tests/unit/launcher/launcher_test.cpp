@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "launcher/hosts/transports/ssh_settings.hpp"
-#include "launcher/job/start/command.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 #include "launcher/terminal/line_splitter.hpp"
 

@@ -7,7 +7,6 @@
 
 #include <fmt/core.h>
 
-#include "base/text.hpp"
 #include "launcher/commands/doctor/findings.hpp"
 
 namespace platoon::launcher::doctor {

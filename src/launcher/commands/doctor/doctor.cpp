@@ -11,8 +11,8 @@
 #include "launcher/commands/doctor/findings.hpp"
 #include "launcher/commands/host_command.hpp"
 #include "launcher/hosts/network/survey.hpp"
-#include "launcher/job/start/command.hpp"
 #include "launcher/job/start/host_setup.hpp"
+#include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
 namespace doctor {

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "launcher/hosts/devices/choice.hpp"
+
 namespace platoon::launcher {
 namespace {
 

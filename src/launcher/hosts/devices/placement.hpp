@@ -6,7 +6,6 @@
 
 #include "base/environment.hpp"
 #include "config/plan.hpp"
-#include "launcher/hosts/devices/choice.hpp"
 #include "link/inventory.hpp"
 
 namespace platoon::launcher {

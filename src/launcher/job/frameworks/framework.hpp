@@ -48,8 +48,7 @@ struct Framework {
   bool is_mpi() const { return needs_pmi || needs_pmix; }
 };
 
-namespace frameworks {
-extern const Framework kJax, kTensorFlow, kMpich, kOpenMpi, kEitherMpi, kHorovod;
-}
+// Returns the framework "none", which adds nothing, for "auto" and for any unknown name.
+const Framework& framework_named(const std::string& name);
 
 }  // namespace platoon::launcher

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/wire.hpp"
-#include "launcher/job/frameworks/registry.hpp"
+#include "launcher/job/frameworks/framework_setup.hpp"
 
 namespace platoon::launcher {
 

@@ -4,7 +4,6 @@
 
 #include "base/fd.hpp"
 #include "launcher/job/roster.hpp"
-#include "launcher/watch/job_files.hpp"
 
 namespace platoon::launcher {
 

@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
-#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/watch/job_status.hpp"
 
 namespace platoon::launcher {
 namespace {

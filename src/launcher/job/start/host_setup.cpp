@@ -5,8 +5,7 @@
 #include "config/error.hpp"
 #include "config/planning/load.hpp"
 #include "launcher/hosts/connector.hpp"
-#include "launcher/job/frameworks/registry.hpp"
-#include "launcher/job/start/command.hpp"
+#include "launcher/job/frameworks/framework_setup.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/wire.hpp"
-#include "launcher/job/frameworks/registry.hpp"
+#include "launcher/job/frameworks/framework.hpp"
 
 namespace platoon::launcher {
 

@@ -5,7 +5,7 @@
 
 #include "base/process.hpp"
 #include "config/error.hpp"
-#include "launcher/job/start/command.hpp"
+#include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
 namespace {

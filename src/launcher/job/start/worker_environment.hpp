@@ -5,6 +5,7 @@
 #include "base/environment.hpp"
 #include "config/plan.hpp"
 #include "launcher/job/roster.hpp"
+#include "link/requests.hpp"
 
 // A worker's environment is these three, each laid over the one before, and its device masks.
 namespace platoon::launcher {
@@ -24,5 +25,14 @@ struct JobFacts {
 // `place` is the host's place in the roster.
 Environment host_variables(const JobFacts& job, int place, const Environment& inherited, int cores);
 Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited);
+
+// What `host` is to run. A name that the launcher finds in its PATH becomes that full path, so a
+// host that lacks the active Python environment refuses the job rather than use another Python.
+link::WorkerCommand command_for(const config::Plan& plan, const config::Host& host,
+                                const Environment& launcher_environment);
+
+// What runs an experiment's script there.
+std::string python_for(const config::Plan& plan, const config::Host& host,
+                       const Environment& launcher_environment);
 
 }  // namespace platoon::launcher

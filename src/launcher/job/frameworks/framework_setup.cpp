@@ -1,6 +1,5 @@
-#include "launcher/job/frameworks/registry.hpp"
+#include "launcher/job/frameworks/framework_setup.hpp"
 
-#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <stdexcept>
@@ -14,12 +13,7 @@
 namespace platoon::launcher {
 namespace {
 
-using namespace frameworks;
-
 constexpr std::size_t kMaxServerBytes = std::size_t{8} << 20;
-constexpr Framework kNone{.name = "none"};
-constexpr const Framework* kAll[] = {&kJax,     &kTensorFlow, &kMpich,
-                                     &kOpenMpi, &kEitherMpi,  &kHorovod};
 
 // PMIx knows hosts by the first part of their names, which two of them may share.
 link::MpiLayout layout_of(const std::vector<HostSetup>& hosts) {
@@ -47,11 +41,6 @@ std::vector<std::string> endpoints_of(const std::vector<HostSetup>& hosts) {
 
 }  // namespace
 
-const Framework& framework_named(const std::string& name) {
-  const auto found = std::ranges::find(kAll, name, &Framework::name);
-  return found == std::end(kAll) ? kNone : **found;
-}
-
 void adapt_to_framework(config::Plan& plan) {
   if (framework_named(plan.framework.value).takes_every_gpu && plan.isolate_devices.is_default()) {
     plan.isolate_devices = {true, "--framework " + plan.framework.value};
@@ -61,7 +50,7 @@ void adapt_to_framework(config::Plan& plan) {
 std::optional<Problem> framework_mismatch(const config::Plan& plan, const link::MpiUse& use) {
   const Framework& given = framework_named(plan.framework.value);
   const Framework& needed = framework_named(use.framework);
-  if (&given == &kNone || !needed.is_mpi() || (given.needs_pmi && needed.needs_pmi) ||
+  if (given.name == "none" || !needed.is_mpi() || (given.needs_pmi && needed.needs_pmi) ||
       (given.needs_pmix && needed.needs_pmix)) {
     return std::nullopt;
   }
@@ -72,8 +61,7 @@ std::optional<Problem> framework_mismatch(const config::Plan& plan, const link::
 }
 
 std::string option_for(const link::MpiUse& use) {
-  return use.framework == kEitherMpi.name ? "--framework mpich or openmpi"
-                                          : "--framework " + use.framework;
+  return use.framework == "mpi" ? "--framework mpich or openmpi" : "--framework " + use.framework;
 }
 
 FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostSetup>& hosts)
@@ -87,7 +75,7 @@ FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostS
     framework_ = &framework_named(use.framework);
     notice_ = use.evidence + "; the workers form one MPI job";
   }
-  mpi_.watches = !framework_->is_mpi() && has_peers && plan.framework.value != kNone.name;
+  mpi_.watches = !framework_->is_mpi() && has_peers && plan.framework.value != "none";
   mpi_.serves_pmi = framework_->needs_pmi;
   if (framework_->needs_pmix) load_pmix_server();
   if (framework_->is_mpi()) mpi_.layout = layout_of(hosts);

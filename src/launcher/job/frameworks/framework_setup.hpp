@@ -9,9 +9,6 @@
 // Finds a job's framework, and applies it.
 namespace platoon::launcher {
 
-// One that adds nothing, for "auto", "none" and any other name.
-const Framework& framework_named(const std::string& name);
-
 // Changes the defaults that do not suit the plan's framework.
 void adapt_to_framework(config::Plan& plan);
 
