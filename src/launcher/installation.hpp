@@ -1,5 +1,7 @@
 #pragma once
 
+// The version of this installation, and the paths of its programs.
+
 #include <string>
 
 namespace platoon::launcher {

@@ -24,7 +24,7 @@ using Arguments = std::vector<std::string>;
       fmt::format("{} goes {} --: platoon bench [run's options] [-- options]", flag, place));
 }
 
-// A slip should not cost a login to every host.
+// Rejects a mistyped option here, before it costs a login to every host.
 void check_options(const Arguments& of_launch, const Arguments& of_bench) {
   using namespace config;
   constexpr std::string_view kAdvice = "see `platoon bench --help`";
@@ -49,7 +49,7 @@ void check_options(const Arguments& of_launch, const Arguments& of_bench) {
 
 }  // namespace
 
-// The benchmark is a job like any other, whose program is Platoon's own.
+// The benchmark runs as an ordinary job, whose program is platoon-bench.
 int bench_command(const Arguments& arguments) {
   const auto dashes = std::ranges::find(arguments, "--");
   Arguments launch(arguments.begin(), dashes);

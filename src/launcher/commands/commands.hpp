@@ -10,8 +10,8 @@
 
 namespace platoon::launcher {
 
-// These take the options of a launch, and find --help for themselves, since it may be the value of
-// -w. `platoon-launcher` is run_command alone.
+// These take the options of a launch. They look for --help themselves, since it may be the value of
+// -w. `platoon-launcher` runs only run_command.
 int run_command(const std::vector<std::string>& arguments);
 int doctor_command(const std::vector<std::string>& arguments);
 int bench_command(const std::vector<std::string>& arguments);
@@ -24,7 +24,7 @@ int stop_command(const config::Query& query);
 
 int help_command(const std::vector<std::string>& arguments);
 
-// Whether -h or --help stands before any --.
+// Whether -h or --help comes before any --.
 bool asks_for_help(const std::vector<std::string>& arguments);
 
 }  // namespace platoon::launcher

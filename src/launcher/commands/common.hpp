@@ -16,17 +16,18 @@ namespace platoon::launcher {
 // Returns the exit code of `command`. An exception becomes a message and its exit code.
 int reporting_errors(const std::function<int()>& command);
 
-// The same, for a command that needs `arguments` and every other layer read.
+// As reporting_errors, after reading `arguments`, the variables and the rc files into an
+// Invocation.
 int with_invocation(std::vector<std::string> arguments,
                     const std::function<int(const config::Invocation&)>& command);
 
-// The job that `query` names. Says so if that passes over a later one of the name.
+// The job that `query` names. Prints a notice if a later job has the same name.
 watch::KnownJob find_job(const config::Query& query);
 
-// To standard output. Returns the exit code for success, or throws.
+// Writes to standard output. Returns kSuccess, or throws.
 int print(const std::string& text);
 
-// Platoon's own words, to standard error.
+// Writes a message to standard error, after "platoon: ".
 void say(const std::string& text);
 
 }  // namespace platoon::launcher

@@ -1,13 +1,14 @@
 #pragma once
 
-// The frame of a command that talks to hosts but starts no job, such as `platoon doctor`. It takes
+// The set-up of a command that talks to hosts but starts no job, such as `platoon doctor`. It takes
 // the hosts from the same flags, variables and rc files as `platoon run`, and logs in the same way.
 //
 //   return run_host_command("clocks", arguments, [](HostCommand& command) {
 //     HostSet hosts(command.connector, command.connector.plan.hosts);
 //     const PendingRequest request = hosts.ask(hosts.ids(), link::ReadClock{}, kNoDeadline,
-//         [&](const Results<link::ClockRead>& results) { command.finish(text_of(results),
-//         kSuccess); });
+//         [&](const Results<link::ClockRead>& results) {
+//           command.finish(text_of(results), kSuccess);
+//         });
 //     return command.run();
 //   });
 

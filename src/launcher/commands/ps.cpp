@@ -33,7 +33,8 @@ class Display {
       print((is_first ? "" : "\n") + watch::as_table(subject, {takes_colour(STDOUT_FILENO)}));
     } else {
       const auto height = static_cast<std::size_t>(height_of(STDOUT_FILENO));
-      // What was on the screen scrolls away whole. The last frame stays, so Ctrl-C leaves no mess.
+      // Scroll the screen's old content away rather than erase it. The last frame stays after
+      // Ctrl-C.
       if (is_first) print(std::string(height - 1, '\n'));
       const std::string table = watch::as_table(subject, {takes_colour(STDOUT_FILENO), height - 1});
       print("\033[H\033[K" +
@@ -41,7 +42,7 @@ class Display {
     }
   }
 
-  // Returns whether there is a next frame, once it is due.
+  // Sleeps until the next frame is due. Returns false without --watch.
   bool await_next_frame() {
     if (!query_.watch) return false;
     std::this_thread::sleep_until(frame_began_ + kWatchInterval);
@@ -65,7 +66,7 @@ void show_all(Display& display) {
 }
 
 void show_one(Display& display, watch::KnownJob job) {
-  // The first frame of a watch comes as quickly as a single one.
+  // The first window is short, so that --watch starts as quickly as a plain `ps`.
   for (auto window = kFirstWindow;; window = kWatchInterval) {
     const std::optional<watch::Readings> readings = job.measure(window);
     watch::JobView view = job.view();

@@ -31,7 +31,7 @@ void check_not_a_command(const config::Plan& plan) {
 }
 
 void prepare_to_detach(const config::Plan& plan) {
-  // Whoever reads from one of the caller's other descriptors would wait for the job's end.
+  // A reader of any other inherited descriptor would otherwise wait until the job ends.
   ::closefrom(STDERR_FILENO + 1);
   struct stat input {};
   if (plan.input_rank.value && ::fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode)) {

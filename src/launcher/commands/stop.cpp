@@ -46,7 +46,7 @@ int stop_command(const config::Query& query) {
   const bool was_over = view.is_over();
   was_over ? say(watch::describe_job(view)) : stop(job, query.now);
   const bool means_latest = query.job.empty() || query.job == "latest";
-  // The latest need not be the one that was meant.
+  // List the other running jobs that the user may have meant.
   std::erase_if(others, [&](const watch::KnownJob& other) {
     return other.view().is_over() || (!means_latest && other.view().name != query.job);
   });

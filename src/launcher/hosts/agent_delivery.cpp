@@ -80,7 +80,7 @@ std::string this_system() {
 AgentImage::AgentImage(std::string agent_path)
     : path(std::move(agent_path)),
       bytes(read_file(path, kMaxAgentBytes)),
-      // It tells builds apart. What keeps others' files out is that the cache is private.
+      // The key only tells builds apart. Security rests on the cache being private.
       key(fmt::format("{:016x}", std::hash<std::string>()(bytes))) {}
 
 AgentDelivery::AgentDelivery(EventLoop& loop, Fd socket, const AgentImage& image, Handlers handlers)
@@ -94,7 +94,7 @@ AgentDelivery::AgentDelivery(EventLoop& loop, Fd socket, const AgentImage& image
   socket_->when_readable([this] { read(); });
 }
 
-// Takes no more than a line, since what follows the last is the agent's.
+// Reads at most one line, since the bytes after the script's last line are the agent's.
 void AgentDelivery::read() {
   char buffer[4096];
   const ssize_t count = ::recv(socket_->get(), buffer, sizeof buffer, MSG_PEEK);

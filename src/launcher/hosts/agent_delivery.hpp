@@ -1,5 +1,8 @@
 #pragma once
 
+// Starts the agent on a remote host. It sends a script to the host's shell, which runs the agent
+// from a cache and first asks for a copy if the cache lacks it.
+
 #include <functional>
 #include <optional>
 #include <string>
@@ -16,15 +19,13 @@ struct AgentImage {
 
   std::string path;
   std::string bytes;
-  std::string key;  // follows from the bytes
+  std::string key;  // a hash of the bytes
 };
 
-// Talks to the shell at the far end of a socket until that becomes the agent, sending the agent
-// first if the host's cache lacks it.
 class AgentDelivery {
  public:
   struct Handlers {
-    Callback on_heard;                // the shell has spoken, so the login has succeeded
+    Callback on_heard;                // the script runs, so the login has succeeded
     std::function<void(Fd)> on_done;  // what comes next on the socket is the agent's
     std::function<void(const std::string& fault)> on_end;  // empty if the peer closed its end
   };
@@ -37,7 +38,8 @@ class AgentDelivery {
   bool is_sending() const { return is_sending_; }
   // The last line that the login printed.
   const std::string& login_output() const { return login_output_; }
-  // Why the host is trying an agent of its own. Should that fail, this is what the user must hear.
+  // Why the host could not use the launcher's agent, and tries one that is installed there. If that
+  // fails too, this is the problem to report.
   const std::optional<Problem>& obstacle() const { return obstacle_; }
 
  private:
@@ -49,8 +51,8 @@ class AgentDelivery {
   const AgentImage& image_;
   Handlers handlers_;
   std::string line_;
-  std::string text_;         // the script, or the path
-  std::string_view unsent_;  // of that, or of the image
+  std::string text_;         // the script, or the agent's path
+  std::string_view unsent_;  // the rest of `text_`, or of a piece of the image
   std::size_t bytes_read_ = 0;
   bool is_sending_ = false;
   std::string login_output_;

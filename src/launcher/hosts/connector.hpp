@@ -25,13 +25,13 @@ class Connector {
   Connector(EventLoop& loop, Children& children, Console& console, const config::Plan& plan);
   virtual ~Connector() = default;
 
-  // Picks the transport. On the far end of `socket` is then this host's agent, or another host's
-  // shell. Throws if nothing could be started.
+  // Picks a transport, and connects `socket` to the local agent or to a remote host's shell. Throws
+  // if nothing could be started.
   virtual std::unique_ptr<Transport> start(const config::Host& host, Fd socket,
                                            Transport::OnEnd on_end);
 
   virtual const AgentImage& agent_image();
-  // Says, for the first such host, why the start may take a while.
+  // Warns that a host is being waited for. Only the first call prints.
   void warn_of_wait(const std::string& why, config::Seconds timeout);
 
   EventLoop& loop;

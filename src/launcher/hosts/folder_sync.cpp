@@ -33,8 +33,8 @@ std::string pattern_for(const std::string& path) {
   return pattern;
 }
 
-// What is left out whatever git says. A copy inside the folder must not be copied again, and a
-// launch from a home must not replace the keys that open the host.
+// The patterns that are always excluded. A --workdir inside the folder must not be copied into
+// itself, and a launch from a home folder must not replace the host's SSH keys.
 std::vector<std::string> own_patterns(const config::Plan& plan) {
   std::vector<std::string> patterns{".git", "/.ssh", "PLATOON_LOGS/"};
   const std::string& logs = plan.log_dir.value;
@@ -78,14 +78,14 @@ struct FolderSync::Copy {
   std::string folder;
   OnDone on_done;
   bool is_second_try = false;
-  // Of the current try.
+  // The members below belong to the current try.
   Child rsync;
   std::optional<HelperSocket> socket;
   std::optional<link::Tunnels> tunnels;
-  std::optional<HelperCall> helper;  // held while the host's end runs
+  std::optional<HelperCall> helper;  // held while the host's rsync runs
   std::optional<ToolResult> result;
   PendingRequest remote_rsync;
-  std::optional<Problem> problem;  // says more than the result
+  std::optional<Problem> problem;  // reported in preference to `result`
 };
 
 FolderSync::FolderSync(Connector& connector, HostSet& hosts)
@@ -112,7 +112,7 @@ void FolderSync::list_ignored() {
     std::string& excludes = excludes_.emplace();
     const std::string listed =
         read_file(fmt::format("/proc/self/fd/{}", list->get()), kMaxListBytes);
-    // A repository that ignores the whole folder has nothing to say of what is in it.
+    // If git ignores the whole folder, its list is of no use.
     git_has_answered_ = result.status.succeeded() && !listed.starts_with("./");
     for (const std::string& path : split(listed, '\0')) {
       if (!path.empty()) excludes.append(pattern_for(path)).push_back('\0');
@@ -198,7 +198,7 @@ void FolderSync::remote_ended(HostId host, const std::optional<Problem>& problem
 
 void FolderSync::conclude(HostId host) {
   const ToolResult result = copies_.at(host)->result.value_or(ToolResult{});
-  // Hosts that share a folder can get in each other's way, once.
+  // Copies to hosts that share a file system can collide, so try once more.
   if (result.status.code == kSomeFilesFailed &&
       !std::exchange(copies_.at(host)->is_second_try, true)) {
     return start(host);

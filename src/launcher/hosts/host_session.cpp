@@ -12,7 +12,8 @@ using Code = Problem::Code;
 // How long the transport may take to say why, once the stream has ended.
 constexpr milliseconds kReasonTimeout{500};
 
-// Uneven, so that the logins that one server has shed do not come back together.
+// Exponential backoff with jitter, so that logins which a busy server dropped do not return
+// together.
 milliseconds pause_after(int tries) {
   static std::minstd_rand random(std::random_device{}());
   const int longest = std::min(2000, 50 << std::min(tries, 6));

@@ -16,7 +16,7 @@ namespace platoon::launcher {
 
 class HostSession {
  public:
-  // They run from the loop, and may call any method of the session.
+  // Handlers run from the loop, and may call any method of the session.
   struct Handlers {
     // May throw wire::Malformed, which ends the link.
     std::function<void(const link::ToLauncher&)> on_message;
@@ -56,7 +56,8 @@ class HostSession {
     bool is_booting = false;  // the host is a pod, or its name has only just appeared
     bool has_succeeded = false;
     bool has_greeted = false;
-    // A try is over when both have ended: the stream brings the last messages, the transport why.
+    // A try is over when both the stream and the transport have ended. The stream brings the last
+    // messages, and the transport the reason.
     bool stream_ended = false;
     std::optional<Problem> transport_end;
   };

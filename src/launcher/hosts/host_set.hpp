@@ -15,7 +15,7 @@
 
 namespace platoon::launcher {
 
-// What came of a request to one host.
+// The result of a request to one host.
 template <class Reply>
 struct Result {
   std::optional<Problem> problem;  // the agent's, or why the host did not reply
@@ -25,7 +25,7 @@ struct Result {
 template <class Reply>
 using Results = std::map<HostId, Result<Reply>>;
 
-// A request that is under way. Letting go of it cancels its callback.
+// A request that is under way. Destroying it cancels its callback.
 using PendingRequest = std::shared_ptr<void>;
 
 // For a request that may take as long as its host keeps sending heartbeats.
@@ -46,7 +46,8 @@ class HostSet {
     std::function<void(HostId, const Problem&)> on_fault;
     // The host has been silent for some seconds, which is not yet the host timeout.
     std::function<void(HostId)> on_silent;
-    // The launcher itself has not run for this long. It comes before all that happened meanwhile.
+    // The launcher itself has not run for this long. This is called before any message that arrived
+    // meanwhile is handled.
     std::function<void(Clock::duration)> on_pause;
     Callback on_heartbeat;
   };

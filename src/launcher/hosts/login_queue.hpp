@@ -1,5 +1,8 @@
 #pragma once
 
+// Limits how many logins are under way at once, to spare jump hosts, directory servers and the
+// launcher's own cores.
+
 #include <deque>
 #include <functional>
 #include <memory>
@@ -9,17 +12,15 @@
 
 namespace platoon::launcher {
 
-// Limits how many logins are under way, for the sake of jump hosts, directory servers and the
-// launcher's own cores.
 class LoginQueue {
  public:
-  // A place in the queue and then among the logins, until it is let go. It must not outlive the
-  // queue.
+  // A login's place, first in the queue and then among those under way. Destroying it frees the
+  // place. It must not outlive the queue.
   using Place = std::shared_ptr<Callback>;
 
   static constexpr std::size_t kAtOnce = 32;
 
-  // While `is_held` no login begins; call `advance` once it is not.
+  // No login begins while `is_held` returns true. Call `advance` when that changes.
   LoginQueue(EventLoop& loop, std::function<bool()> is_held);
 
   // `log_in` runs from the loop.

@@ -127,10 +127,10 @@ void Attempt::receive(HostId host, const link::WorkerEnded& ended) {
     return controller_.user_controller_ended();
   }
   if (ended.status.succeeded()) mpi_.rank_succeeded(ended.rank);
-  // A rank fails only once.
+  // A rank that MpiWorld has already failed must not fail again by its exit status.
   const ExitStatus status = mpi_.has_failed(ended.rank) ? ExitStatus{} : ended.status;
-  // The machine hears first, so that ranks which wait for this one learn of a failure and not just
-  // of its end.
+  // Tell the JobMachine first, so that ranks which wait for this one learn of a failure and not
+  // just of its end.
   context_.decide(event::ProcessEnded{host, process.id, status, signal_sent});
   controller_.rank_ended(ended.rank, ended.status.succeeded());
   announce_end(ended.rank);
@@ -145,8 +145,8 @@ void Attempt::announce_end(int rank) {
   });
 }
 
-// A controller that gives up counts as ended at once: before it exits, it may wait for a child that
-// sends.
+// A controller that reports its failure counts as ended at once, since its exit may wait for a
+// child process that still sends batches.
 void Attempt::user_controller_ended(ExitStatus status, int signal_sent) {
   const Roster::Process* process = roster_.controller();
   if (process == nullptr || std::exchange(user_controller_has_ended_, true)) return;

@@ -24,7 +24,7 @@ namespace platoon::launcher {
 
 class Attempt {
  public:
-  // What it needs of the job, which outlives it.
+  // The parts of the job that an attempt uses. They outlive it.
   struct Context {
     EventLoop& loop;
     Console& console;
@@ -36,7 +36,8 @@ class Attempt {
     std::function<void(const Event&)> decide;
   };
 
-  // Starts the processes of `roster`, whose hosts `members` match. Throws before it starts any.
+  // Starts the processes of `roster`. `members` has the setup of each of its hosts, in order. If it
+  // throws, no process was started.
   Attempt(const Context& context, Roster& roster, std::vector<HostSetup> members);
 
   // These throw wire::Malformed if the message is not `host`'s to send.

@@ -101,7 +101,7 @@ class Job {
             .on_pause = [this](Clock::duration length) { decide(event::Paused{length}); },
             .on_heartbeat =
                 [this] {
-                  // Workers that wait for a slow reader do not hang.
+                  // Workers that wait for a slow reader are not stalled.
                   if (attempt_ && attempt_->output().holds_back()) decide(event::Progressed{});
                   decide(event::Tick{});
                 }};
@@ -143,7 +143,7 @@ class Job {
     decide(event::HostReady{host, setup.role == Role::controller ? 1 : setup.workers()});
   }
 
-  // What was asked over an old link must not count against a new one.
+  // A request or copy over an old link must not be reported as a failure of the new one.
   void cancel_preparing(HostId host) {
     sync_.cancel(host);
     preparations_.erase(host);
@@ -155,7 +155,7 @@ class Job {
                              hosts_.name(host), plan_.host_timeout.value.count()));
   }
 
-  // --- Messages that are no reply
+  // --- Messages other than replies
 
   void on(HostId host, const link::TunnelFrame& frame) {
     frame.tunnel == link::kRsyncTunnel ? sync_.receive(host, frame)
@@ -276,7 +276,7 @@ class Job {
   void arrange() {
     int workers = 0;
     for (const HostId host : machine_.members()) workers += setups_[host].workers();
-    // A job that has lost hosts goes on without its input.
+    // Only the first attempt checks --stdin. A job that has shrunk goes on without that rank.
     if (machine_.outcome().attempt >= 0 || plan_.input_rank.value < workers) {
       return rendezvous_.arrange(machine_.members());
     }
@@ -363,7 +363,7 @@ class Job {
       loop_, console_, hosts_,      record_,
       plan_, id_,      log_folder_, [this](const Event& event) { decide(event); }};
 
-  // Of the latest attempt.
+  // These four belong to the latest attempt.
   Roster roster_;
   std::optional<Attempt> attempt_;
   bool attempt_is_open_ = false;

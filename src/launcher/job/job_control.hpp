@@ -1,7 +1,7 @@
 #pragma once
 
-// The user's hold on a running job: detaching it from its terminal, passing input to a worker, and
-// answering `platoon ps`, `attach` and `stop`.
+// How the user controls a running job: detaching it from its terminal, passing input to a worker,
+// and answering `platoon ps`, `attach` and `stop`.
 
 #include <deque>
 #include <functional>
@@ -23,7 +23,7 @@ class InputRelay {
   // `ask_for_more` runs once the piece has gone.
   void offer(std::string bytes, Callback ask_for_more);
 
-  // The rank's worker has started, or has ended.
+  // Call `open` when the rank's worker has started, and `close` when its attempt has ended.
   void open(std::function<void(const link::Input&)> send);
   void close() { open(nullptr); }
   void taken();
@@ -51,7 +51,7 @@ class JobControl {
   JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
              const Roster& roster, watch::IndexEntry job, Handlers handlers);
 
-  // Enters the job among the user's recent ones. Its record must have been saved.
+  // Adds the job to the user's index of recent jobs. Its record must have been saved.
   void announce();
   void process_started(const Roster::Process& process);
   // All processes of an attempt run, and none has failed.
@@ -59,7 +59,7 @@ class JobControl {
   // The attempt is being stopped, so the job must not detach now.
   void job_is_ending() { detach_timer_.cancel(); }
   void attempt_ended();
-  // The record must have its outcome.
+  // Stops serving clients. The job's record must already have its outcome.
   void close(bool has_succeeded);
 
   void input_taken() { input_.taken(); }

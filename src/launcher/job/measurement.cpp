@@ -5,7 +5,7 @@
 namespace platoon::launcher {
 namespace {
 
-// Beyond the window, and longer than an agent waits for its GPUs.
+// How long a host may take after the window. It is longer than an agent waits for its GPUs.
 constexpr std::chrono::seconds kHostTimeout{4};
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace platoon::launcher {
 
 // A problem, and where in the job it arose.
 struct Failure {
-  // For a process, its words are empty unless it has done more than to end with `status`.
+  // For a process, the text is empty unless there is more to say than `status`.
   Problem problem;
   std::optional<HostId> host;  // none if it concerns the job as a whole
   std::optional<ProcessId> process;
@@ -27,7 +27,7 @@ struct Failure {
 
 struct Outcome {
   int attempt = -1;  // the latest whose workers were started
-  // Of that attempt: the cause, then the others in the order heard.
+  // That attempt's failures: the root cause, then the others in the order reported.
   std::vector<Failure> failures;
   // What kept the next attempt, or the first, from starting.
   std::vector<Failure> obstacles;

@@ -42,7 +42,7 @@ struct Roster {
     std::uint64_t operations = 0;          // collectives entered, as last heard
     std::vector<link::ProcessState> tree;  // it and its descendants, as last inspected
 
-    // Only workers have one.
+    // Nothing for the controller.
     std::optional<int> rank() const {
       return role == Role::worker ? std::optional(number_of(id)) : std::nullopt;
     }

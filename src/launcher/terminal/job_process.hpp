@@ -1,5 +1,8 @@
 #pragma once
 
+// The set-up of the job process, which runs behind the front end: its event loop, children and
+// console.
+
 #include <functional>
 
 #include "base/children.hpp"
@@ -8,7 +11,7 @@
 
 namespace platoon::launcher {
 
-// Equips the process behind the front end, runs `work`, and delivers all that it has said.
+// Runs `work`, delivers all that it has printed, and returns its exit code.
 int run_job_process(Fd front_end,
                     const std::function<ExitCode(EventLoop&, Children&, Console&)>& work);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The line that tells a terminal what the start of a job is waiting for. A quick start shows none.
+
 #include <list>
 #include <memory>
 #include <string>
@@ -10,7 +12,6 @@ namespace platoon::launcher {
 
 class Console;
 
-// The line that tells a terminal what the start of a job is waiting for. A quick start shows none.
 class StartupProgress {
  public:
   // Shown for as long as it is held. It must not outlive the StartupProgress.

@@ -40,7 +40,7 @@ void GrowingFile::keep_last(int lines) {
   const OpenLog log{path_};
   const std::int64_t size = offset_ = log.size();
   std::int64_t line_end = size;
-  bool moves_up = false;  // this line does, as a nested bar's, and so undoes the newline before it
+  bool moves_up = false;  // this line moves the cursor up, which undoes the newline before it
   while (offset_ > 0 && lines > 0) {
     const std::int64_t from = std::max<std::int64_t>(0, offset_ - kPieceBytes);
     const std::string bytes = log.piece(from, std::min(size, offset_ + std::ssize(kCursorUp)));

@@ -37,7 +37,7 @@ std::vector<fs::path> links_oldest_first(const fs::path& folder) {
   return links;
 }
 
-// False if a link went meanwhile, as it does when it is renewed.
+// Returns false if a link vanished meanwhile, as it does when it is renewed.
 bool read_links(std::vector<IndexEntry>& entries) {
   bool is_whole = true;
   for (const fs::path& link : links_oldest_first(index_folder())) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The index of the user's recent jobs: a folder of links to their log folders, named TIME-ID. TIME
+// is when the job was last known to run, which is all that another host can learn of its launcher.
+
 #include <chrono>
 #include <filesystem>
 #include <optional>
@@ -7,8 +10,6 @@
 #include <thread>
 #include <vector>
 
-// Where the user's recent jobs keep their logs: a folder of links, named TIME-ID. TIME is when the
-// job was last known to run, which is all that another host can learn of its launcher.
 namespace platoon::launcher::watch {
 
 using WallTime = std::chrono::system_clock::time_point;
@@ -25,7 +26,7 @@ struct IndexEntry {
 // Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
 
-// Keeps a job's link fresh for as long as it lives. It also forgets the oldest jobs.
+// Adds a job to the index, and renews its link until destroyed. It also removes the oldest links.
 class IndexRegistration {
  public:
   explicit IndexRegistration(IndexEntry job);
@@ -41,7 +42,7 @@ class IndexRegistration {
   std::filesystem::path folder_;
   std::filesystem::path link_;
   std::string problem_;
-  // A home on a dead NFS server must not hold up a job that is running.
+  // A thread, since a home folder on a dead NFS server must not block the running job.
   std::jthread renewer_;
 };
 

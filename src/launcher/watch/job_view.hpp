@@ -25,7 +25,7 @@ struct ProcessView : JobStatus::Process {
 struct JobView : JobStatus {
   std::string folder;
   std::optional<std::chrono::system_clock::time_point> alive_at;  // as last known
-  bool is_elsewhere = false;  // its launcher is on another host, so nothing vouches for `state`
+  bool is_elsewhere = false;           // its launcher is on another host, so `state` is unconfirmed
   std::vector<ProcessView> processes;  // from `observe`: by rank, and then the controller
 
   bool is_over() const { return exit().is_known() || state == "lost"; }

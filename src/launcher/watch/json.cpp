@@ -1,4 +1,4 @@
-// The half of presentation.hpp that is for scripts. They rely on it, so fields are only added.
+// The JSON of `platoon ps --json`. Scripts rely on it, so fields are only ever added.
 
 #include "config/json.hpp"
 

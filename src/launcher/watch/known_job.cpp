@@ -16,7 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Clock::duration kGreetingTimeout = 2s;
-// Beyond the window, and longer than the job process itself waits for its hosts.
+// How long readings may take after the window. It is longer than the job process waits for its
+// hosts.
 constexpr Clock::duration kReadingsTimeout = 7s;
 constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 constexpr std::size_t kShortestId = 4;
@@ -32,8 +33,8 @@ IndexEntry indexed(const std::string& id) {
   return found == index.rend() ? IndexEntry{id} : *found;
 }
 
-// The latest that fits. One of another host yields to one that runs here, since hosts that share a
-// home often start jobs side by side.
+// The latest job that fits. A job that runs here wins over a later one of another host, since hosts
+// that share a home folder often start jobs side by side.
 auto latest_of(std::vector<KnownJob>& jobs, const auto& fits) {
   const auto latest = std::ranges::find_if(jobs, fits);
   if (latest == jobs.end() || latest->view().launcher_host == this_host_name()) return latest;
@@ -146,7 +147,7 @@ std::vector<KnownJob> list_jobs() {
   for (KnownJob& job : jobs) {
     job.await_greeting(deadline);
     if (!job.view().folder.empty() || job.is_here()) continue;
-    // It has just ended, and renewed a link that had been forgotten.
+    // The job has just ended, and may have put its link back after the index was read.
     job = KnownJob(indexed(job.view().id));
     job.await_greeting(deadline);
   }
@@ -163,7 +164,7 @@ KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
   const auto has_id = [&](const KnownJob& job) {
     return wanted.size() >= kShortestId && job.view().id.starts_with(wanted);
   };
-  // A name means the job that goes on, though a later namesake may have come and gone.
+  // A name means a running job first, even if a later job of that name has already ended.
   auto found =
       latest_of(jobs, [&](const KnownJob& job) { return is_named(job) && !job.view().is_over(); });
   if (found == jobs.end()) found = latest_of(jobs, is_named);

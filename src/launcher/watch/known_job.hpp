@@ -1,5 +1,8 @@
 #pragma once
 
+// Finds the user's jobs, and follows the status of one: from its job process if that runs on this
+// host, and otherwise from its log folder.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,14 +13,13 @@
 
 namespace platoon::launcher::watch {
 
-// A job as its job process tells of it, or else as its log folder does.
 class KnownJob {
  public:
   // Connects to the job process. `view` is empty until `await_greeting`.
   explicit KnownJob(const IndexEntry& entry);
   void await_greeting(Clock::time_point deadline);
 
-  // Its name is empty if nothing is left of the job.
+  // The view's name is empty if neither the job process nor its record is left.
   const JobView& view() const { return view_; }
   // Whether its job process runs on this host, as last heard.
   bool is_here() const { return !client_.has_ended(); }
@@ -28,9 +30,10 @@ class KnownJob {
   void ask_to_stop(bool skips_grace) { client_.send(AskStop{skips_grace}); }
   bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
   void give_input(const std::string& bytes) { client_.send(link::Input{bytes}); }
-  // Blocks for the window. Nothing if the job process cannot tell.
+  // Blocks for `window`. Returns nothing if the job process gives no readings.
   std::optional<Readings> measure(std::chrono::milliseconds window);
-  // Keeps `view` up to date. Nothing if the deadline passes, or the job process has gone.
+  // Returns the job process's next message, and updates `view` from it. Returns nothing if the
+  // deadline passes or the job process has gone.
   std::optional<ToClient> listen(Clock::time_point deadline);
 
  private:

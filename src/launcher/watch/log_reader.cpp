@@ -24,7 +24,7 @@ LogReader::LogReader(const JobView& job, const config::Query& query, Selection s
   messages_.keep_last(0);
 }
 
-// Of the chosen attempt, or of the one being read and those after it.
+// Returns the new start events of the chosen attempt, or else of the current and later attempts.
 std::vector<StartEvent> LogReader::read_starts() {
   std::vector<std::string> lines = split(unfinished_event_ + events_.read(), '\n');
   unfinished_event_ = lines.back();
@@ -65,7 +65,8 @@ void LogReader::open(std::vector<StartEvent> starts) {
 
 void LogReader::print_news() {
   std::vector<StartEvent> starts = read_starts();
-  // Read before the output and printed after it, so that a report follows what it speaks of.
+  // Messages are read before the output and printed after it, so a report follows the output it
+  // quotes.
   const std::string messages = query_.attempt ? "" : messages_.read();
   const auto is_of_restart = [this](const StartEvent& start) { return start.attempt > attempt_; };
   const auto restart =

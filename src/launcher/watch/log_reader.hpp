@@ -1,5 +1,8 @@
 #pragma once
 
+// Prints a job's logs as the launcher printed them, and then what is added. It reads only files, so
+// it works from any host that has the folder, and the job never waits for it.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,20 +14,18 @@
 
 namespace platoon::launcher::watch {
 
-// Prints a job's logs as the launcher printed them, and then what is added. It reads files alone,
-// so it works from any host that has the folder, and the job never waits for it.
 class LogReader {
  public:
   // Whether to print a rank's output. The controller has no rank.
   using Selection = std::function<bool(std::optional<int> rank)>;
 
-  // Takes the attempt and the tail from `query`. Throws std::system_error, as all do.
+  // Takes the attempt and the tail from `query`. Every method may throw std::system_error.
   LogReader(const JobView& job, const config::Query& query, Selection selection, Printer& printer);
 
   void print_news();
   // Ends unfinished lines.
   void finish();
-  // Prints the last that the launcher said which starts so, unless that has been printed.
+  // Prints the launcher's last message that begins with `start`, unless its messages were printed.
   void print_report(const std::string& start);
 
   // Whether a chosen attempt had been followed by another when `print_news` began.

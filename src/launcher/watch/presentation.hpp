@@ -1,12 +1,14 @@
 #pragma once
 
+// What `platoon ps` prints. Each text ends with a newline. Call `observe` before printing a single
+// job.
+
 #include <limits>
 #include <string>
 #include <vector>
 
 #include "launcher/watch/job_view.hpp"
 
-// What `platoon ps` prints. Each text ends with a newline. A single job must have been observed.
 namespace platoon::launcher::watch {
 
 struct TableOptions {
@@ -14,7 +16,7 @@ struct TableOptions {
   std::size_t lines = std::numeric_limits<std::size_t>::max();
 };
 
-// Every job that is not over, and the last to end of the others. `jobs` has the latest first.
+// Lists every running job, and the few that ended last. `jobs` has the latest first.
 std::string as_table(const std::vector<JobView>& jobs, const TableOptions& options);
 // Where the workers do not all fit, stragglers are the last to be left out.
 std::string as_table(const JobView& job, const TableOptions& options);

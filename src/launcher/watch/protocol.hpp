@@ -1,5 +1,9 @@
 #pragma once
 
+// The frames between a job process and its clients: `platoon ps`, `logs`, `attach` and `stop`. A
+// job can outlast an upgrade, so Snapshot and AskStop keep their form and place for ever. Any other
+// change raises kVersion.
+
 #include <unistd.h>
 
 #include <cstdint>
@@ -11,20 +15,17 @@
 #include "launcher/terminal/protocol.hpp"
 #include "link/messages.hpp"
 
-// The frames between a job process and its clients: `platoon ps`, `logs`, `attach` and `stop`.
-// A job can outlast an upgrade, so Snapshot and AskStop keep their form and place for ever. Any
-// other change raises kVersion.
 namespace platoon::launcher::watch {
 
 inline constexpr std::uint32_t kVersion = 1;
 
-// With the job's id, the name of its abstract socket. That needs no folder, which logout or a
-// clean-up could remove, and lasts just as long as the job process.
+// This prefix and the job's id name its abstract socket. Such a socket needs no folder, which a
+// logout or clean-up could remove, and lasts just as long as the job process.
 inline std::string socket_prefix() { return "platoon-job-" + std::to_string(::geteuid()) + "-"; }
 
 // --- To a client
 
-// Comes first, before each Readings, and last.
+// Sent when a client connects, before each Readings, and when the job ends.
 struct Snapshot {
   std::uint32_t version = kVersion;
   std::string folder;    // of the logs
@@ -41,7 +42,7 @@ struct Reading {
   static auto fields(auto& self) { return std::tie(self.use, self.gpu); }
 };
 
-// Of the processes whose agents answered, by their ProcessId.
+// The readings of the processes whose agents answered, by ProcessId.
 struct Readings {
   std::map<int, Reading> by_process;
   static auto fields(auto& self) { return std::tie(self.by_process); }
@@ -49,7 +50,7 @@ struct Readings {
 
 using ToClient = std::variant<Snapshot, Readings, WantInput>;
 
-// --- To the job
+// --- To the StatusServer
 
 struct AskStop {
   bool skips_grace = false;

@@ -31,7 +31,7 @@ StatusClient::StatusClient(const std::string& job_id) {
     socket_ = sockets::connect(socket_prefix() + job_id, SOCK_STREAM | SOCK_NONBLOCK);
     has_ended_ = !sockets::peer_is_this_user(socket_.get());
   } catch (const std::system_error& error) {
-    // A job process that has been frozen for long has a full queue, and is there all the same.
+    // A frozen job process still exists, though its backlog of connections may be full.
     has_ended_ = error.code() != std::errc::resource_unavailable_try_again;
   }
   if (has_ended_) socket_.close();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The connection of `platoon ps`, `logs`, `attach` or `stop` to the StatusServer of a job process.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,17 +15,16 @@ namespace platoon::launcher::watch {
 // The ids of this user's job processes on this host.
 std::vector<std::string> listening_jobs();
 
-// A client's connection to a job process.
 class StatusClient {
  public:
-  // It has ended at once if no job process of this user listens.
+  // `has_ended` is true at once if no job process of this user listens.
   explicit StatusClient(const std::string& job_id);
 
   bool has_ended() const { return has_ended_; }
   int socket() const { return socket_.get(); }
 
   void send(const ToServer& request) const;
-  // Nothing if the visit ends, or the deadline passes.
+  // Returns nothing if the connection ends, or the deadline passes.
   std::optional<ToClient> next(Clock::time_point deadline);
 
  private:

@@ -1,5 +1,9 @@
 #pragma once
 
+// The socket on which a job process serves `platoon ps`, `logs`, `attach` and `stop`. It accepts
+// only the job's own user. It never blocks, and sends only what is asked for, so no client can slow
+// the job.
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -10,8 +14,6 @@
 
 namespace platoon::launcher::watch {
 
-// The job process's door for clients. Only the job's own user gets in. It never blocks, and sends
-// only what is asked for, so no client can slow the job.
 class StatusServer {
  public:
   // Does nothing once the client has left. It must not outlive the StatusServer.
@@ -24,7 +26,7 @@ class StatusServer {
   // Throws std::system_error.
   StatusServer(EventLoop& loop, const std::string& job_id, Handlers handlers);
 
-  // Gives every client a last snapshot, if there is room for it, and shows them out.
+  // Sends every client a last snapshot, if its socket has room, and disconnects it.
   void close();
 
  private:

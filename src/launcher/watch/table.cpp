@@ -1,4 +1,4 @@
-// The half of presentation.hpp that is for people. json.cpp has the other.
+// The tables and one-line descriptions of jobs that presentation.hpp declares.
 
 #include <algorithm>
 #include <ctime>

@@ -1,3 +1,5 @@
+// Tests the splitting of output into lines, SSH settings, and a worker's environment and command.
+
 #include <random>
 
 #include <doctest/doctest.h>

@@ -1,3 +1,5 @@
+// Tests NetworkSearch with made-up hosts and results of probes.
+
 #include <functional>
 
 #include <doctest/doctest.h>
@@ -10,7 +12,7 @@ namespace {
 
 using Strings = std::vector<std::string>;
 using Path = NetworkSearch::Path;
-// What becomes of a probe; nothing for one that is never answered.
+// The result of a probe; nothing for one that is never answered.
 using World = std::function<std::optional<std::string>(const Path&)>;
 
 std::vector<Interface> laptop() {

@@ -58,7 +58,7 @@ class Simulation {
     CHECK((outcome.signal != 0) == interrupted_);
     const bool all_went_well = attempt_ >= 0 && succeeded_ == std::ssize(processes_);
     CHECK((outcome.exit_code == kSuccess) == (all_went_well && !interrupted_));
-    // It gives up early only for want of hosts.
+    // The machine gives up early only for want of hosts.
     if (!all_went_well && !interrupted_ && outcome.obstacles.empty()) {
       CHECK(attempt_ == policy_.max_restarts);
     }
@@ -110,7 +110,7 @@ class Simulation {
 
   // --- Links
 
-  // With no event, it is a heartbeat.
+  // Without an event, this sends a heartbeat.
   void say(int host, const std::optional<Event>& event) {
     if (!hosts_[host].alive) return;
     after(hosts_[host].delay, [this, host, event, link = hosts_[host].link] {
@@ -234,7 +234,7 @@ class Simulation {
     if (hosts_[host].alive) processes_[rank].symptom = {now_ + hosts_[host].delay, lost_peer, true};
   }
 
-  // Peers lose their connections and die of it, often before the origin is heard of.
+  // Peers lose their connections and die of it, often before the root cause is reported.
   void spread(Clock::duration delay, int spared_host, int spared_rank) {
     for (int rank = 0; rank < std::ssize(processes_); ++rank) {
       if (rank == spared_rank || processes_[rank].host == spared_host || one_in(3)) continue;

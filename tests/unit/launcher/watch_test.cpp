@@ -1,3 +1,5 @@
+// Tests the reading of growing logs, job.json's round trip, and the marking of stragglers.
+
 #include <unistd.h>
 
 #include <filesystem>

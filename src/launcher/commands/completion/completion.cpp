@@ -23,7 +23,7 @@ struct Offer {
   std::string kind = "words";
 };
 
-// What the words before the cursor have left open.
+// What the words before the cursor imply for the next one.
 struct Position {
   const Option* option = nullptr;  // whose value may come next
   bool needs_value = false;
@@ -74,7 +74,7 @@ Offer offer_options(Known known, const std::string& typed) {
   return offer;
 }
 
-// An option, its value, or one of what `operands` gives, if that is not null.
+// Offers an option, an option's value, or the result of `operands` if that is not null.
 Offer offer_argument(Words words, Known known, Candidates (*operands)()) {
   const std::string& typed = words.back();
   const Position at = position_after(words.first(words.size() - 1), known);

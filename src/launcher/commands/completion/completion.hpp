@@ -1,13 +1,15 @@
 #pragma once
 
+// Shell completion. The scripts in share/completion call the launcher to learn what may come next
+// on a command line.
+
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace platoon::launcher {
 
-// The first argument with which the scripts of share/completion ask what may come next. It is
-// private to them, and may change with them.
+// The first argument of such a call. It is private to those scripts, and may change with them.
 inline constexpr std::string_view kCompletionRequest = "__complete";
 
 // `words` are those after the program's name, unquoted, up to the cursor. `page` is the program's:

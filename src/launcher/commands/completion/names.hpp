@@ -1,24 +1,26 @@
 #pragma once
 
+// Lists the experiments, jobs, interfaces and SSH hosts that completion offers. A source that
+// cannot be read is skipped.
+
 #include <map>
 #include <string>
 
-// The names on this host that completion offers. What cannot be read is left out.
 namespace platoon::launcher {
 
-// Each word, with what it means or with nothing.
+// Maps each word to its description, which may be empty.
 using Candidates = std::map<std::string, std::string>;
 
-// Those in the working folder.
+// The experiments in the working folder.
 Candidates experiments();
 
-// The user's own, by name and by id.
+// The user's jobs, by name and by id.
 Candidates jobs();
 Candidates running_jobs();
 
 Candidates network_interfaces();
 
-// Those of the user's and the system's SSH configuration, less the patterns.
+// The Host names in the user's and the system's SSH configuration, without the patterns.
 Candidates ssh_aliases();
 
 }  // namespace platoon::launcher

@@ -63,7 +63,7 @@ void check_system(Findings& host, const link::Examined& system) {
   }
 }
 
-// Blames the hosts that differ from the most; in a tie, from the first.
+// Reports each host whose version is not the most common one. In a tie, the first host's wins.
 void compare(std::vector<Findings>& hosts, const char* check, const char* product,
              const std::function<std::optional<std::string>(const Findings&,
                                                             const link::Examined&)>& version_of) {

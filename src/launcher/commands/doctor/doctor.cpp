@@ -122,7 +122,7 @@ class HostChecks {
     settle(check, State::lost);
   }
 
-  // The loss of a host starts the survey afresh.
+  // Surveys the network once no host is busy. A host that is lost later restarts the survey.
   void settle(Check& check, State state) {
     check.state = state;
     check.step.reset();

@@ -26,7 +26,7 @@ struct Findings {
   std::optional<link::Examined> system;  // nothing if it was not reached
   bool needs_python = true;
   std::vector<link::Gpu> gpus;
-  // Ahead of the launcher's, and how far that can be off.
+  // How far the host's clock is ahead of the launcher's, and the error of that measurement.
   std::int64_t clock_ahead_ms = 0;
   std::int64_t clock_doubt_ms = 0;
 
@@ -36,7 +36,7 @@ struct Findings {
   std::vector<std::string> cannot_reach;
   bool reaches_launcher = false;
 
-  // For a problem that a job would meet too. Its code tells which check has failed.
+  // Adds a problem that a job would meet too. Its code tells which check has failed.
   void add(Problem problem);
 };
 

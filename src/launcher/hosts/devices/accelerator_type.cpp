@@ -27,13 +27,13 @@ Words words_of(std::string_view text) {
   return words;
 }
 
-// Of "80g" or "80gb"; 0 for other words.
+// Returns 80 for "80g" or "80gb", and 0 for a word that is no size.
 int gigabytes(std::string_view word) {
   if (word.ends_with("gb")) word.remove_suffix(1);
   return word.ends_with('g') ? parse_number<int>(word.substr(0, word.size() - 1)).value_or(0) : 0;
 }
 
-// What a type may leave out between its words, since it never tells two models apart.
+// Whether a type may omit this word of a GPU's name, since it never tells two models apart.
 bool is_filler(const std::string& word) {
   constexpr std::string_view kBrands[] = {"r", "tm", "data", "center", "geforce", "instinct"};
   return gigabytes(word) > 0 || std::count(std::begin(kBrands), std::end(kBrands), word) > 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matches GPUs against the value of --accelerator.
+
 #include <string_view>
 
 #include "link/inventory.hpp"

@@ -215,7 +215,8 @@ class Chooser {
     }
   }
 
-  // Says `problem`, if there is more of one than a lack of GPUs, and then what the host has.
+  // Throws `problem` with a list of the host's GPUs. An empty `problem` means that no GPU is taken
+  // by default.
   [[noreturn]] void refuse(const std::string& problem, bool with_uuids = false) const {
     Texts gpus;
     Texts masks;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Chooses the device of each worker on one host, from -D, -n, --accelerator and --free.
+
 #include <vector>
 
 #include "config/plan.hpp"
@@ -10,7 +12,7 @@ namespace platoon::launcher {
 struct DeviceChoice {
   struct Worker {
     config::Device device;
-    // Within the HostGpus; null for a CPU or OpenCL device.
+    // These point into the HostGpus. They are null for a CPU or OpenCL device.
     const VisibleGpus* vendor = nullptr;
     const VisibleGpu* gpu = nullptr;
   };

@@ -30,7 +30,7 @@ void count_off(Gpus& gpus, const std::string& prefix) {
   }
 }
 
-// As CUDA, ROCr and HIP read a mask: in its order, up to the first entry that names nothing new.
+// Applies a mask as CUDA, ROCr and HIP do: in its order, up to the first unknown or repeated entry.
 void apply(VisibleGpus& vendor, const std::string& variable, const std::string& mask) {
   std::vector<const VisibleGpu*> picked;
   for (const std::string& part : split(mask, ',')) {
@@ -84,7 +84,8 @@ VisibleGpus read_nvidia(const link::GpuList& all, const Environment& environment
     apply(vendor, kCudaMask, mask);
     count_off(vendor.gpus, "cuda");
     by_uuid |= numbers < std::ssize(vendor.gpus) || mask.find("GPU-") != std::string::npos;
-    // CUDA's own order is fastest first. To change it would change the GPUs, unless it is all.
+    // CUDA's default order is fastest first. Switching to bus order would select other GPUs, unless
+    // the mask lists them all.
     if (numbers > 0 && !is_one_model(all.gpus) && value_of(environment, kCudaOrder) != kBusOrder) {
       vendor.needs_bus_order = vendor.masked_by.empty();
       if (!vendor.needs_bus_order && !vendor.gpus.empty()) {
@@ -125,7 +126,7 @@ VisibleGpus read_amd(const link::Inventory& inventory, const Environment& enviro
   for (const std::string_view variable : {kHipMask, kCudaMask, kOpenClMask}) {
     const auto found = environment.find(std::string(variable));
     if (found == environment.end() || (variable == kCudaMask && !vendor.reads_cuda_mask)) continue;
-    // A scheduler writes the same numbers into several, and means them once.
+    // A scheduler writes the same numbers into several masks, which must then apply only once.
     if (rocr == environment.end() || rocr->second != found->second) {
       apply(vendor, found->first, found->second);
     }

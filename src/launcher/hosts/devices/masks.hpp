@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads and writes device masks: the variables, such as CUDA_VISIBLE_DEVICES, through which each
+// vendor's runtime hides and renumbers GPUs.
+
 #include <array>
 #include <optional>
 #include <string>
@@ -10,10 +13,9 @@
 #include "config/device.hpp"
 #include "link/inventory.hpp"
 
-// The variables through which each vendor's runtime hides and renumbers GPUs.
 namespace platoon::launcher {
 
-// A GPU, MIG instance or tile that the host's masks leave.
+// A GPU, MIG instance or tile that the host's masks leave visible.
 struct VisibleGpu {
   link::Gpu gpu;
   std::string entry;  // what names it in a worker's mask
@@ -21,7 +23,7 @@ struct VisibleGpu {
   std::string name;   // for -D
 };
 
-// Those of one vendor.
+// The visible GPUs of one vendor.
 struct VisibleGpus {
   config::Device::Kind kind;
   const link::GpuList& all;
@@ -32,11 +34,11 @@ struct VisibleGpus {
   bool reads_cuda_mask = false;  // AMD's: CUDA_VISIBLE_DEVICES is set, and is not for NVIDIA's
 };
 
-// NVIDIA's, AMD's and Intel's. They refer to `inventory`.
+// NVIDIA's, AMD's and Intel's GPUs, in that order. They point into the Inventory that was read.
 using HostGpus = std::array<VisibleGpus, 3>;
 HostGpus read_masks(const link::Inventory& inventory, const Environment& environment);
 
-// Those that a UUID, or the start of one, can mean. A GPU in MIG mode means its first instance.
+// The GPUs whose UUID starts with `text`. A GPU in MIG mode stands for its first instance.
 std::vector<const VisibleGpu*> find_by_uuid(const std::vector<VisibleGpu>& gpus,
                                             std::string_view text);
 
@@ -45,7 +47,7 @@ struct Mask {
   std::vector<std::string> entries;  // by ordinal in the worker's process
 };
 
-// Shows a process each of `entries` once, in their order if the runtime allows it.
+// A mask that shows each of `entries` once, in their order if the runtime allows it.
 Mask write_mask(const VisibleGpus& vendor, const std::vector<std::string>& entries,
                 const Environment& environment);
 

@@ -90,7 +90,7 @@ void mask_workers(const config::Host& host, const config::Plan& plan, const Host
   }
 }
 
-// Left alone, oneCCL looks for Intel MPI and its variables.
+// Without these variables, oneCCL looks for Intel MPI.
 void set_up_oneccl(const Environment& environment, Placement& placement) {
   for (std::size_t rank = 0; rank < placement.workers.size(); ++rank) {
     Environment& variables = placement.workers[rank].variables;
@@ -101,8 +101,9 @@ void set_up_oneccl(const Environment& environment, Placement& placement) {
   }
 }
 
-// Workers near the same cores share all of them, which leaves the kernel room to balance their
-// data loaders and other jobs. Nearness is not worth more than half of a worker's cores.
+// Workers whose GPUs are near the same cores share all of those cores, so the kernel can still
+// balance their threads. A worker stays unbound if binding would cost it over half of its share of
+// cores.
 void bind_workers(const HostFacts& facts, Placement& placement) {
   std::map<std::vector<int>, std::vector<Placement::Worker*>> neighbours;
   for (Placement::Worker& worker : placement.workers) {

@@ -1,5 +1,8 @@
 #pragma once
 
+// Places the workers of one host: gives each its device, the masks that show it that device, and
+// its cores.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +17,7 @@ struct Placement {
   struct Worker {
     std::string device;
     int device_index = 0;          // its ordinal under `variables`
-    std::optional<link::Gpu> gpu;  // where it has one, and it is known which
+    std::optional<link::Gpu> gpu;  // if it has a GPU whose identity is known
     std::string gpu_key;           // the same for one GPU, by whichever name its host was reached
     Environment variables;         // masks, and what else follows from its device
     std::vector<int> cpus;         // none: unbound

@@ -15,7 +15,8 @@ constexpr std::size_t kMaxCandidates = 16;
 
 Interface loopback() { return {"lo", "127.0.0.1", 8}; }
 
-// Those of containers, virtual machines and VPNs, whose stated speed means nothing.
+// False for loopback and for the interfaces of containers, virtual machines and VPNs, whose stated
+// speed means nothing.
 bool is_real(const Interface& interface) {
   constexpr std::string_view kPrefixes[] = {"docker", "podman", "virbr",  "br-",     "lxc",
                                             "lxd",    "cni",    "cali",   "flannel", "tun",
@@ -25,22 +26,22 @@ bool is_real(const Interface& interface) {
   });
 }
 
-// The client's address is field 0, and the server's field 2.
+// A field of SSH_CONNECTION: 0 is the client's address, and 2 the server's.
 std::string ssh_field(const HostNetwork& host, std::size_t field) {
   std::vector<std::string> fields = split(host.ssh_connection, ' ');
   fields.resize(4);
   return fields[field];
 }
 
-// The same for two names of one machine.
+// Identifies a machine, which two host names may share.
 std::string all_addresses(const HostNetwork& host) {
   std::string text;
   for (const Interface& interface : host.interfaces) text += interface.address + " ";
   return text;
 }
 
-// Beyond all pairs: the first host, which every worker dials, the neighbours in a ring, and two
-// that are likely to be in other racks.
+// The hosts that `host` probes. A small job probes all pairs. A large one probes the first host,
+// which every worker dials, the neighbours in a ring, and two that are likely to be in other racks.
 std::set<int> peers_of(int host, int count) {
   std::set<int> peers{0};
   if (count <= NetworkSearch::kAllPairsUpTo) {
@@ -51,7 +52,8 @@ std::set<int> peers_of(int host, int count) {
   return peers;
 }
 
-// A laptop's other addresses would be strangers' where the host is.
+// Whether `host` should probe this address of the launcher. On the host's network, a laptop's
+// private address may belong to some other machine.
 bool may_reach(const HostNetwork& host, const Interface& launcher) {
   if (launcher.is_loopback()) return false;
   bool shares_subnet = false;
@@ -137,7 +139,7 @@ void NetworkSearch::record(std::size_t path, std::string fault) {
     untried_on_best_ -= is_best ? 1 : 0;
   } else if (!candidate.failed_path) {
     candidate.failed_path = path;
-    // Aiming costs a look at every host, and a dead network fails on each of them.
+    // Choosing anew looks at every host, so do it only when the best network has failed.
     if (is_best) choose_best();
   }
 }
@@ -175,7 +177,7 @@ void NetworkSearch::choose_best() {
       near += anchor.subnet_holds(candidate->interface.address) ? 1 : 0;
       by_ssh += candidate->carries_ssh ? 1 : 0;
     }
-    // More frameworks work by IPv4.
+    // More frameworks support IPv4 than IPv6.
     return std::tuple(real, slowest, !anchor.is_ipv6(), near, by_ssh);
   };
   std::vector<Assignment> assignments;

@@ -1,5 +1,11 @@
 #pragma once
 
+// Chooses the network over which a job's hosts reach each other, from the results of probes. It
+// does no I/O and resolves no name, since a host's own name often resolves to loopback.
+//
+// The search tracks the best network that no probe has ruled out, and is settled when all probes on
+// that network have succeeded. So it never waits for a dead network that is no better.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,11 +25,6 @@ struct NetworkChoice {
   std::string launcher_address;  // where this host reaches the launcher; empty if it does not
 };
 
-// Decides where the hosts meet, from the results of probes. It does no I/O and looks up no name,
-// since a host's own often resolves to loopback.
-//
-// It aims for the best network that no probe has ruled out, and is settled when all probes of that
-// one have got through. A dead network that is no better therefore costs no wait.
 class NetworkSearch {
  public:
   static constexpr int kLauncher = -1;
@@ -43,25 +44,25 @@ class NetworkSearch {
   const std::vector<Path>& paths() const { return paths_; }
   void record(std::size_t path, std::string fault);
 
-  // A host is unreachable if it has no address that all its peers reach.
+  // Whether `host` has no address that all its peers reach.
   bool is_unreachable(int host) const;
   std::optional<int> unreachable_host() const { return unreachable_; }
   // For each address of `host`, the first path on which it was not reached.
   std::vector<Path> failed_paths(int host) const;
 
   bool hosts_are_settled() const { return unreachable_ || untried_on_best_ == 0; }
-  // Nothing that is untried could give a host a way to the launcher.
+  // Whether every host has either reached the launcher or tried all its paths there.
   bool launcher_is_settled() const;
   bool all_are_tried() const { return untried_ == 0; }
 
-  // By host. For a unreachable one it is a guess.
+  // The choice for each host. For an unreachable host it is a guess.
   std::vector<NetworkChoice> choices() const;
 
  private:
   struct Candidate {
     Interface interface;
     bool carries_ssh = false;
-    bool is_guess = false;  // for a host that has no fit address; it is not tried
+    bool is_guess = false;  // the host has no usable address; never probed
     int untried = 0;
     std::optional<std::size_t> failed_path;
 

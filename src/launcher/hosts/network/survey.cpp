@@ -10,8 +10,9 @@ namespace {
 
 using Path = NetworkSearch::Path;
 
-// Once the hosts have met. A tunnel serves those that have not reached the launcher by then, so a
-// firewall that drops packets costs no more than this.
+// How long probes of the launcher may go on after the hosts have reached each other. A host that
+// has not got through by then uses a tunnel, so a firewall that drops packets costs no more than
+// this.
 constexpr std::chrono::milliseconds kLauncherProbeTimeout{500};
 
 std::vector<HostNetwork> networks_of(const std::vector<NetworkSurvey::Member>& members) {
@@ -48,7 +49,7 @@ void NetworkSurvey::take_port(int member, const Result<link::PortClaimed>& claim
   if (++listening_ == members_.size()) start_probes();
 }
 
-// On the kind of port that the controller will have.
+// Listens in the controller's range of ports, so that a probe meets the same firewall rules.
 void NetworkSurvey::open_probe_listener() {
   const auto [low, high] = connector_.plan.ports.value;
   if (low != 0) launcher_port_ = link::claim_port(low, high, 0);

@@ -33,10 +33,10 @@ class NetworkSurvey {
 
   const NetworkSearch& search() const { return search_; }
   const link::PortClaimed& ports_of(int member) const { return ports_[member]; }
-  // With --ports, the one at which the hosts have tried the launcher.
+  // With --ports, the launcher's port that the hosts have probed. The controller reuses it.
   link::ClaimedPort take_launcher_port() { return std::move(launcher_port_); }
 
-  // Why the hosts do not meet at `member`.
+  // Why the other hosts cannot reach `member`.
   Problem explain_unreachable(int member) const;
 
  private:

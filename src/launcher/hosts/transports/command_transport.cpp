@@ -1,3 +1,5 @@
+// The transports that run one local program: the agent itself, or the command of --rsh.
+
 #include <csignal>
 
 #include <fmt/core.h>
@@ -11,7 +13,6 @@
 namespace platoon::launcher {
 namespace {
 
-// A way in that is one program on this host.
 class CommandTransport final : public Transport {
  public:
   struct Kind {
@@ -89,7 +90,7 @@ std::unique_ptr<Transport> start_rsh_shell(const TransportContext& context,
     return explain_command_end(result.status, result.error, typed);
   };
   request.arguments.emplace_back(kRemoteCommand);
-  // It may well run ssh.
+  // The command may run ssh, whose questions must reach the user.
   context.prompts.direct_here(request.environment);
   return std::make_unique<CommandTransport>(context.children, std::move(request), socket,
                                             CommandTransport::Kind{"rsh", explain, true},

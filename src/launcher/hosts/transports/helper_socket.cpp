@@ -14,7 +14,8 @@ namespace sockets = link::local_socket;
 
 constexpr const char* kSocketVariable = "PLATOON_HELPER_SOCKET";
 
-// A packet carries one descriptor: the first brings the input, and the second this and the output.
+// A packet carries one descriptor, so a helper sends two packets: its standard input, and then this
+// message with its standard output.
 struct HelperMessage {
   std::vector<std::string> arguments;
   Environment environment;
@@ -78,7 +79,7 @@ std::optional<int> run_as_helper(const std::vector<std::string>& arguments) {
     sockets::send(job.get(), "input", STDIN_FILENO);
     sockets::send(job.get(), wire::encode(HelperMessage{arguments, environment, ::getppid()}),
                   STDOUT_FILENO);
-    // The caller must see their end when the job process closes them.
+    // The caller must see these streams end when the job process closes its copies.
     ::close(STDIN_FILENO);
     ::close(STDOUT_FILENO);
     return sockets::receive(job.get()) ? 0 : 1;

@@ -1,5 +1,9 @@
 #pragma once
 
+// ssh runs a helper program to ask a question, and rsync runs one to reach a host. The launcher's
+// own executable serves as both: it passes its arguments and streams to the job process over a
+// socket.
+
 #include <functional>
 #include <list>
 #include <optional>
@@ -9,8 +13,6 @@
 #include "base/environment.hpp"
 #include "base/event_loop.hpp"
 
-// ssh runs a program to ask a question, and rsync runs one to reach a host. The launcher's own
-// executable stands in for both: it hands its arguments and streams to the job process.
 namespace platoon::launcher {
 
 struct HelperCall {
@@ -48,7 +50,7 @@ class HelperSocket {
   std::list<Caller> callers_;
 };
 
-// The helper's whole life. Returns its exit code, or nothing if this process is not one.
+// Runs this process as a helper and returns its exit code, or nothing if it was not started as one.
 std::optional<int> run_as_helper(const std::vector<std::string>& arguments);
 
 }  // namespace platoon::launcher

@@ -48,7 +48,7 @@ KnownHost::KnownHost(LIBSSH2_SESSION* session, const PlainLogin& login)
   read_files(login);
 }
 
-// Any key at all tells whether there is an entry.
+// A dummy key gives a mismatch exactly when the host has an entry.
 bool KnownHost::is_listed() const { return look_up("?") == LIBSSH2_KNOWNHOST_CHECK_MISMATCH; }
 
 bool KnownHost::has_key(std::string_view key) const {
@@ -60,7 +60,7 @@ void KnownHost::read_files(const PlainLogin& login) {
   for (const std::string& path : login.known_hosts_files) {
     text += read_if_there(path, kMaxKnownHostsBytes) + "\n";
   }
-  // libssh2 does not know revocations, so with one it is given no entry at all.
+  // libssh2 ignores revocations, so if there is one, load nothing and leave the login to ssh.
   if (text.size() > kMaxKnownHostsBytes || text.find("@revoked") != std::string::npos) return;
   // Line by line, because reading a whole file stops at the first kind of key that is new to it.
   for (const std::string& line : split(text, '\n')) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the user's key files and known_hosts files for libssh2.
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,7 +13,7 @@
 
 namespace platoon::launcher {
 
-// Those of the user's key files with which libssh2 can log in unaided.
+// The key files that libssh2 can use: those of a type that it supports, without a passphrase.
 std::vector<std::string> usable_keys(const PlainLogin& login);
 
 // What the user's known_hosts files say of one host. It must not outlive `session`.
@@ -19,7 +21,7 @@ class KnownHost {
  public:
   KnownHost(LIBSSH2_SESSION* session, const PlainLogin& login);
 
-  // False too if libssh2 cannot judge by those files.
+  // Also false if the files use a feature that libssh2 does not support.
   bool is_listed() const;
   bool has_key(std::string_view key) const;
 

@@ -36,7 +36,7 @@ class Libssh2Session {
   Libssh2Session(const Libssh2Session&) = delete;
 
   ~Libssh2Session() {
-    // Neither waits: the session is non-blocking.
+    // Nothing here waits, since the session is non-blocking.
     if (greeted_) libssh2_session_disconnect(session_, "done");
     ::shutdown(server_.get(), SHUT_RDWR);
     libssh2_session_free(session_);
@@ -74,7 +74,7 @@ class Libssh2Session {
   }
 
  private:
-  // libssh2 keeps, in the user's order, those that it knows.
+  // libssh2 keeps the algorithms that it supports, in the user's order.
   bool choose_algorithms() {
     const std::pair<int, const std::string&> choices[] = {
         {LIBSSH2_METHOD_KEX, login_.key_exchanges},
@@ -131,7 +131,7 @@ class Libssh2Session {
     return error;
   }
 
-  // The entries go when this returns, or the launcher would hold a copy for each host.
+  // The known_hosts entries are freed on return, or the launcher would hold a copy for each host.
   bool greet_known_host() {
     const KnownHost known(session_, login_);
     if (!known.is_listed()) return false;  // before a handshake is spent on it
@@ -144,7 +144,7 @@ class Libssh2Session {
     return key != nullptr && known.has_key({key, size});
   }
 
-  // These three say whether anything moved.
+  // This and the two receive functions return whether any data moved.
   bool send_input() {
     if (input_.empty() && !input_ended_) {
       const ssize_t count = ::recv(link_, buffer_, sizeof buffer_, MSG_DONTWAIT);

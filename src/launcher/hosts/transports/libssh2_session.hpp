@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs a command on a host through libssh2, which saves an ssh process for each host.
+
 #include <optional>
 
 #include "base/children.hpp"
@@ -7,10 +9,10 @@
 
 namespace platoon::launcher {
 
-// Logs in, runs `command` with its input and output joined to `socket`, and says how it ended as
+// Logs in, runs `command` with its input and output joined to `socket`, and reports its end as
 // `ssh` would. It blocks, so give it a thread; closing the other end of `socket` cancels it.
-// Returns nothing, with `socket` untouched, where libssh2 cannot vouch for the host key or cannot
-// log in: the system's ssh has the last word on those.
+// Returns nothing, with `socket` untouched, if libssh2 cannot verify the host key or cannot log in.
+// The caller then falls back to the system's ssh.
 std::optional<ToolResult> run_with_libssh2(const PlainLogin& login, const char* command,
                                            int socket);
 

@@ -14,20 +14,20 @@ std::string hint_of(const HelperCall& call) {
   return value_of(call.environment, "SSH_ASKPASS_PROMPT");
 }
 
-// ssh's own question about a host key. It does not say which answers may be shown.
+// ssh does not say which answers are secret, so the question about a host key is known by its text.
 bool is_about_host_key(const std::string& text) {
   return text.find("continue connecting (yes/no") != std::string::npos ||
          text.starts_with("Please type 'yes'");
 }
 
-// Only ssh's own questions, which name their key or host. A server's may want a one-time code.
+// Only answers to ssh's own questions are reused. A server's question may ask for a one-time code.
 bool may_remember(const std::string& text) {
   return !text.starts_with('(') &&
          (text.starts_with("Enter passphrase for key") || text.ends_with("'s password: ") ||
           text.starts_with("The authenticity of host"));
 }
 
-// Part of a question can be a server's.
+// Escapes control characters, since a server can supply part of a question.
 std::string sanitized(const std::string& text) {
   std::vector<std::string> lines = split(text, '\n');
   for (std::string& line : lines) {

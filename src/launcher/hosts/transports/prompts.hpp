@@ -1,5 +1,8 @@
 #pragma once
 
+// Puts the questions of every ssh process to the user, one at a time. An answer that holds for
+// several logins, such as a key's passphrase or a jump host's password, is asked for once.
+
 #include <deque>
 #include <map>
 #include <optional>
@@ -13,8 +16,6 @@ namespace platoon::launcher {
 
 class Console;
 
-// Puts the questions of every ssh to the user, one at a time. An answer that holds for more than
-// one login, such as a key's passphrase or a jump host's password, is asked for once.
 class Prompts {
  public:
   // `on_closed` runs whenever no question is left.

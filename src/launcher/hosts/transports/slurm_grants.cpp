@@ -12,7 +12,7 @@
 namespace platoon::launcher {
 namespace {
 
-// Of a line of NAME=VALUE words.
+// The value of `name` in a line of NAME=VALUE words.
 std::string field(std::string_view line, const std::string& name) {
   for (const std::string& word : split(line, ' ')) {
     if (word.starts_with(name + "=")) return word.substr(name.size() + 1);

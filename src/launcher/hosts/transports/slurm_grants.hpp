@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads which devices Slurm has granted a job on one node, and turns that into options for srun.
+
 #include <string>
 #include <string_view>
 #include <vector>

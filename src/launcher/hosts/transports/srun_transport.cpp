@@ -1,4 +1,5 @@
-// A host's agent as a step of the Slurm job, so that Slurm counts, confines and ends its workers.
+// The transport that starts a host's agent as a step of the Slurm job, so that Slurm counts,
+// confines and ends its workers.
 
 #include <algorithm>
 #include <csignal>
@@ -17,7 +18,7 @@ namespace {
 // Only the ones that lead it to the controller, the nodes and the site's plug-ins stay.
 constexpr std::string_view kNeededBySrun[] = {"SLURM_CONF", "SLURM_JWT", "SLURM_WORKING_CLUSTER",
                                               "SLURM_NODE_A", "SLURM_SPANK"};
-// These would pass for the node's own.
+// These describe the launcher's host, and on a node would be mistaken for the node's.
 constexpr std::string_view kOfThisHost[] = {
     "HOSTNAME",           "PLATOON_DEVICES",  "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "HIP_VISIBLE_DEVICES"};

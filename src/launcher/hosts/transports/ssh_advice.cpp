@@ -11,7 +11,8 @@ namespace {
 
 using Code = Problem::Code;
 
-// The first that matches counts: behind a jump host, every failure ends as a shed login does.
+// The first match counts. The last entries must stay last: behind a jump host, ssh prints them
+// after every failure.
 constexpr std::pair<const char*, Code> kCauses[] = {
     {"Permission denied", Code::login_failed},
     {"Access denied", Code::login_failed},  // by PAM, as on a node where the user has no job

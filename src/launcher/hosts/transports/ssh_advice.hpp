@@ -1,5 +1,8 @@
 #pragma once
 
+// Turns the exit status and error output of ssh, or of the command of --rsh, into a Problem with a
+// fix.
+
 #include <string>
 
 #include "launcher/hosts/transports/transport.hpp"
@@ -9,7 +12,7 @@ namespace platoon::launcher {
 // The exit code with which ssh reports its own failure rather than the remote command's.
 inline constexpr int kSshFailed = 255;
 
-// The end of an error stream: banners and login scripts come first, and the reason last.
+// The last lines of an error stream, where the reason follows any banners and login scripts.
 std::string last_lines(const std::string& text, std::size_t count);
 
 // Why an SSH session ended and what to do, from its exit status and error stream. `login` is what
@@ -17,7 +20,7 @@ std::string last_lines(const std::string& text, std::size_t count);
 Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
                         const std::string& login);
 
-// The same for `command`, which is that of --rsh for one host.
+// As explain_ssh_end, for the command of --rsh with the host filled in.
 Problem explain_command_end(const ExitStatus& status, const std::string& errors,
                             const std::string& command);
 

@@ -73,8 +73,8 @@ std::optional<PlainLogin> plain_login(std::string_view text, const std::string& 
     if (key != "userknownhostsfile" && key != "globalknownhostsfile") continue;
     for (const std::string& path : split(value, ' ')) {
       login.known_hosts_files.push_back(expand(path));
-      // A path with a space or a token is not told apart from two, and a revocation could be
-      // missed.
+      // A path with a space or a % token cannot be resolved here, and a revocation in that file
+      // would be missed.
       const std::string& file = login.known_hosts_files.back();
       if (!file.starts_with('/') || file.find('%') != std::string::npos) return std::nullopt;
     }

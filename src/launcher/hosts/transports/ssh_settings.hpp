@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a host's SSH settings, to decide whether libssh2 can log in or the system's ssh is needed.
+
 #include <optional>
 #include <string>
 #include <string_view>

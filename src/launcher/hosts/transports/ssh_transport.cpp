@@ -1,3 +1,6 @@
+// The SSH transport. It asks ssh for the host's settings, tries libssh2 if they are plain, and
+// otherwise runs ssh itself.
+
 #include <pwd.h>
 #include <unistd.h>
 
@@ -30,7 +33,6 @@ std::vector<std::string> login_arguments(const config::Host& host) {
   return arguments;
 }
 
-// Asks ssh for the host's settings, lets libssh2 try if they are plain, and else runs ssh itself.
 class SshTransport final : public Transport {
  public:
   SshTransport(const TransportContext& context, const config::Host& host, Fd socket, OnEnd on_end)
@@ -88,8 +90,8 @@ class SshTransport final : public Transport {
     name_ = "ssh";
     // A forwarding or a command from the user's configuration belongs to their own logins.
     std::vector<std::string> options{"-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"};
-    // A master that does not go into the background would end with the job, and cut off all who
-    // had come to share it.
+    // A control master without ControlPersist would end with the job, and cut off the other
+    // sessions that share it.
     if (!master_persists_) options.insert(options.end(), {"-o", "ControlMaster=no"});
     Environment environment = context_.environment;
     arrange_questions(options, environment);

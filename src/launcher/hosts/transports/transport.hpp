@@ -1,5 +1,8 @@
 #pragma once
 
+// A transport starts a program on a host, with its standard input and output joined to a socket.
+// There is one for the local host, one for SSH, one for --rsh and one for srun.
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -19,8 +22,8 @@ struct TransportContext {
   const Environment& environment;
 };
 
-// One way to start a program on a host with its standard input and output joined to a socket.
-// Destroying it gives up on the host; an agent that is left sees its link end, and cleans up.
+// Destroying a transport gives up on the host. An agent that still runs sees its link end, and
+// cleans up.
 class Transport {
  public:
   // Runs once, from the loop, when nothing of the transport is left. The problem is for the user,
@@ -28,15 +31,15 @@ class Transport {
   using OnEnd = std::function<void(const Problem&)>;
 
   virtual ~Transport() = default;
-  // As job.json has it. It may change until the agent greets.
+  // The name for job.json. It may change until the agent greets.
   virtual std::string name() const = 0;
 };
 
-// What runs on a remote host. One word means the same to every login shell, and to a way in that
-// has no shell. AgentDelivery tells it the rest.
+// The command for a remote host. It is one word, so it means the same to every login shell and to a
+// transport that has none. AgentDelivery sends it a script.
 inline constexpr const char* kRemoteCommand = "/bin/sh";
 
-// `socket` is the far end. These throw if nothing could be started.
+// `socket` becomes the program's input and output. These throw if nothing could be started.
 std::unique_ptr<Transport> start_local_agent(const TransportContext& context,
                                              const std::string& agent_path, Fd socket,
                                              Transport::OnEnd on_end);

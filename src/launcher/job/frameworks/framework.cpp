@@ -41,7 +41,7 @@ void set_mpich_variables(WorkerSetup& worker) {
   worker.set_default("FI_SOCKETS_IFACE", worker.host().network_choice.interface.name);
 }
 
-// The agent adds those that lead to its PMIx server.
+// The agent adds the variables that lead to its PMIx server.
 void set_openmpi_variables(WorkerSetup& worker) {
   // Open MPI does not read mpirun's variables, but programs do.
   worker.set("OMPI_COMM_WORLD_RANK", worker.get("RANK"));
@@ -51,10 +51,10 @@ void set_openmpi_variables(WorkerSetup& worker) {
   worker.set("OMPI_COMM_WORLD_LOCAL_SIZE", worker.get("LOCAL_WORLD_SIZE"));
   worker.set("OMPI_UNIVERSE_SIZE", worker.get("WORLD_SIZE"));
 
-  // Under a launcher that it does not know, version 4.1 runs as a job of one, PMIx or not.
+  // Under a launcher that it does not know, Open MPI 4.1 runs as a job of one, even with PMIx.
   worker.set("OMPI_MCA_schizo", "ompi");
   worker.set("OMPI_MCA_ess", "pmi");
-  // The server has what a fence has brought, and fetches nothing on demand.
+  // Platoon's PMIx server has only the data that fences collect, and fetches nothing on demand.
   worker.set("OMPI_MCA_pmix_base_async_modex", "0");
   worker.set("OMPI_MCA_pmix_base_collect_data", "1");
 

@@ -1,8 +1,7 @@
 #pragma once
 
-// What a framework needs beyond torchrun's variables, which every job has. Each framework has a
-// Framework in a file of this folder, a line in registry.cpp, and a name among the choices of
-// --framework.
+// What each framework needs beyond torchrun's variables, which every job has. A new one takes an
+// entry in framework.cpp, and a name among the choices of --framework.
 
 #include <string>
 #include <string_view>
@@ -27,7 +26,7 @@ class WorkerSetup {
   // The value that the worker has so far; empty if none.
   std::string get(const std::string& name) const;
   void set(const std::string& name, std::string value);
-  // Yields to the user's own value.
+  // Sets the variable unless the user has set it.
   void set_default(const std::string& name, std::string value);
 
  private:

@@ -98,7 +98,7 @@ void FrameworkSetup::add_to(link::Start& start, int place) const {
   start.mpi.layout.here = place;
   if (is_mpi() && hosts_.size() > 1)
     start.mpi.ucx_interface = hosts_[place].network_choice.interface.name;
-  // All hosts run the same program, so one tells of all.
+  // All hosts run the same program, so it is enough to watch the first.
   start.mpi.watches &= place == 0;
   if (framework_->set_variables == nullptr) return;
   for (link::WorkerSpec& spec : start.workers) {

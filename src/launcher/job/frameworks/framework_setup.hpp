@@ -1,18 +1,20 @@
 #pragma once
 
+// Picks a job's framework, checks it against the program, and adds what it needs to the Start
+// messages.
+
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "launcher/job/frameworks/framework.hpp"
 
-// Finds a job's framework, and applies it.
 namespace platoon::launcher {
 
 // Changes the defaults that do not suit the plan's framework.
 void adapt_to_framework(config::Plan& plan);
 
-// Why the plan's framework would leave each of a host's workers alone, if it would.
+// A problem if the program uses an MPI that the plan's framework does not serve.
 std::optional<Problem> framework_mismatch(const config::Plan& plan, const link::MpiUse& use);
 
 // "--framework mpich": what a user is to write for that use.

@@ -78,7 +78,7 @@ void MpiWorld::rank_succeeded(int rank) {
       (pmix_missing_.empty() ? "check that --framework names the program's MPI" : pmix_missing_));
 }
 
-// As mpirun does, since the others may be waiting for it in a call that has no timeout.
+// Fails a rank that exited early, as mpirun does: the others may be waiting for it with no timeout.
 void MpiWorld::fail_early_exit() {
   if (!left_early_ || !first_started_) return;
   fail(*left_early_, 0,

@@ -1,5 +1,8 @@
 #pragma once
 
+// The launcher's part in an attempt's MPI. It joins the hosts' fences, and fails a rank that aborts
+// or that leaves the others waiting for ever. It does no I/O.
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -13,8 +16,6 @@
 
 namespace platoon::launcher {
 
-// The launcher's part in an attempt's MPI. It joins the hosts' fences, and fails a rank that aborts
-// or that leaves the others waiting for ever. It does no I/O.
 class MpiWorld {
  public:
   struct Handlers {
@@ -25,14 +26,14 @@ class MpiWorld {
 
   MpiWorld(const Roster& roster, Handlers handlers);
 
-  // The hosts serve an MPI.
+  // Call this if the agents serve PMI or PMIx. Every rank must then join MPI, or none.
   void expect_every_rank() { is_served_ = true; }
 
   // Throws wire::Malformed.
   void receive(HostId host, const link::MpiReport& report);
-  // The rank has exited with code 0, and the roster says in what circumstances.
+  // The rank has exited with code 0. The roster must already have its ExitContext.
   void rank_succeeded(int rank);
-  // If so, the end of its process is no second failure.
+  // Whether this class has failed the rank, whose exit is then no second failure.
   bool has_failed(int rank) const { return failed_.contains(rank); }
 
  private:

@@ -21,7 +21,7 @@ namespace {
 using config::Json;
 using config::to_text;
 
-// For an outcome and its report.
+// Disk space to reserve for the outcome and its report.
 constexpr std::size_t kOutcomeBytes = 64 << 10;
 
 std::string utc_now() {
@@ -99,7 +99,7 @@ JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
       events_(create_log_file(folder_ + "/" + kEventsFile)),
       place_(::open(folder_.c_str(), O_PATH | O_CLOEXEC)) {
   log_event("job_started", {{"id", job_id_}});
-  // It outlasts this record, to keep the reason if the job process gives up.
+  // The callback outlives this record, so that a fatal error of the job process is logged too.
   console.copy_messages_to(
       [path = folder_ + "/" + kLauncherLogFile,
        log = std::shared_ptr<OutputLog>()](const std::string& messages) mutable {
@@ -200,7 +200,7 @@ void JobRecord::save(const Roster& roster, const Outcome* outcome) {
   }
 }
 
-// Without its outcome, a job that died of a full disk would pass for lost.
+// Reserves disk space, since a job that could not record its outcome would be shown as lost.
 void JobRecord::hold_back(std::size_t bytes) {
   constexpr const char* kName = ".reserve";
   if (!reserve_) {

@@ -1,5 +1,9 @@
 #pragma once
 
+// Writes a job's job.json and events.jsonl, whose format docs/jobs.md gives, and copies Platoon's
+// messages to launcher.log. Users keep these files, so a field is only ever added. No environment
+// value is written. A failed write warns, once.
+
 #include <string>
 #include <utility>
 #include <variant>
@@ -15,9 +19,6 @@
 
 namespace platoon::launcher {
 
-// Keeps job.json and events.jsonl, whose format docs/jobs.md gives. Users keep these files, so a
-// field is only ever added. Neither holds an environment value. A failed write warns, once.
-// What the console says goes to launcher.log.
 class JobRecord {
  public:
   using Field = std::pair<const char*, std::variant<int, std::string>>;
@@ -28,12 +29,12 @@ class JobRecord {
   void log_event(const char* name, const std::vector<Field>& fields);
   void log_start(const Roster& roster, const Roster::Process& process);
   void log_end(const Roster& roster, const Roster::Process& process);
-  // Keeps the end of an attempt that failed.
+  // Records how an attempt has failed.
   void note_failure(const Roster& roster, const std::vector<Failure>& failures,
                     const Explanation& explanation);
   // Replaces job.json in one step. `outcome` is null until the job is over.
   void save(const Roster& roster, const Outcome* outcome);
-  // Frees the space that was held back for the last words, on a disk that may have filled up.
+  // Frees the disk space that was reserved for the outcome, in case the disk has filled up.
   void make_room() { reserve_.close(); }
   // What `save` would write.
   JobStatus status(const Roster& roster, const Outcome* outcome) const;

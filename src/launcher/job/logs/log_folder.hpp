@@ -1,5 +1,7 @@
 #pragma once
 
+// Makes a job's log folder, and names and creates the files in it.
+
 #include <string>
 
 #include "base/fd.hpp"

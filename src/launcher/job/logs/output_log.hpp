@@ -1,5 +1,8 @@
 #pragma once
 
+// The log file of one output stream. Bytes that a full disk rejects are counted, and the gap is
+// marked in the file once there is room again.
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -8,8 +11,6 @@
 
 namespace platoon::launcher {
 
-// One stream's log. What a full disk will not take is counted, and the gap is marked in the file
-// once there is room again.
 class OutputLog {
  public:
   // Makes the file if it can, and never opens one that exists.

@@ -14,7 +14,7 @@
 namespace platoon::launcher {
 namespace {
 
-// Holds a long traceback. In a job of thousands of workers the window is smaller, and counts.
+// Enough for a long traceback. With thousands of workers, the smaller window is the limit instead.
 constexpr std::uint32_t kTailBytes = 16 << 10;
 
 // A line that its writer leaves unfinished for this long is taken for a prompt.
@@ -91,7 +91,7 @@ void WorkerOutput::show(const link::StreamData& data) {
   const bool skips = !waits_for_console_ && console_.congested();
   const bool skipped = std::exchange(streams_[data.stream].skipping, skips);
   if (!skips) return console_.show(Output{data.stream, data.bytes});
-  // What is shown after the gap must not pass for the rest of the line before it.
+  // End the line, or output after the gap would seem to continue it.
   if (!skipped) console_.show(EndLine{data.stream});
   skipped_bytes_ += data.bytes.size();
 }

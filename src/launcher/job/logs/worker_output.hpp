@@ -1,5 +1,8 @@
 #pragma once
 
+// Takes the output streams of one attempt to the console and the log files. A stream earns new
+// credit only while the console keeps up, so a slow reader slows the workers and costs no memory.
+
 #include <set>
 #include <string>
 #include <vector>
@@ -13,8 +16,6 @@
 
 namespace platoon::launcher {
 
-// Takes the streams of one attempt to the console and the log files. A stream earns new credit only
-// while the console keeps up, so a slow reader slows the workers and costs no memory.
 class WorkerOutput {
  public:
   static link::StreamId output_of(ProcessId id) { return 2 * number_of(id); }
@@ -31,7 +32,7 @@ class WorkerOutput {
   void end(HostId host, link::StreamId stream);
 
   void console_caught_up();
-  // The user wants out: rather than wait for the console, keep output to the logs.
+  // After an interrupt: output that the console cannot take goes only to the logs.
   void stop_waiting_for_console();
   // Shows what lost hosts left unfinished, and says what output went missing.
   void finish();

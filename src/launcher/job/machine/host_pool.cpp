@@ -53,7 +53,7 @@ HostPool::Choice HostPool::choose_members(Clock::time_point now) {
   for (const HostId host : ids()) {
     if (taken.contains(host)) continue;
     if (hosts_[host].state == State::ready) reserve.push_back(host);
-    // One that has failed before holds up no attempt that can do without it.
+    // A host that has failed before does not delay an attempt that can do without it.
     more_may_come |= awaited(host) && (!hosts_[host].problem || !has_enough());
   }
 

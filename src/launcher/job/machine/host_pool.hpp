@@ -1,6 +1,6 @@
 #pragma once
 
-// The job machine's view of its hosts: how each stands, and which of them make up an attempt.
+// The JobMachine's view of its hosts: the state of each, and which of them make up an attempt.
 
 #include <array>
 #include <optional>
@@ -15,7 +15,7 @@ class HostPool {
  public:
   struct Sizes {
     int hosts = 1;
-    int spares = 0;               // the last of them
+    int spares = 0;               // the last of `hosts`
     int min_hosts = 0;            // 0: all but the spares
     bool has_controller = false;  // it has an agent of its own, whose id follows those of the hosts
 
@@ -29,7 +29,7 @@ class HostPool {
     State state = State::connecting;  // set by `move`
     Clock::time_point connected_at;
     Clock::time_point drop_at = Clock::time_point::max();
-    // Until then a host that has no agent is waited for.
+    // Until this time, the next attempt waits for the host even if it has no agent.
     Clock::time_point awaited_until = Clock::time_point::max();
     std::optional<Failure> problem;  // the latest, until it is ready again
     int processes = 0;
@@ -47,7 +47,7 @@ class HostPool {
 
   // The workers' hosts, in rank order.
   const std::vector<HostId>& members() const { return members_; }
-  // Those, and the controller's.
+  // The members, and the controller's host if there is one.
   std::vector<HostId> participants() const;
   // Whether an attempt could start with the hosts that are ready.
   bool has_enough() const;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the job machine is told, and what it asks for.
+// The events that a JobMachine takes, and the actions that it returns.
 
 #include <variant>
 
@@ -31,7 +31,7 @@ struct ProcessEnded {
   ExitStatus status;
   int signal_sent = 0;  // by Platoon, before that
 };
-struct RankFailed {  // by what it has done in MPI, however its process ends
+struct RankFailed {  // it has aborted or left MPI, whatever its exit status
   Failure failure;
   int signal_sent = 0;
 };
@@ -58,9 +58,9 @@ struct Action {
     arrange,  // `members` are chosen; Arranged or Failed follows
     cancel_arranging,
     start_workers,
-    inspect,           // ask how each process stands, before the stop changes that
+    inspect,           // record each process's state, before the stop changes it
     announce_stop,     // the attempt ends early, and `outcome` says why
-    announce_restart,  // it is over, and `outcome` has its cause
+    announce_restart,  // the attempt is over, and `outcome` has its cause
     finish,            // comes once, last
     // The rest are for `host`.
     connect,  // with a new link

@@ -21,7 +21,7 @@ constexpr Clock::duration kKillTimeout = 3s;
 // A lost host is tried this often, and for this long if the job can do without it.
 constexpr Clock::duration kRetryInterval = 1s;
 constexpr Clock::duration kShortRetry = 5s;
-// An attempt that fails sooner has failed at once.
+// An attempt that fails within this time counts towards the backoff.
 constexpr Clock::duration kQuickFailure = 10s;
 constexpr Clock::duration kLongestBackoff = 30s;
 
@@ -83,7 +83,7 @@ void JobMachine::on(const event::ProcessEnded& ended) {
   if (hosts_[ended.host].state != State::running) return;
   --running_processes_;
   last_progress_ = now_;
-  // After a signal, whatever becomes of the workers is the user's wish.
+  // Workers that end badly after the user's signal have not failed.
   if (ended.status.succeeded() || (outcome_.signal != 0 && observed_failures_.empty())) return;
   note_failure({{{Code::process_failed}, ended.host, ended.process, ended.status},
                 now_,
@@ -123,7 +123,7 @@ void JobMachine::on(const event::Interrupted& interrupted) {
   }
 }
 
-// Time in which the launcher did not listen is no evidence against anyone else.
+// Time in which the launcher did not run does not count towards a stall.
 void JobMachine::on(const event::Paused& paused) {
   last_progress_ = std::min(now_, last_progress_ + paused.length);
   if (paused.length + 2 * policy_.heartbeat < policy_.host_timeout) return;
@@ -142,8 +142,8 @@ void JobMachine::on(const event::Tick&) {
 
 void JobMachine::check_progress() {
   if (phase_ != Phase::running || policy_.stall_timeout == Clock::duration::zero()) return;
-  // Agents tell of collectives only with their heartbeats. Until each has spoken since the timeout
-  // ran out, there may have been progress, or the fault may be a silent host's.
+  // Agents report collectives only with their heartbeats. Until each has sent one since the timeout
+  // ran out, there may have been progress, or the real failure may be a silent host.
   for (const HostId host : hosts_.in(State::running)) {
     if (observations_.last_heard(host) < last_progress_ + policy_.stall_timeout) return;
   }
@@ -159,7 +159,7 @@ void JobMachine::check_progress() {
 // --- Failures
 
 void JobMachine::note_failure(ObservedFailure observed) {
-  // Until all the evidence is in, the first that was heard of stands for the cause.
+  // Until the attempt is over, the first failure is taken for the cause.
   if (observed_failures_.empty()) outcome_.failures = {observed.failure};
   observed_failures_.push_back(std::move(observed));
 }
@@ -167,7 +167,7 @@ void JobMachine::note_failure(ObservedFailure observed) {
 void JobMachine::note_problem(Failure failure, Clock::time_point at) {
   const HostId index = *failure.host;
   HostPool::Host& host = hosts_[index];
-  // The end of a host that has said why is no second failure.
+  // A host that has reported a problem does not fail again when its link ends.
   if (host.state >= State::closing || (host.state == State::running && host.problem)) return;
   const bool follows_pause =
       pause_ != Clock::duration::zero() && at - pause_ended_ < policy_.host_timeout / 2;
@@ -179,7 +179,7 @@ void JobMachine::note_problem(Failure failure, Clock::time_point at) {
         "keep its machine awake, or raise --host-timeout"};
   }
   host.problem = failure;
-  // Before the first attempt, reaching a host is the link's business alone.
+  // Before the first attempt, only the HostSession retries a host.
   if (outcome_.attempt < 0) host.awaited_until = now_;
   if (host.state != State::running) {
     if (phase_ == Phase::arranging || phase_ == Phase::running) {
@@ -187,7 +187,7 @@ void JobMachine::note_problem(Failure failure, Clock::time_point at) {
     }
     return;
   }
-  // Work that is done stays done.
+  // Losing a host after all processes have succeeded does not fail the job.
   if (running_processes_ == 0 && observed_failures_.empty()) return warn_of_absence(index);
   if (failure.is(Code::launcher_paused)) failure.host.reset();
   note_failure({std::move(failure), at});
@@ -243,7 +243,8 @@ void JobMachine::gather() {
     host.drop_at = Clock::time_point::max();
     actions_.push_back({Do::connect, index});
   }
-  // A host's failure waits for the other hosts' answers, so that one run shows every problem.
+  // A host's failure is reported only once the others have answered, so one run shows every
+  // problem.
   const auto choice = cannot_go_on_ ? HostPool::Choice::too_few : hosts_.choose_members(now_);
   if (choice == HostPool::Choice::wait) return;
   if (choice == HostPool::Choice::chosen && now_ < start_not_before_) return;
@@ -315,8 +316,8 @@ ExitCode JobMachine::exit_code() const {
     return cause.process || cause.is(Problem::Code::stalled) ? kWorkerFailed : kSystemFailed;
   }
   if (outcome_.obstacles.empty()) return outcome_.signal == 0 ? kSuccess : kOtherFailure;
-  // What no host has is a mistake in the command. What only some lack is those hosts' fault. The
-  // controller has just one host.
+  // Something that every host lacks is a mistake in the command; if only some lack it, those hosts
+  // have failed. The controller has just one host, so what that lacks is always a mistake.
   int lacking = 0;
   for (const Failure& obstacle : outcome_.obstacles) {
     if (!obstacle.problem.is_lack()) continue;

@@ -14,8 +14,8 @@
 
 namespace platoon::launcher {
 
-// It needs a Tick with every heartbeat. It waits for any host that answers, however long that takes
-// to clear, since a slow reader may be holding up its output.
+// The machine needs a Tick with every heartbeat. While a host answers, it may take any time to
+// clear its processes, since a slow reader may be holding up their output.
 class JobMachine {
  public:
   struct Policy {
@@ -88,10 +88,10 @@ class JobMachine {
   bool cannot_go_on_ = false;
   int quick_failures_ = 0;  // in a row
   Clock::time_point start_not_before_;
-  Clock::duration pause_{};  // the latest that agents may not have survived
+  Clock::duration pause_{};  // the launcher's latest pause that was long enough to lose agents
   Clock::time_point pause_ended_;
 
-  // Of the latest attempt.
+  // The members below belong to the latest attempt.
   std::vector<ObservedFailure> observed_failures_;
   int running_processes_ = 0;
   Clock::time_point started_at_;

@@ -8,14 +8,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How far the news of a cause may trail that of its consequence.
+// How much later a cause may be reported than its consequence.
 constexpr auto kReportDelay = 1s;
-// The same where the consequence is plain. A host's loss is dated only to within a heartbeat.
+// The same, if the first failure is a lost peer. A host's loss is dated only to within a heartbeat.
 constexpr auto kLongReportDelay = 2s;
-// In place of kSlowExit, where nothing shows that the first failure was a consequence at all.
+// Replaces kSlowExit if nothing shows that the first failure was a consequence.
 constexpr auto kUsualExit = 5s;
 
-// The strongest first.
+// How strongly a failure points to its own process or host, strongest first.
 enum class Evidence {
   own_fault,
   none,
@@ -23,6 +23,7 @@ enum class Evidence {
   lost_peer,
 };
 
+// The least is the likeliest root cause: the strongest evidence, and then the earliest onset.
 struct Assessment {
   Evidence evidence;
   Clock::time_point onset;
@@ -52,24 +53,24 @@ Assessment assess(const ObservedFailure& observed) {
   }
   if (observed.failure.status.signal == SIGPIPE) return {Evidence::lost_peer, observed.at};
   if (!observed.failure.problem.what.empty()) {
-    // It broke MPI's rules, which one that was being stopped may well do.
+    // The process broke MPI's rules, which is weak evidence if it was being stopped.
     return {observed.signal_sent == 0 ? Evidence::own_fault : Evidence::logged_error, observed.at};
   }
   const bool crashed = observed.failure.status.signal != 0 && observed.signal_sent == 0;
   return {crashed ? Evidence::own_fault : Evidence::none, observed.at};
 }
 
-// Whether `other`, though heard of later, could have brought `first` about.
+// Whether `other`, though reported later, could have caused `first`.
 bool could_have_caused(const ObservedFailure& other, const ObservedFailure& first) {
   // No peer makes a host fail, or sends SIGKILL.
   if (!is_process(first) || killed_from_outside(first)) return false;
   const Assessment of_other = assess(other);
   const bool first_lost_peer = assess(first).evidence == Evidence::lost_peer;
-  // It ended before the stop reached its host, however late that host tells of it.
+  // `other` ended before the stop reached its host, however late that host reported it.
   if (first_lost_peer && is_process(other) && other.signal_sent == 0) return true;
   if (of_other.onset > first.at + (first_lost_peer ? kLongReportDelay : kReportDelay)) return false;
   if (failed_unprompted(other)) return true;
-  // Platoon ended it, so only an error that it had already printed speaks against it.
+  // Platoon ended `other`, so the only evidence is an error that it had already printed.
   if (of_other.evidence == Evidence::logged_error) return first_lost_peer;
   if (of_other.evidence != Evidence::own_fault) return false;
   return first_lost_peer || (of_other.onset <= first.at && of_other.onset + kUsualExit >= first.at);

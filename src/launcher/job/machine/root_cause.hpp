@@ -1,35 +1,38 @@
 #pragma once
 
+// Finds the root cause among an attempt's failures. The first to be reported is often only a
+// consequence, such as a rank that lost its peer. All times are the launcher's, so hosts' clocks
+// play no part.
+
 #include <optional>
 #include <vector>
 
 #include "base/event_loop.hpp"
 #include "launcher/job/outcome.hpp"
 
-// Tells the cause of a failure from its consequences, which are often heard of first. All times
-// are the launcher's: hosts' clocks play no part.
 namespace platoon::launcher {
 
 // How long a process may take to exit once it has printed its error.
 inline constexpr std::chrono::seconds kSlowExit{60};
 
-// An error that a process printed as the last thing of note.
+// The error with which a process's output ends.
 struct Symptom {
   Clock::time_point at;    // when its first line arrived
   bool lost_peer = false;  // it complains of another process's end
-  bool uncaught = false;   // it is one that ends a program, rather than one that was only logged
+  bool uncaught = false;   // it ended the program, and was not just logged
 };
 
-// A failure that was heard of, or a process that ended badly once Platoon was stopping it.
+// A failure with the evidence about it. This includes a process that ended badly while Platoon was
+// stopping it.
 struct ObservedFailure {
   Failure failure;
-  Clock::time_point at;  // when it was heard; for a lost host, when it must have been gone
+  Clock::time_point at;  // when it was reported; for a lost host, when it must have been gone
   int signal_sent = 0;   // by Platoon, before the process ended
   std::optional<Symptom> symptom;
 };
 
-// `all` are in the order heard, and the first set the stop off. Returns the cause, and then
-// the other failures that are not Platoon's own doing.
+// `all` are in the order reported, and the first made Platoon stop the attempt. Returns the root
+// cause, and then the other failures that the stop did not cause.
 std::vector<Failure> root_cause_first(const std::vector<ObservedFailure>& all);
 
 }  // namespace platoon::launcher

@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps the errors that the workers of one attempt wrote to TORCHELASTIC_ERROR_FILE.
+
 #include <map>
 #include <string>
 
@@ -8,13 +10,13 @@
 
 namespace platoon::launcher {
 
-// What the workers of one attempt wrote to TORCHELASTIC_ERROR_FILE.
 class RecordedErrors {
  public:
   // Ignores a file that holds no error.
   void add(ProcessId id, const link::RecordedError& file, Clock::time_point now);
 
-  // The recorded error, unless the process has printed the one that ended it.
+  // Returns the recorded error in place of `printed`, unless `printed` has an uncaught error
+  // itself.
   FinalOutput amend(ProcessId id, const FinalOutput& printed) const;
 
  private:

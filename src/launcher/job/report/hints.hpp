@@ -1,5 +1,7 @@
 #pragma once
 
+// The hints in a failure report, for common causes such as a lack of memory or a missing module.
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,7 +10,7 @@
 
 namespace platoon::launcher {
 
-// What the evidence says of why `process` failed, and what to do. `output` is the end of its own.
+// Why `process` probably failed, and what to do. `output` is the end of its output.
 std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& process,
                                    std::string_view output);
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kMaxMarks = 256;
 constexpr std::chrono::milliseconds kResolution{1};
-// Standard output is often flushed only at exit, after the words that explain it.
+// Standard output is often flushed only at exit, after the error on standard error.
 constexpr std::chrono::seconds kLateFlush{5};
 
 FinalOutput read_tail(const OutputTail& tail, Clock::time_point end, bool is_standard_error) {
@@ -37,7 +37,7 @@ void OutputTail::append(std::string_view bytes, Clock::time_point now) {
   text_ += bytes;
 }
 
-// One whose text is gone, else the one that differs least from the mark before it.
+// Drops a mark whose text is gone, or else the one closest in time to the mark before it.
 void OutputTail::drop_a_mark() {
   auto dropped = marks_.begin();
   if (marks_[1].offset > total_ - text_.size()) {
@@ -68,7 +68,7 @@ FinalOutput final_output_of(const OutputTail& output, const OutputTail& error) {
   const FinalOutput of_error = read_tail(error, end, true);
   if (of_error.symptom) return of_error;
   FinalOutput of_output = read_tail(output, end, false);
-  // Only what ends a program is believed there, as it comes under `2>&1`.
+  // On standard output only an uncaught error counts, such as `2>&1` puts there.
   if (of_output.symptom && of_output.symptom->uncaught) return of_output;
   of_output.symptom.reset();
   return error.last_arrival() + kLateFlush >= end ? of_error : of_output;

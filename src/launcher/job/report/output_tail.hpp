@@ -1,5 +1,8 @@
 #pragma once
 
+// Keeps the end of each output stream with its times of arrival, so that a failure report can quote
+// a process's error and tell when it was printed.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,7 +14,6 @@
 
 namespace platoon::launcher {
 
-// The end of a stream, and when each part of it arrived.
 class OutputTail {
  public:
   explicit OutputTail(std::size_t limit) : limit_(limit) {}
@@ -44,7 +46,7 @@ struct FinalOutput {
   std::optional<Symptom> symptom;
 };
 
-// Standard error counts, unless the process went on long after that and spoke on standard output.
+// Prefers standard error, unless the process went on printing to standard output long after it.
 FinalOutput final_output_of(const OutputTail& output, const OutputTail& error);
 
 }  // namespace platoon::launcher

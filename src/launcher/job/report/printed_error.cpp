@@ -52,7 +52,7 @@ struct Line {
     return std::ranges::any_of(
         phrases, [this](std::string_view phrase) { return text.find(phrase) != text.npos; });
   }
-  // As "validation error: 0.12" does.
+  // Whether the line reports a metric, as "validation error: 0.12" does.
   bool gives_an_error_rate() const {
     const std::size_t found = text.find("error: ");
     if (found == text.npos) return false;
@@ -123,14 +123,15 @@ std::optional<PrintedError> last_error_in(const Lines& lines) {
   const auto traceback_at = [&](std::size_t index, bool uncaught) {
     const std::size_t first = start_of_chain(lines, index);
     const std::size_t message = message_of(lines, first);
-    // The stop can cut a traceback short, and it was then printed after the first failure.
+    // A traceback that the stop cut short was printed after the first failure, so it is a
+    // consequence.
     const bool is_cut = message == lines.size() || !lines[message].is_finished;
     return PrintedError{lines[first].position, is_cut || tells_of_lost_peer(lines, message, 1),
                         uncaught};
   };
   std::optional<PrintedError> abort;
   for (std::size_t index = lines.size(); index-- > 0;) {
-    // An abort on the way out of a program is the lesser news.
+    // An uncaught traceback wins over an abort that follows it during the exit.
     if (lines[index].starts_traceback() && is_uncaught(lines, index)) {
       return traceback_at(index, true);
     }
@@ -174,7 +175,7 @@ std::vector<std::string> lines_to_quote(std::string_view output) {
   std::size_t end = lines.size();
   if (const auto error = last_error_in(lines); error && error->uncaught) {
     first = std::ranges::find(lines, error->position, &Line::position) - lines.begin();
-    // Of a long one, keep the message and the frames next to it.
+    // Of a long traceback, keep the message and the frames next to it.
     const std::size_t message = lines[first].starts_traceback() ? message_of(lines, first) : first;
     end = std::min(end, std::max(first + kQuotedErrorLines, message + kFreshLines));
   }

@@ -1,11 +1,12 @@
 #pragma once
 
+// Finds the error in the end of a process's output, and picks the lines that a report quotes.
+
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-// Reads the end of a process's output for what went wrong with it.
 namespace platoon::launcher {
 
 struct PrintedError {
@@ -17,7 +18,7 @@ struct PrintedError {
 // The error that `output` ends on: a traceback, an abort's message, or a line that says "error:".
 std::optional<PrintedError> find_error(std::string_view output);
 
-// That error, else the last lines, cut to a size that a report can show.
+// The lines of that error, or else the last lines, cut to a size that a report can show.
 std::vector<std::string> lines_to_quote(std::string_view output);
 
 }  // namespace platoon::launcher

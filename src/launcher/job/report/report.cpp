@@ -45,7 +45,7 @@ std::string name_of(const Roster::Process& process, const Roster& roster) {
   return fmt::format("rank {} on {}", *process.rank(), roster.names[process.host]);
 }
 
-// How a process that is not to blame ended; null if that is no news.
+// How a process other than the root cause has ended; null if there is nothing to report.
 const char* ending_of(const Roster::Process& worker, const std::optional<Symptom>& error) {
   if (!worker.status) return worker.pid != 0 ? "lost with the host" : nullptr;
   if (worker.status->succeeded()) return nullptr;

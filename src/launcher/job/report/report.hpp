@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes the messages that tell the user how an attempt or a job has ended.
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -8,13 +10,12 @@
 #include "launcher/job/report/output_tail.hpp"
 #include "launcher/job/roster.hpp"
 
-// The words for how an attempt or a job ended.
 namespace platoon::launcher {
 
 // "rank 3 on lisa1 (cuda0) exited with code 1" or "lisa1: ...".
 std::string describe(const Failure& failure, const Roster& roster);
 
-// Said as soon as a running attempt is to end early. The cause is not known yet.
+// The notice that a running attempt is being stopped. The root cause is not known yet.
 std::string stop_notice(const Outcome& outcome, const Roster& roster);
 
 // Why an attempt failed, for the report and job.json alike.
@@ -36,7 +37,8 @@ Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
 std::string failure_report(const std::string& subject, const Explanation& explanation,
                            const std::string& log_folder);
 
-// Said last; empty after success. `explanation` counts only if the outcome has failures.
+// The job's last message; empty after success. `explanation` is used only if the outcome has
+// failures.
 std::string final_report(const Outcome& outcome, const Roster& roster,
                          const Explanation& explanation, const std::string& log_folder);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The part of a failure report that describes a stalled job.
+
 #include <string>
 #include <vector>
 

@@ -44,7 +44,7 @@ struct HostSetup {
 link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
                               const Environment& launcher_environment, const std::string& job_id);
 
-// Whether --sync must copy the folder there. It needs the greeting.
+// Whether --sync must copy the folder to the host. Call `prepare_request` first.
 bool needs_copy(const HostSetup& host, const config::Plan& plan);
 
 // Takes in the host's reply, and places its workers. Returns what keeps it from the job.

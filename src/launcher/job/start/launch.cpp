@@ -71,7 +71,7 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
   const JobFacts facts{plan, roster, job_id, hosts.front().free_port};
   link::Start start{.variables = host_variables(facts, place, setup.environment, setup.cores),
                     .world_size = roster.world_size()};
-  // A login's value would set its host apart from the others; one of -e or [env] is meant.
+  // All hosts need the same value, so override a login's. One from -e or [env] is deliberate.
   if (plan.gpu_path.value != "auto" || !setup.config.env.contains(kGpuPathVariable)) {
     start.variables[kGpuPathVariable] = plan.gpu_path.value;
   }

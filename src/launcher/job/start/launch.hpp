@@ -16,10 +16,10 @@ namespace platoon::launcher {
 void fill_roster(Roster& roster, const std::vector<HostSetup>& hosts,
                  std::optional<HostId> controller_host);
 
-// Of GPUs that are in use or left out, and those that two names of one machine would both take.
+// Warnings of GPUs that are in use or left out, or that two names of one machine would both take.
 std::vector<std::string> device_warnings(const std::vector<HostSetup>& hosts);
 
-// For `hosts[place]`. The caller adds the stream window and the ticket.
+// The message for `hosts[place]`. The caller adds the stream window and the ticket.
 link::Start start_message(const std::vector<HostSetup>& hosts, int place, const config::Plan& plan,
                           const Roster& roster, const std::string& job_id);
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// Settles where the workers of an attempt will meet, once all its hosts are ready. The network is
-// searched again only when the hosts have changed; the first host's port is fresh each time.
+// Chooses the addresses and ports at which an attempt's workers reach each other, once all its
+// hosts are ready. The network is surveyed again only if the hosts have changed. The first host's
+// port is new each time.
 
 #include <functional>
 #include <map>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the user's controller program, and says how and where to run it.
+
 #include <optional>
 #include <string>
 

@@ -39,7 +39,8 @@ bool is_among(std::string_view name, std::span<const std::string_view> patterns)
   });
 }
 
-// On the first host, the larger side of MASTER_PORT, which rank 0 may not have bound yet.
+// The range of --ports. The first host gets only the larger part on one side of MASTER_PORT, which
+// rank 0 may not have bound yet.
 std::string ports_for_ucx(const JobFacts& job, int place) {
   auto [low, high] = job.plan.ports.value;
   if (place == 0 && low < high) {
@@ -103,7 +104,7 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
     variables.insert({{"NCCL_SOCKET_FAMILY", "AF_INET6"}, {"UCX_TCP_AF_PRIO", "inet6,inet"}});
   }
   if (job.plan.ports.value.low != 0) variables["UCX_TCP_PORT_RANGE"] = ports_for_ucx(job, place);
-  // Those above yield to the user's own values. Those below describe the job, and do not.
+  // The user's values override the variables above, but not those below, which describe the job.
   std::erase_if(variables,
                 [&](const auto& variable) { return inherited.contains(variable.first); });
   variables.insert({

@@ -1,5 +1,9 @@
 #pragma once
 
+// What a worker runs, and its environment. The environment is `inherited_environment`,
+// `host_variables` and `worker_variables`, each laid over the one before, and then its device
+// masks.
+
 #include <string>
 
 #include "base/environment.hpp"
@@ -7,11 +11,11 @@
 #include "launcher/job/roster.hpp"
 #include "link/requests.hpp"
 
-// A worker's environment is these three, each laid over the one before, and its device masks.
 namespace platoon::launcher {
 
-// The host's login, then what travels of the launcher's, then the user's settings. What an outer
-// launcher left is dropped, since frameworks take their rank from whatever they find.
+// The host's login environment, then the launcher's variables that are not tied to its machine,
+// then the user's settings. An outer launcher's variables are dropped, since frameworks take their
+// rank from whatever they find.
 Environment inherited_environment(const Environment& login, const Environment& launcher,
                                   const config::Host& host);
 
@@ -31,7 +35,7 @@ Environment worker_variables(const JobFacts& job, int rank, const Environment& i
 link::WorkerCommand command_for(const config::Plan& plan, const config::Host& host,
                                 const Environment& launcher_environment);
 
-// What runs an experiment's script there.
+// The Python that runs an experiment's script on `host`.
 std::string python_for(const config::Plan& plan, const config::Host& host,
                        const Environment& launcher_environment);
 
