@@ -111,6 +111,7 @@ void HostSession::send(const link::ToAgent& message) {
 }
 
 void HostSession::close() {
+  if (!is_open_) return;
   if (channel_) return channel_->close_output();
   drop();
   end_later({}, {Code::link_lost, "the link was closed before its agent started"});

@@ -157,9 +157,14 @@ class Job {
 
   // --- Messages other than replies
 
+  // Any user of a host can connect to its tunnel port, even while there is no attempt.
+  void on(HostId host, const link::TunnelOpened& opened) {
+    if (attempt_) attempt_->receive(host, opened);
+  }
+
   void on(HostId host, const link::TunnelFrame& frame) {
-    frame.tunnel == link::kRsyncTunnel ? sync_.receive(host, frame)
-                                       : on<link::TunnelFrame>(host, frame);
+    if (frame.tunnel == link::kRsyncTunnel) return sync_.receive(host, frame);
+    if (attempt_) attempt_->receive(host, frame);
   }
 
   void on(HostId host, const link::Cleared& cleared) {
