@@ -69,7 +69,7 @@ Answers BatchQueue::end_if_no_sender() {
   return dispatch();
 }
 
-// The user's controller may have left child processes that go on sending.
+// The queue fails only if no sender is left, since the controller's children may still be sending.
 Answers BatchQueue::controller_ended() {
   if (end_ || !senders_.empty()) return {};
   return fail("the controller has ended without sending minibatches");
@@ -98,6 +98,7 @@ Answers BatchQueue::dispatch() {
       break;
     }
   }
+  // A send returns once fewer than `most_waiting` minibatches are ahead of its own.
   for (std::size_t ahead = 0; ahead < entries_.size(); ++ahead) {
     if (ahead < entries_[ahead].most_waiting) release_sender(entries_[ahead]);
   }

@@ -21,22 +21,23 @@ struct Response {
   std::optional<std::string> value() &&;
 };
 
-// What may end a call early. Either way the request is withdrawn.
+// A deadline or an interrupt ends a call early, and withdraws its request.
 struct Wait {
   // After this the reply is Withdrawn, unless the real one is already on its way.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   // Runs several times a second, and ends the call by throwing.
   std::function<void()> check_for_interrupt;
-  // Gets the reply to an interrupted call, which may hold a minibatch or the lock.
-  std::function<void(Response)> on_unwanted;
+  // Gets a reply that arrives after an interrupt, so that the caller can give back the minibatch or
+  // the central parameters' lock that it brings.
+  std::function<void(Response)> on_late_reply;
 };
 
 // Any thread may call it, as may a forked child, and a call that waits blocks no other. Failures
 // and refusals throw std::runtime_error.
 class Client {
  public:
-  // `greeting` is a Join or a Greet. `check` runs several times a second during every wait, and
-  // ends it by throwing.
+  // `greeting` is a Join or a Greet. `check` is like Wait::check_for_interrupt, but runs during
+  // every call of this client.
   Client(Ticket ticket, int local_rank, std::function<void()> check, RequestBody greeting = Join{});
   ~Client();
 

@@ -2,7 +2,8 @@
 
 // The requests that the launcher can make of an agent. Each names the type of its reply. A new one
 // is added to `Request` at the end of this file, and its reply to `Reply`. The launcher asks
-// through HostSet::ask, and agent/agent.cpp answers. A change here raises link::kVersion.
+// through HostSet::ask, and a `serve` method of agent::Services answers, or of Agent if the
+// request concerns the workers. A change here raises kVersion in link/messages.hpp.
 
 #include <cstdint>
 #include <map>

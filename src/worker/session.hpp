@@ -33,11 +33,11 @@ class WorkerSession {
   }
 
   // Call these two only within `attempt`. `call` sends a request to the controller thread. If an
-  // interrupt ends the call just as the response arrives, `on_unwanted` gets that response.
+  // interrupt ends the call just as the response arrives, `on_late_reply` gets that response.
   void check_for_interrupt() const { interrupt_check_(); }
   controller::Response call(controller::RequestBody body, const controller::Payload& payload = {},
                             Clock::time_point deadline = Clock::time_point::max(),
-                            std::function<void(controller::Response)> on_unwanted = {}) const;
+                            std::function<void(controller::Response)> on_late_reply = {}) const;
 
  private:
   std::string failed(std::string_view action) const;

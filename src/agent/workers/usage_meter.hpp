@@ -18,7 +18,7 @@ class UsageMeter {
  public:
   using OnDone = std::function<void(link::Measured)>;
 
-  // `page` and `workers`, which is by rank, must outlive the meter.
+  // `workers` maps ranks to pids. It and `page` must outlive the meter.
   UsageMeter(EventLoop& loop, Children& children, const link::Prepare& job,
              const link::Start& start, const link::StatusPage& page,
              const std::map<int, pid_t>& workers);

@@ -5,10 +5,18 @@
 //
 //   return run_host_command("clocks", arguments, [](HostCommand& command) {
 //     HostSet hosts(command.connector, command.connector.plan.hosts);
-//     const PendingRequest request = hosts.ask(hosts.ids(), link::ReadClock{}, kNoDeadline,
-//         [&](const Results<link::ClockRead>& results) {
-//           command.finish(text_of(results), kSuccess);
-//         });
+//     const auto print = [&](const Results<link::ClockRead>& results) {
+//       std::string text;
+//       ExitCode code = kSuccess;
+//       for (const auto& [host, result] : results) {
+//         if (result.problem) code = kSystemFailed;
+//         text += fmt::format("{}: {}\n", hosts.name(host),
+//                             result.problem ? result.problem->text()
+//                                            : std::to_string(result.reply.unix_ms));
+//       }
+//       command.finish(text, code);
+//     };
+//     const PendingRequest request = hosts.ask(hosts.ids(), link::ReadClock{}, kNoDeadline, print);
 //     return command.run();
 //   });
 

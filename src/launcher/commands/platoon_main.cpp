@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <stdexcept>
+
 #include "base/fd.hpp"
 #include "base/process.hpp"
 #include "config/help/screens.hpp"
@@ -33,7 +35,8 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (command == "ps") return ps_command(query);
   if (command == "logs") return logs_command(query);
   if (command == "attach") return attach_command(query);
-  return stop_command(query);
+  if (command == "stop") return stop_command(query);
+  throw std::logic_error("the command " + command + " has a page but no function");
 }
 
 }  // namespace

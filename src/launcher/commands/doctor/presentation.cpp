@@ -143,7 +143,7 @@ std::string as_table(const std::vector<Findings>& hosts) {
   drop_empty_columns(rows);
   std::string text = config::align(rows) + "\n";
   if (!tunnelled.empty()) {
-    text += fmt::format("{} cannot dial the launcher, so the links will carry that traffic.\n",
+    text += fmt::format("{} cannot dial the launcher, so Platoon will tunnel that traffic.\n",
                         join(tunnelled, ", "));
   }
   return text + (count == 0 ? "No problems.\n"
