@@ -289,7 +289,7 @@ Work write_value(CUdeviceptr address, std::uint32_t value) {
 Work wait_for_value(CUdeviceptr address, std::uint32_t value) {
   using Timer = std::chrono::steady_clock;
   const std::chrono::milliseconds slice(has_quirk("blind-waits")  ? 1'000'000
-                                        : has_quirk("slow-waits") ? 50
+                                        : has_quirk("slow-waits") ? 300
                                                                   : 0);
   return [=, asleep_until = Timer::time_point()](StreamClock& stream_clock) mutable {
     const Word word = word_at(address);
