@@ -17,6 +17,7 @@ from support.hosts import Host, run
 
 NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
 DRIVERS = {NVIDIA: "nvidia", AMD: "amdgpu", INTEL: "i915"}
+NO_BUS = "none"  # of a Jetson's GPU
 
 # Puts the tree in $1 in place, keeping of the real /sys and /dev what other programs need.
 MOUNT = """
@@ -61,6 +62,9 @@ class Gpu:
     tiles: int = 1
     is_granted: bool = True  # has its node in /dev/dri
     is_apu: bool = False
+    compute_mode: str = "Default"
+    # "reset", "off the bus", or "off the bus, old driver", which then answers only about one GPU.
+    trouble: str = ""
 
 
 def write(path: Path, content: object = "") -> None:
@@ -139,8 +143,8 @@ class StandIns:
             ]
             write(tools / name, f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"')
             (tools / name).chmod(0o755)
-            for real in (Path("/usr/bin", name), Path("/usr/lib/wsl/lib", name)):
-                if real.exists():
+            for place in ("/usr/bin", "/usr/lib/wsl/lib", "/usr/sbin", "/usr/local/nvidia/bin"):
+                if (real := Path(place, name)).exists():
                     run("mount", "--bind", "/dev/null", real)
                     self._mounts.append(real)
 
@@ -162,7 +166,8 @@ class StandIns:
         (tree / "dev/fd").symlink_to("/proc/self/fd")
         for number, gpu in enumerate(gpus):
             gpu.bus = gpu.bus or f"0000:{0x1A + 0x10 * number:02x}:00.0"
-            write_card(tree, gpu, number)
+            if gpu.bus != NO_BUS:
+                write_card(tree, gpu, number)
             if gpu.vendor == AMD and gpu.works:
                 write_kfd_node(tree, gpu, number)
         state = {"gpus": [asdict(gpu) for gpu in gpus], "failures": failures or {}}

@@ -29,9 +29,12 @@ def print_csv(query: str, rows: list[Record], known: str) -> None:
 
 def gpu_row(index: int, gpu: Record) -> Record:
     is_split = gpu["instances"] is not None
+    needs_reset = gpu["trouble"] == "reset"
     return gpu | {
         "index": index,
-        "pci.bus_id": "0000" + gpu["bus"].upper(),
+        "pstate": "[GPU requires reset]" if needs_reset else "P0",
+        "temperature.gpu": "[GPU requires reset]" if needs_reset else 35,
+        "pci.bus_id": None if gpu["bus"] == "none" else "0000" + gpu["bus"].upper(),
         "memory.total": "[Insufficient Permissions]" if is_split else gpu["memory"],
         "memory.used": gpu["unseen_memory"] + sum(user["memory"] or 0 for user in gpu["users"]),
         "utilization.gpu": None if is_split else gpu["busy"],
@@ -82,27 +85,46 @@ def gpu_report(gpu: Record) -> str:
     return f'<gpu id="0000{gpu["bus"].upper()}">\n{"".join(parts)}</gpu>\n'
 
 
+def reachable(gpus: list[Record], bus: str | None) -> list[tuple[int, Record]]:
+    """The GPUs with their numbers, or the one at `bus`. Complains of those that are off the bus."""
+    found = []
+    for index, gpu in enumerate(gpus):
+        complaint = "Unable to determine the device handle for GPU{}: Unknown Error"
+        if bus not in (None, gpu["bus"]):
+            continue
+        if gpu["trouble"] == "off the bus, old driver":
+            fail(255, complaint.format(gpu["bus"].upper()))
+        elif gpu["trouble"] == "off the bus":
+            print(complaint.format(f"{index}: {gpu['bus'].upper()}"))
+        else:
+            found.append((index, gpu))
+    return found
+
+
 def nvidia_smi(gpus: list[Record], arguments: list[str]) -> None:
     if not gpus:
         fail(6, "No devices were found")
+    bus = arguments.pop().removeprefix("--id=") if arguments[-1].startswith("--id=") else None
+    numbered = reachable(gpus, bus)
     option, _, query = arguments[0].partition("=")
     is_csv = arguments[1:] == ["--format=csv,noheader,nounits"]
     if option == "--query-gpu" and is_csv:
         known = (
             "index uuid name pci.bus_id memory.total memory.used utilization.gpu mig.mode.current"
+            " compute_mode pstate temperature.gpu"
         )
-        print_csv(query, [gpu_row(index, gpu) for index, gpu in enumerate(gpus)], known)
+        print_csv(query, [gpu_row(index, gpu) for index, gpu in numbered], known)
     elif option == "--query-compute-apps" and is_csv:
         rows = [
             user
             | {"gpu_uuid": gpu["uuid"], "process_name": user["command"]}
             | {"used_memory": user["memory"]}
-            for gpu in gpus
+            for _, gpu in numbered
             for user in gpu["users"]
         ]
         print_csv(query, rows, "gpu_uuid pid process_name used_memory")
     elif arguments == ["-L"]:
-        for index, gpu in enumerate(gpus):
+        for index, gpu in numbered:
             print(f"GPU {index}: {gpu['name']} (UUID: {gpu['uuid']})")
             for number, (profile, uuid, _) in enumerate(gpu["instances"] or []):
                 print(f"  MIG {profile:11} Device {number:2}: (UUID: {uuid})")

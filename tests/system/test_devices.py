@@ -9,6 +9,7 @@ import pytest
 from support.gpus import (
     AMD,
     INTEL,
+    NO_BUS,
     NVIDIA,
     Gpu,
     User,
@@ -332,6 +333,42 @@ def test_one_dead_gpu_among_several_gets_a_warning(launcher, hardware, model):
     assert "leaving out the GPU at 0000:2a:00.0: no driver has started it" in Run(launcher).err
 
 
+@pytest.mark.parametrize("trouble", ["off the bus", "off the bus, old driver", "reset"])
+def test_a_broken_gpu_gets_no_worker_and_the_others_go_by_uuid(launcher, hardware, trouble):
+    gpus = hardware.give(t4(), t4(trouble=trouble), t4())
+    for arguments, variables, taken in (
+        ((), {}, {"cuda0": 0, "cuda2": 2}),
+        (("-D", "cuda2"), {}, {"cuda2": 2}),
+        (("--free", "-n", "1"), {MASK: "1,2"}, {"cuda1": 2}),
+    ):
+        run = Run(launcher, *arguments, **variables)
+        assert run.each("PLATOON_DEVICE") == list(taken)
+        assert set(run.each(MASK)) == {",".join(uuids(gpus, *taken.values()))}
+        assert (run.err.count("warning"), "which is broken" in run.err) == (1, True)
+    assert "warning" not in Run(launcher, **{MASK: "2"}).err
+    assert "cuda1 (command line) is broken" in refusal(launcher, "-D", "cuda1", code=3)
+
+
+def test_a_host_whose_only_gpu_requires_a_reset_is_refused(launcher, hardware):
+    hardware.give(t4(trouble="reset"))
+    error = refusal(launcher, code=3)
+    assert "no GPU can be used" in error and "broken (GPU requires reset)" in error
+
+
+def test_a_gpu_whose_compute_mode_prohibits_programs_is_left_out(launcher, hardware):
+    hardware.give(t4(compute_mode="Prohibited"), t4(compute_mode="Exclusive_Process"))
+    assert Run(launcher).each(MASK) == ["1"]
+    assert "warning" not in Run(launcher, "-D", "cuda1").err
+    assert "is in the compute mode Prohibited" in refusal(launcher, "-D", "cuda0")
+
+
+@pytest.mark.parametrize("its_uuid", [str(uuid.uuid4()), "[N/A]"], ids=["bare UUID", "no UUID"])
+def test_a_jetson_gets_one_worker(launcher, hardware, its_uuid):
+    hardware.give(Gpu(NVIDIA, "Orin (nvgpu)", None, bus=NO_BUS, uuid=its_uuid))
+    run = Run(launcher, "--free", "--accelerator", "Orin")
+    assert (run.each(MASK), "warning" in run.err) == (["0"], False)
+
+
 def test_a_gpu_without_its_tool_is_not_taken_for_none(launcher, hardware):
     hardware.give(t4(driver="nouveau"))
     (launcher.tools / "nvidia-smi").unlink()
@@ -353,7 +390,7 @@ def test_all_queries_run_at_once_and_end_with_the_job(launcher, hardware):
         tool.write_text(f"#!/bin/sh\necho $$ >{launcher.folder}/pids\nexec sleep infinity\n")
     with open(os.open(launcher.folder / "pids", os.O_RDWR)) as started:
         job = launcher.start("--", "true")
-        pids = [int(started.readline()) for _ in range(4)]
+        pids = [int(started.readline()) for _ in range(5)]
     assert all(os.path.exists(f"/proc/{pid}") for pid in pids)
     job.process.terminate()
     assert job.finish().code == -15

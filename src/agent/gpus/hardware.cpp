@@ -118,10 +118,12 @@ link::GpuUser Hardware::identify(int pid, std::string program, std::int64_t memo
 }
 
 std::optional<std::string> Hardware::find_tool(const std::string& name) const {
-  // The last folder is where WSL keeps nvidia-smi, outside the PATH of an SSH login.
-  const std::string places = join({value_of(query_.environment, "PATH"), query_.root + "/usr/bin",
-                                   query_.root + "/usr/lib/wsl/lib"},
-                                  ":");
+  // WSL, JetPack and Kubernetes keep nvidia-smi in the last three, which a PATH often lacks.
+  std::string places = value_of(query_.environment, "PATH");
+  for (const char* folder :
+       {"/usr/bin", "/usr/lib/wsl/lib", "/usr/sbin", "/usr/local/nvidia/bin"}) {
+    places += ":" + query_.root + folder;
+  }
   return find_program(name, places, "/");
 }
 

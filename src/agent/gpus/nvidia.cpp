@@ -12,13 +12,48 @@ constexpr int kNothingFound = 6;
 constexpr int kInfoRomCorrupted = 14;  // a warning: the GPU still works
 
 constexpr const char* kCsv = "--format=csv,noheader,nounits";
+constexpr std::string_view kNoHandle = "device handle for gpu";
+
+// The answers to `queries` come in this order.
+enum Query : std::uint8_t { kFacts, kUsers, kHealth, kQueryCount };
+
+// A GPU that requires a reset still gives its name and memory, but no state or temperature. These
+// have a query of their own, so that a driver which refuses them still lists its GPUs.
+std::vector<std::vector<std::string>> queries() {
+  return {
+      {"--query-gpu=index,uuid,pci.bus_id,memory.total,memory.used,mig.mode.current,name", kCsv},
+      {"--query-compute-apps=gpu_uuid,pid,used_memory,process_name", kCsv},
+      {"--query-gpu=index,compute_mode,pstate,temperature.gpu", kCsv}};
+}
 
 link::GpuList nvidia_fault(std::string what, const std::string& other_fix = "") {
   return {.fault = link::gpu_fault(std::move(what), "mend the host's NVIDIA driver" + other_fix)};
 }
 
+// The lines that tell of a GPU which the driver cannot reach, as when it has fallen off the bus.
+std::vector<std::string> complaints_in(const ToolAnswer& answer) {
+  std::vector<std::string> lines = nonblank_lines(answer.output + "\n" + answer.error);
+  std::erase_if(lines, [](const std::string& line) {
+    return to_lower(line).find(kNoHandle) == std::string::npos;
+  });
+  return lines;
+}
+
+// Some drivers exit with an error for one unreachable GPU, though they have listed the others.
 bool has_answered(const ToolAnswer& answer) {
-  return answer.failure.empty() || answer.status.code == kInfoRomCorrupted;
+  return answer.failure.empty() || answer.status.code == kInfoRomCorrupted ||
+         !complaints_in(answer).empty();
+}
+
+// In place of a value that it lacks, nvidia-smi prints the reason in brackets, such as "[N/A]".
+bool is_value(std::string_view column) { return !column.starts_with('[') && column != "N/A"; }
+
+// Most reasons, such as "[Insufficient Permissions]" or "[Unknown Error]", occur on GPUs that work.
+std::string defect_in(const std::string& line) {
+  for (const char* words : {"GPU requires reset", "GPU is lost"}) {
+    if (line.find(words) != std::string::npos) return words;
+  }
+  return "";
 }
 
 // The last column takes the rest of the line: it is a name, which may hold commas.
@@ -34,7 +69,7 @@ std::vector<std::string> columns_of(std::string_view line, std::size_t count) {
 // nvidia-smi pads the domain to eight digits, sysfs to four.
 std::string as_in_sysfs(std::string_view bus) {
   while (bus.starts_with('0') && bus.find(':') > 4) bus.remove_prefix(1);
-  return bus.starts_with('[') ? "" : to_lower(bus);
+  return is_value(bus) ? to_lower(bus) : "";
 }
 
 // A process of another PID namespace has no name, and its pid may be someone else's here.
@@ -61,12 +96,41 @@ void add_users(link::GpuList& list, const Hardware& hardware, const ToolAnswer& 
     std::vector<link::GpuUser> users;
     for (const std::string& line : nonblank_lines(answer.output)) {
       const std::vector<std::string> row = columns_of(line, 4);
-      if (row.size() == 4 && row[0] == gpu.uuid) {
+      if (row.size() == 4 && row[0] == gpu.uuid && is_value(row[1])) {
         users.push_back(user_of(hardware, row[1], row[3], row[2]));
       }
     }
     if (!users.empty()) gpu.users = std::move(users);
   }
+}
+
+void add_health(link::GpuList& list, const ToolAnswer& answer) {
+  for (const std::string& line : nonblank_lines(answer.output)) {
+    const std::vector<std::string> row = columns_of(line, 3);
+    for (link::Gpu& gpu : list.gpus) {
+      if (row.size() != 3 || parse_number<int>(row[0]) != gpu.index) continue;
+      gpu.is_prohibited = row[1] == "Prohibited";
+      if (gpu.defect.empty()) gpu.defect = defect_in(line);
+    }
+  }
+}
+
+// A complaint ends in "GPU1: 0000:2A:00.0: REASON", and may lack the number or the bus. The GPU
+// keeps its number, so that cudaN means the same GPU as before for every N.
+void add_unreachable(std::vector<link::Gpu>& gpus, const std::string& complaint) {
+  const auto is_taken = [&gpus](int index) {
+    return std::ranges::count(gpus, index, &link::Gpu::index) > 0;
+  };
+  link::Gpu gpu{.name = "an NVIDIA GPU", .defect = complaint.substr(0, 200)};
+  while (is_taken(gpu.index)) ++gpu.index;
+  const std::string rest = complaint.substr(to_lower(complaint).find(kNoHandle) + kNoHandle.size());
+  for (std::string word : words_of(rest)) {
+    if (word.ends_with(':')) word.pop_back();
+    if (std::ranges::count(word, ':') == 2) gpu.bus = as_in_sysfs(word);
+    gpu.index = parse_number<int>(word).value_or(gpu.index);
+  }
+  const bool is_known = !gpu.bus.empty() && std::ranges::count(gpus, gpu.bus, &link::Gpu::bus) > 0;
+  if (!is_known && !is_taken(gpu.index)) gpus.push_back(std::move(gpu));
 }
 
 // A GPU in MIG mode lacks instances until `split_into_instances` finds some.
@@ -81,22 +145,27 @@ link::GpuList read_gpus(const Hardware& hardware, const ToolAnswer& answer) {
   }
   if (!has_answered(answer)) return nvidia_fault(answer.failure);
   link::GpuList list;
-  for (const std::string& line : nonblank_lines(answer.output)) {
-    if (line.starts_with("WARNING")) continue;
+  const std::vector<std::string> lines = nonblank_lines(answer.output);
+  for (const std::string& line : lines) {
     const std::vector<std::string> row = columns_of(line, 7);
     const auto index = parse_number<int>(row[0]);
-    if (!index || row.size() < 7 || !row[1].starts_with("GPU-")) {
-      return nvidia_fault("nvidia-smi printed: " + line.substr(0, 600));
-    }
-    link::Gpu gpu{*index, row[1], row[6], leading_number(row[3]), as_in_sysfs(row[2])};
+    if (!index) continue;  // a warning, from the driver or from a wrapper
+    if (row.size() < 7) return nvidia_fault("nvidia-smi printed: " + line.substr(0, 600));
+    link::Gpu gpu{*index, is_value(row[1]) ? row[1] : "",
+                  is_value(row[6]) ? row[6] : "an NVIDIA GPU", leading_number(row[3]),
+                  as_in_sysfs(row[2])};
     gpu.users = unseen_users(row[4]);
     gpu.lacks_instances = row[5] == "Enabled";
+    gpu.defect = row[1] == "[Unknown Error]" ? "Unknown Error" : defect_in(line);
     list.gpus.push_back(std::move(gpu));
   }
-  for (const std::string& line : nonblank_lines(answer.error)) {
-    if (line.starts_with("Unable to determine")) return nvidia_fault("nvidia-smi: " + line);
+  const std::vector<std::string> complaints = complaints_in(answer);
+  if (list.gpus.empty()) {
+    const std::string said = join(complaints.empty() ? lines : complaints, " ").substr(0, 600);
+    return nvidia_fault("nvidia-smi printed" + (said.empty() ? " no GPU" : ": " + said));
   }
-  if (list.gpus.empty()) return nvidia_fault("nvidia-smi printed no GPU");
+  for (const std::string& complaint : complaints) add_unreachable(list.gpus, complaint);
+  std::ranges::stable_sort(list.gpus, {}, &link::Gpu::index);
   return list;
 }
 
@@ -157,6 +226,7 @@ std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Hardware& hardwa
     if (!is_ours || words[0] != "MIG" || words.size() != 6) continue;
     link::Gpu instance{gpu.index, uuid, gpu.name + " MIG " + words[1], 0, gpu.bus};
     instance.parent_uuid = gpu.uuid;
+    instance.defect = gpu.defect;
     add_details(instance, static_cast<int>(leading_number(words[3])), hardware, report);
     instances.push_back(std::move(instance));
   }
@@ -176,35 +246,65 @@ link::GpuList split_into_instances(link::GpuList list, const Hardware& hardware,
   return list;
 }
 
+void finish_listing(const Hardware& hardware, const std::string& tool, const ToolAnswers& answers,
+                    const OnListed& on_done) {
+  for (const ToolAnswer& answer : answers) {
+    if (answer.is_hung) return on_done(nvidia_fault(answer.failure));
+  }
+  link::GpuList list = read_gpus(hardware, answers[kFacts]);
+  if (!list.gpus.empty()) add_users(list, hardware, answers[kUsers]);
+  add_health(list, answers[kHealth]);
+  if (std::ranges::none_of(list.gpus, &link::Gpu::lacks_instances)) return on_done(std::move(list));
+  // The full report is slow, so only hosts in MIG mode pay for it.
+  hardware.run(tool, {{"-L"}, {"-q", "-x"}}, [hardware, list, on_done](const auto& more) {
+    on_done(split_into_instances(list, hardware, more[0], more[1]));
+  });
+}
+
+// Older drivers answer no query about all GPUs once one is unreachable, but do answer about each.
+void ask_card_by_card(const Hardware& hardware, const std::string& tool, const OnListed& on_done,
+                      const ToolAnswers& about_all) {
+  std::vector<std::vector<std::string>> runs;
+  for (const Card& card : hardware.cards(Card::nvidia)) {
+    for (std::vector<std::string>& query : queries()) {
+      query.push_back("--id=" + card.bus);
+      runs.push_back(std::move(query));
+    }
+  }
+  hardware.run(tool, runs, [hardware, tool, on_done, about_all](const ToolAnswers& about_each) {
+    ToolAnswers joined = about_all;
+    for (std::size_t run = 0; run < about_each.size(); ++run) {
+      joined[run % kQueryCount].output += "\n" + about_each[run].output;
+    }
+    finish_listing(hardware, tool, joined, on_done);
+  });
+}
+
+link::GpuList list_without_tool(const Hardware& hardware) {
+  if (const std::optional<Card> card = hardware.first_discrete(Card::nvidia)) {
+    return {.fault = link::gpu_fault(
+                "the kernel shows " + card->describe() + ", but nvidia-smi is not in PATH",
+                "install NVIDIA's driver with it")};
+  }
+  // A Jetson has one GPU, which is on no PCI bus, and has no nvidia-smi before JetPack 6.
+  if (!hardware.may_use("/dev/nvhost-ctrl-gpu")) return {};
+  const std::string board = split(hardware.read("/proc/device-tree/model"), '\0').front();
+  return {.gpus = {{.name = board.empty() ? "NVIDIA Jetson" : board}},
+          .users_fault = "nvidia-smi is not in PATH"};
+}
+
 }  // namespace
 
 void list_nvidia_gpus(const Hardware& hardware, const OnListed& on_done) {
   const std::optional<std::string> tool = hardware.find_tool("nvidia-smi");
-  if (!tool) {
-    const std::optional<Card> card = hardware.first_discrete(Card::nvidia);
-    if (!card) return on_done({});
-    return on_done({.fault = link::gpu_fault(
-                        "the kernel shows " + card->describe() + ", but nvidia-smi is not in PATH",
-                        "install NVIDIA's driver with it")});
-  }
-  const auto on_answers = [hardware, tool = *tool, on_done](const ToolAnswers& answers) {
-    if (answers[1].is_hung) return on_done(nvidia_fault(answers[1].failure));
-    link::GpuList list = read_gpus(hardware, answers[0]);
-    if (!list.gpus.empty()) add_users(list, hardware, answers[1]);
-    if (std::none_of(list.gpus.begin(), list.gpus.end(),
-                     std::mem_fn(&link::Gpu::lacks_instances))) {
-      return on_done(std::move(list));
+  if (!tool) return on_done(list_without_tool(hardware));
+  hardware.run(*tool, queries(), [hardware, tool = *tool, on_done](const ToolAnswers& answers) {
+    const ToolAnswer& facts = answers[kFacts];
+    if (!complaints_in(facts).empty() && read_gpus(hardware, facts).fault) {
+      return ask_card_by_card(hardware, tool, on_done, answers);
     }
-    // The full report is slow, so only hosts in MIG mode pay for it.
-    hardware.run(tool, {{"-L"}, {"-q", "-x"}}, [hardware, list, on_done](const auto& more) {
-      on_done(split_into_instances(list, hardware, more[0], more[1]));
-    });
-  };
-  hardware.run(
-      *tool,
-      {{"--query-gpu=index,uuid,pci.bus_id,memory.total,memory.used,mig.mode.current,name", kCsv},
-       {"--query-compute-apps=gpu_uuid,pid,used_memory,process_name", kCsv}},
-      on_answers);
+    finish_listing(hardware, tool, answers, on_done);
+  });
 }
 
 void measure_nvidia_gpus(const Hardware& hardware, const OnMeasured& on_done) {

@@ -121,8 +121,34 @@ TEST_CASE_FIXTURE(Tree, "a tool that hangs, crashes, cannot run or says nothing 
   CHECK(fault("#!/bin/sh\nkill -KILL $$") == Has("was killed by SIGKILL"));
   CHECK(fault("#!/no/such/shell") == Has("cannot run"));
   CHECK(fault("#!/bin/sh") == Has("printed no GPU"));
-  CHECK(fault("#!/bin/sh\necho '0, GPU-aa, 0:1:0.0, 1, 1, [N/A], T4'\n"
-              "echo 'Unable to determine the device handle for GPU1' >&2") == Has("for GPU1"));
+  CHECK(fault("#!/bin/sh\necho 'Unable to determine the device handle for GPU1' >&2") ==
+        Has("for GPU1"));
+}
+
+TEST_CASE_FIXTURE(Tree, "only a GPU that nvidia-smi calls lost or cannot reach is broken") {
+  printing_tool("nvidia-smi", 15);
+  write("/--query-gpu",
+        "[wrapper]: starting up\n"
+        "Unable to determine the device handle for GPU 0000:0B:00.0: GPU is lost.  Reboot\n"
+        "1, GPU-bb, 00000000:0C:00.0, [Insufficient Permissions], [Unknown Error], [N/A], GRID "
+        "T4-4Q\n"
+        "Unable to determine the device handle for GPU3: Unknown Error\n"
+        "2, GPU-cc, 00000000:0D:00.0, [GPU is lost], [GPU is lost], [N/A], [Unknown Error]\n");
+  write("/--query-compute-apps", "GPU-bb, [N/A], [N/A], [N/A]\n");
+  const std::vector<link::Gpu> gpus = list().nvidia.gpus;
+  REQUIRE(gpus.size() == 4);
+  for (int index = 0; const link::Gpu& gpu : gpus) {
+    CHECK(gpu.defect.empty() == (index == 1));
+    CHECK(gpu.index == index++);
+  }
+  CHECK(gpus[0].bus == "0000:0b:00.0");
+  CHECK(gpus[1].users.empty());
+}
+
+TEST_CASE_FIXTURE(Tree, "a Jetson needs no nvidia-smi") {
+  write("/dev/nvhost-ctrl-gpu", "");
+  write("/proc/device-tree/model", std::string("Jetson-AGX") + '\0');
+  CHECK(list().nvidia.gpus.at(0).name == "Jetson-AGX");
 }
 
 TEST_CASE("a tool runner that is destroyed releases its callbacks and never calls them") {

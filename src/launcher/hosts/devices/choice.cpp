@@ -41,13 +41,25 @@ std::string describe_use(const link::Gpu& gpu) {
   return "in use by " + join(names, ", ");
 }
 
+// Why nothing can run on `gpu`; empty if something can.
+std::string obstacle_of(const link::Gpu& gpu) {
+  if (!gpu.defect.empty()) return fmt::format("broken ({})", config::printable(gpu.defect));
+  if (gpu.is_prohibited) return "in the compute mode Prohibited";
+  return gpu.lacks_instances ? "in MIG mode, and has no instance to run on" : "";
+}
+
+bool has_broken_gpu(const VisibleGpus& vendor) {
+  return std::ranges::any_of(vendor.gpus, [](auto& one) { return !one.gpu.defect.empty(); });
+}
+
 std::string describe_gpu(const VisibleGpu& one, bool with_uuid) {
   const link::Gpu& gpu = one.gpu;
   Texts facts{config::printable(gpu.name)};
   if (gpu.memory_mib != 0) facts.push_back(fmt::format("{} MiB", gpu.memory_mib));
   if (with_uuid && !gpu.uuid.empty() && gpu.uuid != one.name) facts.push_back(gpu.uuid);
   if (gpu.is_integrated) facts.emplace_back("integrated, so taken only when named");
-  if (gpu.lacks_instances) facts.emplace_back("in MIG mode with no instance");
+  if (std::string obstacle = obstacle_of(gpu); !obstacle.empty())
+    facts.push_back(std::move(obstacle));
   if (!gpu.users.empty()) facts.push_back(describe_use(gpu));
   return one.name + ": " + join(facts, ", ");
 }
@@ -66,10 +78,7 @@ class Chooser {
     std::set<const void*> told;
     for (const DeviceChoice::Worker& worker : choice_.workers) {
       if (worker.gpu == nullptr) continue;
-      if (worker.vendor->doubt && told.insert(worker.vendor).second) {
-        const Problem& doubt = *worker.vendor->doubt;
-        warn(Code::gpu_doubt, "cannot tell which GPUs are in use: " + doubt.what, doubt.fix);
-      }
+      if (told.insert(worker.vendor).second) warn_of_trouble(*worker.vendor);
       if (!worker.gpu->gpu.users.empty() && told.insert(worker.gpu).second) {
         warn(Code::gpu_in_use,
              fmt::format("{} is already {}", worker.device.name, describe_use(worker.gpu->gpu)));
@@ -87,7 +96,9 @@ class Chooser {
     check_can_select(*worker.vendor);
     const link::Gpu& gpu = worker.gpu->gpu;
     const std::string named = fmt::format("{} ({})", device.name, host_.devices.source);
-    if (gpu.lacks_instances) refuse(named + " is in MIG mode, and has no instance to run on");
+    if (const std::string obstacle = obstacle_of(gpu); !obstacle.empty()) {
+      refuse(fmt::format("{} is {}", named, obstacle));
+    }
     if (!is_of_type(gpu, type_.value)) {
       refuse(fmt::format("{} is no {} (accelerator: {})", named, type_.value, type_.source));
     }
@@ -122,7 +133,7 @@ class Chooser {
   }
 
   bool suits(const VisibleGpu& one) const {
-    if (one.gpu.lacks_instances) return false;
+    if (!obstacle_of(one.gpu).empty()) return false;
     return type_.value.empty() ? !one.gpu.is_integrated : is_of_type(one.gpu, type_.value);
   }
 
@@ -153,7 +164,8 @@ class Chooser {
     const std::optional<int> count = host_.workers.value;
     for (const VisibleGpu& one : vendor.gpus) {
       if (count == std::ssize(choice_.workers)) return;
-      if (one.gpu.lacks_instances && type_.value.empty()) {
+      if (!one.gpu.defect.empty()) continue;
+      if (!obstacle_of(one.gpu).empty() && type_.value.empty()) {
         leave_out(describe_gpu(one, false));
       } else if (suits(one) && free_.value && !one.gpu.users.empty()) {
         leave_out(fmt::format("{}, which is {}", one.name, describe_use(one.gpu)));
@@ -169,10 +181,23 @@ class Chooser {
                          host_.workers.source, choice_.workers.size() == 1 ? "is" : "are",
                          count_of(choice_.workers.size(), noun)));
     }
+    if (!count && type_.value.empty()) warn_of_other_vendors(vendor);
+  }
+
+  // This also concerns a job that takes only GPUs which work: a fault often spreads to them.
+  void warn_of_trouble(const VisibleGpus& vendor) {
+    if (const std::optional<Problem>& doubt = vendor.doubt) {
+      warn(Code::gpu_doubt, "cannot tell which GPUs are in use: " + doubt->what, doubt->fix);
+    }
+    for (const VisibleGpu& one : vendor.gpus) {
+      if (one.gpu.defect.empty()) continue;
+      warn(Code::gpu_left_out,
+           fmt::format("leaving out {}, which is {}", one.name, obstacle_of(one.gpu)),
+           "reset it or reboot the host");
+    }
     for (const std::string& bus : vendor.all.lost) {
       leave_out(fmt::format("the GPU at {}: no driver has started it", bus));
     }
-    if (!count && type_.value.empty()) warn_of_other_vendors(vendor);
   }
 
   void warn_of_other_vendors(const VisibleGpus& taken) {
@@ -233,10 +258,18 @@ class Chooser {
           fmt::format("{}{}no GPU was found{}", problem, problem.empty() ? "" : ": ", within),
           "to run without one, add --cpu");
     }
-    const char* no_default = "no GPU is taken by default, so name one with -D or add --cpu";
-    throw ProblemError(Code::no_device, fmt::format("{}; this host has{}:\n{}{}",
-                                                    problem.empty() ? no_default : problem, within,
-                                                    join(gpus, "\n"), join(doubts, "")));
+    const bool can_name_one = std::ranges::any_of(vendors_, [](const VisibleGpus& vendor) {
+      return std::ranges::any_of(vendor.gpus,
+                                 [](auto& one) { return obstacle_of(one.gpu).empty(); });
+    });
+    const char* no_default = can_name_one
+                                 ? "no GPU is taken by default, so name one with -D or add --cpu"
+                                 : "no GPU can be used, so mend one or add --cpu";
+    const bool is_hosts_fault = std::ranges::any_of(vendors_, has_broken_gpu);
+    throw ProblemError(
+        is_hosts_fault ? Code::gpu_fault : Code::no_device,
+        fmt::format("{}; this host has{}:\n{}{}", problem.empty() ? no_default : problem, within,
+                    join(gpus, "\n"), join(doubts, "")));
   }
 
   const config::Host& host_;

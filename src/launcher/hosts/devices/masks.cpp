@@ -52,28 +52,35 @@ void apply(VisibleGpus& vendor, const std::string& variable, const std::string& 
 
 bool is_one_model(const std::vector<link::Gpu>& gpus) {
   std::set<std::string> models;
-  for (const link::Gpu& gpu : gpus) models.insert(gpu.name.substr(0, gpu.name.find(" MIG ")));
+  for (const link::Gpu& gpu : gpus) {
+    if (gpu.defect.empty()) models.insert(gpu.name.substr(0, gpu.name.find(" MIG ")));
+  }
   return models.size() <= 1;
 }
 
 // Numbered as CUDA numbers them under PCI_BUS_ID.
 Gpus in_bus_order(const std::vector<link::Gpu>& gpus) {
+  const bool has_buses = std::ranges::none_of(gpus, [](auto& gpu) { return gpu.bus.empty(); });
+  const auto place_of = [has_buses](const link::Gpu& gpu) {
+    return std::pair(has_buses ? gpu.bus : "", gpu.index);
+  };
   std::set<std::pair<std::string, int>> places;
-  for (const link::Gpu& gpu : gpus) places.emplace(gpu.bus, gpu.index);
+  for (const link::Gpu& gpu : gpus) places.insert(place_of(gpu));
   Gpus numbered;
   for (const link::Gpu& gpu : gpus) {
-    const auto place = std::distance(places.begin(), places.find({gpu.bus, gpu.index}));
+    const auto place = std::distance(places.begin(), places.find(place_of(gpu)));
     numbered.push_back({gpu, std::to_string(place), static_cast<int>(place)});
   }
   return numbered;
 }
 
 // Workers get numbers where those surely name the right GPUs, since some programs read the mask
-// and know nothing else. Otherwise they get UUIDs.
+// and know nothing else. Otherwise they get UUIDs. CUDA may or may not count a broken GPU.
 VisibleGpus read_nvidia(const link::GpuList& all, const Environment& environment) {
   VisibleGpus vendor{Kind::cuda, all, in_bus_order(all.gpus)};
   bool by_uuid = std::any_of(vendor.gpus.begin(), vendor.gpus.end(), [](const VisibleGpu& one) {
-    return one.gpu.is_instance() || one.gpu.lacks_instances || one.number != one.gpu.index;
+    return one.gpu.is_instance() || one.gpu.lacks_instances || !one.gpu.defect.empty() ||
+           one.number != one.gpu.index;
   });
   if (environment.contains(kCudaMask)) {
     const std::string& mask = environment.at(kCudaMask);
@@ -108,7 +115,9 @@ VisibleGpus read_nvidia(const link::GpuList& all, const Environment& environment
       one.name = one.gpu.is_instance() ? one.gpu.uuid : "cuda" + std::to_string(one.number);
     }
   }
-  for (VisibleGpu& one : vendor.gpus) one.entry = by_uuid ? one.gpu.uuid : one.entry;
+  for (VisibleGpu& one : vendor.gpus) {
+    if (by_uuid && has_cuda_uuid(one.gpu)) one.entry = one.gpu.uuid;
+  }
   return vendor;
 }
 
@@ -193,6 +202,10 @@ VisibleGpus read_intel(const link::GpuList& all, const Environment& environment)
 HostGpus read_masks(const link::Inventory& inventory, const Environment& environment) {
   return {read_nvidia(inventory.nvidia, environment), read_amd(inventory, environment),
           read_intel(inventory.intel, environment)};
+}
+
+bool has_cuda_uuid(const link::Gpu& gpu) {
+  return gpu.uuid.starts_with("GPU-") || gpu.uuid.starts_with("MIG-");
 }
 
 std::vector<const VisibleGpu*> find_by_uuid(const Gpus& gpus, std::string_view text) {

@@ -38,6 +38,9 @@ struct VisibleGpus {
 using HostGpus = std::array<VisibleGpus, 3>;
 HostGpus read_masks(const link::Inventory& inventory, const Environment& environment);
 
+// Whether an NVIDIA GPU has a UUID that CUDA takes in a mask. A Jetson's has another form.
+bool has_cuda_uuid(const link::Gpu& gpu);
+
 // The GPUs whose UUID starts with `text`. A GPU in MIG mode stands for its first instance.
 std::vector<const VisibleGpu*> find_by_uuid(const std::vector<VisibleGpu>& gpus,
                                             std::string_view text);

@@ -15,7 +15,7 @@ using Kind = config::Device::Kind;
 // Only NVIDIA's UUIDs are sure to differ between machines, and between the parts of a card.
 std::string key_of(const DeviceChoice::Worker& worker, const HostFacts& facts) {
   const link::Gpu& gpu = worker.gpu->gpu;
-  if (worker.vendor->kind == Kind::cuda && !gpu.uuid.empty()) return gpu.uuid;
+  if (worker.vendor->kind == Kind::cuda && has_cuda_uuid(gpu)) return gpu.uuid;
   return fmt::format("{} {} {} {}", facts.inventory.boot_id, facts.own_name, gpu.bus, gpu.index);
 }
 
