@@ -25,9 +25,9 @@ platoon_module(launcher_hosts
   PRIVATE PkgConfig::ssh2 fmt::fmt Threads::Threads)
 
 platoon_module(launcher_watch
-  SOURCES watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp watch/job_view.cpp
-          watch/json.cpp watch/known_job.cpp watch/log_reader.cpp watch/status_client.cpp
-          watch/status_server.cpp watch/table.cpp
+  SOURCES watch/attempt_history.cpp watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp
+          watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
+          watch/status_client.cpp watch/status_server.cpp watch/table.cpp watch/tracked_folder.cpp
   PUBLIC platoon_launcher_terminal
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
@@ -160,6 +161,34 @@ with open("/dev/shm/batch", "w+b") as file:
     report = report_of(launcher.run("-H", "h1", "--cpu", *python(script)))
     assert "was killed by SIGBUS" in report
     assert "hint: /dev/shm on h1 is 100% full (2 MiB of 2 MiB); free or enlarge it" in report
+
+
+@pytest.mark.parametrize("script", ["open('/dev/shm/none')", "raise OSError('/dev/shm/x is gone')"])
+def test_a_file_that_is_missing_in_dev_shm_gets_no_hint(launcher, script):
+    assert "hint" not in report_of(launcher.run("--cpu", *python(script)))
+
+
+def test_a_kill_is_not_explained_by_an_old_warning(launcher, jobs):
+    job = launcher.start("--cpu", "--", "sh", "-c", "echo Warning: old >&2; exec sleep infinity")
+    job.wait_for("Warning: old", stream="stderr")
+    seen = jobs.wait_until("latest", lambda seen: seen["workers"][0]["silent_seconds"] > 1.2)
+    os.kill(seen["workers"][0]["pid"], signal.SIGKILL)
+    report = report_of(job.finish())
+    assert "Warning: old" not in report and "it had printed nothing for" in report
+
+
+def test_the_hint_for_a_breakpoint_on_all_ranks_works(launcher):
+    def debug(line):
+        command = ["--cpu", "-n", "2", "--stdin", "0", *python(f"import os\n{line}\nprint('on')")]
+        return launcher.start(*command, stdin=subprocess.PIPE)
+
+    job = debug("breakpoint()")
+    job.wait_for("the job failed", stream="stderr")
+    (advice,) = re.findall(r"hint: only rank 0 has your input.* `(.*)`", report_of(job.finish()))
+    job = debug(advice)
+    job.wait_for("[head:0] (Pdb)")
+    job.process.stdin.write(b"continue\n")
+    assert job.finish().code == 0
 
 
 def test_a_missing_module_is_named(launcher):

@@ -74,8 +74,9 @@ void follow(watch::KnownJob& job, watch::LogReader& reader, Printer& printer, bo
   }
 }
 
-// Returns false if output could not be written.
-bool print_logs(watch::KnownJob& job, const config::Query& query, bool attaches) {
+enum class Printed : std::uint8_t { all, with_gaps, not_written };
+
+Printed print_logs(watch::KnownJob& job, const config::Query& query, bool attaches) {
   Printer printer(/*raises_sigpipe=*/false);
   watch::LogReader reader(job.view(), query, selection_of(job.view(), query, attaches), printer);
   reader.print_news();
@@ -88,7 +89,8 @@ bool print_logs(watch::KnownJob& job, const config::Query& query, bool attaches)
   } else if (job.view().state == "failed" || job.view().state == "stopped") {
     reader.print_report("");
   }
-  return !printer.has_lost_output();
+  if (printer.has_lost_output()) return Printed::not_written;
+  return reader.has_failed() ? Printed::with_gaps : Printed::all;
 }
 
 int exit_code_of(const JobStatus::Exit& exit) {
@@ -103,14 +105,15 @@ int exit_code_of(const JobStatus::Exit& exit) {
 int logs_command(const config::Query& query) {
   watch::KnownJob job = find_job(query);
   check_choice(job.view(), query);
-  if (!has_logs(job.view())) {
+  // A running job makes its folder again when it next prints.
+  if (!has_logs(job.view()) && (!query.follow || job.view().is_over())) {
     say(fmt::format("the logs of {} were moved or removed; if moved, give their folder as the job",
                     watch::title_of(job.view())));
     return kSystemFailed;
   }
-  const bool has_printed = print_logs(job, query, /*attaches=*/false);
+  const Printed printed = print_logs(job, query, /*attaches=*/false);
   if (job.view().state == "lost") say(watch::describe_job(job.view()));
-  return has_printed ? kSuccess : kSystemFailed;
+  return printed == Printed::all ? kSuccess : kSystemFailed;
 }
 
 int attach_command(const config::Query& given) {
@@ -126,8 +129,7 @@ int attach_command(const config::Query& given) {
                         ? fmt::format("input goes to rank {}, and ", view.input_rank.value_or(0))
                         : ""));
   }
-  if (!has_logs(view)) say("warning: its logs were moved or removed, so no output can be shown");
-  if (!print_logs(job, query, /*attaches=*/true)) return kSystemFailed;
+  if (print_logs(job, query, /*attaches=*/true) == Printed::not_written) return kSystemFailed;
   if (view.state != "failed" && view.state != "stopped") say(watch::describe_job(view));
   return exit_code_of(view.exit());
 }

@@ -38,6 +38,12 @@ int stop_command(const config::Query& query) {
   std::vector<watch::KnownJob> others = watch::list_jobs();
   watch::KnownJob job = watch::take_job(others, query.job);
   const watch::JobView& view = job.view();
+  if (!view.other_user.empty()) {
+    say(fmt::format("{}\n  only that user can stop it, with `platoon stop {}`{}",
+                    watch::describe_job(view), config::printable(view.id),
+                    view.is_elsewhere ? " on that host" : ""));
+    return kSystemFailed;
+  }
   if (view.is_elsewhere) {
     say(fmt::format("{} was started on {}; run `platoon stop {}` there", watch::title_of(view),
                     config::printable(view.launcher_host), config::printable(view.id)));

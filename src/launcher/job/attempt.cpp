@@ -35,10 +35,11 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
                                      context_.plan.show.source,
                                      context_.plan.show.value.describe()));
   }
-  context_.console.inform(fmt::format(
-      "starting {} on {}; logs in {}{}", count_of(roster_.world_size(), "worker"),
-      hosts == 1 ? members_.front().config.name : count_of(hosts, "host"), context_.log_folder,
-      roster_.attempt == 0 ? "" : fmt::format("/attempt_{}", roster_.attempt)));
+  context_.console.inform(
+      fmt::format("starting {} on {}; logs in {}{}", count_of(roster_.world_size(), "worker"),
+                  hosts == 1 ? members_.front().config.name : count_of(hosts, "host"),
+                  context_.log_folder.path(),
+                  roster_.attempt == 0 ? "" : fmt::format("/attempt_{}", roster_.attempt)));
   if (roster_.controller() != nullptr) start_user_controller(*roster_.controller());
   for (int place = 0; place < std::ssize(members_); ++place) start_workers(place, framework);
   members_.clear();
@@ -119,6 +120,7 @@ void Attempt::receive(HostId host, const link::WorkerEnded& ended) {
   if (process.status) throw wire::Malformed("its agent said twice that a worker had ended");
   process.status = ended.status;
   process.ended_in = ended.context;
+  process.ended_at = Clock::now();
   recorded_errors_.add(process.id, ended.recorded, Clock::now());
   context_.record.log_end(roster_, process);
   const int signal_sent = ended.context.signal_sent;

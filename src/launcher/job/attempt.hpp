@@ -32,7 +32,7 @@ class Attempt {
     JobRecord& record;
     const config::Plan& plan;
     std::string job_id;
-    std::string log_folder;
+    LogFolder& log_folder;
     std::function<void(const Event&)> decide;
   };
 

@@ -71,13 +71,14 @@ class Job {
     if (outcome.attempt < 0) renew_roster();
     record_.make_room();
     end_attempt();
-    const std::string report = final_report(outcome, roster_, explanation_, log_folder_);
+    const std::string report = final_report(outcome, roster_, explanation_, log_folder_->path());
     if (!report.empty()) console_.say(report);
     if (outcome.signal != 0) console_.show(StoppedBy{outcome.signal});
     // Whoever follows the logs stops reading once the record has an outcome.
     record_.log_event("job_ended", {});
     record_.save(roster_, &outcome);
     has_ended_ = true;
+    control_.note_folder(log_folder_->path());
     control_.close(outcome.exit_code == kSuccess && outcome.signal == 0);
     return outcome.exit_code;
   }
@@ -207,9 +208,11 @@ class Job {
     if (attempt_) attempt_->output().stop_waiting_for_console();
   }
 
-  watch::Snapshot snapshot() const {
+  watch::Snapshot snapshot() {
+    // Whoever asks may be about to read the logs.
+    if (attempt_) attempt_->output().flush_logs();
     watch::Snapshot snapshot{
-        .folder = log_folder_,
+        .folder = log_folder_->path(),
         .record = to_json(record_.status(roster_, has_ended_ ? &machine_.outcome() : nullptr))};
     if (machine_.is_stopping() && !has_ended_) snapshot.activity = "stopping";
     if (machine_.is_restarting()) snapshot.activity = "restarting";
@@ -292,6 +295,7 @@ class Job {
 
   void renew_roster() {
     roster_ = {.attempt = std::max(0, machine_.outcome().attempt), .names = roster_.names};
+    roster_.input_rank = plan_.input_rank.value;
     for (const HostId host : machine_.members())
       roster_.hosts.push_back({host, hosts_[host].connection()});
   }
@@ -327,7 +331,8 @@ class Job {
     end_attempt();
     const int next = roster_.attempt + 1;
     const auto wait = std::chrono::duration_cast<std::chrono::seconds>(machine_.backoff()).count();
-    console_.say(failure_report(fmt::format("attempt {}", next - 1), explanation_, log_folder_));
+    console_.say(
+        failure_report(fmt::format("attempt {}", next - 1), explanation_, log_folder_->path()));
     console_.say(fmt::format(
         "restart {} of {}{}", next, plan_.max_restarts.value,
         wait == 0 ? "" : fmt::format(" in {} s, since attempts keep failing at once", wait)));
@@ -339,9 +344,10 @@ class Job {
   const config::Plan& plan_;
   Connector connector_;
   const std::string id_ = random_id(12);
-  const std::string log_folder_ = create_log_folder(plan_.log_dir.value, plan_.name.value);
+  const std::shared_ptr<LogFolder> log_folder_ =
+      std::make_shared<LogFolder>(plan_.log_dir.value, plan_.name.value);
   const std::optional<ControllerCommand> controller_command_ =
-      user_controller_command(plan_, connector_.environment, log_folder_);
+      user_controller_command(plan_, connector_.environment, log_folder_->path());
   const JobMachine::Policy policy_ = policy_of(connector_, controller_command_.has_value());
   const std::optional<HostId> controller_host_ = policy_.sizes.controller_host();
   JobRecord record_{console_, log_folder_, id_, plan_};
@@ -365,8 +371,8 @@ class Job {
            [this](ProcessId id) { return attempt_ ? attempt_->symptom_of(id) : std::nullopt; }}};
   std::deque<Event> events_;
   const Attempt::Context context_{
-      loop_, console_, hosts_,      record_,
-      plan_, id_,      log_folder_, [this](const Event& event) { decide(event); }};
+      loop_, console_, hosts_,       record_,
+      plan_, id_,      *log_folder_, [this](const Event& event) { decide(event); }};
 
   // These four belong to the latest attempt.
   Roster roster_;
@@ -380,7 +386,7 @@ class Job {
                       hosts_,
                       plan_,
                       roster_,
-                      {id_, log_folder_},
+                      {id_, log_folder_->path()},
                       {[this] { return snapshot(); }, [this](int signal) { interrupt(signal); }}};
 };
 

@@ -83,6 +83,10 @@ void JobControl::attempt_ended() {
   input_.close();
 }
 
+void JobControl::note_folder(const std::string& folder) {
+  if (std::exchange(job_.folder, folder) != folder) registration_.emplace(job_);
+}
+
 void JobControl::close(bool has_succeeded) {
   registration_.reset();
   server_.close();

@@ -59,6 +59,8 @@ class JobControl {
   // The attempt is being stopped, so the job must not detach now.
   void job_is_ending() { detach_timer_.cancel(); }
   void attempt_ended();
+  // Lists the job anew if its log folder has been moved.
+  void note_folder(const std::string& folder);
   // Stops serving clients. The job's record must already have its outcome.
   void close(bool has_succeeded);
 

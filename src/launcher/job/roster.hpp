@@ -2,6 +2,8 @@
 
 // Which process runs where in one attempt of a job, and what has become of each.
 
+#include <chrono>
+#include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,8 +41,17 @@ struct Roster {
     int pid = 0;
     std::optional<ExitStatus> status;
     link::ExitContext ended_in;
-    std::uint64_t operations = 0;          // collectives entered, as last heard
-    std::vector<link::ProcessState> tree;  // it and its descendants, as last inspected
+    std::chrono::steady_clock::time_point ended_at;  // when the launcher heard of it
+    std::uint64_t operations = 0;                    // collectives entered, as last heard
+    std::vector<link::ProcessState> tree;            // it and its descendants, as last inspected
+
+    // A wrapper script passes its child's signal on as an exit code.
+    bool died_of(int signal) const {
+      return status && (status->signal != 0 ? status->signal : status->code - 128) == signal;
+    }
+    bool was_killed_from_outside() const {
+      return died_of(SIGKILL) && ended_in.signal_sent != SIGKILL;
+    }
 
     // Nothing for the controller.
     std::optional<int> rank() const {
@@ -53,6 +64,7 @@ struct Roster {
   std::vector<Host> hosts;              // in rank order
   // The workers in rank order, and then any controller. Empty until every host is ready.
   IdVector<ProcessId, Process> processes;
+  std::optional<int> input_rank;  // of --stdin
 
   int world_size() const {
     return hosts.empty() ? 0 : hosts.back().first_rank + hosts.back().workers;

@@ -2,7 +2,8 @@
 
 // Reads a log file as it grows. The file is reopened for each read: that makes NFS check for new
 // data, and a job can have more logs than a process has descriptors. A missing file counts as
-// empty.
+// empty. One that no longer has the bytes last read, because it was truncated, rotated or replaced,
+// is read from its start.
 
 #include <cstdint>
 #include <functional>
@@ -15,6 +16,10 @@ class GrowingFile {
  public:
   explicit GrowingFile(std::string path) : path_(std::move(path)) {}
 
+  // For a file that has been moved with its folder.
+  void move_to(std::string path) { path_ = std::move(path); }
+  const std::string& path() const { return path_; }
+
   // Skips all but the last `lines`. A progress bar counts as one line however often it was redrawn,
   // but the search for its start gives up after a few megabytes.
   void keep_last(int lines);
@@ -24,8 +29,11 @@ class GrowingFile {
   std::string read();
 
  private:
+  void skip_to_last(int lines);
+
   std::string path_;
   std::int64_t offset_ = 0;
+  std::string last_bytes_;  // those before `offset_`
 };
 
 }  // namespace platoon::launcher::watch

@@ -17,6 +17,11 @@ inline constexpr const char* kRecordFile = "job.json";
 inline constexpr const char* kEventsFile = "events.jsonl";
 inline constexpr const char* kLauncherLogFile = "launcher.log";
 
+// What stands before the names of an attempt's logs, within the job's folder.
+inline std::string attempt_folder(int attempt) {
+  return attempt > 0 ? "attempt_" + std::to_string(attempt) + "/" : "";
+}
+
 // What stands before each line of a process's output: "[node1:3]". The controller has no rank.
 inline std::string label_of(const std::string& host, std::optional<int> rank) {
   return rank ? "[" + host + ":" + std::to_string(*rank) + "]" : "[controller]";

@@ -14,7 +14,7 @@ constexpr Seconds kLongSilence{30};
 
 const char* state_of(const ProcessView& worker, const JobView& job, bool was_asked) {
   if (worker.exit.is_known()) return worker.exit.signal.empty() ? "exited" : "killed";
-  if (job.is_over() || (!was_asked && !job.is_elsewhere)) return "unknown";
+  if (job.is_over() || (!was_asked && !job.is_out_of_reach())) return "unknown";
   if (!worker.pid) return "starting";
   if (!worker.reading) return was_asked ? "unreachable" : "running";
   const char letter = worker.reading->use.state;

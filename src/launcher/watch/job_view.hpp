@@ -25,9 +25,12 @@ struct ProcessView : JobStatus::Process {
 struct JobView : JobStatus {
   std::string folder;
   std::optional<std::chrono::system_clock::time_point> alive_at;  // as last known
-  bool is_elsewhere = false;           // its launcher is on another host, so `state` is unconfirmed
+  bool is_elsewhere = false;  // its launcher is on another host, so `state` is unconfirmed
+  std::string other_user;     // whose job it is, if it has not ended and is not this user's
   std::vector<ProcessView> processes;  // from `observe`: by rank, and then the controller
 
+  // Whether it runs where this user cannot ask it anything, so that its logs are all there is.
+  bool is_out_of_reach() const { return is_elsewhere || !other_user.empty(); }
   bool is_over() const { return exit().is_known() || state == "lost"; }
 };
 

@@ -1,6 +1,10 @@
 #include "launcher/watch/known_job.hpp"
 
+#include <pwd.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <map>
 
@@ -23,8 +27,23 @@ constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 constexpr std::size_t kShortestId = 4;
 
 std::optional<JobStatus> recorded_in(const std::string& folder) {
-  if (folder.empty()) return std::nullopt;
-  return job_status_from_json(read_file_or_empty(folder + "/" + kRecordFile, kMaxRecordBytes));
+  const std::string record = folder + "/" + kRecordFile;
+  // Reading a pipe would block, and with it the list of all other jobs.
+  std::error_code missing;
+  if (folder.empty() || !std::filesystem::is_regular_file(record, missing)) return std::nullopt;
+  return job_status_from_json(read_file_or_empty(record, kMaxRecordBytes));
+}
+
+// As sudo takes it.
+std::string user_name_of(uid_t user) {
+  const passwd* entry = ::getpwuid(user);
+  return entry != nullptr ? entry->pw_name : fmt::format("#{}", user);
+}
+
+std::optional<uid_t> other_owner_of(const std::string& folder) {
+  struct stat record {};
+  if (::stat((folder + "/" + kRecordFile).c_str(), &record) != 0) return std::nullopt;
+  return record.st_uid == ::geteuid() ? std::nullopt : std::optional(record.st_uid);
 }
 
 IndexEntry indexed(const std::string& id) {
@@ -43,10 +62,19 @@ auto latest_of(std::vector<KnownJob>& jobs, const auto& fits) {
   return here == jobs.end() ? latest : here;
 }
 
-KnownJob job_in_folder(const std::string& path) {
+KnownJob job_in_folder(const std::vector<KnownJob>& jobs, const std::string& path) {
   std::error_code missing;
   const std::string folder = std::filesystem::canonical(path, missing);
-  const std::optional<JobStatus> status = recorded_in(folder);
+  std::optional<JobStatus> status = recorded_in(folder);
+  // A job that runs here knows its folder, whatever has become of its record.
+  for (const KnownJob& job : jobs) {
+    if (!status && job.is_here() && std::filesystem::equivalent(job.view().folder, folder, missing))
+      status = job.view();
+  }
+  if (!status && ::access((path + "/" + kRecordFile).c_str(), R_OK) != 0 && errno == EACCES) {
+    throw config::Error(fmt::format("you may not read the job.json of {}; ask its owner for access",
+                                    config::quote(path)));
+  }
   if (!status) {
     throw config::Error(
         fmt::format("{} has no job.json that can be read; name a job's log folder, such as "
@@ -78,7 +106,7 @@ KnownJob::KnownJob(const IndexEntry& entry)
 void KnownJob::await_greeting(Clock::time_point deadline) {
   if (listen(deadline) || !is_here()) return;
   read_record();
-  view_.state = "unresponsive";
+  if (!client_.is_garbled() || view_.state.empty()) view_.state = "unresponsive";
   if (view_.name.empty()) view_.name = "?";
 }
 
@@ -91,14 +119,28 @@ bool KnownJob::catch_up() {
 }
 
 void KnownJob::read_record() {
+  // This is asked before the record is read, or a job that ends in between would seem lost.
+  const bool may_be_anothers = !was_here_ && !is_here() && other_owner_of(view_.folder);
+  std::optional<uid_t> user = may_be_anothers ? other_user_running(view_.id) : std::nullopt;
   // Another job may have taken the place of a folder that was removed.
   if (auto status = recorded_in(view_.folder); status && status->id == view_.id)
     take(std::move(*status));
   if (view_.exit().is_known() || is_here()) return;
-  view_.is_elsewhere =
-      !view_.launcher_host.empty() && view_.launcher_host != this_host_name() && !was_here_;
+  view_.is_elsewhere = !view_.launcher_host.empty() && view_.launcher_host != this_host_name() &&
+                       !was_here_ && !user;
   if (view_.is_elsewhere && has_expired_link()) view_.is_elsewhere = false;
-  if (!view_.is_elsewhere) view_.state = "lost";
+  // Some file systems show every file as one user's, but a job in this user's index is this user's.
+  if (view_.is_elsewhere && !view_.alive_at) user = other_owner_of(view_.folder);
+  view_.other_user = user ? user_name_of(*user) : "";
+  if (!view_.is_out_of_reach()) view_.state = "lost";
+}
+
+// The folder that is known stays if it has the job's record: the user may have named a copy, or
+// have moved the folder of a job whose launcher is too old to notice.
+void KnownJob::take_folder(const std::string& folder) {
+  if (folder == view_.folder) return;
+  const std::optional<JobStatus> known = recorded_in(view_.folder);
+  if (!known || known->id != view_.id) view_.folder = folder;
 }
 
 void KnownJob::take(JobStatus status) { view_ = {std::move(status), view_.folder, view_.alive_at}; }
@@ -110,7 +152,7 @@ bool KnownJob::has_expired_link() {
 }
 
 std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
-  if (!is_here() || !is_this_version_) return std::nullopt;
+  if (!is_here() || !is_this_version_ || client_.is_garbled()) return std::nullopt;
   client_.send(link::Measure{window.count()});
   const Clock::time_point deadline = Clock::now() + window + kReadingsTimeout;
   while (const std::optional<ToClient> news = listen(deadline)) {
@@ -126,9 +168,9 @@ std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
     was_here_ = true;
     view_.alive_at = std::chrono::system_clock::now();
     is_this_version_ = snapshot->version == kVersion;
-    // A folder that is already known may have been moved since the job process made it.
-    if (view_.folder.empty()) view_.folder = snapshot->folder;
-    if (auto status = job_status_from_json(snapshot->record)) take(std::move(*status));
+    take_folder(snapshot->folder);
+    std::optional<JobStatus> status = job_status_from_json(snapshot->record);
+    status ? take(std::move(*status)) : read_record();
     if (!snapshot->activity.empty()) view_.state = snapshot->activity;
   }
   // A job process saves its record before it goes, unless it is killed.
@@ -159,7 +201,7 @@ std::vector<KnownJob> list_jobs() {
 }
 
 KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
-  if (wanted.find('/') != std::string::npos || wanted == ".") return job_in_folder(wanted);
+  if (wanted.find('/') != std::string::npos || wanted == ".") return job_in_folder(jobs, wanted);
   const auto is_named = [&](const KnownJob& job) { return job.view().name == wanted; };
   const auto has_id = [&](const KnownJob& job) {
     return wanted.size() >= kShortestId && job.view().id.starts_with(wanted);

@@ -40,6 +40,7 @@ class KnownJob {
   void read_record();
   void take(JobStatus status);
   bool has_expired_link();
+  void take_folder(const std::string& folder);
 
   StatusClient client_;
   JobView view_;

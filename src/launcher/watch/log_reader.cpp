@@ -1,44 +1,122 @@
 #include "launcher/watch/log_reader.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 
+#include <fmt/core.h>
+
 #include "base/text.hpp"
+#include "config/messages.hpp"
 #include "launcher/terminal/bar_rows.hpp"
 
 namespace platoon::launcher::watch {
 
+namespace {
+
+// The starts of an attempt as the job's status has them, in case events.jsonl has lost them. An
+// earlier attempt on the same hosts had the same logs as the latest, in a folder of its own.
+std::vector<StartEvent> starts_in_status(const JobStatus& job, int attempt) {
+  const auto failed =
+      std::ranges::find(job.failed_attempts, attempt, &JobStatus::FailedAttempt::attempt);
+  const bool is_alike = failed != job.failed_attempts.end() && failed->hosts == job.host_names();
+  if (attempt != job.attempt && !is_alike) return {};
+  const auto renamed = [&](const std::string& log) {
+    return attempt_folder(attempt) +
+           log.substr(std::min(log.size(), attempt_folder(job.attempt).size()));
+  };
+  std::vector<StartEvent> starts;
+  const auto add = [&](const JobStatus::Process& process, const std::string& host) {
+    if (!process.pid) return;
+    starts.push_back(
+        {"", attempt, process.rank, host, renamed(process.output_log), renamed(process.error_log)});
+  };
+  for (const JobStatus::Host& host : job.hosts) {
+    for (const JobStatus::Process& worker : host.workers) add(worker, host.name);
+  }
+  if (job.controller) add(*job.controller, "");
+  return starts;
+}
+
+}  // namespace
+
 LogReader::LogReader(const JobView& job, const config::Query& query, Selection selection,
                      Printer& printer)
-    : folder_(job.folder + "/"),
+    : job_(job),
+      folder_(job.folder),
       query_(query),
       selection_(std::move(selection)),
       input_rank_(job.input_rank),
       printer_(printer),
-      events_(folder_ + kEventsFile),
-      messages_(folder_ + kLauncherLogFile),
+      events_(job.folder + "/" + kEventsFile),
+      messages_(job.folder + "/" + kLauncherLogFile),
       attempt_(query.attempt.value_or(job.attempt)) {
   open(read_starts());
+  warn_of_missing_logs();
   if (!query.tail) return;
-  for (Stream& stream : streams_) stream.file.keep_last(*query.tail);
-  messages_.keep_last(0);
+  for (Stream& stream : streams_) tolerating_errors([&] { stream.file.keep_last(*query.tail); });
+  tolerating_errors([this] { messages_.keep_last(0); });
+}
+
+void LogReader::tolerating_errors(const std::function<void()>& reading) {
+  try {
+    reading();
+  } catch (const std::system_error& error) {
+    has_failed_ = true;
+    if (!warnings_.insert(error.what()).second) return;
+    printer_.show(platoon_message("warning: " + config::printable(error.what())));
+  }
+}
+
+void LogReader::warn_of_missing_logs() {
+  std::vector<std::string> missing;
+  for (const Stream& stream : streams_) {
+    std::error_code error;
+    if (!std::filesystem::exists(stream.file.path(), error) && !error)
+      missing.push_back(stream.name);
+  }
+  if (known_starts_.empty() && attempt_ < job_.attempt) {
+    has_failed_ = true;
+    printer_.show(platoon_message(
+        fmt::format("warning: {} does not list the logs of attempt {}; see the folder itself",
+                    kEventsFile, attempt_)));
+  }
+  if (missing.empty()) return;
+  has_failed_ |= missing.size() == streams_.size() && (!query_.follow || job_.is_over());
+  printer_.show(platoon_message(
+      fmt::format("warning: {}{} moved or removed", config::printable(missing.front()),
+                  missing.size() == 1
+                      ? " was"
+                      : fmt::format(" and {} were", count_of(missing.size() - 1, "other log")))));
+}
+
+std::string LogReader::read_news(GrowingFile& file, const char* name) {
+  std::string news;
+  file.move_to(folder_.path() + "/" + name);
+  tolerating_errors([&] { news = file.read(); });
+  return news;
 }
 
 // Returns the new start events of the chosen attempt, or else of the current and later attempts.
 std::vector<StartEvent> LogReader::read_starts() {
-  std::vector<std::string> lines = split(unfinished_event_ + events_.read(), '\n');
+  std::vector<std::string> lines = split(unfinished_event_ + read_news(events_, kEventsFile), '\n');
   unfinished_event_ = lines.back();
   lines.pop_back();
   std::vector<StartEvent> starts;
-  for (const std::string& line : lines) {
-    const std::optional<StartEvent> event = start_event_of(line);
-    if (!event) continue;
-    if (query_.attempt && event->attempt > attempt_) {
+  const auto take = [&](const StartEvent& start) {
+    if (query_.attempt && start.attempt > attempt_) {
       has_seen_end_ = true;
-    } else if (event->attempt >= attempt_) {
-      starts.push_back(*event);
+    } else if (start.attempt >= attempt_ &&
+               known_starts_.emplace(start.attempt, start.rank).second) {
+      starts.push_back(start);
     }
+  };
+  for (const std::string& line : lines) {
+    if (const std::optional<StartEvent> event = start_event_of(line)) take(*event);
   }
+  for (const StartEvent& start : starts_in_status(job_, query_.attempt.value_or(job_.attempt)))
+    take(start);
+  has_seen_end_ |= query_.attempt && job_.attempt > attempt_;
   return starts;
 }
 
@@ -56,8 +134,8 @@ void LogReader::open(std::vector<StartEvent> starts) {
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
       const auto id = static_cast<std::uint32_t>(streams_.size());
       printer_.show(OpenStream{id, fd, label_of(start.host, start.rank), start.host});
-      streams_.push_back({id,
-                          GrowingFile(folder_ + (fd == STDOUT_FILENO ? start.output : start.error)),
+      const std::string& name = fd == STDOUT_FILENO ? start.output : start.error;
+      streams_.push_back({id, name, GrowingFile(folder_.path() + "/" + name),
                           start.rank && start.rank == input_rank_});
     }
   }
@@ -67,7 +145,7 @@ void LogReader::print_news() {
   std::vector<StartEvent> starts = read_starts();
   // Messages are read before the output and printed after it, so a report follows the output it
   // quotes.
-  const std::string messages = query_.attempt ? "" : messages_.read();
+  const std::string messages = query_.attempt ? "" : read_news(messages_, kLauncherLogFile);
   const auto is_of_restart = [this](const StartEvent& start) { return start.attempt > attempt_; };
   const auto restart =
       std::stable_partition(starts.begin(), starts.end(), std::not_fn(is_of_restart));
@@ -81,10 +159,14 @@ void LogReader::print_news() {
 }
 
 void LogReader::print_streams() {
+  const std::string folder = folder_.path() + "/";
   for (Stream& stream : streams_) {
-    const bool has_news = stream.file.read([&](std::string_view bytes) {
+    const auto print = [&](std::string_view bytes) {
       printer_.show(Output{stream.id, without_overdrawn_bars(bytes)});
-    });
+    };
+    bool has_news = false;
+    stream.file.move_to(folder + stream.name);
+    tolerating_errors([&] { has_news = stream.file.read(print); });
     if (!has_news && stream.may_prompt) printer_.show(ShowUnfinished{stream.id});
   }
 }
@@ -96,7 +178,8 @@ void LogReader::finish() {
 void LogReader::print_report(const std::string& start) {
   if (has_printed_messages_) return;
   const std::string mark = "\n" + std::string(kMessagePrefix);
-  const std::string messages = "\n" + GrowingFile(folder_ + kLauncherLogFile).read();
+  GrowingFile whole(messages_.path());
+  const std::string messages = "\n" + read_news(whole, kLauncherLogFile);
   const std::size_t last = messages.rfind(mark + start);
   if (last == std::string::npos) return;
   printer_.show(Say{messages.substr(last + 1, messages.find(mark, last + 1) - last)});

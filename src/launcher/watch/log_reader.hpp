@@ -4,6 +4,7 @@
 // it works from any host that has the folder, and the job never waits for it.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "launcher/terminal/printer.hpp"
 #include "launcher/watch/growing_file.hpp"
 #include "launcher/watch/job_view.hpp"
+#include "launcher/watch/tracked_folder.hpp"
 
 namespace platoon::launcher::watch {
 
@@ -19,7 +21,8 @@ class LogReader {
   // Whether to print a rank's output. The controller has no rank.
   using Selection = std::function<bool(std::optional<int> rank)>;
 
-  // Takes the attempt and the tail from `query`. Every method may throw std::system_error.
+  // Takes the attempt and the tail from `query`. `job` must outlive the reader, and may change
+  // meanwhile. A file that cannot be read gets a warning, and holds up no other.
   LogReader(const JobView& job, const config::Query& query, Selection selection, Printer& printer);
 
   void print_news();
@@ -30,12 +33,15 @@ class LogReader {
 
   // Whether a chosen attempt had been followed by another when `print_news` began.
   bool has_seen_end() const { return has_seen_end_; }
+  // Whether a file could not be read, or every chosen log was gone.
+  bool has_failed() const { return has_failed_; }
   // How long to wait before the next look.
   std::chrono::milliseconds interval() const;
 
  private:
   struct Stream {
     std::uint32_t id;
+    std::string name;  // within the folder
     GrowingFile file;
     bool may_prompt;
   };
@@ -43,8 +49,12 @@ class LogReader {
   std::vector<StartEvent> read_starts();
   void open(std::vector<StartEvent> starts);
   void print_streams();
+  void warn_of_missing_logs();
+  void tolerating_errors(const std::function<void()>& reading);
+  std::string read_news(GrowingFile& file, const char* name);
 
-  std::string folder_;
+  const JobView& job_;
+  TrackedFolder folder_;
   config::Query query_;
   Selection selection_;
   std::optional<int> input_rank_;
@@ -54,8 +64,11 @@ class LogReader {
   GrowingFile messages_;
   bool has_printed_messages_ = false;
   int attempt_;
-  std::vector<Stream> streams_;  // of that attempt
+  std::vector<Stream> streams_;                                // of that attempt
+  std::set<std::pair<int, std::optional<int>>> known_starts_;  // by attempt and rank
+  std::set<std::string> warnings_;
   bool has_seen_end_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace platoon::launcher::watch

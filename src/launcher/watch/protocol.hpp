@@ -21,7 +21,8 @@ inline constexpr std::uint32_t kVersion = 1;
 
 // This prefix and the job's id name its abstract socket. Such a socket needs no folder, which a
 // logout or clean-up could remove, and lasts just as long as the job process.
-inline std::string socket_prefix() { return "platoon-job-" + std::to_string(::geteuid()) + "-"; }
+inline constexpr const char* kSocketStem = "platoon-job-";
+inline std::string socket_prefix() { return kSocketStem + std::to_string(::geteuid()) + "-"; }
 
 // --- To a client
 
@@ -29,7 +30,7 @@ inline std::string socket_prefix() { return "platoon-job-" + std::to_string(::ge
 struct Snapshot {
   std::uint32_t version = kVersion;
   std::string folder;    // of the logs
-  std::string record;    // what job.json would hold now
+  std::string record;    // what job.json would hold now; empty if too large to send
   std::string activity;  // "stopping" or "restarting" where that says more than the record
   static auto fields(auto& self) {
     return std::tie(self.version, self.folder, self.record, self.activity);

@@ -14,16 +14,35 @@ namespace platoon::launcher::watch {
 
 namespace sockets = link::local_socket;
 
-std::vector<std::string> listening_jobs() {
+namespace {
+
+// The rest of each name of an abstract socket that starts with `prefix`.
+std::set<std::string> sockets_after(const std::string& prefix) {
   constexpr std::size_t kMaxTableBytes = std::size_t{64} << 20;
-  const std::string mark = " @" + socket_prefix();
-  std::set<std::string> ids;
+  const std::string mark = " @" + prefix;
+  std::set<std::string> rests;
   for (const std::string& line :
        split(read_file_or_empty("/proc/net/unix", kMaxTableBytes), '\n')) {
     const std::size_t found = line.find(mark);
-    if (found != std::string::npos) ids.insert(line.substr(found + mark.size()));
+    if (found != std::string::npos) rests.insert(line.substr(found + mark.size()));
   }
+  return rests;
+}
+
+}  // namespace
+
+std::vector<std::string> listening_jobs() {
+  const std::set<std::string> ids = sockets_after(socket_prefix());
   return {ids.begin(), ids.end()};
+}
+
+std::optional<uid_t> other_user_running(const std::string& job_id) {
+  for (const std::string& rest : sockets_after(kSocketStem)) {
+    const std::vector<std::string> parts = split(rest, '-');
+    const auto user = parse_number<uid_t>(parts.front());
+    if (parts.back() == job_id && user && user != ::geteuid()) return user;
+  }
+  return std::nullopt;
 }
 
 StatusClient::StatusClient(const std::string& job_id) {
@@ -45,13 +64,19 @@ void StatusClient::send(const ToServer& request) const {
 std::optional<ToClient> StatusClient::next(Clock::time_point deadline) {
   using std::chrono::milliseconds;
   while (!has_ended_) {
-    if (const auto frame = frames_.next()) return wire::decode<ToClient>(*frame);
+    try {
+      if (const auto frame = frames_.next()) return wire::decode<ToClient>(*frame);
+    } catch (const wire::Malformed&) {
+      is_garbled_ = true;
+      frames_ = {};
+      break;
+    }
     const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
     pollfd watched{socket_.get(), POLLIN, 0};
     if (::poll(&watched, 1, static_cast<int>(std::max<milliseconds::rep>(left, 0))) == 0) break;
     char buffer[65536];
     const ssize_t count = ::read(socket_.get(), buffer, sizeof buffer);
-    if (count > 0) frames_.append({buffer, static_cast<std::size_t>(count)});
+    if (count > 0 && !is_garbled_) frames_.append({buffer, static_cast<std::size_t>(count)});
     has_ended_ = count == 0 || (count < 0 && !may_retry());
   }
   return std::nullopt;

@@ -1,11 +1,23 @@
 #include "launcher/watch/status_server.hpp"
 
 #include "base/wire.hpp"
+#include "link/frames.hpp"
 #include "link/local_socket.hpp"
 
 namespace platoon::launcher::watch {
 
 namespace sockets = link::local_socket;
+
+namespace {
+
+std::string encode_to_fit(ToClient news) {
+  auto* snapshot = std::get_if<Snapshot>(&news);
+  if (snapshot != nullptr && snapshot->record.size() > link::kMaxFrameBytes / 2)
+    snapshot->record.clear();
+  return wire::encode(news);
+}
+
+}  // namespace
 
 StatusServer::StatusServer(EventLoop& loop, const std::string& job_id, Handlers handlers)
     : loop_(loop),
@@ -18,7 +30,7 @@ void StatusServer::accept(Fd socket) {
   const int client = accepted_++;
   const Reply reply = [this, client](const ToClient& news) {
     const auto found = clients_.find(client);
-    if (found != clients_.end()) found->second->send(wire::encode(news));
+    if (found != clients_.end()) found->second->send(encode_to_fit(news));
   };
   link::Channel::Handlers handlers{
       .on_frame =
@@ -38,7 +50,7 @@ void StatusServer::accept(Fd socket) {
 
 void StatusServer::close() {
   if (clients_.empty()) return;
-  const std::string last = wire::encode(ToClient{handlers_.snapshot()});
+  const std::string last = encode_to_fit(handlers_.snapshot());
   for (const auto& [client, channel] : std::exchange(clients_, {})) {
     channel->send(last);
     channel->close_after_writing();

@@ -96,7 +96,8 @@ std::string describe_state(const JobView& job) {
     return fmt::format("{}{} {} ago, after {}", job.state == "stopped" ? "was " : "", job.state,
                        since(job.ended_at()), duration_of(job));
   }
-  return fmt::format("is {}{}; it started {} ago", job.state,
+  return fmt::format("is {}{}{}; it started {} ago", job.state,
+                     job.other_user.empty() ? "" : " as the user " + job.other_user,
                      job.is_elsewhere ? " on " + job.launcher_host + ", by its logs" : "",
                      since(job.started_at));
 }

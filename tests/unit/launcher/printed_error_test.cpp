@@ -107,6 +107,95 @@ TEST_CASE("hints come only of evidence") {
             .size() == 1);
 }
 
+// A fixture: rank 0 of two has exited with code 1, on a host with an empty /dev/shm of 8 GiB.
+struct FailedRank {
+  std::string hint(const std::string& output) const {
+    return join(hints_for(roster, process, output), "|");
+  }
+  std::string hint_of_error(const std::string& message) const {
+    return hint(traceback("<module>", message));
+  }
+
+  Roster roster{.names = {"h1"},
+                .hosts = {{.workers = 2}},
+                .processes = {{.device = "cuda1",
+                               .device_index = 1,
+                               .status = ExitStatus{.code = 1},
+                               .ended_in = {.shm_size = std::uint64_t{8} << 30}},
+                              {.id = ProcessId{1}, .status = ExitStatus{}}}};
+  Roster::Process& process = roster.processes[ProcessId{0}];
+};
+
+TEST_CASE_FIXTURE(FailedRank, "words that only resemble a known cause get no hint") {
+  for (const char* message :
+       {"ValueError: '/dev/shm/data' has no samples", "FileNotFoundError: /dev/shm/x is missing",
+        "ClientError: 429 RESOURCE_EXHAUSTED, too many requests",
+        "ImportError: libgomp.so.1: cannot allocate memory in static TLS block",
+        "OSError: libx.so: cannot open shared object file: Too many open files",
+        "OSError: inotify_add_watch: No space left on device",
+        "URLError: <urlopen error [Errno 111] Connection refused>",
+        "    except MemoryError:\nKeyError: 1"}) {
+    CHECK_MESSAGE(hint_of_error(message).empty(), std::string(message));
+  }
+  CHECK(hint("12:00: W loader.cc] libcudart.so.11: cannot open shared object file: No such file\n")
+            .empty());
+  CHECK(hint("UserWarning: No module named 'apex'\nbad config\n").empty());
+  CHECK(hint("No module named 'apex'\nstep 1\nstep 2\nstep 3\n").empty());
+  process.status = ExitStatus{.signal = SIGSEGV};
+  CHECK(hint("CUDA out of memory, so trying a smaller batch\n").empty());
+}
+
+TEST_CASE_FIXTURE(FailedRank, "a hint names the remedy that fits") {
+  const std::pair<const char*, const char*> cases[] = {
+      {"OutOfMemoryError: XPU out of memory. GPU 1 has a total capacity", "cuda1 of h1 is out of"},
+      {"OutOfMemoryError: CUDA out of memory. GPU 0 has a total capacity", "own GPU is device 1"},
+      {"OSError: [Errno 122] Disk quota exceeded", "see `quota`"},
+      {"OSError: [Errno 28] No space left on device: '/dev/shm/x'", "/dev/shm on h1"},
+      {"ModuleNotFoundError: No module named 'torch._six'", "finds torch, but no _six"},
+      {"OSError: libcuda.so.1: cannot open shared object file: No such file", "NVIDIA's driver"},
+      {"OSError: ./ops.so: cannot open shared object file: No such file",
+       "lacks the file ./ops.so"},
+      {"ModuleNotFoundError: No module named 'x'\nsync 1\nsync 2\nsync 3", "lacks the module x"}};
+  for (const auto& [message, words] : cases) {
+    const std::string found = hint(std::string(message) + "\n");
+    CHECK_MESSAGE(found.find(words) != std::string::npos, found);
+  }
+  roster.input_rank = 0;
+  CHECK(hint_of_error("bdb.BdbQuit").empty());
+}
+
+TEST_CASE_FIXTURE(FailedRank, "the host's state is blamed only for an end that it can cause") {
+  process.ended_in.out_of_memory = true;
+  CHECK(hint_of_error("ValueError: bad shape").empty());
+  CHECK(hint_of_error("RuntimeError: DataLoader worker is killed by signal: Killed.")
+            .starts_with("out of memory"));
+  process.ended_in = {.shm_used = 100, .shm_size = 100};
+  CHECK(hint_of_error("OSError: No space left on device: '/data/x'").starts_with("a disk of h1"));
+  process.status = ExitStatus{.signal = SIGBUS};
+  process.ended_in = {.shm_size = 64 << 20};
+  CHECK(hint("").starts_with("/dev/shm on h1 is 0% full"));
+  process.ended_in = {.shm_size = std::uint64_t{8} << 30};
+  CHECK(hint("").empty());
+}
+
+TEST_CASE_FIXTURE(FailedRank, "what was printed long before the end is not quoted") {
+  const Clock::time_point start;
+  OutputTail output(4096);
+  OutputTail error(4096);
+  error.append("warning\n", start);
+  const auto quoted = [&](ExitStatus status, Clock::duration end) {
+    process.status = status;
+    process.ended_at = start + end;
+    return final_output_of(output, error, process).text;
+  };
+  CHECK(quoted({.code = 1}, 30s) == "warning\n");
+  CHECK(quoted({.code = 1}, 1h).empty());
+  CHECK(quoted({.signal = SIGSEGV}, 30s).empty());
+  CHECK(quoted({.code = 128 + SIGKILL}, 3s).empty());
+  output.append("step\n", start + 3s);
+  CHECK(quoted({.signal = SIGKILL}, 3s) == "step\n");
+}
+
 TEST_CASE("a tail keeps the last bytes, and when each came") {
   const Clock::time_point start;
   OutputTail tail(6);

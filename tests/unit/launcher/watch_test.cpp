@@ -7,6 +7,7 @@
 
 #include <doctest/doctest.h>
 
+#include "launcher/watch/attempt_history.hpp"
 #include "launcher/watch/growing_file.hpp"
 #include "launcher/watch/job_view.hpp"
 
@@ -45,6 +46,21 @@ TEST_CASE("a log is read once, as it appears and grows") {
   folder.append("log", "o\n");
   CHECK(file.read() == "o\n");
   CHECK(file.read().empty());
+}
+
+TEST_CASE("a log that is rotated, truncated or saved by an editor is followed") {
+  const Folder folder;
+  GrowingFile file(folder.append("log", "one\n"));
+  CHECK(file.read() == "one\n");
+  fs::rename(folder.append("log", "two\n"), folder.path / "log.1");
+  CHECK(file.read().empty());
+  folder.append("log", "three\n");
+  CHECK(file.read() == "two\nthree\n");
+  fs::rename(folder.append("saved", "three\nfour\n"), folder.path / "log");
+  CHECK(file.read() == "four\n");
+  fs::resize_file(folder.path / "log", 0);
+  folder.append("log", "longer than before\n");
+  CHECK(file.read() == "longer than before\n");
 }
 
 TEST_CASE("a tail counts a bar as one line") {
@@ -96,6 +112,22 @@ TEST_CASE("a status opens despite fields that are unknown or of another type") {
   CHECK((read.attempt == 0 && !read.launcher_pid && !read.outcome && read.world_size() == 0));
   for (const char* text : {"", "[]", "{", R"({"id": "1f0c"})"})
     CHECK_FALSE(job_status_from_json(text));
+}
+
+TEST_CASE("512 workers that fail 137 times leave a small record with every cause") {
+  AttemptHistory history;
+  JobStatus::FailedAttempt failed{.hosts = {"h1"}};
+  failed.failures.assign(512, {.kind = "worker", .message = "rank 1 on h1 exited with code 1"});
+  for (; failed.attempt < 137; ++failed.attempt) history.add(failed);
+  CHECK(to_json({.failed_attempts = history.attempts()}).size() < 512 << 10);
+  CHECK(history.attempts().size() == 137);
+  CHECK(history.attempts().back().failures.size() == 512);
+
+  failed.failures = {{.message = std::string(100000, 'x')}};
+  for (; failed.attempt < 142; ++failed.attempt) history.add(failed);
+  CHECK(to_json({.failed_attempts = history.attempts()}).size() < 512 << 10);
+  CHECK(history.attempts().front().attempt == 0);
+  CHECK(history.attempts().back().attempt == 141);
 }
 
 JobView job_of(int workers, const std::string& folder = "/nowhere") {

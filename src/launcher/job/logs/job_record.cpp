@@ -3,17 +3,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 #include <ctime>
+#include <system_error>
 
 #include <fmt/core.h>
 
 #include "config/json.hpp"
 #include "launcher/installation.hpp"
-#include "launcher/job/logs/log_folder.hpp"
-#include "launcher/job/logs/output_log.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -89,22 +85,22 @@ const char* state_of(const Roster& roster, const Outcome* outcome) {
 
 }  // namespace
 
-JobRecord::JobRecord(Console& console, std::string folder, std::string job_id,
+JobRecord::JobRecord(Console& console, std::shared_ptr<LogFolder> folder, std::string job_id,
                      const config::Plan& plan)
     : console_(console),
       folder_(std::move(folder)),
       job_id_(std::move(job_id)),
       plan_(plan),
       started_at_(utc_now()),
-      events_(create_log_file(folder_ + "/" + kEventsFile)),
-      place_(::open(folder_.c_str(), O_PATH | O_CLOEXEC)) {
+      events_(*folder_, kEventsFile, OutputLog::GapMark::line_break) {
+  if (!events_.problem().empty()) throw std::runtime_error(events_.problem());
   log_event("job_started", {{"id", job_id_}});
   // The callback outlives this record, so that a fatal error of the job process is logged too.
   console.copy_messages_to(
-      [path = folder_ + "/" + kLauncherLogFile,
-       log = std::shared_ptr<OutputLog>()](const std::string& messages) mutable {
-        if (!log) log = std::make_shared<OutputLog>(path);
+      [place = folder_, log = std::shared_ptr<OutputLog>()](const std::string& messages) mutable {
+        if (!log) log = std::make_shared<OutputLog>(*place, kLauncherLogFile);
         log->write(messages);
+        log->flush();
       });
 }
 
@@ -116,9 +112,9 @@ void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
   for (const Field& field : fields) {
     std::visit([&](const auto& value) { json[field.first] = value; }, field.second);
   }
-  if (!write_all(events_.get(), to_text(json, -1))) {
-    warn_once(fmt::format("cannot write to {}/{}: {}", folder_, kEventsFile, std::strerror(errno)));
-  }
+  events_.write(to_text(json, -1));
+  events_.flush();
+  if (!events_.problem().empty()) warn_once(events_.problem());
 }
 
 void JobRecord::log_start(const Roster& roster, const Roster::Process& process) {
@@ -153,7 +149,7 @@ void JobRecord::note_failure(const Roster& roster, const std::vector<Failure>& f
   cause.hints = explanation.hints;
   cause.others = explanation.others;
   cause.log = explanation.log;
-  failed_attempts_.push_back(std::move(attempt));
+  history_.add(std::move(attempt));
   log_event("failure", {{"attempt", roster.attempt}, {"message", explanation.cause}});
 }
 
@@ -173,13 +169,13 @@ JobStatus JobRecord::status(const Roster& roster, const Outcome* outcome) const 
                    .input_rank = plan_.input_rank.value,
                    .shown_ranks = plan_.show.value.describe(),
                    .attempt = roster.attempt,
-                   .failed_attempts = failed_attempts_};
+                   .failed_attempts = history_.attempts()};
   for (const Roster::Host& host : roster.hosts) status.hosts.push_back(status_of(host, roster));
   if (roster.controller() != nullptr) status.controller = status_of(*roster.controller());
   if (outcome == nullptr) return status;
   status.outcome = {utc_now(), exit_of({.code = outcome->exit_code, .signal = outcome->signal})};
   // If the latest attempt has failed, `note_failure` has had its failures.
-  if (!outcome->failures.empty()) status.outcome->failures = failed_attempts_.back().failures;
+  if (!outcome->failures.empty()) status.outcome->failures = history_.attempts().back().failures;
   for (const Failure& obstacle : outcome->obstacles) {
     status.outcome->failures.push_back(status_of(obstacle, roster));
   }
@@ -187,25 +183,21 @@ JobStatus JobRecord::status(const Roster& roster, const Outcome* outcome) const 
 }
 
 void JobRecord::save(const Roster& roster, const Outcome* outcome) {
-  const std::string fresh = std::string(kRecordFile) + ".new";
   const std::string record = to_json(status(roster, outcome));
-  const int folder = place_.get();
-  const Fd file(::openat(folder, fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file || !write_all(file.get(), record) ||
-      ::renameat(folder, fresh.c_str(), folder, kRecordFile) != 0) {
-    warn_once(fmt::format("cannot write {}/{}: {}", folder_, kRecordFile, std::strerror(errno)));
-    ::unlinkat(folder, fresh.c_str(), 0);
-  } else if (outcome == nullptr && !roster.processes.empty()) {
-    hold_back(record.size() + kOutcomeBytes);
+  try {
+    folder_->write_record(record);
+  } catch (const std::system_error& error) {
+    return warn_once(error.what());
   }
+  if (outcome == nullptr && !roster.processes.empty()) hold_back(record.size() + kOutcomeBytes);
 }
 
 // Reserves disk space, since a job that could not record its outcome would be shown as lost.
 void JobRecord::hold_back(std::size_t bytes) {
-  constexpr const char* kName = ".reserve";
   if (!reserve_) {
-    reserve_ = Fd(::openat(place_.get(), kName, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    ::unlinkat(place_.get(), kName, 0);
+    const std::string path = folder_->path() + "/.reserve";
+    reserve_ = Fd(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    ::unlink(path.c_str());
   }
   ::posix_fallocate(reserve_.get(), 0, static_cast<off_t>(bytes));
 }

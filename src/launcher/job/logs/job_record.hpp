@@ -4,6 +4,7 @@
 // messages to launcher.log. Users keep these files, so a field is only ever added. No environment
 // value is written. A failed write warns, once.
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -11,11 +12,12 @@
 
 #include "base/fd.hpp"
 #include "config/plan.hpp"
+#include "launcher/job/logs/output_log.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/job/report/report.hpp"
 #include "launcher/job/roster.hpp"
 #include "launcher/terminal/console.hpp"
-#include "launcher/watch/job_status.hpp"
+#include "launcher/watch/attempt_history.hpp"
 
 namespace platoon::launcher {
 
@@ -24,7 +26,8 @@ class JobRecord {
   using Field = std::pair<const char*, std::variant<int, std::string>>;
 
   // Throws if the files cannot be made.
-  JobRecord(Console& console, std::string folder, std::string job_id, const config::Plan& plan);
+  JobRecord(Console& console, std::shared_ptr<LogFolder> folder, std::string job_id,
+            const config::Plan& plan);
 
   void log_event(const char* name, const std::vector<Field>& fields);
   void log_start(const Roster& roster, const Roster::Process& process);
@@ -47,14 +50,13 @@ class JobRecord {
   void warn_once(const std::string& problem);
 
   Console& console_;
-  std::string folder_;
+  std::shared_ptr<LogFolder> folder_;
   std::string job_id_;
   const config::Plan& plan_;
   std::string started_at_;
-  Fd events_;
-  Fd place_;  // the folder, wherever it is moved
+  OutputLog events_;
   Fd reserve_;
-  std::vector<JobStatus::FailedAttempt> failed_attempts_;
+  AttemptHistory history_;
   bool warned_ = false;
 };
 

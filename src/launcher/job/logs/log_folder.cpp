@@ -1,6 +1,8 @@
 #include "launcher/job/logs/log_folder.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
@@ -8,6 +10,8 @@
 #include <map>
 
 #include <fmt/core.h>
+
+#include "launcher/watch/job_status.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -31,13 +35,28 @@ void point_latest_at(const fs::path& folder) {
   fs::remove(fresh, ignored);
 }
 
-}  // namespace
+// The rules name only what Platoon makes, since --log-dir and --name may lead to a folder that has
+// the user's files too. A .gitignore that is there already is the user's to keep.
+void hide_from_git(const fs::path& parent) {
+  const Fd file(
+      ::open((parent / ".gitignore").c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file) return;
+  write_all(file.get(),
+            "# Platoon's logs\n/.gitignore\n/latest\n"
+            "/[0-9]*-[0-9][0-9]-[0-9][0-9]_[0-9][0-9]-[0-9][0-9]-[0-9][0-9]*/\n");
+}
+
+bool is_own_link(const std::string& path) {
+  struct stat link {};
+  return ::lstat(path.c_str(), &link) == 0 && S_ISLNK(link.st_mode) && link.st_uid == ::geteuid();
+}
 
 std::string create_log_folder(const std::string& log_dir, const std::string& name) {
   const fs::path parent = fs::path(log_dir) / name;
   const std::string stamp = local_time_stamp();
   try {
     fs::create_directories(parent);
+    hide_from_git(parent);
     fs::path folder = parent / stamp;
     for (int number = 2; !fs::create_directory(folder); ++number) {
       folder = parent / fmt::format("{}_{}", stamp, number);
@@ -49,6 +68,66 @@ std::string create_log_folder(const std::string& log_dir, const std::string& nam
         fmt::format("cannot make the log folder {}: {}; name another with --log-dir",
                     parent.string(), error.code().message()));
   }
+}
+
+}  // namespace
+
+LogFolder::LogFolder(const std::string& log_dir, const std::string& name)
+    : folder_(create_log_folder(log_dir, name)) {}
+
+// Whatever fails here makes the caller's own file fail too, and is reported there.
+void LogFolder::restore() {
+  const fs::path folder = path();
+  std::error_code ignored;
+  if (fs::create_directories(folder, ignored)) {
+    hide_from_git(folder.parent_path());
+    if (!fs::exists(folder.parent_path() / "latest", ignored)) point_latest_at(folder);
+  }
+  if (!record_.empty() && !fs::exists(fs::path(path()) / kRecordFile, ignored)) replace_record();
+}
+
+Fd LogFolder::open_log(const std::string& name) {
+  restore();
+  const std::string log = path() + "/" + name;
+  std::error_code reported_by_open;
+  fs::create_directories(fs::path(log).parent_path(), reported_by_open);
+  // O_APPEND leaves no hole in a file that is truncated. Another user's link in a shared folder
+  // must not redirect the output, and a pipe must not block the job.
+  const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC;
+  Fd file(::open(log.c_str(), is_own_link(log) ? flags : flags | O_NOFOLLOW, 0666));
+  if (!file) throw_errno("cannot create " + log);
+  return file;
+}
+
+// Returns false with errno set.
+bool LogFolder::replace_record() {
+  const std::string record = path() + "/" + kRecordFile;
+  const std::string fresh = record + ".new";
+  ::unlink(fresh.c_str());
+  Fd file(::open(fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  // Closing a copy makes NFS write the text out before other hosts can see the name.
+  if (file && write_all(file.get(), record_) &&
+      ::close(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
+      ::rename(fresh.c_str(), record.c_str()) == 0) {
+    record_file_ = std::move(file);
+    return true;
+  }
+  const int error = errno;
+  ::unlink(fresh.c_str());
+  errno = error;
+  return false;
+}
+
+void LogFolder::write_record(std::string text) {
+  record_.clear();
+  restore();
+  record_ = std::move(text);
+  if (replace_record()) return;
+  // A folder that was made read-only takes no new file, but the open one can still be written.
+  const int file = record_file_.get();
+  const bool is_rewritten = errno == EACCES && record_file_ && ::lseek(file, 0, SEEK_SET) == 0 &&
+                            write_all(file, record_) && ::ftruncate(file, std::ssize(record_)) == 0;
+  if (!is_rewritten) throw_errno(fmt::format("cannot write {}/{}", path(), kRecordFile));
 }
 
 void name_logs(Roster& roster) {
@@ -63,16 +142,8 @@ void name_logs(Roster& roster) {
   }
   for (Roster::Process& process : roster.processes) {
     if (uses[process.log] > 1) process.log += fmt::format("_rank{}", *process.rank());
-    if (roster.attempt > 0) process.log.insert(0, fmt::format("attempt_{}/", roster.attempt));
+    process.log.insert(0, attempt_folder(roster.attempt));
   }
-}
-
-Fd create_log_file(const std::string& path) {
-  std::error_code reported_by_open;
-  fs::create_directories(fs::path(path).parent_path(), reported_by_open);
-  Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file) throw_errno("cannot create " + path);
-  return file;
 }
 
 }  // namespace platoon::launcher

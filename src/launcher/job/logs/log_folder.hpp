@@ -1,21 +1,39 @@
 #pragma once
 
-// Makes a job's log folder, and names and creates the files in it.
+// A job's log folder, and the names of the logs in it. The job follows a folder that is moved, and
+// makes one again that is removed.
 
 #include <string>
 
 #include "base/fd.hpp"
 #include "launcher/job/roster.hpp"
+#include "launcher/watch/tracked_folder.hpp"
 
 namespace platoon::launcher {
 
-// Makes LOG_DIR/NAME/DATE_TIME, never one that exists, and points `latest` at it. Throws.
-std::string create_log_folder(const std::string& log_dir, const std::string& name);
+class LogFolder {
+ public:
+  // Makes LOG_DIR/NAME/DATE_TIME, never one that exists, and points `latest` at it. Throws.
+  LogFolder(const std::string& log_dir, const std::string& name);
+
+  // Where it is now, or would be made again.
+  const std::string& path() { return folder_.path(); }
+
+  // Opens a log to append to it, and makes it if need be. Throws std::system_error.
+  Fd open_log(const std::string& name);
+  // Replaces job.json, in one step if the folder allows. Throws std::system_error.
+  void write_record(std::string text);
+
+ private:
+  void restore();
+  bool replace_record();
+
+  watch::TrackedFolder folder_;
+  std::string record_;  // kept to put job.json back
+  Fd record_file_;
+};
 
 // Gives each worker a log of its own, named after its device. Restarts get a folder each.
 void name_logs(Roster& roster);
-
-// Makes the file and its folder, and never opens one that exists. Throws.
-Fd create_log_file(const std::string& path);
 
 }  // namespace platoon::launcher

@@ -8,26 +8,55 @@
 
 #include <fmt/core.h>
 
-#include "launcher/job/logs/log_folder.hpp"
-
 namespace platoon::launcher {
+namespace {
 
-OutputLog::OutputLog(std::string path) : path_(std::move(path)) {
+constexpr std::size_t kMaxHeldBytes = 16 << 10;
+
+}  // namespace
+
+OutputLog::OutputLog(LogFolder& folder, std::string name, GapMark gap_mark)
+    : folder_(&folder), name_(std::move(name)), gap_mark_(gap_mark) {
+  open();
+}
+
+void OutputLog::open() {
+  // The old file is closed first, since removing it may have been meant to free the disk.
+  file_.close();
+  path_ = folder_->path() + "/" + name_;
   try {
-    file_ = create_log_file(path_);
+    file_ = folder_->open_log(name_);
   } catch (const std::system_error& error) {
-    problem_ = error.what();
+    if (problem_.empty()) problem_ = error.what();
   }
 }
 
 void OutputLog::write(std::string_view bytes) {
+  if (held_.empty() && !watch::is_displaced(file_, path_)) return write_or_count(bytes);
+  held_ += bytes;
+  if (held_.size() > kMaxHeldBytes) flush();
+}
+
+void OutputLog::flush() {
+  if (held_.empty()) return;
+  // A file that was moved with its folder stays open, as permissions may forbid opening it anew.
+  path_ = folder_->path() + "/" + name_;
+  if (watch::is_displaced(file_, path_)) open();
+  write_or_count(std::exchange(held_, {}));
+}
+
+void OutputLog::write_or_count(std::string_view bytes) {
   if (unmarked_gap_ > 0) {
-    const std::string mark = fmt::format("\nplatoon: {} bytes are missing here\n", unmarked_gap_);
+    const std::string mark =
+        gap_mark_ == GapMark::message
+            ? fmt::format("\nplatoon: {} bytes are missing here\n", unmarked_gap_)
+            : "\n";
     if (append(mark) == mark.size()) unmarked_gap_ = 0;
   }
   const std::size_t lost = bytes.size() - (unmarked_gap_ > 0 ? 0 : append(bytes));
   lost_bytes_ += lost;
-  unmarked_gap_ += lost;
+  // A line that is lost whole leaves no unfinished one to end.
+  if (gap_mark_ == GapMark::message || lost < bytes.size()) unmarked_gap_ += lost;
 }
 
 std::size_t OutputLog::append(std::string_view bytes) {

@@ -1,22 +1,31 @@
 #pragma once
 
-// The log file of one output stream. Bytes that a full disk rejects are counted, and the gap is
-// marked in the file once there is room again.
+// One of a job's log files. It stays at its name: if the file is rotated, replaced or removed,
+// later bytes go to the file that has the name then. Bytes that a full disk rejects are counted,
+// and the gap is marked in the file once there is room again.
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "base/fd.hpp"
+#include "launcher/job/logs/log_folder.hpp"
 
 namespace platoon::launcher {
 
 class OutputLog {
  public:
-  // Makes the file if it can, and never opens one that exists.
-  explicit OutputLog(std::string path);
+  // How a gap is marked. Only a line break is safe in a file that programs parse.
+  enum class GapMark : std::uint8_t { message, line_break };
 
+  // Makes the file if it can. `name` is within `folder`, which must outlive this.
+  OutputLog(LogFolder& folder, std::string name, GapMark gap_mark = GapMark::message);
+
+  // If the file has lost its name, a few bytes are held until `flush`. Making it again at once
+  // would get in the way of the `rm -r`, logrotate or editor that is still at work.
   void write(std::string_view bytes);
+  bool holds_bytes() const { return !held_.empty(); }
+  void flush();
 
   const std::string& path() const { return path_; }
   // What first went wrong; empty if nothing has.
@@ -24,11 +33,17 @@ class OutputLog {
   std::uint64_t lost_bytes() const { return lost_bytes_; }
 
  private:
+  void open();
+  void write_or_count(std::string_view bytes);
   // Returns how much it could write.
   std::size_t append(std::string_view bytes);
 
+  LogFolder* folder_;
+  std::string name_;
+  GapMark gap_mark_;
   std::string path_;
   Fd file_;
+  std::string held_;
   std::string problem_;
   std::uint64_t lost_bytes_ = 0;
   std::uint64_t unmarked_gap_ = 0;

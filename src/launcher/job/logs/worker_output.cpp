@@ -20,6 +20,9 @@ constexpr std::uint32_t kTailBytes = 16 << 10;
 // A line that its writer leaves unfinished for this long is taken for a prompt.
 constexpr std::chrono::milliseconds kPromptDelay{50};
 
+// How long whatever has removed or renamed a log gets to finish, before the log is made again.
+constexpr std::chrono::milliseconds kReopenDelay{200};
+
 bool is_shown(const config::Plan& plan, std::optional<int> rank) {
   if (plan.detach.value) return false;
   return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value
@@ -34,18 +37,18 @@ std::uint32_t window_for(std::size_t processes) {
 }  // namespace
 
 WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan,
-                           const Roster& roster, const std::string& log_folder, HostSet& hosts)
+                           const Roster& roster, LogFolder& log_folder, HostSet& hosts)
     : console_(console),
       hosts_(hosts),
       window_(window_for(roster.processes.size())),
       input_rank_(plan.input_rank.value),
-      prompt_timer_(loop) {
+      prompt_timer_(loop),
+      flush_timer_(loop) {
   for (const Roster::Process& process : roster.processes) {
     const std::string& host = roster.names[process.host];
     const std::optional<int> rank = process.rank();
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      OutputLog log(
-          fmt::format("{}/{}.{}", log_folder, process.log, fd == STDOUT_FILENO ? "out" : "err"));
+      OutputLog log(log_folder, process.log + (fd == STDOUT_FILENO ? ".out" : ".err"));
       if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
       warn_of(log);
       console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
@@ -70,6 +73,9 @@ void WorkerOutput::receive(HostId host, const link::StreamData& data) {
   }
   stream.log.write(data.bytes);
   warn_of(stream.log);
+  if (stream.log.holds_bytes() && !flush_timer_.pending()) {
+    flush_timer_.start(kReopenDelay, [this] { flush_logs(); });
+  }
   stream.tail.append(data.bytes, Clock::now());
   if (stream.is_shown) show(data);
   if (input_rank_ && stream.process.rank() == input_rank_) show_prompt_soon(stream.process.id);
@@ -105,6 +111,13 @@ void WorkerOutput::show_prompt_soon(ProcessId id) {
   });
 }
 
+void WorkerOutput::flush_logs() {
+  for (Stream& stream : streams_) {
+    stream.log.flush();
+    warn_of(stream.log);
+  }
+}
+
 void WorkerOutput::warn_of(const OutputLog& log) {
   if (log.problem().empty() || std::exchange(warned_of_logs_, true)) return;
   console_.say(fmt::format("warning: {}; the job goes on, with gaps in its logs", log.problem()));
@@ -124,7 +137,13 @@ void WorkerOutput::stop_waiting_for_console() {
   console_caught_up();
 }
 
+FinalOutput WorkerOutput::final_output(ProcessId id) const {
+  const Stream& output = streams_[output_of(id)];
+  return final_output_of(output.tail, streams_[error_of(id)].tail, output.process);
+}
+
 void WorkerOutput::finish() {
+  flush_logs();
   held_back_.clear();
   std::set<int> cut_off;
   std::vector<const OutputLog*> damaged;

@@ -23,7 +23,7 @@ class WorkerOutput {
 
   // Throws if the first attempt's logs cannot be made. A job that is under way goes on without.
   WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster,
-               const std::string& log_folder, HostSet& hosts);
+               LogFolder& log_folder, HostSet& hosts);
 
   std::uint32_t window() const { return window_; }
 
@@ -34,15 +34,15 @@ class WorkerOutput {
   void console_caught_up();
   // After an interrupt: output that the console cannot take goes only to the logs.
   void stop_waiting_for_console();
+  // Writes out what waits for a log to be made again.
+  void flush_logs();
   // Shows what lost hosts left unfinished, and says what output went missing.
   void finish();
 
   // Whether any process may be waiting for the console's reader.
   bool holds_back() const { return !held_back_.empty(); }
 
-  FinalOutput final_output(ProcessId id) const {
-    return final_output_of(streams_[output_of(id)].tail, streams_[error_of(id)].tail);
-  }
+  FinalOutput final_output(ProcessId id) const;
 
  private:
   struct Stream {
@@ -66,6 +66,7 @@ class WorkerOutput {
   std::uint32_t window_;
   std::optional<int> input_rank_;
   Timer prompt_timer_;
+  Timer flush_timer_;
   std::vector<Stream> streams_;
   std::set<link::StreamId> held_back_;
   bool waits_for_console_ = true;

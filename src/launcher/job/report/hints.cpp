@@ -1,5 +1,6 @@
 #include "launcher/job/report/hints.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <optional>
 
@@ -12,6 +13,26 @@ namespace platoon::launcher {
 namespace {
 
 constexpr std::size_t kLongestName = 200;
+// A process that fills /dev/shm often frees it as it dies. Less room than this is easily filled.
+constexpr std::uint64_t kLittleShmBytes = std::uint64_t{1} << 30;
+
+using Hint = std::optional<std::string>;
+
+// What is known of how a process failed.
+struct Clues {
+  const Roster& roster;
+  const Roster::Process& process;
+  std::optional<PrintedError> error;
+  std::string message;  // empty if nothing that it printed can explain its end
+  std::string lower = to_lower(message);
+
+  const std::string& host() const { return roster.names[process.host]; }
+  // The phrases are in lower case.
+  bool says(std::initializer_list<std::string_view> any_of) const {
+    return std::ranges::any_of(any_of,
+                               [this](auto phrase) { return lower.find(phrase) != lower.npos; });
+  }
+};
 
 // What stands between `before` and `after`, at the last place where they do within one line.
 std::optional<std::string_view> between(std::string_view text, std::string_view before,
@@ -22,13 +43,6 @@ std::optional<std::string_view> between(std::string_view text, std::string_view 
   const std::size_t end = text.substr(0, text.find('\n')).find(after);
   if (end == text.npos) return std::nullopt;
   return text.substr(0, end);
-}
-
-std::optional<std::string_view> missing_library(std::string_view text) {
-  const std::size_t end = text.rfind(": cannot open shared object file");
-  if (end == text.npos) return std::nullopt;
-  text = text.substr(0, end);
-  return text.substr(text.find_last_of(" \n") + 1, kLongestName);
 }
 
 std::string size_of(std::uint64_t bytes) {
@@ -47,10 +61,152 @@ std::vector<int> ranks_that_succeeded(const Roster& roster) {
   return ranks;
 }
 
-std::optional<std::string> early_exit_hint(const Roster& roster, std::string_view output) {
-  const std::optional<PrintedError> error = find_error(output);
-  const std::vector<int> left = ranks_that_succeeded(roster);
-  if (!error || !error->lost_peer || left.empty()) return std::nullopt;
+// The kernel counts kills for the whole host, so a process with an error of its own is not blamed
+// on one, unless that error tells of a child that died.
+Hint kill_hint(const Clues& clues) {
+  const bool is_killed = clues.process.was_killed_from_outside();
+  const bool has_own_error =
+      clues.error && clues.error->uncaught && !clues.error->lost_peer &&
+      !clues.says({"killed", "sigkill", "exited unexpectedly", "terminated abruptly", "eoferror",
+                   "status 137", "code -9"});
+  if (clues.process.ended_in.out_of_memory && (is_killed || !has_own_error)) {
+    return fmt::format(
+        "out of memory: the kernel of {} has just killed a process for that; use less, or run "
+        "fewer workers there",
+        clues.host());
+  }
+  if (!is_killed) return std::nullopt;
+  return fmt::format(
+      "a limit on memory is the likely cause, though the kernel of {} counted no such kill; "
+      "check the scheduler's or container's limit, and who else may have sent the signal",
+      clues.host());
+}
+
+Hint gpu_memory_hint(const Clues& clues) {
+  const Roster::Process& process = clues.process;
+  // PyTorch names the GPU by its ordinal in the process.
+  const auto named = between(clues.message, ". GPU ", " has a total")
+                         .value_or(between(clues.message, "(GPU ", ";").value_or(""));
+  const int ordinal = parse_number<int>(named).value_or(process.device_index);
+  if (ordinal != process.device_index) {
+    return fmt::format(
+        "it ran out of memory on its device {}, but its own GPU is device {}; select the one that "
+        "PLATOON_DEVICE_INDEX names, or add --isolate-devices",
+        ordinal, process.device_index);
+  }
+  return fmt::format(
+      "{} of {} is out of memory; use a smaller batch, or --free to avoid GPUs that are in use",
+      process.device, clues.host());
+}
+
+Hint memory_hint(const Clues& clues) {
+  if (Hint hint = kill_hint(clues)) return hint;
+  // Web services say RESOURCE_EXHAUSTED too, of a quota.
+  const bool of_device = clues.says({"cuda out of memory", "cuda error: out of memory",
+                                     "hip out of memory", "outofmemoryerror"}) ||
+                         (clues.says({"resource_exhausted", "resourceexhaustederror"}) &&
+                          clues.says({"memory", "allocat"}));
+  if (of_device && !clues.process.device.starts_with("cpu")) return gpu_memory_hint(clues);
+  const bool of_host = clues.says({"memoryerror", "std::bad_alloc", "cannot allocate memory"}) &&
+                       !clues.says({"static tls"});
+  if (!of_device && !of_host) return std::nullopt;
+  return fmt::format("it could not get memory on {}; use less", clues.host());
+}
+
+Hint shm_hint(const Clues& clues) {
+  const link::ExitContext& seen = clues.process.ended_in;
+  if (seen.shm_size == 0) return std::nullopt;
+  const bool is_full = seen.shm_used >= seen.shm_size / 10 * 9;
+  const bool is_short = is_full || seen.shm_size - seen.shm_used < kLittleShmBytes;
+  const bool names_shm = clues.says({"/dev/shm", "</torch_", "shared memory"});
+  // Python ends such a message with the file's name, if it knows it.
+  const bool found_no_room =
+      clues.says({"no space left"}) && (names_shm || (is_full && !clues.says({"on device: '"})));
+  // A bus error also comes of a mapped file that was truncated, on any disk.
+  const bool may_lack_room =
+      clues.process.died_of(SIGBUS) || clues.says({"bus error", "creating shared memory"});
+  if (!found_no_room && !(may_lack_room && is_short)) return std::nullopt;
+  return fmt::format(
+      "/dev/shm on {} is {:.0f}% full ({} of {}){}; free or enlarge it (Docker: --shm-size)",
+      clues.host(), 100.0 * static_cast<double>(seen.shm_used) / static_cast<double>(seen.shm_size),
+      size_of(seen.shm_used), size_of(seen.shm_size),
+      is_full ? "" : " now, and may have been full before the process ended");
+}
+
+Hint room_hint(const Clues& clues) {
+  if (Hint hint = shm_hint(clues)) return hint;
+  if (clues.says({"disk quota exceeded"})) {
+    return fmt::format("a disk quota on {} is used up; see `quota` there", clues.host());
+  }
+  // The kernel has the same error for too many watched files.
+  if (!clues.says({"no space left on device"}) || clues.says({"inotify"})) return std::nullopt;
+  return fmt::format("a disk of {} is full; see `df` and `df -i` there", clues.host());
+}
+
+Hint module_hint(const Clues& clues) {
+  const auto module = between(clues.message, "No module named '", "'");
+  if (!module) return std::nullopt;
+  // Python names a module within a package only once it has found the package.
+  if (const std::size_t dot = module->rfind('.'); dot != module->npos) {
+    return fmt::format(
+        "the workers' Python on {} finds {}, but no {} in it; it may be another version, or a "
+        "file of yours may have its name",
+        clues.host(), module->substr(0, dot), module->substr(dot + 1));
+  }
+  return fmt::format(
+      "the workers' Python on {} lacks the module {}; {}, or start Platoon from the environment "
+      "that has it{}",
+      clues.host(), *module,
+      module == "platoon" ? "run `pip install .` in Platoon's source folder" : "install it there",
+      module == "platoon" ? "" : "; if it is your own, check PYTHONPATH");
+}
+
+Hint library_hint(const Clues& clues) {
+  const std::size_t end = clues.message.rfind(": cannot open shared object file: No such file");
+  if (end == std::string::npos) return std::nullopt;
+  const std::string_view before = std::string_view(clues.message).substr(0, end);
+  const std::string_view library = before.substr(before.find_last_of(" \n'\"") + 1, kLongestName);
+  if (library.starts_with("libcuda.so") || library.starts_with("libnvidia-ml.so")) {
+    return fmt::format(
+        "{} lacks {}, which comes with NVIDIA's driver; install that, or have the container grant "
+        "the GPUs",
+        clues.host(), library);
+  }
+  // The loader searches no folder for a name with a slash.
+  if (library.find('/') != library.npos)
+    return fmt::format("{} lacks the file {}", clues.host(), library);
+  return fmt::format(
+      "{} lacks the library {}; install it there, or name its folder with -e LD_LIBRARY_PATH=...",
+      clues.host(), library);
+}
+
+// Only one rank can have input, so moving --stdin is no help to a program in which all ranks read.
+Hint input_hint(const Clues& clues) {
+  const std::optional<int> rank = clues.process.rank();
+  const std::optional<int> reader = clues.roster.input_rank;
+  const bool debugs = clues.says({"bdb.bdbquit", "quitting pdb will kill"});
+  if (!rank || rank == reader || !(debugs || clues.says({"eof when reading a line"})))
+    return std::nullopt;
+  const std::string guard = fmt::format(R"(`if os.environ["RANK"] == "{}": {}`)",
+                                        reader.value_or(*rank), debugs ? "breakpoint()" : "...");
+  if (reader) {
+    return fmt::format("only rank {} has your input, so no other rank may {}; write {}", *reader,
+                       debugs ? "enter the debugger" : "read any", guard);
+  }
+  return fmt::format(
+      "its input had ended; a worker has none unless given yours, as by --stdin {}{}", *rank,
+      clues.roster.world_size() == 1 ? ""
+                                     : ", and no other rank may then read any: write " + guard);
+}
+
+Hint early_exit_hint(const Clues& clues) {
+  const std::vector<int> left = ranks_that_succeeded(clues.roster);
+  // A web server is no rank, and an interrupt is no lost connection.
+  if (!clues.error || !clues.error->lost_peer || left.empty() ||
+      clues.process.was_killed_from_outside() ||
+      clues.says({"urlopen", "connectionpool", "requests.exceptions", "keyboardinterrupt"})) {
+    return std::nullopt;
+  }
   return fmt::format(
       "it lost a peer, and {} had exited with code 0; every rank must take part in every "
       "collective",
@@ -61,74 +217,18 @@ std::optional<std::string> early_exit_hint(const Roster& roster, std::string_vie
 
 std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& process,
                                    std::string_view output) {
-  const link::ExitContext& seen = process.ended_in;
-  const std::string& host = roster.names[process.host];
-  const ExitStatus status = process.status.value_or(ExitStatus{});
-  // A wrapper script passes its child's signal on as an exit code.
-  const auto died_of = [&](int signal) {
-    return status.signal == signal || (status.signal == 0 && status.code == 128 + signal);
-  };
-  const std::string quoted = join(lines_to_quote(output), "\n");
-  const std::string lower = to_lower(quoted);
-  const auto says = [&](std::string_view phrase) { return lower.find(phrase) != lower.npos; };
-
+  const std::optional<PrintedError> error = find_error(output);
+  // A program raises SIGABRT itself. Other signals strike whatever it has printed and survived.
+  const int signal = process.status ? process.status->signal : 0;
+  const bool was_struck = signal != 0 && signal != SIGABRT &&
+                          signal != process.ended_in.signal_sent && !(error && error->uncaught);
+  const bool is_explained = !was_struck && !process.was_killed_from_outside();
+  const Clues clues{roster, process, error, is_explained ? error_message_of(output) : ""};
   std::vector<std::string> hints;
-  const bool was_killed = died_of(SIGKILL) && seen.signal_sent != SIGKILL;
-  if (seen.out_of_memory) {
-    hints.push_back(fmt::format(
-        "out of memory: the kernel of {} has just killed a process for that; use less, or run "
-        "fewer workers there",
-        host));
-  } else if (was_killed) {
-    hints.push_back(fmt::format(
-        "a limit on memory is the likely cause, though the kernel of {} counted no such kill; "
-        "check the scheduler's or container's limit, and who else may have sent the signal",
-        host));
-  } else if (says("cuda out of memory") || says("cuda error: out of memory") ||
-             says("hip out of memory") || says("resource_exhausted")) {
-    hints.push_back(fmt::format(
-        "{} of {} is out of memory; use a smaller batch, or --free to avoid GPUs that are in use",
-        process.device, host));
-  } else if (says("memoryerror") || says("std::bad_alloc") || says("cannot allocate memory")) {
-    hints.push_back(fmt::format("it could not get memory on {}; use less", host));
+  for (const auto find :
+       {memory_hint, room_hint, module_hint, input_hint, library_hint, early_exit_hint}) {
+    if (Hint hint = find(clues)) hints.push_back(std::move(*hint));
   }
-
-  const bool shm_is_full = seen.shm_size > 0 && seen.shm_used >= seen.shm_size / 10 * 9;
-  const bool suggests_shm = died_of(SIGBUS) || says("bus error") ||
-                            (says("/dev/shm") && !says("no such file")) ||
-                            says("shared memory (shm)");
-  if (seen.shm_size > 0 && (suggests_shm || (shm_is_full && says("no space left")))) {
-    hints.push_back(
-        fmt::format("/dev/shm on {} is {:.0f}% full ({} of {}){}", host,
-                    100.0 * static_cast<double>(seen.shm_used) / static_cast<double>(seen.shm_size),
-                    size_of(seen.shm_used), size_of(seen.shm_size),
-                    shm_is_full ? "; free or enlarge it (Docker: --shm-size)"
-                                : " now; it may have been full before the process ended"));
-  } else if (says("no space left on device") || says("disk quota exceeded")) {
-    hints.push_back(fmt::format("a disk of {} is full; see `df` there", host));
-  }
-
-  // Nothing that it printed can explain SIGKILL.
-  if (was_killed) return hints;
-  if (const auto module = between(quoted, "No module named '", "'")) {
-    hints.push_back(
-        fmt::format("the workers' Python on {} lacks the module {}; {}, or start Platoon from "
-                    "the environment that has it",
-                    host, *module,
-                    module == "platoon" ? "run `pip install .` in Platoon's source folder"
-                                        : "install it there"));
-  }
-  if ((says("bdb.bdbquit") || says("eoferror: eof when reading a line")) && process.rank()) {
-    hints.push_back(
-        fmt::format("its input had ended; a worker has none unless given yours, as by --stdin {}",
-                    *process.rank()));
-  }
-  if (const auto library = missing_library(quoted)) {
-    hints.push_back(fmt::format(
-        "{} lacks the library {}; install it there, or name its folder with -e LD_LIBRARY_PATH=...",
-        host, *library));
-  }
-  if (auto hint = early_exit_hint(roster, output)) hints.push_back(std::move(*hint));
   return hints;
 }
 

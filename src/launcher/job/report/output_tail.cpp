@@ -26,6 +26,13 @@ FinalOutput read_tail(const OutputTail& tail, Clock::time_point end, bool is_sta
   return {later, is_standard_error, symptom_in(later)};
 }
 
+// How long before its end a process may have printed something that bears on it. A signal strikes
+// at once, but for a core dump, whereas an exit can take long.
+Clock::duration relevant_time_of(const Roster::Process& process) {
+  if (process.was_killed_from_outside()) return std::chrono::seconds(1);
+  return process.status->signal != 0 ? kLateFlush : kSlowExit;
+}
+
 }  // namespace
 
 void OutputTail::append(std::string_view bytes, Clock::time_point now) {
@@ -72,6 +79,22 @@ FinalOutput final_output_of(const OutputTail& output, const OutputTail& error) {
   if (of_output.symptom && of_output.symptom->uncaught) return of_output;
   of_output.symptom.reset();
   return error.last_arrival() + kLateFlush >= end ? of_error : of_output;
+}
+
+FinalOutput final_output_of(const OutputTail& output, const OutputTail& error,
+                            const Roster::Process& process) {
+  FinalOutput found = final_output_of(output, error);
+  const bool ended_unprompted =
+      process.status && (process.ended_in.signal_sent == 0 || process.was_killed_from_outside());
+  if (!ended_unprompted || found.text.empty() || (found.symptom && found.symptom->uncaught))
+    return found;
+  const Clock::time_point start = process.ended_at - relevant_time_of(process);
+  const std::string_view recent = (found.is_standard_error ? error : output).since(start);
+  if (recent.size() < found.text.size()) found.text = recent;
+  if (!found.text.empty()) return found;
+  if (!output.since(start).empty()) return {output.since(start), false, found.symptom};
+  found.silence = process.ended_at - std::max(output.last_arrival(), error.last_arrival());
+  return found;
 }
 
 }  // namespace platoon::launcher

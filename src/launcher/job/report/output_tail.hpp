@@ -11,6 +11,7 @@
 
 #include "base/event_loop.hpp"
 #include "launcher/job/machine/root_cause.hpp"
+#include "launcher/job/roster.hpp"
 
 namespace platoon::launcher {
 
@@ -44,9 +45,14 @@ struct FinalOutput {
   std::string_view text;  // within one of the tails
   bool is_standard_error = true;
   std::optional<Symptom> symptom;
+  // How long before its end the process last printed, if that is why `text` is empty.
+  std::optional<Clock::duration> silence;
 };
 
 // Prefers standard error, unless the process went on printing to standard output long after it.
 FinalOutput final_output_of(const OutputTail& output, const OutputTail& error);
+// The same, less the text that was printed too long before `process` ended to tell why it did.
+FinalOutput final_output_of(const OutputTail& output, const OutputTail& error,
+                            const Roster::Process& process);
 
 }  // namespace platoon::launcher

@@ -37,6 +37,7 @@ constexpr std::string_view kOfAnAbort[] = {
     "terminate called", "fatal python error", "' failed.", " panicked at ", "addresssanitizer:",
     "*** an error occurred in "};
 constexpr std::string_view kOfAnError[] = {"error:", "fatal:"};
+constexpr std::string_view kOfAWarning[] = {"warning:", "[warning]", ": w "};
 constexpr std::string_view kOfNccl[] = {"nccl error"};
 constexpr std::string_view kOfAChain[] = {
     "during handling of the above exception", "the above exception was the direct cause"};
@@ -186,6 +187,23 @@ std::vector<std::string> lines_to_quote(std::string_view output) {
   }
   for (; first < end; ++first) quoted.push_back(shortened(lines[first].raw));
   return quoted;
+}
+
+std::string error_message_of(std::string_view output) {
+  const Lines lines = lines_of(output);
+  const std::optional<PrintedError> error = last_error_in(lines);
+  std::string message;
+  for (std::size_t index = 0; index < lines.size(); ++index) {
+    const Line& line = lines[index];
+    const std::size_t from_end = lines.size() - index;
+    // A library's farewell can follow an error that the program caught and printed itself.
+    const bool is_last = from_end <= (line.says(kOfAnError) ? kQuotedLines : kFreshLines);
+    const bool is_frame = line.text.starts_with("  file \"") || line.text.starts_with("    ");
+    const bool is_warning = line.says(kOfAWarning) || line.text.starts_with("warning");
+    if (is_frame || is_warning || !(error ? line.position >= error->position : is_last)) continue;
+    message += shortened(line.raw) + "\n";
+  }
+  return message;
 }
 
 }  // namespace platoon::launcher

@@ -21,4 +21,8 @@ std::optional<PrintedError> find_error(std::string_view output);
 // The lines of that error, or else the last lines, cut to a size that a report can show.
 std::vector<std::string> lines_to_quote(std::string_view output);
 
+// The lines that state that error, or else the very last ones. They leave out warnings, and the
+// frames of a traceback, whose paths and source code can hold any words.
+std::string error_message_of(std::string_view output);
+
 }  // namespace platoon::launcher

@@ -76,6 +76,11 @@ void quote_output(Explanation& explanation, const Roster& roster, ProcessId id,
   const Roster::Process& process = roster.processes[id];
   explanation.last_lines = lines_to_quote(output.text);
   explanation.hints = hints_for(roster, process, output.text);
+  if (output.silence) {
+    explanation.others.push_back(
+        fmt::format("it had printed nothing for {} s",
+                    std::chrono::duration_cast<std::chrono::seconds>(*output.silence).count()));
+  }
   explanation.log = process.log + (output.is_standard_error ? ".err" : ".out");
 }
 
