@@ -48,7 +48,12 @@ Fd duplicate(int fd) {
   return copy;
 }
 
-void set_nonblocking(int fd) { ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK); }
+void set_nonblocking(int fd) {
+  const int flags = ::fcntl(fd, F_GETFL);
+  if (flags < 0 || ::fcntl(fd, F_SETFL, flags | O_NONBLOCK) != 0) {
+    throw_errno("cannot make a file descriptor non-blocking");
+  }
+}
 
 Fd make_shared_memory(std::size_t bytes) {
   Fd memory(::memfd_create("platoon", MFD_CLOEXEC));

@@ -37,7 +37,7 @@ struct Problem {
     sync_failed,
     no_port,
     no_network,
-    unfit_host,  // one of the findings of `platoon doctor`
+    unfit_host,  // a limit that is too low, or another finding of `platoon doctor`
     // A running job
     process_failed,
     stalled,

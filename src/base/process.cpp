@@ -53,6 +53,7 @@ void exec_child(const SpawnRequest& request, char** arguments, char** environmen
     ::sched_setaffinity(0, sizeof cpus, &cpus);
   }
   if (inherited_open_file_limit) ::setrlimit(RLIMIT_NOFILE, &*inherited_open_file_limit);
+  take_limits(request.limits);
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);

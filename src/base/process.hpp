@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/environment.hpp"
+#include "base/process_limits.hpp"
 
 namespace platoon {
 
@@ -40,6 +41,7 @@ struct SpawnRequest {
   int error = -1;
   bool dies_with_parent = false;
   std::vector<int> cpus;  // the CPUs to bind it to; empty: this process's
+  ProcessLimits limits;
 };
 
 // Starts a program in a session of its own, with every signal at its default and unblocked. Throws

@@ -69,7 +69,7 @@ Fd start_connecting(const std::string& address, int port) {
 int port_of(int socket) {
   Address address{};
   socklen_t size = sizeof address;
-  ::getsockname(socket, &address.any, &size);
+  if (::getsockname(socket, &address.any, &size) != 0) throw_errno("cannot read a socket's port");
   return ntohs(address.v4.sin_port);  // at the same place in both families
 }
 

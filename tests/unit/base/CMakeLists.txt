@@ -1,1 +1,1 @@
-platoon_unit_test(base SOURCES base_test.cpp LIBRARIES platoon_base)
+platoon_unit_test(base SOURCES base_test.cpp cores_test.cpp LIBRARIES platoon_base)
