@@ -62,7 +62,9 @@ class FormationKeys {
     const collectives::RankMap& rank_map = session_.rank_map();
     std::vector<int> absent;
     for (const int rank : members_) {
-      if (!look_up(std::to_string(rank), rank, Clock::now())) {
+      // This asks past the session, which would count each answer as the job's progress.
+      if (!session_.job().client()->get(prefix_ + std::to_string(rank), rank,
+                                        {.deadline = Clock::now()})) {
         absent.push_back(rank);
       } else if (rank < rank_map.rank()) {
         return;

@@ -36,6 +36,9 @@ class LaunchedJob final : public WorkerJob {
   const std::vector<HostWorkers>& hosts() const override { return hosts_; }
   std::vector<int> participants() const override { return participants_; }
   std::string network_interface() const override { return connection_->ticket.network_interface; }
+  std::chrono::milliseconds host_timeout() const override {
+    return std::chrono::milliseconds(connection_->ticket.connect_timeout_ms);
+  }
 
   int cuda_device() const override {
     const std::string name = value_of(current_environment(), "PLATOON_DEVICE");

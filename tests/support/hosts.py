@@ -93,6 +93,9 @@ class Host:
         run("ip", "neighbour", "replace", self.address, "lladdr", mac, "dev", "bridge0")
         run("ip", "link", "set", self.link, "nomaster")
 
+    def plug_in(self) -> None:
+        run("ip", "link", "set", self.link, "master", "bridge0")
+
     def stop(self) -> None:
         """Ends its sshd. The host itself lasts while it has processes."""
         for process in (self.sshd, self._logger):

@@ -1,8 +1,18 @@
 """The library in real processes, with its real thresholds, on one host and across test hosts."""
 
+import re
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
+
+ROOT = Path(__file__).parent.parent.parent
+# Debian's UCX, and conda-forge's much newer one.
+NEW_UCX = {"LD_LIBRARY_PATH": str(ROOT / ".venv-mpich5/lib")}
+EACH_UCX = pytest.mark.parametrize(
+    "ucx", [{}, pytest.param(NEW_UCX, marks=pytest.mark.full)], ids=["Debian's UCX", "new UCX"]
+)
 
 # Workers on each host.
 BOTH = pytest.mark.parametrize("layout", [(3,), (2, 1)], ids=["one host", "two hosts"])
@@ -135,6 +145,66 @@ def test_the_users_own_ucx_settings_stand(run):
     settings = {"UCX_TLS": "tcp,self", "UCX_TCP_RX_SEG_SIZE": "64k"}
     for lines in run((1, 1), "process", env=settings):
         assert dict(line.split("=") for line in lines) == settings
+
+
+@EACH_UCX
+def test_defaults_yield_to_ucx_conf_and_leave_rdma_its_cache(launcher, cluster, program, ucx):
+    _, h2 = cluster.add("h1", "h2")
+    h2.run("mount", "--bind", "/sys/class/net", "/mnt")
+    h2.hide("/sys/class")
+    h2.run("mkdir", "-p", "/sys/class/net", "/sys/class/infiniband/mlx5_0/ports/1")
+    h2.run("mount", "--bind", "/mnt", "/sys/class/net")
+    # At this level UCX lists its variables, which it would not if Platoon's level held.
+    launcher.write("ucx.conf", "UCX_LOG_LEVEL=info\nUCX_NET_DEVICES=eth0\n")
+    result = launcher.succeed("-H", "h1,h2", "--cpu", "--", program, "introduce", env=ucx)
+    tcp, rdma = (
+        re.search(rf"\[{host}:.*env variables: (.*)", result.err)[1] for host in cluster.hosts
+    )
+    assert "UCX_MEM_EVENTS=no" in tcp
+    assert "UCX_MEM_" not in rdma
+    assert "UCX_NET_DEVICES" not in tcp + rdma
+
+
+@EACH_UCX
+def test_a_host_on_a_bridge_is_reached(launcher, cluster, program, ucx):
+    """The launcher's host has its address on the test hosts' bridge."""
+    cluster.add("h1")
+    result = launcher.succeed("-H", "localhost,h1", "--cpu", "--", program, "introduce", env=ucx)
+    assert result.lines_of(0) + result.lines_of(1) == ["0/2 0/1 sum 3", "1/2 0/1 sum 3"]
+
+
+@pytest.mark.full
+@EACH_UCX
+def test_an_idle_connection_outlasts_an_outage_within_the_host_timeout(
+    launcher, cluster, program, ucx
+):
+    _, h2 = cluster.add("h1", "h2")
+    options = ["-H", "h1,h2", "--cpu", "--host-timeout", 120]
+    job = launcher.start(*options, "--", program, "late-barrier", env=ucx)
+    job.wait_for("met", 2)
+    h2.unplug()
+    time.sleep(40)  # the outage; left to itself, UCX gives up after 28 s
+    h2.plug_in()
+    launcher.write("go", "")
+    result = job.finish()
+    assert [result.lines_of(rank) for rank in range(2)] == [["met", "met again"]] * 2, result.err
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("scenario", ["late-barrier", "late-group"])
+def test_the_reminders_of_a_wait_do_not_put_off_the_stall_timeout(launcher, program, scenario):
+    options = ["--cpu", "-n", 3, "--stall-timeout", 65]
+    result = launcher.run(*options, "--", program, scenario)
+    assert result.code == 1
+    assert "has waited 60 s" in result.err
+    assert "no output and no collective progress for 65 s" in result.err
+
+
+def test_allocate_gives_zeros_where_no_hole_can_be_punched(launcher, program, tmp_path):
+    source, library = ROOT / "tests/programs/collectives/no_holes.c", tmp_path / "no_holes.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", library], check=True)
+    options = ["--cpu", "-e", f"LD_PRELOAD={library}"]
+    assert launcher.succeed(*options, "--", program, "allocate-twice").lines_of(0) == ["10000"] * 2
 
 
 @pytest.mark.full

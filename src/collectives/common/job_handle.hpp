@@ -42,6 +42,8 @@ class JobHandle {
   virtual std::vector<int> participants() const { return {}; }
   // This host's interface on the job's network; empty where the job has one host.
   virtual std::string network_interface() const = 0;
+  // The longest outage of the network that the job is meant to survive.
+  virtual std::chrono::milliseconds host_timeout() const { return {}; }
 
   // The ordinal of this worker's NVIDIA GPU in this process. Throws if it was given none.
   virtual int cuda_device() const { return 0; }

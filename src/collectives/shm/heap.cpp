@@ -7,7 +7,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <string>
+#include <system_error>
+#include <tuple>
 
 #include "collectives/common/fork.hpp"
 #include "collectives/common/tuning.hpp"
@@ -36,13 +39,14 @@ class Heap::Allocator {
     const std::lock_guard lock(mutex_);
     const off_t offset = first_gap(bytes);
     // Taking the pages now makes a shortage an error here, not a SIGBUS later.
-    while (::fallocate(file_.get(), 0, offset, static_cast<off_t>(bytes)) != 0) {
-      if (errno != EINTR) throw_errno(failure);
+    while (const int error = ::posix_fallocate(file_.get(), offset, static_cast<off_t>(bytes))) {
+      if (error != EINTR) throw std::system_error(error, std::generic_category(), failure);
     }
     void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), offset);
     if (data == MAP_FAILED) {
-      discard(offset, bytes);
-      throw_errno(failure);
+      const int error = errno;
+      std::ignore = discard(offset, bytes);  // the pages are still zeros
+      throw std::system_error(error, std::generic_category(), failure);
     }
     bytes_at_[offset] = bytes;
     offset_at_[static_cast<std::byte*>(data)] = offset;
@@ -53,8 +57,9 @@ class Heap::Allocator {
     const std::lock_guard lock(mutex_);
     const off_t offset = offset_at_.extract(data).mapped();
     const std::size_t bytes = bytes_at_.extract(offset).mapped();
+    // The next allocation of these pages counts on zeros.
+    if (!discard(offset, bytes)) std::memset(data, 0, bytes);
     ::munmap(data, bytes);
-    discard(offset, bytes);
   }
 
   std::optional<std::uint64_t> offset_of(const std::byte* data, std::size_t bytes) const {
@@ -77,10 +82,10 @@ class Heap::Allocator {
     return candidate;
   }
 
-  // Frees the pages even where peers still map them.
-  void discard(off_t offset, std::size_t bytes) const {
-    ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
-                static_cast<off_t>(bytes));
+  // Frees the pages even where peers still map them. Sandboxes such as gVisor cannot.
+  [[nodiscard]] bool discard(off_t offset, std::size_t bytes) const {
+    return ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
+                       static_cast<off_t>(bytes)) == 0;
   }
 
   Fd file_;

@@ -1,12 +1,13 @@
 #include "collectives/shm/host_page.hpp"
 
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <bit>
 #include <ctime>
+#include <vector>
+
+#include "base/cores.hpp"
 
 namespace platoon::collectives::shm {
 
@@ -16,12 +17,9 @@ HostPage::HostPage(JobHandle& job, const RankMap& rank_map) : rank_map_(rank_map
   header_ = reinterpret_cast<HostPageHeader*>(memory_.data());
   doorbells_ = reinterpret_cast<Doorbell*>(header_ + 1);
 
-  cpu_set_t allowed;
-  const bool known = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  for (std::size_t core = 0; core < 64 * std::size(header_->cores); ++core) {
-    if (!known || CPU_ISSET(core, &allowed)) {
-      header_->cores[core / 64] |= std::uint64_t{1} << (core % 64);
-    }
+  for (const std::size_t cpu : own_cpus()) {
+    if (cpu / 64 < std::size(header_->cpus))
+      header_->cpus[cpu / 64] |= std::uint64_t{1} << (cpu % 64);
   }
 }
 
@@ -52,9 +50,12 @@ void HostPage::report_failure(std::string_view cause) {
 }
 
 bool HostPage::is_oversubscribed() const {
-  int cores = 0;
-  for (const auto& word : header_->cores) cores += std::popcount(word.load());
-  return rank_map_.local_size() > cores;
+  if (rank_map_.local_size() == 1) return false;
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < 64 * std::ssize(header_->cpus); ++cpu) {
+    if ((header_->cpus[cpu / 64] >> (cpu % 64) & 1) != 0) cpus.push_back(cpu);
+  }
+  return rank_map_.local_size() > count_cores(cpus).usable;
 }
 
 }  // namespace platoon::collectives::shm

@@ -42,7 +42,8 @@ class HostPage {
   bool has_failure() const { return header_->failure_state.load() == kReported; }
   std::string failure() const { return header_->failure; }
 
-  // Whether the workers outnumber the cores that they may run on. It is valid once all have joined.
+  // Whether the workers outnumber the cores that they can keep busy. It is valid once all have
+  // joined.
   bool is_oversubscribed() const;
 
  private:
@@ -50,8 +51,8 @@ class HostPage {
   struct alignas(kCacheLine) HostPageHeader {
     std::atomic<std::uint32_t> failure_state;
     char failure[2044];
-    // A bit for each core that any worker may run on.
-    std::atomic<std::uint64_t> cores[16];
+    // A bit for each CPU that any worker may run on.
+    std::atomic<std::uint64_t> cpus[16];
   };
   struct alignas(kCacheLine) Doorbell {
     std::atomic<std::uint32_t> armed_for;

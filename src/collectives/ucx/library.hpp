@@ -3,6 +3,7 @@
 // Loads UCX at run time, so that a job on one host does not need it, and gives it Platoon's default
 // settings.
 
+#include <chrono>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -43,11 +44,11 @@ struct UcxLibrary {
 };
 
 // Puts Platoon's defaults for UCX into the environment while it lives, because UCX reads some
-// settings only from there, as it loads. A variable that the user has set is left alone. Create the
-// UCX context and worker before the Loader is destroyed.
+// settings only from there, as it loads. What the user or the site has set, in a variable or in a
+// ucx.conf, is left alone. Create the UCX context and worker before the Loader is destroyed.
 class Loader {
  public:
-  explicit Loader(const std::string& network_interface);
+  Loader(const std::string& network_interface, std::chrono::milliseconds host_timeout);
   Loader(const Loader&) = delete;
   ~Loader();
 
@@ -55,10 +56,8 @@ class Loader {
   const UcxLibrary& library() const;
 
  private:
-  void set_default(const char* name, const std::string& value);
-
   std::unique_lock<std::mutex> environment_lock_;
-  std::vector<const char*> added_;
+  std::vector<std::string> added_;
 };
 
 }  // namespace platoon::collectives::ucx

@@ -161,7 +161,7 @@ class UcxNetwork final : public Network {
 
   void open_worker() {
     const BlockedSignals for_ucx_threads;
-    const Loader loader(job_.network_interface());
+    const Loader loader(job_.network_interface(), job_.host_timeout());
     ucx_ = loader.library();
 
     ucp_config_t* config = nullptr;

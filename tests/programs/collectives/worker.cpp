@@ -85,6 +85,24 @@ void form_group_late(Worker& worker, const Arguments& /*arguments*/) {
   std::cout << worker.group(ranks).size() << "\n";
 }
 
+// The last rank enters the second barrier only once there is a file named go.
+void enter_barrier_late(Worker& worker, const Arguments& /*arguments*/) {
+  worker.barrier();
+  std::cout << "met\n" << std::flush;
+  while (worker.rank() == worker.size() - 1 && ::access("go", F_OK) != 0) ::usleep(10000);
+  worker.barrier();
+  std::cout << "met again\n";
+}
+
+// Prints how many zeros each of two arrays begins with. The second takes the first one's pages.
+void allocate_twice(Worker& worker, const Arguments& /*arguments*/) {
+  for (int turn = 0; turn < 2; ++turn) {
+    const platoon::SharedArray<int> values = worker.allocate<int>(10000);
+    std::cout << std::count(values.begin(), values.end(), 0) << "\n";
+    std::fill(values.begin(), values.end(), 1);
+  }
+}
+
 void fork_a_child(Worker& worker, const Arguments& /*arguments*/) {
   const platoon::SharedArray<int> values = worker.allocate<int>(10000);
   std::fill(values.begin(), values.end(), 1);
@@ -202,6 +220,8 @@ int main(int argc, char** argv) {
         {"huge", exceed_four_gibibytes},
         {"last-word", broadcast_and_end},
         {"own-order", form_group_in_own_order},
+        {"late-barrier", enter_barrier_late},
+        {"allocate-twice", allocate_twice},
         {"late-group", form_group_late}};
     const Arguments words(argv + 1, argv + argc);
     Worker worker;
