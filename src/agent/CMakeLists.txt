@@ -10,6 +10,7 @@ platoon_module(agent
           services/examination.cpp services/prober.cpp services/services.cpp
           workers/exit_causes.cpp workers/preflight.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
+          workers/worker_limits.cpp
   PUBLIC platoon_agent_gpus)
 
 add_executable(platoon-agent main.cpp)

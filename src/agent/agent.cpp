@@ -1,6 +1,5 @@
 #include "agent/agent.hpp"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -10,6 +9,7 @@
 #include "agent/processes/keeper.hpp"
 #include "agent/processes/process_tree.hpp"
 #include "agent/workers/preflight.hpp"
+#include "agent/workers/worker_limits.hpp"
 
 namespace platoon::agent {
 namespace {
@@ -20,11 +20,6 @@ Fd with_greeting(Fd output) {
 }
 
 constexpr auto kAgentFailed = Problem::Code::agent_failed;
-
-int usable_cores() {
-  cpu_set_t cores;
-  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
-}
 
 }  // namespace
 
@@ -93,8 +88,13 @@ void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
 void Agent::check_host(const SendReply& reply) {
   Preflight preflight = check_folder_and_program(job_);
   worker_ = std::move(preflight.worker);
-  const auto answer = [this, reply, problems = preflight.problems](link::Inventory gpus) {
-    reply(link::Prepared{problems, std::move(gpus), usable_cores(), mpi_used_by(worker_)});
+  const WorkerLimits fitted = fit_limits(job_.shell);
+  worker_.limits = fitted.limits;
+  services_.set_worker_limits(fitted.limits);
+  const auto answer = [this, reply, problems = preflight.problems,
+                       warnings = fitted.warnings](link::Inventory gpus) {
+    reply(link::Prepared{problems, std::move(gpus), count_cores(own_cpus()), mpi_used_by(worker_),
+                         file_settings_of(worker_), warnings});
   };
   if (job_.list_gpus) {
     // Without persistence mode, NVIDIA's driver takes seconds to start each GPU.

@@ -37,7 +37,7 @@ platoon_module(launcher_job_logic
           job/frameworks/mpi_world.cpp
           job/machine/host_pool.cpp job/machine/job_machine.cpp job/machine/root_cause.cpp
           job/report/hints.cpp job/report/output_tail.cpp job/report/printed_error.cpp
-          job/start/worker_environment.cpp
+          job/machine/progress_filter.cpp job/start/worker_environment.cpp
   PUBLIC platoon_launcher_hosts
   PRIVATE fmt::fmt)
 
@@ -47,7 +47,7 @@ platoon_module(launcher_job
           job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
-          job/start/user_controller.cpp
+          job/start/shell_limits.cpp job/start/user_controller.cpp
   PUBLIC platoon_launcher_job_logic platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 

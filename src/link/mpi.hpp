@@ -3,6 +3,7 @@
 // The messages between launcher and agent that concern MPI. A change here raises link::kVersion.
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <tuple>
 #include <variant>
@@ -37,10 +38,11 @@ struct MpiSetup {
   std::string pmix_server;  // the bytes of platoon-pmix; empty: PMIx is not served
   bool watches = false;     // nothing is served, so report a process that loads an MPI
   MpiLayout layout;
-  std::string ucx_interface;  // for UCX's TCP; empty: UCX chooses
+  std::string ucx_interface;         // for UCX's TCP; empty: UCX chooses
+  std::int64_t host_timeout_ms = 0;  // for UCX's keepalive
   static auto fields(auto& self) {
     return std::tie(self.serves_pmi, self.pmix_server, self.watches, self.layout,
-                    self.ucx_interface);
+                    self.ucx_interface, self.host_timeout_ms);
   }
 };
 
@@ -86,6 +88,9 @@ struct MpiAborted {
 
   static MpiAborted by_call(int rank, int code) {
     return {rank, code, "called MPI_Abort with code " + std::to_string(code)};
+  }
+  static MpiAborted by_spawn(int rank) {
+    return {rank, 1, "called MPI_Comm_spawn; Platoon starts all of a job's ranks itself"};
   }
 };
 

@@ -11,8 +11,10 @@
 #include <variant>
 #include <vector>
 
+#include "base/cores.hpp"
 #include "base/environment.hpp"
 #include "base/problem.hpp"
+#include "base/process_limits.hpp"
 #include "link/inventory.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
@@ -32,13 +34,23 @@ struct WorkerCommand {
   }
 };
 
+// The limits of the shell that started the launcher. Empty for an agent that has inherited them.
+struct ShellLimits {
+  ProcessLimits limits;
+  std::vector<int> chosen;  // the RLIMIT_ numbers of those that were changed after the login
+  static auto fields(auto& self) { return std::tie(self.limits, self.chosen); }
+};
+
 struct Prepared {
   std::vector<Problem> problems;  // with the folder or the program
   Inventory gpus;
-  int cores = 0;
+  CoreCount cores;
   MpiUse mpi_use;
+  Environment file_settings;  // from the communication libraries' configuration files
+  std::vector<Problem> limit_warnings;
   static auto fields(auto& self) {
-    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use);
+    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use, self.file_settings,
+                    self.limit_warnings);
   }
 };
 
@@ -53,9 +65,10 @@ struct Prepare {
   std::int64_t grace_ms = 0;
   std::int64_t host_timeout_ms = 0;
   int host = 0;  // the host's id in the job, which a replacement agent keeps
+  ShellLimits shell;
   static auto fields(auto& self) {
     return std::tie(self.job_id, self.folder, self.command, self.environment, self.list_gpus,
-                    self.grace_ms, self.host_timeout_ms, self.host);
+                    self.grace_ms, self.host_timeout_ms, self.host, self.shell);
   }
 };
 

@@ -58,6 +58,34 @@ void on_log(const pmix_proc_t* process, const pmix_info_t* entries, std::size_t 
   send_and_await_ack(log, done, context);
 }
 
+// Has the agent end the job. libpmix's request is never answered, so the rank waits until it is
+// stopped. Given an error instead, Open MPI can leave the other ranks waiting for ever.
+pmix_status_t end_job(const link::MpiAborted& aborted) {
+  agent.send_and_await_ack(link::MpiReport{aborted}, [] {});
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_spawn(const pmix_proc_t* process, const pmix_info_t*, std::size_t,
+                       const pmix_app_t*, std::size_t, pmix_spawn_cbfunc_t, void*) {
+  return end_job(link::MpiAborted::by_spawn(rank_of(process)));
+}
+
+// The two sides of a port meet by publishing "PORT:accept" and "PORT:connect". Any other key comes
+// from MPI_Publish_name, which reports the error by itself.
+pmix_status_t on_publish(const pmix_proc_t* process, const pmix_info_t* entries, std::size_t count,
+                         pmix_op_cbfunc_t, void*) {
+  for (const pmix_info_t& entry : std::span(entries, count)) {
+    for (const std::string side : {"accept", "connect"}) {
+      if (!std::string_view(entry.key).ends_with(":" + side)) continue;
+      return end_job({rank_of(process), 1,
+                      "called MPI_Comm_" + side +
+                          ", which Platoon does not support with Open MPI; join the groups with "
+                          "MPI_Intercomm_create, or use mpirun"});
+    }
+  }
+  return PMIX_ERR_NOT_SUPPORTED;
+}
+
 // Called by libpmix once all of this host's participants have entered the fence.
 pmix_status_t on_fence(const pmix_proc_t* processes, std::size_t count, const pmix_info_t*,
                        std::size_t, char* share, std::size_t bytes, pmix_modex_cbfunc_t done,
@@ -96,6 +124,8 @@ void serve() {
                                  .client_finalized = on_finalized,
                                  .abort = on_abort,
                                  .fence_nb = on_fence,
+                                 .publish = on_publish,
+                                 .spawn = on_spawn,
                                  .log = on_log};
   agent.send(protocol::Ready{start_server(job, callbacks)});
   while (const auto message = agent.read()) {

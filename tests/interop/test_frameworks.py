@@ -15,9 +15,9 @@ def python_of(environment):
     return ROOT / f".venv-{environment}/bin/python"
 
 
-def train(launcher, cluster, environment, script, *options, hosts="h1:1,h2:2", size=3):
+def train(launcher, cluster, environment, script, *options, hosts="h1:1,h2:2", size=3, words=()):
     cluster.add("h1", "h2")
-    command = [python_of(environment), PROGRAMS / script]
+    command = [python_of(environment), PROGRAMS / script, *words]
     result = launcher.succeed("-H", hosts, "--cpu", *options, "--", *command, timeout=600)
     reports = [
         line.split()[1:]
@@ -32,9 +32,12 @@ def train(launcher, cluster, environment, script, *options, hosts="h1:1,h2:2", s
     return result
 
 
-def test_lightning(launcher, cluster):
+@pytest.mark.parametrize("layout", ["given", "plain"])
+def test_lightning(launcher, cluster, layout):
     """It refuses hosts of unequal size."""
-    train(launcher, cluster, "torch", "with_lightning.py", hosts="h1:2,h2:2", size=4)
+    train(
+        launcher, cluster, "torch", "with_lightning.py", hosts="h1:2,h2:2", size=4, words=[layout]
+    )
 
 
 def test_accelerate(launcher, cluster):
@@ -46,6 +49,12 @@ def test_deepspeed(launcher, cluster):
 
 
 def test_jax(launcher, cluster):
+    train(launcher, cluster, "jax", "with_jax.py", "--framework", "jax")
+
+
+def test_jax_does_not_dial_a_proxy_for_the_jobs_addresses(launcher, cluster):
+    """Nothing listens at the proxy's port."""
+    launcher.env |= {"https_proxy": "http://127.0.0.1:9", "no_proxy": "h1,h2"}
     train(launcher, cluster, "jax", "with_jax.py", "--framework", "jax")
 
 
@@ -63,6 +72,23 @@ def test_horovod(launcher, cluster, options):
         "local 0 2",
         "local 1 2",
     ]
+
+
+HOROVOD_HANG = """
+import signal, torch
+import horovod.torch as hvd
+
+hvd.init()
+signal.pause() if hvd.rank() == 1 else hvd.allreduce(torch.ones(1))
+"""
+
+
+def test_horovods_reminders_do_not_put_off_the_stall_timeout(launcher):
+    launcher.write("train.py", HOROVOD_HANG)
+    options = ["--cpu", "-n", 2, "--stall-timeout", 30, "-e", "HOROVOD_STALL_CHECK_TIME_SECONDS=2"]
+    result = launcher.run(*options, "--", python_of("horovod"), "train.py")
+    assert "Missing ranks:" in result.err
+    assert "no output and no collective progress for 30 s" in result.err
 
 
 def test_every_variable_of_torchrun_is_set(launcher, cluster):

@@ -116,6 +116,44 @@ def test_the_rank_that_fails_is_the_cause(launcher, hosts, mpi, deed, cause):
     assert leftovers(hosts) == ""
 
 
+@each(pytest.param("mpich", marks=full), "openmpi", *NEWEST)
+@pytest.mark.parametrize(
+    ("deed", "calls"),
+    [
+        ("spawn", "MPI_Comm_spawn"),
+        ("ports", "MPI_Comm_accept|MPI_Comm_connect|MPI_Open_port"),
+    ],
+)
+def test_a_new_communicator_works_or_its_call_is_named(launcher, hosts, mpi, deed, calls):
+    result = launcher.run(*UNEQUAL, "--", mpi.program, deed)
+    if result.code == 0:
+        assert all(place in result.out for place in PLACES)
+    else:
+        assert re.search(calls, result.err.partition("the job failed")[2]), result.err
+
+
+@each("openmpi", pytest.param("openmpi5", marks=full))
+def test_open_mpis_own_files_and_pmixs_settings_hold(launcher, cluster, hosts, mpi):
+    """Open MPI refuses a list of interfaces to use beside one to avoid."""
+    (cluster.home / ".openmpi").mkdir()
+    (cluster.home / ".openmpi/mca-params.conf").write_text("btl_tcp_if_exclude = lo,docker0\n")
+    result = launcher.succeed(*UNEQUAL, "--", mpi.program, env={"PMIX_MCA_gds": "hash"})
+    assert last_lines(result) == PLACES
+
+
+@each(*NEWEST)
+def test_a_new_ucx_reaches_a_host_on_a_bridge(launcher, hosts, mpi):
+    """The launcher's host has its address on the test hosts' bridge."""
+    ucx = {
+        "MPIR_CVAR_CH4_NETMOD": "ucx",
+        "OMPI_MCA_pml": "ucx",
+        "OMPI_MCA_pml_ucx_tls": "any",
+        "OMPI_MCA_pml_ucx_devices": "any",
+    }
+    result = launcher.succeed("-H", "localhost:1,h2:2", *OVER_TCP, "--", mpi.program, env=ucx)
+    assert last_lines(result) == PLACES
+
+
 @full
 @each(*DEBIAN, *NEWEST)
 def test_the_report_quotes_a_fatal_error(launcher, hosts, mpi):

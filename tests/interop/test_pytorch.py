@@ -4,7 +4,12 @@ import os
 
 import pytest
 
-from support.networks import add_docker_bridge, add_ipv6_only, know_own_name_as_loopback
+from support.networks import (
+    add_docker_bridge,
+    add_ipv6_only,
+    add_network,
+    know_own_name_as_loopback,
+)
 
 SCRIPT = """
 import torch
@@ -53,3 +58,14 @@ def test_gloo_with_ddp(launcher, cluster, build_dir, hosts, python):
         f"{rank} 3 6.0 True" for rank in range(3)
     ]
     assert len({result.lines_of(rank)[1] for rank in range(3)}) == 1
+
+
+@pytest.mark.full
+def test_each_host_keeps_the_interface_that_its_login_names(launcher, cluster):
+    add_network(cluster, 5, cluster.add("h1", "h2"))
+    cluster.set_login_variables("h1", GLOO_SOCKET_IFNAME="net5p1")
+    cluster.set_login_variables("h2", GLOO_SOCKET_IFNAME="net5p2")
+    launcher.write("train.py", SCRIPT)
+    command = ["-H", "h1,h2", "--cpu", "--", "python3", "train.py"]
+    result = launcher.succeed(*command, env={"GLOO_SOCKET_IFNAME": "bridge0"})
+    assert result.lines_of(1)[0] == "1 2 3.0 True"

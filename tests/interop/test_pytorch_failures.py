@@ -97,3 +97,27 @@ def test_gloo_s_errors_are_known_for_consequences(launcher, python):
     assert report.startswith("the job failed: rank 2 "), result.err
     assert re.search(r"\| .*RuntimeError: inconsistent tensor size", report)
     assert "failed as a consequence: rank" in report, result.err
+
+
+LATE_GROUP = """
+import os, select
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+pid = torch.tensor(os.getpid())
+dist.broadcast(pid, 0)
+first = os.pidfd_open(pid.item())
+dist.barrier()
+if dist.get_rank() != 0:
+    select.select([first], [], [])
+    dist.new_group([1, 2])
+"""
+
+
+@pytest.mark.parametrize("python", ["python3", pytest.param(CURRENT_RELEASE, id="current")])
+def test_a_store_that_ended_with_rank_0_is_explained(launcher, python):
+    launcher.write("train.py", LATE_GROUP)
+    result = launcher.run("--cpu", "-n", "3", "--", python, "train.py")
+    assert result.code == 1
+    assert "hint: it needed PyTorch's store, which ended when rank 0 exited" in result.err

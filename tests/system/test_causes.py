@@ -211,6 +211,18 @@ def test_one_rank_s_output_shows_that_the_job_lives(launcher):
     launcher.succeed(*options, "--", "sh", "-c", script)
 
 
+def test_a_library_s_reminders_do_not_show_that_the_job_lives(launcher):
+    script = "while echo platoon: rank 0 on head has waited 60 s in barrier >&2; do sleep 0.1; done"
+    result = launcher.run("--cpu", "--stall-timeout", "1", "--", "sh", "-c", script)
+    assert "no output and no collective progress for 1 s" in report_of(result)
+
+
+def test_a_progress_bar_shows_that_the_job_lives(launcher):
+    script = "for i in $(seq 25); do printf .; sleep 0.1; done"
+    options = ["--cpu", "--stall-timeout", "1.5", "--host-timeout", "2"]
+    launcher.succeed(*options, "--", "sh", "-c", script)
+
+
 def test_a_hang_in_a_collective_names_the_rank_that_lags(launcher, build_dir):
     program = build_dir / "tests/bin/collectives_worker"
     # The last rank's program leaves after one collective, and its script lives on.

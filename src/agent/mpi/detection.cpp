@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/fd.hpp"
+#include "base/library_settings.hpp"
 #include "base/text.hpp"
 
 namespace platoon::agent {
@@ -22,7 +23,6 @@ constexpr std::size_t kMaxTextBytes = std::size_t{4} << 20;
 // A wrapper names its program early, and a long list of data files would slow the start.
 constexpr std::size_t kMaxArguments = 32;
 constexpr std::uint64_t kMaxElfEntries = 4096;
-constexpr std::uint64_t kMaxLibraryNameBytes = 256;
 
 // Reads `count` items at `offset`, or fewer if the file ends first.
 template <class T>
@@ -34,8 +34,8 @@ std::vector<T> read_at(const Fd& file, std::uint64_t offset, std::uint64_t count
   return items;
 }
 
-// The shared libraries that a 64-bit ELF file itself names. None for any other file.
-std::vector<std::string> needed_libraries(const std::string& path) {
+// The texts with `tag` in the dynamic section of a 64-bit ELF file. None for any other file.
+std::vector<std::string> dynamic_strings(const std::string& path, Elf64_Sxword tag) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const auto header = read_at<Elf64_Ehdr>(file, 0, 1);
   if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -57,13 +57,13 @@ std::vector<std::string> needed_libraries(const std::string& path) {
   });
   if (holder == segments.end()) return {};
   const std::uint64_t offset = address - holder->p_vaddr + holder->p_offset;
-  std::vector<std::string> libraries;
+  std::vector<std::string> texts;
   for (const Elf64_Dyn& entry : entries) {
-    if (entry.d_tag != DT_NEEDED) continue;
-    const auto bytes = read_at<char>(file, offset + entry.d_un.d_val, kMaxLibraryNameBytes);
-    libraries.emplace_back(bytes.begin(), std::ranges::find(bytes, '\0'));
+    if (entry.d_tag != tag) continue;
+    const auto bytes = read_at<char>(file, offset + entry.d_un.d_val, kMaxElfEntries);
+    texts.emplace_back(bytes.begin(), std::ranges::find(bytes, '\0'));
   }
-  return libraries;
+  return texts;
 }
 
 std::string text_of(const std::string& path) { return read_file_or_empty(path, kMaxTextBytes); }
@@ -104,7 +104,7 @@ link::MpiUse use_in_file(const fs::path& path) {
   if (!fs::is_regular_file(path, ignored)) return {};
   const std::string name = path.filename();
   if (name.ends_with(".py")) return use_in_python(text_of(path), name);
-  for (const std::string& library : needed_libraries(path)) {
+  for (const std::string& library : dynamic_strings(path, DT_NEEDED)) {
     std::string framework = framework_of_library(library);
     if (framework.empty()) continue;
     return {std::move(framework), join({name, "is linked against", library}, " ")};
@@ -129,6 +129,20 @@ link::MpiUse mpi_used_by(const SpawnRequest& worker) {
     use = use_in_argument(worker, index);
   }
   return use;
+}
+
+Environment file_settings_of(const SpawnRequest& worker) {
+  LibraryUser user{worker.environment, worker.folder, worker.path};
+  constexpr std::string_view kOrigin = "$ORIGIN";
+  for (const Elf64_Sxword tag : {DT_RPATH, DT_RUNPATH}) {
+    for (std::string& folder : split(join(dynamic_strings(worker.path, tag), ":"), ':')) {
+      if (folder.starts_with(kOrigin)) {
+        folder.replace(0, kOrigin.size(), fs::path(worker.path).parent_path());
+      }
+      user.library_folders.push_back(std::move(folder));
+    }
+  }
+  return read_library_files(user);
 }
 
 link::MpiUse mpi_loaded_by(pid_t pid) {

@@ -8,7 +8,7 @@
 
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/process_tree.hpp"
-#include "base/interfaces.hpp"
+#include "base/library_settings.hpp"
 
 namespace platoon::agent {
 namespace {
@@ -17,10 +17,22 @@ namespace {
 constexpr Clock::duration kFirstCheck = std::chrono::milliseconds(100);
 constexpr int kAgePerInterval = 2;
 
-// Left to itself, UCX may try Docker's bridge. Its warning is off since an RDMA port may be down.
-Environment ucx_variables(const std::string& interface, const Environment& users) {
-  if (interface.empty() || users.contains("UCX_NET_DEVICES")) return {};
-  return {{"UCX_NET_DEVICES", interface + rdma_ports()}, {"UCX_WARN_INVALID_CONFIG", "no"}};
+Environment settings_of(const SpawnRequest& worker) {
+  Environment settings = worker.environment;
+  settings.merge(file_settings_of(worker));
+  return settings;
+}
+
+// Puts Open MPI's shared memory in the server's folder, which the agent removes.
+Environment backing_defaults(const std::string& folder, const Environment& configured) {
+  Environment defaults;
+  // Open MPI 5 takes "vader" as an alias of "sm".
+  if (!configured.contains("OMPI_MCA_btl_sm_backing_directory")) {
+    defaults["OMPI_MCA_btl_vader_backing_directory"] = folder;
+  }
+  defaults["OMPI_MCA_osc_sm_backing_directory"] = folder;
+  std::erase_if(defaults, [&](const auto& setting) { return configured.contains(setting.first); });
+  return defaults;
 }
 
 }  // namespace
@@ -36,11 +48,17 @@ MpiService::MpiService(EventLoop& loop, Children& children, const std::map<int, 
 void MpiService::open(const link::MpiSetup& setup, const SpawnRequest& worker,
                       Callback start_workers) {
   if (setup.watches) watch(Clock::now());
-  ucx_variables_ = ucx_variables(setup.ucx_interface, worker.environment);
+  if (!setup.serves_pmi && setup.pmix_server.empty()) return start_workers();
+  const Environment configured = settings_of(worker);
+  if (!setup.ucx_interface.empty()) {
+    defaults_ = ucx_network_defaults(setup.ucx_interface,
+                                     std::chrono::milliseconds(setup.host_timeout_ms), configured);
+  }
   if (setup.serves_pmi) pmi_.emplace(loop_, setup.layout, handlers_.report);
   if (setup.pmix_server.empty()) return start_workers();
   start_workers_ = std::move(start_workers);
-  const auto on_ready = [this](std::vector<Environment> variables) {
+  const auto on_ready = [this, configured](std::vector<Environment> variables) {
+    defaults_.merge(backing_defaults(pmix_->folder(), configured));
     pmix_variables_ = std::move(variables);
     start_workers_late();
   };
@@ -79,11 +97,11 @@ void MpiService::start_workers_late() {
 
 Fd MpiService::prepare_worker(int rank, int local_rank, Environment& environment) {
   // The user's own values win.
-  environment.insert(ucx_variables_.begin(), ucx_variables_.end());
+  environment.insert(defaults_.begin(), defaults_.end());
   if (!pmix_variables_.empty()) environment.merge(pmix_variables_.at(local_rank));
   if (!pmi_) return {};
   Fd socket = pmi_->connect(rank);
-  ::fcntl(socket.get(), F_SETFD, 0);
+  if (::fcntl(socket.get(), F_SETFD, 0) != 0) throw_errno("cannot pass PMI_FD to a worker");
   environment["PMI_FD"] = std::to_string(socket.get());
   return socket;
 }

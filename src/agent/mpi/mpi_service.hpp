@@ -55,7 +55,7 @@ class MpiService {
   Callback start_workers_;  // set while the PMIx server starts
   std::optional<PmiServer> pmi_;
   std::optional<PmixProcess> pmix_;
-  Environment ucx_variables_;
+  Environment defaults_;
   std::vector<Environment> pmix_variables_;  // by local rank
   std::set<std::string> leftovers_;
   Timer watch_timer_{loop_};

@@ -122,7 +122,7 @@ void PmiServer::answer(int rank, std::string_view line) {
   } else if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
     send(rank, cut_at(command, '_').first + "_result rc=1 msg=not_supported_by_Platoon");
   } else if (request["mcmd"] == "spawn") {
-    end_job({rank, 1, "called MPI_Comm_spawn; Platoon starts all of a job's ranks itself"});
+    end_job(link::MpiAborted::by_spawn(rank));
   } else {
     end_job({rank, 1, kNotPmi});
   }

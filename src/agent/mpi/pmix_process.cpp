@@ -66,11 +66,6 @@ void PmixProcess::handle_frame(std::string_view frame) {
   auto message = wire::decode<pmix::FromServer>(frame);
   if (auto* ready = std::get_if<pmix::Ready>(&message)) {
     start_timer_.cancel();
-    for (Environment& variables : ready->variables) {
-      // Open MPI 5 takes the first name as an alias of btl_sm_backing_directory.
-      variables["OMPI_MCA_btl_vader_backing_directory"] = folder_.path();
-      variables["OMPI_MCA_osc_sm_backing_directory"] = folder_.path();
-    }
     return handlers_.on_ready(std::move(ready->variables));
   }
   if (const auto* log = std::get_if<pmix::Log>(&message)) {

@@ -28,6 +28,7 @@ class PmixProcess {
   PmixProcess(EventLoop& loop, Children& children, const SpawnRequest& worker,
               const link::MpiSetup& setup, Clock::duration timeout, Handlers handlers);
 
+  std::string folder() const { return folder_.path(); }
   void receive(const link::Fenced& fenced);
   // Makes the server exit. It ignores SIGTERM, so that workers can use MPI during the grace time.
   void shut_down();

@@ -37,11 +37,6 @@ std::int64_t as_number(rlim_t limit) {
   return limit == RLIM_INFINITY ? -1 : static_cast<std::int64_t>(limit);
 }
 
-std::int64_t soft_limit(int resource) {
-  rlimit limit{};
-  return ::getrlimit(resource, &limit) == 0 ? as_number(limit.rlim_cur) : -1;
-}
-
 // What follows `key` on the first line that starts with it.
 std::string value_in(const std::string& output, const std::string& key) {
   for (const std::string& line : nonblank_lines(output)) {
@@ -50,7 +45,11 @@ std::string value_in(const std::string& output, const std::string& key) {
   return "";
 }
 
-link::Examined read_system(const std::string& folder) {
+link::Examined read_system(const std::string& folder, ProcessLimits limits) {
+  limits.soft.merge(own_limits().soft);
+  const auto soft_limit = [&](int resource) {
+    return limits.soft.contains(resource) ? as_number(limits.soft.at(resource)) : -1;
+  };
   std::error_code error;
   const bool lacks_rdma = std::filesystem::is_empty("/sys/class/infiniband", error) || error;
   return {
@@ -58,16 +57,16 @@ link::Examined read_system(const std::string& folder) {
       .shm_free = free_bytes("/dev/shm"),
       .disk_free = free_bytes(folder),
       .locked_memory = soft_limit(RLIMIT_MEMLOCK),
-      .open_files = as_number(inherited_open_files()),
+      .open_files = soft_limit(RLIMIT_NOFILE),
       .processes = soft_limit(RLIMIT_NPROC),
       .has_rdma = !lacks_rdma};
 }
 
 }  // namespace
 
-void examine(ToolRunner& tools, const link::Examine& request,
+void examine(ToolRunner& tools, const link::Examine& request, const ProcessLimits& limits,
              std::function<void(link::Examined)> on_done) {
-  link::Examined found = read_system(request.folder);
+  link::Examined found = read_system(request.folder, limits);
   const auto python =
       find_program(request.python, value_of(request.environment, "PATH"), request.folder);
   if (!python) {

@@ -10,7 +10,7 @@
 namespace platoon::agent {
 
 // May call back at once.
-void examine(ToolRunner& tools, const link::Examine& request,
+void examine(ToolRunner& tools, const link::Examine& request, const ProcessLimits& limits,
              std::function<void(link::Examined)> on_done);
 
 }  // namespace platoon::agent

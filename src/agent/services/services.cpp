@@ -92,7 +92,7 @@ void Services::serve(const link::ReadClock&, const SendReply& reply) {
 }
 
 void Services::serve(const link::Examine& request, const SendReply& reply) {
-  examine(tools_, request, reply);
+  examine(tools_, request, worker_limits_, reply);
 }
 
 }  // namespace platoon::agent

@@ -33,6 +33,8 @@ class Services {
   void serve(const link::ReadClock&, const SendReply& reply);
   void serve(const link::Examine& request, const SendReply& reply);
 
+  // For Examine to report in place of the agent's own.
+  void set_worker_limits(const ProcessLimits& limits) { worker_limits_ = limits; }
   void end_probing();
   void receive(const link::TunnelFrame& frame) { tunnels_.receive(frame); }
 
@@ -48,6 +50,7 @@ class Services {
   ToolRunner tools_{loop_, children_};
   Prober prober_{loop_};
   link::Tunnels tunnels_{loop_, report_};
+  ProcessLimits worker_limits_;
   Child rsync_;
   std::optional<Listener> tunnel_listener_;
   std::uint32_t last_tunnel_ = link::kRsyncTunnel;

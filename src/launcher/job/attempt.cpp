@@ -24,6 +24,10 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
   for (const std::string& warning : device_warnings(members_)) {
     if (roster_.attempt == 0) context_.console.say("warning: " + warning);
   }
+  if (const std::string notice = left_behind_notice(members_);
+      roster_.attempt == 0 && !notice.empty()) {
+    context_.console.inform(notice);
+  }
   const FrameworkSetup framework(context_.plan, members_);
   if (roster_.attempt == 0 && !framework.notice().empty()) {
     context_.console.inform(framework.notice());
@@ -155,7 +159,12 @@ void Attempt::user_controller_ended(ExitStatus status, int signal_sent) {
 
 void Attempt::receive(HostId host, const link::StreamData& data) {
   output_.receive(host, data);
-  context_.decide(event::Progressed{});
+  if (progress_.take(data.stream, data.bytes)) context_.decide(event::Progressed{});
+}
+
+void Attempt::check_output_progress() {
+  // Workers that wait for a slow reader are not stalled.
+  if (progress_.take_unfinished() || output_.holds_back()) context_.decide(event::Progressed{});
 }
 
 void Attempt::receive(HostId host, const link::Progress& progress) {

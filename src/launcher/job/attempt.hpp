@@ -15,6 +15,7 @@
 #include "launcher/job/logs/job_record.hpp"
 #include "launcher/job/logs/worker_output.hpp"
 #include "launcher/job/machine/job_events.hpp"
+#include "launcher/job/machine/progress_filter.hpp"
 #include "launcher/job/machine/root_cause.hpp"
 #include "launcher/job/report/error_file.hpp"
 #include "launcher/job/report/report.hpp"
@@ -50,6 +51,9 @@ class Attempt {
   void receive(HostId host, const link::TunnelOpened& opened) { tunnels_.receive(host, opened); }
   void receive(HostId host, const link::TunnelFrame& frame) { tunnels_.receive(host, frame); }
 
+  // Call this at each heartbeat.
+  void check_output_progress();
+
   bool has_started() const { return started_ == roster_.processes.size(); }
   // Asks the agents for the tree of each process, which goes into the roster.
   void inspect();
@@ -73,6 +77,7 @@ class Attempt {
   Roster& roster_;
   Mailbox mailbox_{context_.loop};  // for the controller's thread
   WorkerOutput output_;
+  ProgressFilter progress_;
   controller::Server controller_;
   ControllerTunnels tunnels_{context_.loop, context_.hosts};
   MpiWorld mpi_{roster_, mpi_handlers()};

@@ -101,8 +101,7 @@ class Job {
             .on_pause = [this](Clock::duration length) { decide(event::Paused{length}); },
             .on_heartbeat =
                 [this] {
-                  // Workers that wait for a slow reader are not stalled.
-                  if (attempt_ && attempt_->output().holds_back()) decide(event::Progressed{});
+                  if (attempt_) attempt_->check_output_progress();
                   decide(event::Tick{});
                 }};
   }

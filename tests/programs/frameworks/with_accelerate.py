@@ -2,7 +2,7 @@ import torch
 from accelerate import Accelerator
 from data import dataset, report
 
-accelerator = Accelerator(cpu=True)
+accelerator = Accelerator()
 layer = torch.nn.Linear(4, 1)
 model, optimizer, loader = accelerator.prepare(
     layer,

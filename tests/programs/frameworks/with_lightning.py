@@ -1,3 +1,5 @@
+import sys
+
 import lightning
 import torch
 from data import dataset, report
@@ -15,7 +17,8 @@ class Line(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
-trainer = lightning.Trainer(strategy="ddp", num_nodes=2, devices=2, max_epochs=10, barebones=True)
+layout = {} if "plain" in sys.argv else {"strategy": "ddp", "num_nodes": 2, "devices": 2}
+trainer = lightning.Trainer(**layout, max_epochs=10, barebones=True)
 model = Line()
 trainer.fit(model, torch.utils.data.DataLoader(dataset(), batch_size=4))
 report(trainer.global_rank, trainer.world_size, model.layer)

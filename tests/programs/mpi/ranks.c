@@ -1,6 +1,7 @@
 // An MPI program that prints each rank's global and local rank, and the sum of all ranks. An
 // argument (abort, leave, err or die) makes the last rank fail in that way, and `wait` makes all
-// wait for SIGTERM. Arguments apply only in the job's first attempt.
+// wait for SIGTERM. `spawn` and `ports` make communicators in those ways. Arguments apply
+// only in the job's first attempt.
 
 #include <signal.h>
 #include <stdio.h>
@@ -27,6 +28,26 @@ static void leave_together(int rank, int size) {
   }
 }
 
+// Rank 0 accepts the connection of the last rank.
+static void meet_at_port(int rank, int size) {
+  char port[MPI_MAX_PORT_NAME] = "";
+  MPI_Comm other;
+  if (rank == 0) MPI_Open_port(MPI_INFO_NULL, port);
+  MPI_Bcast(port, sizeof port, MPI_CHAR, 0, MPI_COMM_WORLD);
+  if (rank == 0) MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other);
+  if (rank == size - 1) MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other);
+  if (rank == 0 || rank == size - 1) MPI_Comm_disconnect(&other);
+}
+
+static void make_communicator(const char* action, int rank, int size) {
+  MPI_Comm made;
+  if (strcmp(action, "ports") == 0) meet_at_port(rank, size);
+  if (strcmp(action, "spawn") == 0) {
+    MPI_Comm_spawn("/bin/true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &made,
+                   MPI_ERRCODES_IGNORE);
+  }
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   int rank, size, local_rank, local_size, sum;
@@ -44,6 +65,7 @@ int main(int argc, char** argv) {
     if (strcmp(action, "err") == 0) MPI_Send(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
     if (strcmp(action, "die") == 0) raise(SIGKILL);
   }
+  make_communicator(action, rank, size);
   if (strcmp(action, "wait") == 0) {
     signal(SIGTERM, on_stop);
     puts("waiting");

@@ -86,7 +86,7 @@ struct Host {
   link::Inventory inventory;
   config::Plan plan;
   Environment env;
-  int cores = 64;
+  CoreCount cores{64, 64, 64};
 };
 
 TEST_CASE_FIXTURE(Host, "the start of a UUID must name one GPU") {
@@ -159,6 +159,10 @@ TEST_CASE_FIXTURE(Host, "binding never costs a worker more than half of its core
   CHECK(place({"cuda3"}).workers[0].cpus == inventory.nvidia.gpus[3].near_cpus);
   for (const char* name : {"cuda4", "cuda5", "cuda6"}) CHECK(place({name}).workers[0].cpus.empty());
   CHECK(place({"cuda4", "cpu[0-2]"}).workers[0].cpus.size() == 8);
+  cores = {.logical = 64, .physical = 32, .usable = 32};
+  CHECK(each(threads, {"cuda[0-3]"}) == "cuda0=5 cuda1=5 cuda2=5 cuda3=8");
+  cores.usable = 8;
+  CHECK(each(threads, {"cuda[0-3]"}) == "cuda0=2 cuda1=2 cuda2=2 cuda3=2");
   plan.bind.value = "none";
   CHECK(place({"cuda3"}).workers[0].cpus.empty());
 }

@@ -114,6 +114,8 @@ void Findings::add(Problem problem) {
       case no_port:
       case no_network:
         return {"network", ""};
+      case unfit_host:
+        return {"limits", ""};
       default:
         return {"login", "check that you can log in to it and run /bin/sh"};
     }

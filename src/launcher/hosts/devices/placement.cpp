@@ -110,11 +110,13 @@ void bind_workers(const HostFacts& facts, Placement& placement) {
     if (worker.gpu) neighbours[worker.gpu->near_cpus].push_back(&worker);
   }
   const std::ptrdiff_t workers = std::ssize(placement.workers);
+  const CoreCount& cores = facts.cores;
   for (const auto& [cpus, sharers] : neighbours) {
     const bool is_cramped = std::ssize(cpus) < std::ssize(sharers) ||
-                            2 * std::ssize(cpus) * workers < facts.cores * std::ssize(sharers);
-    if (is_cramped || std::ssize(cpus) >= facts.cores) continue;
-    const auto threads = std::min(std::ssize(cpus) / std::ssize(sharers), facts.cores / workers);
+                            2 * std::ssize(cpus) * workers < cores.logical * std::ssize(sharers);
+    if (is_cramped || std::ssize(cpus) >= cores.logical) continue;
+    const std::ptrdiff_t near_cores = std::ssize(cpus) * cores.physical / cores.logical;
+    const auto threads = std::min(near_cores / std::ssize(sharers), cores.usable / workers);
     for (Placement::Worker* worker : sharers) {
       worker->cpus = cpus;
       if (facts.environment.contains("OMP_NUM_THREADS")) continue;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cores.hpp"
 #include "base/environment.hpp"
 #include "config/plan.hpp"
 #include "link/inventory.hpp"
@@ -33,7 +34,7 @@ struct HostFacts {
   const link::Inventory& inventory;
   const Environment& environment;  // the workers', with any mask that the host already has
   std::string own_name;
-  int cores = 0;
+  CoreCount cores;
 };
 
 // Gives each of a host's workers its device and cores. Throws ProblemError.

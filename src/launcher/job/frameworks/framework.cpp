@@ -60,10 +60,10 @@ void set_openmpi_variables(WorkerSetup& worker) {
 
   const HostSetup& host = worker.host();
   // Open MPI takes an interface to use or some to avoid, never both.
-  if (worker.get("OMPI_MCA_btl_tcp_if_exclude").empty()) {
+  if (!host.is_configured("OMPI_MCA_btl_tcp_if_exclude")) {
     worker.set_default("OMPI_MCA_btl_tcp_if_include", host.network_choice.interface.name);
   }
-  if (std::ssize(host.placement.workers) > host.cores) {
+  if (std::ssize(host.placement.workers) > host.cores.usable) {
     worker.set_default("OMPI_MCA_mpi_yield_when_idle", "1");
   }
 }
@@ -118,7 +118,7 @@ void WorkerSetup::set(const std::string& name, std::string value) {
 }
 
 void WorkerSetup::set_default(const std::string& name, std::string value) {
-  if (!host().environment.contains(name)) set(name, std::move(value));
+  if (!host().is_configured(name)) set(name, std::move(value));
 }
 
 }  // namespace platoon::launcher

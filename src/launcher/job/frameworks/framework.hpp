@@ -26,7 +26,7 @@ class WorkerSetup {
   // The value that the worker has so far; empty if none.
   std::string get(const std::string& name) const;
   void set(const std::string& name, std::string value);
-  // Sets the variable unless the user has set it.
+  // Sets the variable unless the user or the site has set it, there or in a library's file.
   void set_default(const std::string& name, std::string value);
 
  private:

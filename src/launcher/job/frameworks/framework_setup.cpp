@@ -8,6 +8,7 @@
 
 #include "base/fd.hpp"
 #include "base/interfaces.hpp"
+#include "launcher/hosts/connector.hpp"
 #include "launcher/installation.hpp"
 
 namespace platoon::launcher {
@@ -76,6 +77,7 @@ FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostS
     notice_ = use.evidence + "; the workers form one MPI job";
   }
   mpi_.watches = !framework_->is_mpi() && has_peers && plan.framework.value != "none";
+  mpi_.host_timeout_ms = to_milliseconds(plan.host_timeout.value);
   mpi_.serves_pmi = framework_->needs_pmi;
   if (framework_->needs_pmix) load_pmix_server();
   if (framework_->is_mpi()) mpi_.layout = layout_of(hosts);

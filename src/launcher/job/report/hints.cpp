@@ -51,6 +51,12 @@ std::optional<std::string> early_exit_hint(const Roster& roster, std::string_vie
   const std::optional<PrintedError> error = find_error(output);
   const std::vector<int> left = ranks_that_succeeded(roster);
   if (!error || !error->lost_peer || left.empty()) return std::nullopt;
+  const std::string traceback = to_lower(output.substr(error->position));
+  const auto mentions = [&](std::string_view word) { return traceback.find(word) != output.npos; };
+  if (left.front() == 0 && (mentions("new_group") || mentions("store.") || mentions("tcpstore"))) {
+    return "it needed PyTorch's store, which ended when rank 0 exited with code 0; keep rank 0 "
+           "until the others are done with new_group and the store, as with a last barrier()";
+  }
   return fmt::format(
       "it lost a peer, and {} had exited with code 0; every rank must take part in every "
       "collective",

@@ -1,11 +1,14 @@
 #include "launcher/job/start/host_setup.hpp"
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "config/error.hpp"
 #include "config/planning/load.hpp"
 #include "launcher/hosts/connector.hpp"
 #include "launcher/job/frameworks/framework_setup.hpp"
+#include "launcher/job/start/shell_limits.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
@@ -21,6 +24,9 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
   host.own_name = hello.host_name;
   host.network = {host.config.is_local, hello.interfaces, value_of(login, "SSH_CONNECTION")};
   host.environment = inherited_environment(login, launcher_environment, host.config);
+  host.left_behind = hardware_left_behind(launcher_environment, host.environment);
+  // Slurm passes limits on by itself, as far as the site wants that.
+  const bool inherits_limits = host.config.is_local || host.config.step;
   return {.job_id = job_id,
           .folder = plan.workdir.value,
           .command = command_for(plan, host.config, launcher_environment),
@@ -28,7 +34,8 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
           .list_gpus = needs_gpu_list(host.config),
           .grace_ms = to_milliseconds(plan.grace.value),
           .host_timeout_ms = to_milliseconds(plan.host_timeout.value),
-          .host = number_of(host.id)};
+          .host = number_of(host.id),
+          .shell = inherits_limits ? link::ShellLimits{} : shell_limits()};
 }
 
 bool needs_copy(const HostSetup& host, const config::Plan& plan) {
@@ -44,6 +51,7 @@ std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
   if (host.role != Role::worker) return problems;
   host.cores = prepared.cores;
   host.mpi_use = prepared.mpi_use;
+  host.file_settings = prepared.file_settings;
   if (auto mismatch = framework_mismatch(plan, host.mpi_use)) problems.push_back(*mismatch);
   try {
     host.placement = place_workers(host.config, plan,
@@ -51,6 +59,7 @@ std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
   } catch (const ProblemError& error) {
     problems.push_back(error.problem);
   }
+  std::ranges::copy(prepared.limit_warnings, std::back_inserter(host.placement.warnings));
   return problems;
 }
 

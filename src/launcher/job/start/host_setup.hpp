@@ -23,12 +23,14 @@ struct HostSetup {
   // From the greeting.
   std::string own_name;  // what the host calls itself
   HostNetwork network;
-  Environment environment;  // the workers', before the job's own variables
+  Environment environment;               // the workers', before the job's own variables
+  std::vector<std::string> left_behind;  // see `hardware_left_behind`
 
   // From the reply to Prepare.
   Placement placement;
-  int cores = 0;
+  CoreCount cores;
   link::MpiUse mpi_use;
+  Environment file_settings;  // Platoon's defaults yield to these as they do to `environment`
 
   // From the rendezvous.
   NetworkChoice network_choice;
@@ -38,6 +40,9 @@ struct HostSetup {
   std::vector<int> worker_ports;  // by local rank, if the framework needs them
 
   int workers() const { return static_cast<int>(placement.workers.size()); }
+  bool is_configured(const std::string& name) const {
+    return environment.contains(name) || file_settings.contains(name);
+  }
 };
 
 // Takes in the host's greeting. Throws ProblemError if its login names bad devices.

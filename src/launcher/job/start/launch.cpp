@@ -1,6 +1,8 @@
 #include "launcher/job/start/launch.hpp"
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -13,6 +15,15 @@ namespace platoon::launcher {
 namespace {
 
 constexpr const char* kGpuPathVariable = "PLATOON_GPU_PATH";
+
+// Workers on CPUs get an empty mask, unless the user shows them GPUs.
+bool sees_no_gpu(const HostSetup& host) {
+  return std::ranges::all_of(host.placement.workers, [](const Placement::Worker& worker) {
+    const auto mask = worker.variables.find("CUDA_VISIBLE_DEVICES");
+    return worker.device.starts_with("cpu") && mask != worker.variables.end() &&
+           mask->second.empty();
+  });
+}
 
 }  // namespace
 
@@ -65,12 +76,30 @@ std::vector<std::string> device_warnings(const std::vector<HostSetup>& hosts) {
   return warnings;
 }
 
+std::string left_behind_notice(const std::vector<HostSetup>& hosts) {
+  std::set<std::string> names;
+  std::vector<std::string> lacking;
+  for (const HostSetup& host : hosts) {
+    names.insert(host.left_behind.begin(), host.left_behind.end());
+    if (!host.left_behind.empty()) lacking.push_back(host.config.name);
+  }
+  if (names.empty()) return "";
+  return fmt::format(
+      "{} did not get your {}, since what names hardware stays on its host; to pass it on, use -e "
+      "or [env]",
+      lacking.size() == 1 ? lacking.front() : count_of(lacking.size(), "host"),
+      join({names.begin(), names.end()}, ", "));
+}
+
 link::Start start_message(const std::vector<HostSetup>& hosts, int place, const config::Plan& plan,
                           const Roster& roster, const std::string& job_id) {
   const HostSetup& setup = hosts[place];
   const JobFacts facts{plan, roster, job_id, hosts.front().free_port};
-  link::Start start{.variables = host_variables(facts, place, setup.environment, setup.cores),
+  Environment configured = setup.environment;
+  configured.insert(setup.file_settings.begin(), setup.file_settings.end());
+  link::Start start{.variables = host_variables(facts, place, configured, setup.cores.usable),
                     .world_size = roster.world_size()};
+  start.variables.merge(trainer_variables(facts, place, configured, sees_no_gpu(setup)));
   // All hosts need the same value, so override a login's. One from -e or [env] is deliberate.
   if (plan.gpu_path.value != "auto" || !setup.config.env.contains(kGpuPathVariable)) {
     start.variables[kGpuPathVariable] = plan.gpu_path.value;

@@ -19,6 +19,9 @@ void fill_roster(Roster& roster, const std::vector<HostSetup>& hosts,
 // Warnings of GPUs that are in use or left out, or that two names of one machine would both take.
 std::vector<std::string> device_warnings(const std::vector<HostSetup>& hosts);
 
+// Names the launcher's variables for hardware that some host has no value for. Empty if none.
+std::string left_behind_notice(const std::vector<HostSetup>& hosts);
+
 // The message for `hosts[place]`. The caller adds the stream window and the ticket.
 link::Start start_message(const std::vector<HostSetup>& hosts, int place, const config::Plan& plan,
                           const Roster& roster, const std::string& job_id);

@@ -1,13 +1,18 @@
 #include "launcher/job/start/worker_environment.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
+#include <set>
 #include <span>
 #include <string_view>
+
+#include "base/text.hpp"
 
 namespace platoon::launcher {
 namespace {
 
-// A final '*' stands for any ending.
+// A '*' stands for any text.
 // clang-format off
 constexpr std::string_view kOfAnOuterLauncher[] = {
     "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
@@ -19,6 +24,19 @@ constexpr std::string_view kOfAnOuterLauncher[] = {
     "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "SLURM_TASK_PID",
     "SLURM_NTASKS*", "SLURM_NPROCS", "SLURM_STEP*", "SLURM_SRUN_*", "SLURM_CPU_BIND*", "SLURM_PMI*",
     "SLURM_LAUNCH_NODE_IPADDR"};
+
+// The user's or the site's settings among the above.
+constexpr std::string_view kOfNoLauncher[] = {
+    "PMIX_MCA_*", "PMIX_PREFIX", "PMIX_INSTALL_PREFIX", "PMIX_DEBUG", "PMI_DEBUG"};
+
+// What names a host's interfaces, adapters, addresses, accelerators or cores. Libraries agree on
+// these endings, so the patterns also hold for those that Platoon does not know.
+constexpr std::string_view kOfHardware[] = {
+    "*_IFNAME", "*_IFACE", "*_IFACES", "*_NET_DEVICES", "*_if_include", "*_if_exclude",
+    "*_HCA", "*_HCA_LIST", "*_HCA_PE_MAPPING", "*_GID_INDEX", "FI_*_DEVICE_NAME",
+    "*_INTERFACE_HOSTNAME", "VLLM_HOST_IP", "HCCL_IF_IP", "NCCL_HOSTID", "NCCL_TOPO_FILE",
+    "*_VISIBLE_DEVICES", "*_VISIBLE_CORES", "*_VISIBLE_CHIPS", "*_VISIBLE_MODULES",
+    "GOMP_CPU_AFFINITY", "CCL_WORKER_AFFINITY"};
 
 constexpr std::string_view kOfOneMachine[] = {
     "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "HOST", "HOSTNAME", "TMPDIR", "TMP", "TEMP",
@@ -32,11 +50,44 @@ constexpr std::string_view kOfOneMachine[] = {
     "K_MPI_JOB_ROLE", "NVIDIA_DRIVER_CAPABILITIES"};
 // clang-format on
 
-bool is_among(std::string_view name, std::span<const std::string_view> patterns) {
-  return std::any_of(patterns.begin(), patterns.end(), [name](std::string_view pattern) {
-    return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
-                                  : name == pattern;
+// Each pattern is a literal, and so ends in a null.
+bool is_among(const std::string& name, std::span<const std::string_view> patterns) {
+  return std::ranges::any_of(patterns, [&name](std::string_view pattern) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
+    return ::fnmatch(pattern.data(), name.c_str(), 0) == 0;
   });
+}
+
+bool has_proxy(const Environment& environment) {
+  return std::ranges::any_of(environment, [](const auto& variable) {
+    const std::string name = to_lower(variable.first);
+    return !variable.second.empty() && (name == "http_proxy" || name == "https_proxy" ||
+                                        name == "all_proxy" || name == "grpc_proxy");
+  });
+}
+
+// Adds the job's addresses to the lists of what is reached without a proxy. A user lists the hosts
+// by name at best, whereas gRPC and others dial the addresses that Platoon has chosen.
+Environment proxy_exemptions(const JobFacts& job, const Environment& inherited) {
+  if (!has_proxy(inherited)) return {};
+  std::set<std::string> addresses;
+  for (const Roster::Host& host : job.roster.hosts) addresses.insert(host.address);
+  if (inherited.contains("MASTER_ADDR")) addresses.insert(inherited.at("MASTER_ADDR"));
+
+  // Programs differ in which spelling they read first, so each starts from the other if unset.
+  Environment lists{{"no_proxy", value_of(inherited, "NO_PROXY")},
+                    {"NO_PROXY", value_of(inherited, "no_proxy")}};
+  for (const char* name : {"no_proxy", "NO_PROXY", "no_grpc_proxy"}) {
+    if (inherited.contains(name)) lists[name] = inherited.at(name);
+  }
+  for (auto& [name, list] : lists) {
+    // Most programs take "*" for all hosts only if it stands alone.
+    if (trim(list) == "*") continue;
+    std::set<std::string> missing = addresses;
+    for (const std::string& entry : split(list, ',')) missing.erase(std::string(trim(entry)));
+    for (const std::string& address : missing) list += (list.empty() ? "" : ",") + address;
+  }
+  return lists;
 }
 
 // The range of --ports. The first host gets only the larger part on one side of MASTER_PORT, which
@@ -74,12 +125,25 @@ Environment inherited_environment(const Environment& login, const Environment& l
                                   const config::Host& host) {
   Environment environment = login;
   for (const auto& [name, value] : launcher) {
-    if (!is_among(name, kOfOneMachine)) environment[name] = value;
+    if (!is_among(name, kOfOneMachine) && !is_among(name, kOfHardware)) environment[name] = value;
   }
-  std::erase_if(environment,
-                [](const auto& variable) { return is_among(variable.first, kOfAnOuterLauncher); });
+  std::erase_if(environment, [](const auto& variable) {
+    return is_among(variable.first, kOfAnOuterLauncher) && !is_among(variable.first, kOfNoLauncher);
+  });
   for (const auto& [name, setting] : host.env) environment[name] = setting.value;
   return environment;
+}
+
+std::vector<std::string> hardware_left_behind(const Environment& launcher,
+                                              const Environment& inherited) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : launcher) {
+    if (!inherited.contains(name) && is_among(name, kOfHardware) &&
+        !is_among(name, kOfOneMachine)) {
+      names.push_back(name);
+    }
+  }
+  return names;
 }
 
 Environment host_variables(const JobFacts& job, int place, const Environment& inherited,
@@ -97,11 +161,16 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
       {"NCCL_SOCKET_IFNAME", "=" + here.interface},  // without '=', eth1 matches eth10 too
       {"OMP_NUM_THREADS", std::to_string(std::max(1, cores / here.workers))},
       {"PYTHONUNBUFFERED", "1"},
-      {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
   };
+  // PyTorch reads the older name only if the newer is unset.
+  if (!inherited.contains("NCCL_ASYNC_ERROR_HANDLING")) {
+    variables["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "1";
+  }
   // An interface may have both kinds of address, of which NCCL and UCX would take IPv4's.
   if (here.address.find(':') != std::string::npos) {
-    variables.insert({{"NCCL_SOCKET_FAMILY", "AF_INET6"}, {"UCX_TCP_AF_PRIO", "inet6,inet"}});
+    variables["UCX_TCP_AF_PRIO"] = "inet6,inet";
+    // The user's own interface may have no IPv6.
+    if (!inherited.contains("NCCL_SOCKET_IFNAME")) variables["NCCL_SOCKET_FAMILY"] = "AF_INET6";
   }
   if (job.plan.ports.value.low != 0) variables["UCX_TCP_PORT_RANGE"] = ports_for_ucx(job, place);
   // The user's values override the variables above, but not those below, which describe the job.
@@ -125,6 +194,25 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
       {"CROSS_RANK", host_index},
       {"CROSS_SIZE", host_count},
   });
+  variables.merge(proxy_exemptions(job, inherited));
+  return variables;
+}
+
+Environment trainer_variables(const JobFacts& job, int place, const Environment& inherited,
+                              bool sees_no_gpu) {
+  if (job.roster.world_size() == 1) return {};
+  const int workers = job.roster.hosts[place].workers;
+  Environment variables;
+  if (sees_no_gpu) {
+    variables["ACCELERATE_USE_CPU"] = "true";
+    variables["PL_TRAINER_DEVICES"] = std::to_string(workers);
+  }
+  // With several GPUs, Lightning finds the job by itself, and reports a missing `num_nodes`.
+  if (sees_no_gpu || workers == 1) {
+    variables["PL_TRAINER_NUM_NODES"] = std::to_string(job.roster.hosts.size());
+  }
+  std::erase_if(variables,
+                [&](const auto& variable) { return inherited.contains(variable.first); });
   return variables;
 }
 

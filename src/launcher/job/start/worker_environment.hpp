@@ -5,6 +5,7 @@
 // masks.
 
 #include <string>
+#include <vector>
 
 #include "base/environment.hpp"
 #include "config/plan.hpp"
@@ -19,6 +20,10 @@ namespace platoon::launcher {
 Environment inherited_environment(const Environment& login, const Environment& launcher,
                                   const config::Host& host);
 
+// The launcher's variables that name its hardware, and for which a host has no value of its own.
+std::vector<std::string> hardware_left_behind(const Environment& launcher,
+                                              const Environment& inherited);
+
 struct JobFacts {
   const config::Plan& plan;
   const Roster& roster;
@@ -26,8 +31,12 @@ struct JobFacts {
   int master_port = 0;
 };
 
-// `place` is the host's place in the roster.
+// `place` is the host's place in the roster. The defaults yield to all that `inherited` has.
 Environment host_variables(const JobFacts& job, int place, const Environment& inherited, int cores);
+// The defaults without which Accelerate and Lightning would let each worker train alone. They take
+// a host with no GPU, and Lightning one with a single GPU, for a sign that there is no job to join.
+Environment trainer_variables(const JobFacts& job, int place, const Environment& inherited,
+                              bool sees_no_gpu);
 Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited);
 
 // What `host` is to run. A name that the launcher finds in its PATH becomes that full path, so a
