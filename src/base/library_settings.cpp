@@ -130,9 +130,9 @@ Environment read_ucx_files(const LibraryUser& user) {
 
 Environment read_library_files(const LibraryUser& user) {
   Environment settings;
-  for (const auto read :
+  for (const auto read_files :
        {read_nccl_files, read_ucx_files, read_libfabric_files, read_openmpi_files}) {
-    settings.merge(read(user));
+    settings.merge(read_files(user));
   }
   return settings;
 }

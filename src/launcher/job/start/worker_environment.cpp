@@ -53,7 +53,6 @@ constexpr std::string_view kOfOneMachine[] = {
 // Each pattern is a literal, and so ends in a null.
 bool is_among(const std::string& name, std::span<const std::string_view> patterns) {
   return std::ranges::any_of(patterns, [&name](std::string_view pattern) {
-    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)
     return ::fnmatch(pattern.data(), name.c_str(), 0) == 0;
   });
 }
