@@ -23,7 +23,8 @@ struct Clues {
   const Roster& roster;
   const Roster::Process& process;
   std::optional<PrintedError> error;
-  std::string message;  // empty if nothing that it printed can explain its end
+  std::string_view traceback;  // the error, with its frames
+  std::string message;         // empty if nothing that it printed can explain its end
   std::string lower = to_lower(message);
 
   const std::string& host() const { return roster.names[process.host]; }
@@ -31,6 +32,10 @@ struct Clues {
   bool says(std::initializer_list<std::string_view> any_of) const {
     return std::ranges::any_of(any_of,
                                [this](auto phrase) { return lower.find(phrase) != lower.npos; });
+  }
+  bool traceback_names(std::initializer_list<std::string_view> any_of) const {
+    return std::ranges::any_of(
+        any_of, [this](auto name) { return traceback.find(name) != traceback.npos; });
   }
 };
 
@@ -207,6 +212,10 @@ Hint early_exit_hint(const Clues& clues) {
       clues.says({"urlopen", "connectionpool", "requests.exceptions", "keyboardinterrupt"})) {
     return std::nullopt;
   }
+  if (left.front() == 0 && clues.traceback_names({"new_group", "store.", "TCPStore"})) {
+    return "it needed PyTorch's store, which ended when rank 0 exited with code 0; keep rank 0 "
+           "until the others are done with new_group and the store, as with a last barrier()";
+  }
   return fmt::format(
       "it lost a peer, and {} had exited with code 0; every rank must take part in every "
       "collective",
@@ -223,7 +232,8 @@ std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& 
   const bool was_struck = signal != 0 && signal != SIGABRT &&
                           signal != process.ended_in.signal_sent && !(error && error->uncaught);
   const bool is_explained = !was_struck && !process.was_killed_from_outside();
-  const Clues clues{roster, process, error, is_explained ? error_message_of(output) : ""};
+  const Clues clues{roster, process, error, error ? output.substr(error->position) : "",
+                    is_explained ? error_message_of(output) : ""};
   std::vector<std::string> hints;
   for (const auto find :
        {memory_hint, room_hint, module_hint, input_hint, library_hint, early_exit_hint}) {
