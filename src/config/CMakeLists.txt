@@ -12,11 +12,13 @@ endif()
 
 platoon_module(config
   SOURCES command.cpp command_line.cpp context.cpp describe.cpp device_list.cpp messages.cpp
-          options.cpp query.cpp ranges.cpp unknown_option.cpp words.cpp
-          hosts/host_list.cpp hosts/hostfile.cpp rc/ini.cpp rc/rc_files.cpp
-          planning/layers.cpp planning/load.cpp planning/placement.cpp planning/variables.cpp
+          options.cpp query.cpp ranges.cpp shell_script.cpp unknown_option.cpp words.cpp
+          hosts/host_list.cpp hosts/hostfile.cpp hosts/own_names.cpp rc/ini.cpp rc/rc_files.cpp
+          planning/inner_launcher.cpp planning/layers.cpp planning/load.cpp planning/placement.cpp
+          planning/variables.cpp
           help/bench_options.cpp help/pages.cpp help/screens.cpp help/unknown_command.cpp
-          schedulers/allocation.cpp schedulers/kubeflow.cpp schedulers/lsf.cpp schedulers/pbs.cpp
+          schedulers/allocation.cpp schedulers/flux.cpp schedulers/kubernetes.cpp
+          schedulers/lsf.cpp schedulers/node_files.cpp schedulers/outer_launcher.cpp
           schedulers/slurm.cpp
   PUBLIC platoon_base
   PRIVATE Boost::headers fmt::fmt nlohmann_json::nlohmann_json ${PLATOON_BOOST_OPTIONS_LIBRARY}

@@ -14,15 +14,6 @@
 namespace platoon::config {
 namespace {
 
-std::string base_name(const std::string& path) { return split(path, '/').back(); }
-
-bool is_interpreter(std::string_view name) {
-  name = name.substr(0, name.find_last_not_of("0123456789.") + 1);  // python3.11
-  constexpr std::string_view kNames[] = {"python", "pypy", "bash",    "sh",
-                                         "zsh",    "perl", "Rscript", "julia"};
-  return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
-}
-
 // The stem of the script, or the module, that an interpreter is asked to run; or nothing.
 std::string script_name(const std::vector<std::string>& arguments) {
   for (auto argument = arguments.begin(); argument != arguments.end(); ++argument) {
@@ -90,6 +81,15 @@ void check_experiment(const std::string& name) {
 }
 
 }  // namespace
+
+std::string base_name(const std::string& path) { return split(path, '/').back(); }
+
+bool is_interpreter(std::string_view name) {
+  name = name.substr(0, name.find_last_not_of("0123456789.") + 1);  // python3.11
+  constexpr std::string_view kNames[] = {"python", "pypy", "bash",    "sh",
+                                         "zsh",    "perl", "Rscript", "julia"};
+  return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
+}
 
 Command read_command(const CommandLine& line, bool may_be_empty) {
   // A forgotten -- is reported first, since it would explain the other mistakes.

@@ -1,11 +1,15 @@
 #include "config/context.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <system_error>
 
 #include <fmt/core.h>
 
 #include "base/fd.hpp"
+#include "base/process.hpp"
 #include "config/limits.hpp"
 
 namespace platoon::config {
@@ -63,6 +67,22 @@ std::string read_text(const Word& path, const LaunchContext& context) {
   // Text pasted from a web page has no-break spaces, which Python strips like any others.
   text = replace_all(text, "\xC2\xA0", " ");
   return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+}
+
+std::optional<std::string> tool_output(std::vector<std::string> command,
+                                       const Environment& environment) {
+  const std::optional<std::string> path = find_system_program(command.front(), environment);
+  if (!path) return std::nullopt;
+  // A file, since a child that the tool leaves behind would keep a pipe from ending.
+  const Fd output = make_shared_memory(0);
+  const pid_t pid = spawn({.path = *path,
+                           .arguments = std::move(command),
+                           .environment = environment,
+                           .output = output.get(),
+                           .dies_with_parent = true});
+  int status = 0;
+  if (TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) != pid || status != 0) return std::nullopt;
+  return read_file(fmt::format("/proc/self/fd/{}", output.get()), kMaxFileBytes);
 }
 
 std::string_view take_line(std::string_view& text) {

@@ -1,9 +1,10 @@
 #pragma once
 
-// The launcher's arguments, environment and folder as one value, and the reading of paths and files
-// relative to them.
+// The launcher's arguments, environment and folder as one value, and the reading of paths, files
+// and tools' answers relative to them.
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@ struct LaunchContext {
   std::string working_folder;
   std::string host_name;
   int pid = 0;
+  // Whether a name or address, in lower case, leads to this machine although it is not `host_name`.
+  // It may be empty.
+  std::function<bool(const std::string&)> is_own_name;
 };
 
 // The launcher's variable `name`; empty if it is unset.
@@ -39,6 +43,10 @@ std::string local_path(const Word& path, const LaunchContext& context);
 
 // A text file, with each line ended by \n alone. Throws Error.
 std::string read_text(const Word& path, const LaunchContext& context);
+
+// Runs a program of the system and returns its output; nothing if it is missing or fails.
+std::optional<std::string> tool_output(std::vector<std::string> command,
+                                       const Environment& environment);
 
 // Removes the first line from `text` and returns it, without its end.
 std::string_view take_line(std::string_view& text);

@@ -16,11 +16,6 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-std::string shell_word(const std::string& word) {
-  if (is_name(word, "_-+=.,:/@%")) return word;
-  return fmt::format("'{}'", join(split(word, '\''), R"('\'')"));
-}
-
 std::string describe_command(const Command& command) {
   if (command.experiment.empty() && command.program.empty()) return "Program: none given\n";
   Row words{shell_word(command.experiment + command.program)};

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "config/words.hpp"
 
 namespace platoon::config {
 namespace {
@@ -50,6 +51,11 @@ std::string quote(std::string_view text) {
       "'{}{}'",
       escape(text.substr(0, kMaxShownBytes), [](char c) { return is_control(c) || !is_ascii(c); }),
       text.size() > kMaxShownBytes ? "..." : "");
+}
+
+std::string shell_word(const std::string& word) {
+  if (is_name(word, "_-+=.,:/@%")) return word;
+  return fmt::format("'{}'", join(split(word, '\''), R"('\'')"));
 }
 
 std::string align(const std::vector<std::vector<std::string>>& rows) {

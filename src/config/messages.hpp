@@ -16,6 +16,9 @@ std::string printable(std::string_view text);
 // as \xNN, since a look-alike or invisible character may be the very mistake.
 std::string quote(std::string_view text);
 
+// `word` as it is typed in a shell.
+std::string shell_word(const std::string& word);
+
 // Lines with the cells of `rows` in columns.
 std::string align(const std::vector<std::vector<std::string>>& rows);
 

@@ -28,11 +28,31 @@ std::string as_path_on_each_host(const Word& word, const LaunchContext& context)
   return starts_at_home(word) ? word.text : local_path(word, context);
 }
 
+// Seconds, or numbers with units from the largest to the smallest. 1h30 is refused, since its 30
+// could be minutes or seconds.
+std::optional<Seconds> parse_duration(std::string_view text) {
+  if (const auto seconds = parse_number<double>(text)) return Seconds(*seconds);
+  constexpr std::pair<char, int> kUnits[] = {{'d', 86400}, {'h', 3600}, {'m', 60}, {'s', 1}};
+  std::optional<Seconds> total;
+  for (const auto& [unit, seconds] : kUnits) {
+    const std::size_t end = text.find(unit);
+    if (end == std::string_view::npos) continue;
+    const double count = parse_number<double>(trim(text.substr(0, end))).value_or(-1);
+    if (count < 0) return std::nullopt;
+    total = total.value_or(Seconds::zero()) + Seconds(count * seconds);
+    text.remove_prefix(end + 1);
+  }
+  return text.empty() ? total : std::nullopt;
+}
+
 Seconds as_delay(const Word& word, const LaunchContext&) {
-  const double seconds = parse_number<double>(word.text).value_or(-1);
-  if (seconds >= 0 && seconds <= kMaxSeconds) return Seconds(seconds);
-  reject(word, fmt::format("is not a time; give a number of seconds up to {}, such as 10 or 0.5",
-                           kMaxSeconds));
+  const double seconds = parse_duration(to_lower(word.text)).value_or(Seconds(-1)).count();
+  if (seconds >= 0 && seconds <= Seconds(std::chrono::days(kMaxDays)).count()) {
+    return Seconds(seconds);
+  }
+  reject(word,
+         fmt::format("is not a time; give seconds, or units as in 10m, 1h30m or 2d, up to {}d",
+                     kMaxDays));
 }
 
 Seconds as_timeout(const Word& word, const LaunchContext& context) {
@@ -157,11 +177,11 @@ constexpr Option kOptions[] = {
      field<&Plan::network, as_network>()},
     {"ports", 0, one, lasting, "LOW-HIGH", "The ports that Platoon may listen on",
      field<&Plan::ports, as_ports>()},
-    {"grace", 0, one, lasting, "SECONDS", "From SIGTERM to SIGKILL in a stop (10)",
+    {"grace", 0, one, lasting, "DURATION", "From SIGTERM to SIGKILL in a stop (10)",
      field<&Plan::grace, as_delay>()},
-    {"host-timeout", 0, one, lasting, "SECONDS", "Silence after which a host is lost (20)",
+    {"host-timeout", 0, one, lasting, "DURATION", "Silence after which a host is lost (20)",
      field<&Plan::host_timeout, as_timeout>()},
-    {"stall-timeout", 0, one, lasting, "SECONDS", "No progress after which the job is hung (off)",
+    {"stall-timeout", 0, one, lasting, "DURATION", "No progress after which the job is hung (off)",
      field<&Plan::stall_timeout, as_delay>()},
     {"max-restarts", 0, one, lasting, "N", "Restart all workers after a failure (0)",
      field<&Plan::max_restarts, as_count>()},

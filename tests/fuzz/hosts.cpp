@@ -48,7 +48,7 @@ void run_hosts(std::string_view input) {
 }
 
 std::vector<std::string> hosts_examples() {
-  return {"ada@n[01-03,7]:2, [fd00::1] ssh://ada@gate:2222 'r[1-2]n[8-10]' # more",
+  return {"ada@n[01-03,7]:2, [fd00::1] m:cuda[0,1] ssh://ada@gate:2222 'r[1-2]n[8-10]' # more",
           "\xef\xbb\xbfn1 slots=4 max_slots=8\r\nn2:2 # two\nn3\nn3\n"};
 }
 

@@ -426,3 +426,16 @@ def test_the_gpu_path_reaches_the_workers(launcher):
     assert "is not one of auto, ipc, ipc-cpu, nccl" in refusal(
         launcher, "--cpu", "--gpu-path", "tcp"
     )
+
+
+def test_hosts_get_the_devices_that_follow_their_names(launcher, cluster, hardware):
+    for host in cluster.add("n1", "n2"):
+        hardware.give(*(Gpu(NVIDIA, "NVIDIA L4", 23034) for _ in range(4)), host=host)
+    show = ["--", "printenv", MASK]
+    result = launcher.succeed("-H", "n1:cuda[0,1],n2:cuda3", *show)
+    assert [result.lines_of(rank) for rank in range(3)] == [["0,1"], ["0,1"], ["3"]]
+
+    # The launcher's own mask reaches neither host, unless it is passed on as the warning says.
+    assert f'-e {MASK}="${MASK}"' in launcher.succeed("-H", "n1", *show, env={MASK: "1"}).err
+    result = launcher.succeed("-H", "n1", "-e", f"{MASK}=1", *show, env={MASK: "1"})
+    assert (result.lines_of(0), result.lines_of(1), "warning" in result.err) == (["1"], [], False)

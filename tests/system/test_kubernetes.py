@@ -123,6 +123,15 @@ def test_the_launcher_can_be_a_worker_without_an_sshd(launcher, mpijob):
     assert result.lines_of(0) + result.lines_of(1) == ["head", "job-worker-0"]
 
 
+def test_a_train_job_runs_on_all_its_pods(launcher, mpijob):
+    del launcher.env["K_MPI_JOB_ROLE"]
+    launcher.env["KUBERNETES_SERVICE_HOST"] = "10.96.0.1"
+    mpijob.ask_for("head", "job-node-0-0")
+    mpijob.start("job-node-0-0")
+    result = launcher.succeed("--cpu", "--", "hostname")
+    assert result.lines_of(0) + result.lines_of(1) == ["head", "job-node-0-0"]
+
+
 def test_a_host_without_the_jobs_key_is_refused_unless_the_image_says_otherwise(launcher, mpijob):
     mpijob.ask_for("job-worker-0")
     mpijob.sshd_options = ""

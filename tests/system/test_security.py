@@ -85,6 +85,20 @@ def test_keys_and_values_are_in_no_command_line_and_no_file(launcher, cluster, s
     assert [secret for secret in keys + values if secret in seen] == []
 
 
+@pytest.mark.parametrize("command", ["platoon run", "platoon-launcher"])
+def test_the_values_of_env_leave_the_command_line(launcher, command):
+    name, *words = command.split()
+    words += ["-e", "A=given-1", "-eB=given-2", "-e=C=given-3", "--env", "D=given-4"]
+    words += ["--env=E=given-5=", "--cpu", "--", "sh", "-c", "echo $A $B $C $D $E; sleep 1000"]
+    job = launcher.start(*words, program=launcher.program.with_name(name))
+    job.wait_for("given-1 given-2 given-3 given-4 given-5=")
+    seen = of_every_process("cmdline")
+    assert seen.count(b"-e\0A=*******\0") == 2  # the front end and the job process
+    assert b"given-" not in seen
+    job.process.terminate()
+    job.finish()
+
+
 def test_an_agent_tells_nothing_to_another_user_or_another_job(launcher):
     _, name, job_id, _ = start_holder(launcher)
     _, keys = take_ticket(launcher)

@@ -163,6 +163,13 @@ def test_gpus_that_the_job_was_not_granted_get_a_warning(
     assert ("granted the job no GPU" in (launcher.folder / "err").read_text()) == warns
 
 
+@pytest.mark.parametrize("start", ["", "CUDA_VISIBLE_DEVICES=1"])
+def test_a_mask_gets_a_warning_only_if_it_is_not_slurms(launcher, slurm, start):
+    sbatch(launcher, "-N2 --gres=gpu:2", "--", "true", start=start)
+    batch_output(launcher)
+    assert ("applies to no host" in (launcher.folder / "err").read_text()) == bool(start)
+
+
 def test_a_heterogeneous_job_runs_on_all_its_components(launcher, slurm):
     sbatch(launcher, "-w n1 --gres=gpu:1 : -w n3 --gres=gpu:3", "--", "python3", "-c", REPORT)
     assert masks(finish_batch(launcher)) == {"h1": "0", "h3": "0,1,2"}

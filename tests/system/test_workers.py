@@ -183,3 +183,8 @@ def test_a_program_that_is_nearly_right_gets_advice(launcher, program, advice):
     (launcher.tools / "python3").symlink_to("/usr/bin/python3")
     result = launcher.run("--cpu", "--", program, env={"PATH": str(launcher.tools)})
     assert (result.code, advice in result.err) == (2, True)
+
+
+def test_a_job_runs_with_the_longest_durations(launcher):
+    year = ["--grace", "365d", "--host-timeout", "365d", "--stall-timeout", "364d24h"]
+    assert launcher.succeed("--cpu", *year, "--", "echo", "ran").lines_of(0) == ["ran"]

@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <thread>
@@ -49,7 +51,7 @@ bool wait_for_agent(pid_t pid, int agent) {
     }
     std::int64_t timeout_ms = 0;
     if (TEMP_FAILURE_RETRY(::read(agent, &timeout_ms, sizeof timeout_ms)) <= 0) return true;
-    part_ms = static_cast<int>(timeout_ms / kWaitParts + 1);
+    part_ms = static_cast<int>(std::min<std::int64_t>(timeout_ms / kWaitParts + 1, INT_MAX));
     silent_parts = 0;
   }
   return false;

@@ -43,12 +43,15 @@ working folder: the worker is the executable EXPERIMENT_worker, or else
 EXPERIMENT_worker.py, and the controller, if there is one, is
 EXPERIMENT_controller or EXPERIMENT_controller.py. A list such as that of -H
 takes every word up to the next option, so put the experiment first.
+
+A DURATION is seconds, or has units: 90, 10m, 1h30m, 2d.
 )"},
           {"Hosts", R"(Separate hosts by commas or spaces. Ranks follow their order.
 
   node1, 10.0.0.7, [2001:db8::7]  A name, an SSH alias or an address
   ada@node1                       As this user
   node1:4                         With 4 workers, whatever -n says
+  node1:cuda[0,1]                 With one worker on each of these devices
   ssh://ada@node1:2222            Through this port
   n[01-16,20]                     A range; quote it in a shell
 
@@ -230,7 +233,7 @@ the default. An unknown key gets a warning.
           {"Syntax", R"(A setting is KEY = VALUE or KEY : VALUE. A value goes on over the lines that
 are indented further than its key. Lists are split at commas and white space,
 and take quotes. A comment is a line that starts with # or ;, or all from a ;
-that follows white space.
+that follows white space. Outside [env], so is all from such a #.
 
 %(name)s stands for another key of the section or of [DEFAULT], or for USER,
 LSCRATCH, TMPDIR, TEMP, TMP or PID as the launcher has them. %% stands for %.

@@ -60,7 +60,7 @@ std::string full_options(const Page& page) {
   std::string text = fmt::format("\nOptions:\n{}\n", wrap(" ", options_preface(page)));
   for (const Option& option : page.options) {
     const std::string left =
-        fmt::format("{:30}{}", left_column(option), option.is_lasting() ? '*' : ' ');
+        fmt::format("{:31}{}", left_column(option), option.is_lasting() ? '*' : ' ');
     text += wrap(left, fmt::format("{}{}", option.help, choices_sentence(option)));
   }
   return text;

@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "config/device_list.hpp"
 #include "config/limits.hpp"
 #include "config/messages.hpp"
 
@@ -38,12 +39,12 @@ bool is_loopback(const std::string& name) {
   return address && IN6_IS_ADDR_LOOPBACK(&*address);
 }
 
-// Our name with a domain added may be another host: gpu.a.test need not be gpu.
-bool names_this_machine(const std::string& name, const std::string& host_name) {
+// Our name with a domain added may be another host, so only its address can tell.
+bool names_this_machine(const std::string& name, const LaunchContext& context) {
   const std::string lower = to_lower(name);
-  const std::string full = to_lower(host_name);
+  const std::string full = to_lower(context.host_name);
   return lower == "localhost" || lower == full || lower == full.substr(0, full.find('.')) ||
-         is_loopback(lower);
+         is_loopback(lower) || (context.is_own_name && context.is_own_name(lower));
 }
 
 void check_name(const std::string& name, const Word& word) {
@@ -77,11 +78,31 @@ std::vector<std::string> parse_names(std::string_view text, const Word& word,
 int parse_own_count(std::string_view text, const Word& word) {
   const int count = parse_number<int>(text).value_or(0);
   if (count < 1 || count > kMaxWorkersPerHost) {
-    reject(word, fmt::format("needs a count of workers from 1 to {} after the colon; for a port, "
-                             "write ssh://name:port",
-                             kMaxWorkersPerHost));
+    reject(word,
+           fmt::format("needs a count of workers from 1 to {} after the colon, or devices as in "
+                       "name:cuda[0,1]; for a port, write ssh://name:port",
+                       kMaxWorkersPerHost));
   }
   return count;
+}
+
+// The colon after the name. Both an IPv6 address and a device such as cuda:1 hold others.
+std::size_t colon_after_name(std::string_view text) {
+  if (text.starts_with('[') && text.find(':') < text.find(']'))
+    return text.find(':', text.find(']'));
+  const std::size_t colon = text.find(':');
+  // An IPv6 address without its brackets is left whole, for parse_names to explain.
+  return colon != kNone && parse_ipv6(text) ? kNone : colon;
+}
+
+// Reads the count or the devices that follow the colon.
+void read_workers(std::string_view text, const Word& word, Host& host) {
+  if (!is_name(text.substr(0, 1), "") || is_digits(text.substr(0, 1))) {
+    host.workers = {parse_own_count(text, word), word.source};
+  } else {
+    const std::string where = fmt::format("{}: in {}", word.where(), quote(word.text));
+    host.devices = {parse_devices({{std::string(text), where}}), word.source};
+  }
 }
 
 }  // namespace
@@ -113,12 +134,16 @@ std::vector<Host> parse_hosts(const Word& word, Allowance& allowance) {
     host.user = parse_user(text.substr(0, at), word);
     text.remove_prefix(at + 1);
   }
-  const std::size_t colon = text.ends_with(']') ? kNone : text.rfind(':');
+  const std::size_t colon = colon_after_name(text);
   std::vector<std::string> names = parse_names(text.substr(0, colon), word, allowance);
   if (colon != kNone && is_url) {
     host.port = parse_port(text.substr(colon + 1), word);
   } else if (colon != kNone) {
-    host.workers = {parse_own_count(text.substr(colon + 1), word), word.source};
+    read_workers(text.substr(colon + 1), word, host);
+  }
+  if (host.devices.value) {
+    Allowance(kMaxWorkers, "workers in a job")
+        .require(names.size() * host.devices.value->size(), word);
   }
 
   std::vector<Host> hosts(names.size(), host);
@@ -126,9 +151,17 @@ std::vector<Host> parse_hosts(const Word& word, Allowance& allowance) {
   return hosts;
 }
 
-void recognise_local(Host& host, const std::string& host_name) {
-  host.is_local = host.user.empty() && host.port == 0 && names_this_machine(host.name, host_name);
-  if (host.is_local) host.name = host_name;
+void recognise_local(Host& host, const LaunchContext& context) {
+  host.is_local = host.user.empty() && host.port == 0 && names_this_machine(host.name, context);
+  if (host.is_local) host.name = context.host_name;
+}
+
+bool add_devices(Host& host, const Host& again, const Word& word) {
+  if (!host.devices.value || !again.devices.value || host.user != again.user) return false;
+  std::vector<Device>& devices = *host.devices.value;
+  devices.insert(devices.end(), again.devices.value->begin(), again.devices.value->end());
+  Allowance(kMaxWorkersPerHost, "workers on a host").require(devices.size(), word);
+  return true;
 }
 
 // Ports tell hosts apart, since forwarded ports of one address lead to different machines.
@@ -136,8 +169,8 @@ std::string identity(const Host& host) {
   return to_lower(host.port == 0 ? host.name : fmt::format("{} {}", host.name, host.port));
 }
 
-HostIndex::HostIndex(const std::vector<Host>& hosts, std::string host_name)
-    : host_name_(std::move(host_name)), allowance_(kMaxListEntries, "hosts named") {
+HostIndex::HostIndex(const std::vector<Host>& hosts, const LaunchContext& context)
+    : context_(context), allowance_(kMaxListEntries, "hosts named") {
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     positions_.emplace(to_lower(hosts[i].name), i);
     if (hosts[i].port != 0) positions_.emplace(identity(hosts[i]), i);
@@ -145,10 +178,17 @@ HostIndex::HostIndex(const std::vector<Host>& hosts, std::string host_name)
 }
 
 std::vector<std::size_t> HostIndex::find(const Word& word) {
-  // A plain name is not validated, since a key of [devices] may exist only for %(name)s to use.
-  const bool is_plain = word.text.find_first_of("[@:") == kNone;
-  std::vector<Host> wanted =
-      is_plain ? std::vector{Host{word.text}} : parse_hosts(word, allowance_);
+  std::vector<Host> wanted = parse_hosts(word, allowance_);
+  if (wanted.front().devices.value) reject(word, "names devices, but only whole hosts go here");
+  return positions_of(std::move(wanted));
+}
+
+std::vector<std::size_t> HostIndex::find_key(const Word& key) {
+  const bool is_plain = key.text.find_first_of("[@:") == kNone && non_ascii_note(key.text).empty();
+  return is_plain ? positions_of({Host{key.text}}) : find(key);
+}
+
+std::vector<std::size_t> HostIndex::positions_of(std::vector<Host> wanted) const {
   std::vector<std::size_t> found;
   const auto collect = [&](const Host& host) {
     const auto [first, last] = positions_.equal_range(identity(host));
@@ -156,7 +196,7 @@ std::vector<std::size_t> HostIndex::find(const Word& word) {
   };
   for (Host& host : wanted) {
     collect(host);
-    recognise_local(host, host_name_);
+    recognise_local(host, context_);
     if (host.is_local) collect(host);
   }
   return found;

@@ -90,7 +90,9 @@ class HostMerger {
 
   std::vector<Host> finish() && {
     for (Host& host : hosts_) {
-      if (line_per_worker_ && !host.workers.value) host.workers = {1, host.source};
+      if (line_per_worker_ && !host.workers.value && !host.devices.value) {
+        host.workers = {1, host.source};
+      }
     }
     return std::move(hosts_);
   }
@@ -99,6 +101,12 @@ class HostMerger {
   void add_to(Host& first, const Host& again, const Word& line) {
     if (first.user != again.user) {
       reject(line, fmt::format("names the host of {} with another user; keep one", first.source));
+    }
+    if (first.devices.value || again.devices.value) {
+      if (!first.workers.value && !again.workers.value && add_devices(first, again, line)) return;
+      reject(line, fmt::format("names the host of {} again; give both lines devices and no count, "
+                               "or keep one",
+                               first.source));
     }
     const int sum = first.workers.value.value_or(1) + again.workers.value.value_or(1);
     if (sum > kMaxWorkersPerHost) {
@@ -129,7 +137,7 @@ std::vector<Host> read_hostfile(const Word& path, const LaunchContext& context) 
     if (content.empty()) continue;
     const Word line{std::string(content), fmt::format("{}:{}", file, number)};
     for (Host& host : parse_line(line, mentions)) {
-      recognise_local(host, context.host_name);
+      recognise_local(host, context);
       merger.add(std::move(host), line);
     }
   }

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "config/context.hpp"
+#include "config/device_list.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
 
@@ -20,6 +21,9 @@ Word single_value(const Word& word) {
   std::string_view text = trim(word.text);
   if (text.find('\n') != std::string_view::npos) {
     reject(word, "runs over several lines; indent a key no more than the key above it");
+  }
+  if (text.starts_with("\u201c") || text.starts_with("\u2018") || text.starts_with("\u201e")) {
+    reject(word, "starts with a curly quote; retype the quotes as straight ones");
   }
   if (text.starts_with('"') || text.starts_with('\'') || text.starts_with('#')) {
     const std::vector<Word> words = split_list(word);
@@ -78,6 +82,22 @@ void warn_of_unused_keys(const RcFiles& files, const Warn& warn) {
   }
 }
 
+// A line that is added to the end of a file lands in whichever section is last.
+void warn_of_misplaced_keys(const RcFiles& files, const Warn& warn) {
+  for (const auto& [name, section] : files.sections()) {
+    if (name != "devices" && !holds_variables(name)) continue;
+    const std::set<std::string> referenced = referenced_keys(section, files);
+    for (const auto& [key, entry] : section.entries) {
+      // A host may be called cpu or sync.
+      const bool is_host = name == "devices" && parse_device(entry.value.substr(
+                                                    0, entry.value.find_first_of(",[ \t\n")));
+      if (!is_key(key) || is_host || referenced.contains(key)) continue;
+      warn(fmt::format("{}: '{}' sets no option in [{}]; move it to [platoon]", entry.source(), key,
+                       printable(name)));
+    }
+  }
+}
+
 void warn_of_unknown_sections(const RcFiles& files, const Warn& warn) {
   for (const auto& [name, section] : files.sections()) {
     if (name == "platoon" || name == "devices" || holds_variables(name)) continue;
@@ -94,6 +114,7 @@ Layers::Layers(const CommandLine& line, const LaunchContext& context, const Warn
     : line_(line), context_(context), files_(context, warn) {
   warn_of_unknown_sections(files_, warn);
   warn_of_unused_keys(files_, warn);
+  warn_of_misplaced_keys(files_, warn);
 }
 
 OptionValue Layers::find(std::string_view name) {

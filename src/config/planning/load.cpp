@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "base/text.hpp"
@@ -11,9 +13,11 @@
 #include "config/error.hpp"
 #include "config/messages.hpp"
 #include "config/options.hpp"
+#include "config/planning/inner_launcher.hpp"
 #include "config/planning/layers.hpp"
 #include "config/planning/placement.hpp"
 #include "config/planning/variables.hpp"
+#include "config/schedulers/outer_launcher.hpp"
 
 namespace platoon::config {
 namespace {
@@ -60,9 +64,8 @@ void check_end_of_list(const CommandLine& line, const LaunchContext& context, co
 // `spares` and `min-hosts` from a lower layer than the hosts were meant for other hosts. If this
 // job has too few for them, they return to their defaults instead of causing an error.
 void drop_unfit_spares(Plan& plan, Layers& layers, bool has_allocation) {
-  const int hosts_layer =
-      std::max({layers.find("hosts").layer, layers.find("hostfile").layer,
-                layers.find("devices").layer, has_allocation ? kAllocationLayer : 0});
+  const int hosts_layer = std::max({layer_of_hosts(layers), layers.find("devices").layer,
+                                    has_allocation ? kAllocationLayer : 0});
   const int hosts = static_cast<int>(plan.hosts.size());
   if (layers.find("spares").layer < hosts_layer && plan.spares.value >= hosts) {
     plan.spares = Plan().spares;
@@ -95,6 +98,65 @@ void check_spares(const Plan& plan, const Warn& warn) {
   }
 }
 
+// Whether the scheduler has set the launcher's `mask`, and will set that of each other host too.
+bool is_schedulers_mask(const std::string& mask, const Allocation& allocation,
+                        const LaunchContext& context) {
+  if (!allocation.hosts.front().step) return std::ranges::any_of(allocation.hosts, &Host::is_local);
+  if (allocation.own_node.empty()) return false;
+  // A batch script gets all of the node's GPUs, so a shorter list is the user's.
+  return !variable(context, "SLURM_STEP_ID").empty() ||
+         std::ssize(split(mask, ',')) >=
+             parse_number<int>(variable(context, "SLURM_GPUS_ON_NODE")).value_or(0);
+}
+
+// The launcher's masks reach only the workers that it starts itself, without SSH or srun.
+void check_masks(const Plan& plan, const std::optional<Allocation>& allocation,
+                 const LaunchContext& context, const Warn& warn) {
+  if (std::ranges::any_of(plan.hosts,
+                          [](const Host& host) { return host.is_local && !host.step; })) {
+    return;
+  }
+  const auto is_gpu = [](const Device& device) { return device.kind != Device::Kind::cpu; };
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                           "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"}) {
+    const std::string mask = variable(context, name);
+    // A mask that names no GPU only keeps programs off those of a login node.
+    if (mask.find_first_of("0123456789") == std::string::npos || mask.starts_with('-')) continue;
+    if (allocation && is_schedulers_mask(mask, *allocation, context)) continue;
+    const auto unmasked = std::ranges::find_if(plan.hosts, [&](const Host& host) {
+      return !host.env.contains(name) &&
+             (!host.devices.value || std::ranges::any_of(*host.devices.value, is_gpu));
+    });
+    if (unmasked == plan.hosts.end()) continue;
+    return warn(fmt::format(
+        "{0} applies to no host of this job, so it does not limit the GPUs of {1}; to use it on "
+        "every host, add -e {0}=\"${0}\", or else unset it",
+        name, unmasked->name));
+  }
+}
+
+// Chooses the hosts, and all that the plan says about each.
+void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& warn) {
+  // The command of --rsh may take any name for a container or another machine.
+  if (!plan.rsh.value.empty()) context.is_own_name = nullptr;
+  const int hosts_layer = layer_of_hosts(layers);
+  const bool are_chosen = hosts_layer > kAllocationLayer;
+  std::optional<Allocation> allocation = find_allocation(context);
+  if (allocation && allocation->is_only_a_default && (hosts_layer > 0 || layers.find("devices"))) {
+    allocation.reset();
+  }
+  plan.hosts = choose_hosts(layers, allocation, context, warn);
+  if (allocation && !are_chosen) check_launch_node(*allocation, plan.hosts, warn);
+  check_outer_launcher(plan.hosts, are_chosen, allocation.has_value(), context, warn);
+  drop_unfit_spares(plan, layers, allocation.has_value());
+  check_spares(plan, warn);
+  assign_devices(plan.hosts, layers, context, warn);
+  assign_variables(plan.hosts, layers, context, warn);
+  if (allocation && allocation->is_only_a_default) allocation.reset();
+  if (allocation) choose_transports(plan, *allocation, context, warn);
+  check_masks(plan, allocation, context, warn);
+}
+
 }  // namespace
 
 Invocation load(const LaunchContext& context, const Warn& warn) {
@@ -112,13 +174,8 @@ Invocation load(const LaunchContext& context, const Warn& warn) {
   check_end_of_list(line, context, warn);
   Layers layers(line, context, warn);
   store_settings(plan, layers, context);
-  const std::optional<Allocation> allocation = find_allocation(context);
-  plan.hosts = choose_hosts(layers, allocation, context, warn);
-  drop_unfit_spares(plan, layers, allocation.has_value());
-  check_spares(plan, warn);
-  assign_devices(plan.hosts, layers, context, warn);
-  assign_variables(plan.hosts, layers, context, warn);
-  if (allocation) choose_transports(plan, *allocation, context, warn);
+  plan_hosts(plan, layers, context, warn);
+  check_inner_launcher(plan, line, context, warn);
   return invocation;
 }
 

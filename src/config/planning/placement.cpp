@@ -1,9 +1,9 @@
 #include "config/planning/placement.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -20,21 +20,39 @@
 namespace platoon::config {
 namespace {
 
-// A repeated host is refused: it means a second worker to mpirun, but may equally be a mistake.
+// In `a:cuda0,cuda1` the comma ends the entry, and cuda1 would be a host. After `a:cuda0`, gpu1 is
+// spelled otherwise, and is a likely name for a host.
+void check_not_a_device(const Word& word, const Host& before) {
+  const std::optional<Device> device = parse_device(word.text);
+  if (!device || !before.devices.value) return;
+  const auto letters = [](const Device& one) {
+    return one.name.substr(0, one.name.find_first_of("0123456789:-"));
+  };
+  if (letters(*device) != letters(before.devices.value->back())) return;
+  reject(word, fmt::format("reads as a host; give {0} several devices as {0}:cuda[0,1] or "
+                           "{0}:cuda0,{0}:cuda1, or, if it is a host, name it first",
+                           before.name));
+}
+
+// A host that is repeated without devices is refused: it means a second worker to mpirun, but may
+// equally be a mistake.
 std::vector<Host> listed_hosts(const std::vector<Word>& words, const LaunchContext& context) {
   Allowance allowance(kMaxHosts, "hosts in a job");
   std::vector<Host> hosts;
-  std::map<std::string, const Word*> named_by;
+  std::map<std::string, std::pair<const Word*, std::size_t>> first_mentions;
   for (const Word& word : words) {
+    if (!hosts.empty()) check_not_a_device(word, hosts.back());
     for (Host& host : parse_hosts(word, allowance)) {
-      recognise_local(host, context.host_name);
-      const auto [first, is_new] = named_by.emplace(identity(host), &word);
-      if (!is_new) {
+      recognise_local(host, context);
+      const auto [first, is_new] = first_mentions.try_emplace(identity(host), &word, hosts.size());
+      const auto [first_word, position] = first->second;
+      if (is_new) {
+        hosts.push_back(std::move(host));
+      } else if (!add_devices(hosts[position], host, word)) {
         reject(word, fmt::format("names {0} a second time, after {1}; name it once, as {0}:2 if it "
                                  "is to have two workers",
-                                 host.name, quote(first->second->text)));
+                                 host.name, quote(first_word->text)));
       }
-      hosts.push_back(std::move(host));
     }
   }
   return hosts;
@@ -44,13 +62,14 @@ std::vector<Host> named_hosts(Layers& layers, const std::optional<Allocation>& a
                               const LaunchContext& context) {
   const OptionValue list = layers.find("hosts");
   const OptionValue file = layers.find("hostfile");
-  const int layer = std::max(list.layer, file.layer);
+  const int layer = layer_of_hosts(layers);
   const bool from_list = list && list.layer == layer;
   const bool from_file = file && file.layer == layer;
 
   if (allocation && layer < kAllocationLayer) {
     if (!allocation->misuse.empty()) throw Error(allocation->misuse);
-    return allocation->hosts;
+    const bool skips_first = allocation->launch_node == Allocation::LaunchNode::certain;
+    return {allocation->hosts.begin() + (skips_first ? 1 : 0), allocation->hosts.end()};
   }
   // As in the Python Platoon, -D without -H means this host, whatever variables and rc files say.
   const bool stays_here = !allocation && layer != kFlagLayer && layers.find("devices");
@@ -70,7 +89,7 @@ std::vector<Host> named_hosts(Layers& layers, const std::optional<Allocation>& a
 
 std::vector<Host> without_excluded(std::vector<Host> hosts, const OptionValue& excluded,
                                    const LaunchContext& context, const Warn& warn) {
-  HostIndex index(hosts, context.host_name);
+  HostIndex index(hosts, context);
   std::vector<bool> is_excluded(hosts.size());
   for (const Word& word : excluded.words) {
     const std::vector<std::size_t> found = index.find(word);
@@ -132,7 +151,7 @@ class DevicesSection {
   DevicesSection(RcFiles& files, const std::vector<Host>& hosts, const LaunchContext& context)
       : files_(files), section_(files.section("devices")), entries_(hosts.size()) {
     if (section_ == nullptr) return;
-    HostIndex index(hosts, context.host_name);
+    HostIndex index(hosts, context);
     match(files.defaults(), index);
     match(*section_, index);
   }
@@ -163,7 +182,7 @@ class DevicesSection {
               [&](auto a, auto b) { return precedence(a) < precedence(b); });
     for (const RcEntry* entry : sorted) {
       for (const Word& word : split_list({entry->key, entry->source()})) {
-        for (const std::size_t host : index.find(word)) entries_[host] = entry;
+        for (const std::size_t host : index.find_key(word)) entries_[host] = entry;
       }
     }
   }
@@ -174,17 +193,10 @@ class DevicesSection {
   std::map<const RcEntry*, DeviceList> lists_;
 };
 
-void apply_per_host(std::vector<Host>& hosts, const OptionValue& per_host) {
-  const int count = parse_worker_count(per_host.last());
-  for (Host& host : hosts) {
-    if (!host.workers.value) host.workers = {count, per_host.last().source};
-  }
-}
-
-void check_no_gpu(const DeviceList& list) {
+void check_no_gpu(const DeviceList& list, std::string_view flag) {
   for (const Device& device : list.devices) {
     if (device.kind == Device::Kind::cpu) continue;
-    throw Error(fmt::format("--cpu and --devices {} contradict each other; keep one", device.name));
+    throw Error(fmt::format("--cpu and {}{} contradict each other; keep one", flag, device.name));
   }
 }
 
@@ -200,12 +212,75 @@ OptionValue find_cpu(Layers& layers) {
       fmt::format("{}: cpu and accelerator contradict each other; keep one", cpu.last().source));
 }
 
+// The places that can give a host its devices, and their order of precedence.
+class DeviceSources {
+ public:
+  DeviceSources(const std::vector<Host>& hosts, Layers& layers, const LaunchContext& context)
+      : flag_(parse_list(layers.find("devices").words)),
+        cpu_(find_cpu(layers)),
+        per_host_(layers.find("per-host")),
+        variable_(split_list({variable(context, kDevicesVariable), kDevicesVariable})),
+        section_(layers.files(), hosts, context),
+        hosts_layer_(layer_of_hosts(layers)) {
+    if (cpu_.layer == kFlagLayer) check_no_gpu(flag_, "--devices ");
+  }
+
+  bool has_variable() const { return !variable_.empty(); }
+
+  // Replaces the devices that the host's entry may name, as in a:cuda0, by those that it is to use.
+  void assign(Host& host, std::size_t position) {
+    const Setting<std::optional<std::vector<Device>>> named = std::exchange(host.devices, {});
+    const DeviceList own{named.value.value_or(std::vector<Device>()), named.source};
+    const int own_layer = named.value ? hosts_layer_ : 0;
+    const bool has_flag = !flag_.devices.empty();
+    const bool variable_applies = !has_flag && std::max(cpu_.layer, own_layer) < kVariableLayer;
+    host.takes_login_devices = variable_applies && !host.is_local;
+
+    if (own_layer == kFlagLayer) {
+      if (cpu_.layer == kFlagLayer) check_no_gpu(own, host.name + ":");
+      take(host, own, kFlagLayer);
+    } else if (has_flag) {
+      take(host, flag_, kFlagLayer);
+    } else if (variable_applies && host.is_local && has_variable()) {
+      take(host, parse_list(variable_));
+    } else if (own_layer > cpu_.layer && own_layer >= section_.layer(position)) {
+      take(host, own, own_layer);
+    } else if (section_.layer(position) > cpu_.layer && !section_.list(position).devices.empty()) {
+      take(host, section_.list(position));
+    } else {
+      take(host, {});
+      if (cpu_) take_cpus(host, cpu_.last().source);
+    }
+  }
+
+ private:
+  // A `per-host` below `least_layer` does not shorten the list.
+  void take(Host& host, const DeviceList& list, int least_layer = 0) const {
+    if (per_host_ && per_host_.layer >= least_layer) {
+      const int count = parse_worker_count(per_host_.last());
+      if (!host.workers.value) host.workers = {count, per_host_.last().source};
+    }
+    take_devices(host, list);
+  }
+
+  DeviceList flag_;
+  OptionValue cpu_;  // overrides the lists of its own layer and of those below it
+  OptionValue per_host_;
+  std::vector<Word> variable_;
+  DevicesSection section_;
+  int hosts_layer_;
+};
+
 int known_workers(const Host& host) {
   if (host.devices.value) return static_cast<int>(host.devices.value->size());
   return host.workers.value.value_or(1);
 }
 
 }  // namespace
+
+int layer_of_hosts(Layers& layers) {
+  return std::max(layers.find("hosts").layer, layers.find("hostfile").layer);
+}
 
 std::vector<Host> choose_hosts(Layers& layers, const std::optional<Allocation>& allocation,
                                const LaunchContext& context, const Warn& warn) {
@@ -215,41 +290,15 @@ std::vector<Host> choose_hosts(Layers& layers, const std::optional<Allocation>& 
 
 void assign_devices(std::vector<Host>& hosts, Layers& layers, const LaunchContext& context,
                     const Warn& warn) {
-  const DeviceList flag = parse_list(layers.find("devices").words);
-  const bool has_flag = !flag.devices.empty();
-
-  // `cpu` overrides the device lists of its own layer and of those below it.
-  const OptionValue cpu = find_cpu(layers);
-  const int cpu_layer = cpu ? cpu.layer : -1;
-  if (cpu_layer == kFlagLayer) check_no_gpu(flag);
-
-  // -D asks for one worker on each device. Only -n on the command line may reduce that.
-  const OptionValue per_host = layers.find("per-host");
-  if (per_host && (!has_flag || per_host.layer == kFlagLayer)) apply_per_host(hosts, per_host);
-
-  const std::vector<Word> local_devices =
-      split_list({variable(context, kDevicesVariable), kDevicesVariable});
-  if (!local_devices.empty() &&
-      std::none_of(hosts.begin(), hosts.end(), std::mem_fn(&Host::is_local))) {
+  DeviceSources sources(hosts, layers, context);
+  if (sources.has_variable() && std::ranges::none_of(hosts, &Host::is_local)) {
     warn(fmt::format("{} is ignored: it counts on {} alone, which is not among the job's hosts",
                      kDevicesVariable, context.host_name));
   }
-
-  const bool variable_applies = !has_flag && cpu_layer < kVariableLayer;
-  DevicesSection section(layers.files(), hosts, context);
   int workers = 0;
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     Host& host = hosts[i];
-    host.takes_login_devices = variable_applies && !host.is_local;
-    if (has_flag) {
-      take_devices(host, flag);
-    } else if (variable_applies && host.is_local && !local_devices.empty()) {
-      take_devices(host, parse_list(local_devices));
-    } else if (section.layer(i) > cpu_layer && !section.list(i).devices.empty()) {
-      take_devices(host, section.list(i));
-    } else if (cpu_layer > 0) {
-      take_cpus(host, cpu.last().source);
-    }
+    sources.assign(host, i);
     workers += known_workers(host);
     if (workers > kMaxWorkers) {
       reject({host.name, host.source},

@@ -12,6 +12,9 @@
 
 namespace platoon::config {
 
+// The highest layer that sets `hosts` or `hostfile`; 0 if none does.
+int layer_of_hosts(Layers& layers);
+
 // The hosts of the job, in rank order: at least one, and none twice. Throws Error.
 std::vector<Host> choose_hosts(Layers& layers, const std::optional<Allocation>& allocation,
                                const LaunchContext& context, const Warn& warn);

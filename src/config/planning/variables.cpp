@@ -63,6 +63,45 @@ void check_not_for_a_shell(const Definition& definition, const Warn& warn) {
   }
 }
 
+// Elsewhere in an rc file the case of a key does not matter, but libraries read only capitals.
+void check_case(const Definition& definition, const Warn& warn) {
+  const std::string& name = definition.name;
+  for (const std::string_view prefix : {"NCCL_", "CUDA_", "GLOO_", "UCX_", "OMP_", "TORCH_"}) {
+    if (name.starts_with(prefix) || !to_lower(name).starts_with(to_lower(prefix))) continue;
+    warn(fmt::format("{}: names in [env] keep their case, so write {} in capitals",
+                     definition.value.source, name));
+  }
+}
+
+// A value keeps its quotes, its # and its further lines, which may have been meant otherwise.
+void check_nothing_swallowed(const Definition& definition, const Warn& warn) {
+  const std::vector<std::string> lines = split(definition.value.text, '\n');
+  const std::string_view first = lines.front();
+  if (first.size() > 1 && first.find_first_of("\"'") == 0 &&
+      first.find(first.front(), 1) == first.size() - 1) {
+    warn(fmt::format("{}: the quotes are part of {}; in [env], write a value without them",
+                     definition.value.source, definition.name));
+  }
+  const std::size_t hash = std::min(first.find(" #"), first.find("\t#"));
+  if (hash != std::string_view::npos && first.find_first_of("\"'") > hash) {
+    warn(fmt::format(
+        "{}: the # and what follows it are part of {}; in [env], start a comment with ;",
+        definition.value.source, definition.name));
+  }
+  const auto is_setting = [](std::string_view line) {
+    // The last line of a key in base64 ends with =.
+    const std::size_t equals = line.find('=');
+    return equals != std::string_view::npos && !line.ends_with('=') &&
+           is_variable_name(trim(line.substr(0, equals)));
+  };
+  if (std::any_of(lines.begin() + 1, lines.end(), is_setting)) {
+    warn(
+        fmt::format("{}: the indented lines below {} are part of its value; indent a variable no "
+                    "more than the one above it",
+                    definition.value.source, definition.name));
+  }
+}
+
 Definition parse_flag(const Word& word, const Positions& hosts) {
   const std::size_t equals = word.text.find('=');
   const std::string name = word.text.substr(0, equals);
@@ -97,7 +136,7 @@ void assign_variables(std::vector<Host>& hosts, Layers& layers, const LaunchCont
                       const Warn& warn) {
   Positions everyone(hosts.size());
   std::iota(everyone.begin(), everyone.end(), 0);
-  HostIndex index(hosts, context.host_name);
+  HostIndex index(hosts, context);
   std::map<std::string_view, Positions> named;  // by section
 
   std::vector<Definition> definitions;
@@ -108,7 +147,11 @@ void assign_variables(std::vector<Host>& hosts, Layers& layers, const LaunchCont
     add_section(section, names, names.empty() ? everyone : named[header], layers.files(),
                 definitions);
   }
-  for (const Definition& definition : definitions) check_not_for_a_shell(definition, warn);
+  for (const Definition& definition : definitions) {
+    check_not_for_a_shell(definition, warn);
+    check_case(definition, warn);
+    check_nothing_swallowed(definition, warn);
+  }
   std::sort(definitions.begin(), definitions.end(),
             [](const Definition& a, const Definition& b) { return a.precedence < b.precedence; });
   for (const Word& word : layers.find("env").words) {

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
 #include "config/context.hpp"
 #include "config/error.hpp"
+#include "config/json.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
@@ -36,8 +38,14 @@ std::vector<Word> find_files(const LaunchContext& context, const Warn& warn) {
     if (exists) paths.push_back(path);
     return exists;
   };
-  if (!variable(context, "HOME").empty()) add({"~/.platoonrc", "home folder"});
-  add({".platoonrc", "working folder"});
+  const auto add_usual = [&](const Word& path) {
+    // Windows' editors add the extension, and its file manager hides it.
+    if (!add(path) && ::access((local_path(path, context) + ".txt").c_str(), F_OK) == 0) {
+      warn(fmt::format("{0}.txt is not read; rename it to {0}", path.text));
+    }
+  };
+  if (!variable(context, "HOME").empty()) add_usual({"~/.platoonrc", "home folder"});
+  add_usual({".platoonrc", "working folder"});
   for (const std::string& path : split(variable(context, "PLATOONRC"), ':')) {
     if (!path.empty() && !add({path, "PLATOONRC"})) {
       warn(fmt::format("PLATOONRC: {} does not exist, and is skipped", quote(path)));
@@ -54,6 +62,43 @@ std::optional<std::string_view> reference_at(std::string_view text) {
     return std::nullopt;
   }
   return text.substr(2, close - 2);
+}
+
+// The value less its # comments and the spaces before them. They must go before interpolation: a
+// comment would swallow what follows the reference, and a % in it would spoil the whole value. In a
+// list, quotes and # count anywhere, as for shlex; in a single value, only at the start of a word.
+std::string uncommented(const RcEntry& entry, bool is_list) {
+  const std::string& value = entry.value;
+  if (entry.is_variable) return value;
+  std::string kept;
+  std::size_t spaces = 0;  // those at the end of `kept`, outside quotes
+  char open_quote = 0;
+  for (std::size_t i = 0; i < value.size(); ++i) {
+    const char c = value[i];
+    const bool counts =
+        open_quote == 0 && (is_list || i == 0 || spaces > 0 || value[i - 1] == '\n');
+    if (counts && c == '#') {
+      kept.resize(kept.size() - std::exchange(spaces, 0));
+      i = std::min(value.find('\n', i), value.size()) - 1;
+      continue;
+    }
+    kept += c;
+    spaces = open_quote == 0 && (c == ' ' || c == '\t') ? spaces + 1 : 0;
+    if (c == '\\' && (open_quote == '"' || (is_list && open_quote == 0))) {
+      kept.append(value, ++i, 1);
+    } else if (c == open_quote) {
+      open_quote = 0;
+    } else if (counts && (c == '"' || c == '\'')) {
+      open_quote = c;
+    }
+  }
+  return kept;
+}
+
+bool is_utf8(const std::string& text) {
+  return non_ascii_note(text).empty() ||
+         Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore) ==
+             Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -81,7 +126,7 @@ void RcFiles::merge(const Word& path, int layer, const LaunchContext& context) {
              fmt::format("already began on line {}; join the two sections", first->second));
     }
     for (IniEntry& parsed_entry : parsed.entries) {
-      RcEntry entry{std::move(parsed_entry), file, layer};
+      RcEntry entry{std::move(parsed_entry), file, layer, holds_variables(parsed.name)};
       RcEntry& slot = merged.entries[entry.key];
       if (slot.layer == layer) {
         reject({entry.key, entry.source()},
@@ -105,33 +150,50 @@ const RcEntry* RcFiles::find(const RcSection& section, const std::string& key) c
   return nullptr;
 }
 
-const std::string* RcFiles::referent(const RcSection& section, std::string_view name) const {
+const RcEntry* RcFiles::referent(const RcSection& section, std::string_view name) const {
   // Only the keys of [env] sections can be found by a name that is not in lower case.
   const auto exact = section.entries.find(std::string(name));
-  if (exact != section.entries.end()) return &exact->second.value;
-  const std::string key = to_lower(name);
-  if (const RcEntry* entry = find(section, key)) return &entry->value;
-  const auto found = built_in_.find(key);
-  return found == built_in_.end() ? nullptr : &found->second;
+  return exact != section.entries.end() ? &exact->second : find(section, to_lower(name));
 }
 
 struct RcFiles::Expansion {
   const RcSection& section;
   const RcEntry& entry;
+  bool is_list;
   std::string text;
   std::string problem;  // empty for a lone %, which is often intended, as in NCCL's %h
   std::string unset;    // a built-in name that was used and has no value
 };
 
-bool RcFiles::interpolate(std::string_view text, int depth, Expansion& expansion) {
-  // The limit is on the text read, not the text produced, so that it also stops references that
-  // multiply but expand to nothing.
+// The limit is on the text read, not the text produced, so that it also stops references that
+// multiply but expand to nothing.
+void RcFiles::count_bytes(const std::string& text, const Expansion& expansion) {
   if (text.size() > bytes_left_) {
     reject({expansion.entry.key, expansion.entry.source()},
            fmt::format("goes past the limit of {} MiB for expanding %(name)s; nest fewer of them",
                        kMaxInterpolatedBytes >> 20));
   }
   bytes_left_ -= text.size();
+}
+
+bool RcFiles::interpolate_name(std::string_view name, int depth, Expansion& expansion) {
+  if (const RcEntry* entry = referent(expansion.section, name)) {
+    count_bytes(entry->value, expansion);
+    return interpolate(uncommented(*entry, expansion.is_list), depth, expansion);
+  }
+  const auto built_in = built_in_.find(to_lower(name));
+  if (built_in == built_in_.end()) {
+    expansion.problem = fmt::format("it refers to {}, which is not set", quote(name));
+    return false;
+  }
+  // An unset built-in name such as LSCRATCH expands to nothing, as in the Python Platoon, but gets
+  // a warning.
+  if (built_in->second.empty()) expansion.unset = name;
+  count_bytes(built_in->second, expansion);
+  return interpolate(built_in->second, depth, expansion);
+}
+
+bool RcFiles::interpolate(std::string_view text, int depth, Expansion& expansion) {
   for (std::size_t percent = 0; (percent = text.find('%')) != std::string_view::npos;) {
     if (depth > kMaxReferenceDepth) {
       expansion.problem =
@@ -146,19 +208,7 @@ bool RcFiles::interpolate(std::string_view text, int depth, Expansion& expansion
       continue;
     }
     const std::optional<std::string_view> name = reference_at(text);
-    if (!name) return false;
-    const std::string* value = referent(expansion.section, *name);
-    if (value == nullptr) {
-      expansion.problem = fmt::format("it refers to {}, which is not set", quote(*name));
-      return false;
-    }
-    // An unset built-in name such as LSCRATCH expands to nothing, as in the Python Platoon, but
-    // gets a warning.
-    const auto built_in = built_in_.find(to_lower(*name));
-    if (built_in != built_in_.end() && value == &built_in->second && value->empty()) {
-      expansion.unset = *name;
-    }
-    if (!interpolate(*value, depth + 1, expansion)) return false;
+    if (!name || !interpolate_name(*name, depth + 1, expansion)) return false;
     text.remove_prefix(name->size() + std::string_view("%()s").size());
   }
   expansion.text += text;
@@ -166,11 +216,21 @@ bool RcFiles::interpolate(std::string_view text, int depth, Expansion& expansion
 }
 
 Word RcFiles::read(const RcSection& section, const RcEntry& entry) {
-  Expansion expansion{section, entry};
-  if (interpolate(entry.value, 1, expansion)) {
+  return expand(section, entry, /*is_list=*/false);
+}
+
+Word RcFiles::expand(const RcSection& section, const RcEntry& entry, bool is_list) {
+  Expansion expansion{section, entry, is_list};
+  count_bytes(entry.value, expansion);
+  if (interpolate(uncommented(entry, is_list), 1, expansion)) {
     if (!expansion.unset.empty()) {
       warn_(fmt::format("{}: {} is not set, and stands for nothing in the value of {}",
                         entry.source(), quote(expansion.unset), quote(entry.key)));
+    }
+    if (!is_utf8(expansion.text)) {
+      warn_(fmt::format(
+          "{}: the value of {} is not UTF-8, and is used as it is; save the file as UTF-8",
+          entry.source(), quote(entry.key)));
     }
     return {std::move(expansion.text), entry.source()};
   }
@@ -182,7 +242,7 @@ Word RcFiles::read(const RcSection& section, const RcEntry& entry) {
 }
 
 std::vector<Word> RcFiles::read_list(const RcSection& section, const RcEntry& entry) {
-  const Word list = read(section, entry);
+  const Word list = expand(section, entry, /*is_list=*/true);
   // If a reference has added lines, they no longer match the file's, and the key's line is given as
   // the source of every word.
   const auto breaks =

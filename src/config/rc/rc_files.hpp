@@ -16,7 +16,8 @@ namespace platoon::config {
 
 struct RcEntry : IniEntry {
   std::string file;
-  int layer = 0;  // the file's place among those read, from 1 for the lowest
+  int layer = 0;             // the file's place among those read, from 1 for the lowest
+  bool is_variable = false;  // of [env] or [env HOST], where # starts no comment
 
   std::string source(std::size_t line_of_value = 0) const;
 };
@@ -41,8 +42,8 @@ class RcFiles {
   // The entry of `section`, else that of [DEFAULT], else null.
   const RcEntry* find(const RcSection& section, const std::string& key) const;
 
-  // The value of `entry` with each %(name)s replaced as seen from `section`; as written if it
-  // does not interpolate. These throw Error.
+  // The value of `entry` with each %(name)s replaced as seen from `section`, and without
+  // comments; as written if it does not interpolate. These throw Error.
   Word read(const RcSection& section, const RcEntry& entry);
   std::vector<Word> read_list(const RcSection& section, const RcEntry& entry);
 
@@ -50,7 +51,10 @@ class RcFiles {
   struct Expansion;
 
   void merge(const Word& path, int layer, const LaunchContext& context);
-  const std::string* referent(const RcSection& section, std::string_view name) const;
+  const RcEntry* referent(const RcSection& section, std::string_view name) const;
+  Word expand(const RcSection& section, const RcEntry& entry, bool is_list);
+  void count_bytes(const std::string& text, const Expansion& expansion);
+  bool interpolate_name(std::string_view name, int depth, Expansion& expansion);
   bool interpolate(std::string_view text, int depth, Expansion& expansion);
 
   Warn warn_;

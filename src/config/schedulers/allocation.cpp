@@ -10,6 +10,7 @@
 #include "config/context.hpp"
 #include "config/error.hpp"
 #include "config/hosts/host_list.hpp"
+#include "config/limits.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
@@ -21,10 +22,22 @@ struct Scheduler {
 };
 
 // The first to find an allocation is used. Slurm comes before PBS, whose variables it can imitate.
-constexpr Scheduler kSchedulers[] = {{"K_MPI_JOB_ROLE", kubeflow_allocation},
-                                     {"SLURM_JOB_ID", slurm_allocation},
-                                     {"PBS_JOBID", pbs_allocation},
-                                     {"LSB_JOBID", lsf_allocation}};
+// MPI's own variables come last, since the scripts of any scheduler may set them.
+constexpr Scheduler kSchedulers[] = {
+    {"K_MPI_JOB_ROLE", kubeflow_allocation},
+    {"SLURM_JOB_ID", slurm_allocation},
+    {"PBS_JOBID", pbs_allocation},
+    {"LSB_JOBID", lsf_allocation},
+    {"PE_HOSTFILE", grid_engine_allocation},
+    {"OAR_NODEFILE", oar_allocation},
+    {"COBALT_NODEFILE", cobalt_allocation},
+    {"FLUX_URI", flux_allocation},
+    {"MPI_HOST", volcano_allocation},
+    {"OMPI_MCA_orte_default_hostfile", mpi_hostfile_allocation},
+    {"PRTE_MCA_prte_default_hostfile", mpi_hostfile_allocation},
+    {"I_MPI_HYDRA_HOST_FILE", mpi_hostfile_allocation},
+    {"HYDRA_HOST_FILE", mpi_hostfile_allocation},
+};
 
 std::optional<Allocation> read_allocation(const Scheduler& scheduler,
                                           const LaunchContext& context) {
@@ -76,16 +89,52 @@ std::string some_names(const std::vector<Host>& hosts) {
          (hosts.size() > kShown ? fmt::format(" and {} more", hosts.size() - kShown) : "");
 }
 
+std::optional<std::size_t> find_this_machine(const Allocation& allocation,
+                                             const LaunchContext& context) {
+  const NodeIndex index(allocation.hosts);
+  if (!allocation.own_node.empty()) return index.find(allocation.own_node);
+  if (const auto here = index.find(context.host_name)) return here;
+  for (std::size_t i = 0; context.is_own_name && i < allocation.hosts.size(); ++i) {
+    const Host& host = allocation.hosts[i];
+    if (!host.is_pod && !host.step && context.is_own_name(to_lower(host.name))) return i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void add_slots(Allocation& allocation, const Word& name, const Word& slots) {
+  std::vector<Host>& hosts = allocation.hosts;
+  for (Host& host : parse_node_list(name)) {
+    // From the end, since a host's entries are usually neighbours.
+    auto listed = std::ranges::find(hosts.rbegin(), hosts.rend(), identity(host), identity);
+    if (listed == hosts.rend()) {
+      hosts.push_back(std::move(host));
+      Allowance(kMaxHosts, "hosts in a job").require(hosts.size(), name);
+      listed = hosts.rbegin();
+    }
+    listed->slots = {listed->slots.value.value_or(0) + parse_worker_count(slots), name.source};
+    if (listed->slots.value > kMaxWorkersPerHost)
+      reject(name, "has more slots than a host may have");
+  }
+}
+
+std::vector<Host> parse_node_list(const Word& list) {
+  Allowance allowance(kMaxHosts, "hosts in a job");
+  std::vector<Host> hosts;
+  for (const Word& word : split_list(list)) {
+    for (Host& host : parse_hosts(word, allowance)) hosts.push_back(std::move(host));
+  }
+  if (hosts.empty()) reject(list, "names no node");
+  return hosts;
+}
 
 std::optional<Allocation> find_allocation(const LaunchContext& context) {
   for (const Scheduler& scheduler : kSchedulers) {
     std::optional<Allocation> allocation = read_allocation(scheduler, context);
     if (!allocation) continue;
     allocation->job_variable = scheduler.job_variable;
-    const std::string& own_node = allocation->own_node;
-    if (const auto here =
-            NodeIndex(allocation->hosts).find(own_node.empty() ? context.host_name : own_node)) {
+    if (const auto here = find_this_machine(*allocation, context)) {
       allocation->hosts[*here].is_local = true;
       allocation->hosts[*here].name = context.host_name;
     }
@@ -118,7 +167,7 @@ std::vector<Host> hosts_within(const Allocation& allocation, std::vector<Host> n
     const Host& given = allocation.hosts[*position];
     host.slots = given.slots;
     host.is_pod = given.is_pod;
-    if (!host.workers.value) host.workers = given.workers;
+    if (!host.workers.value && !host.devices.value) host.workers = given.workers;
     // A host that was given a user or a port is reached by SSH.
     if (host.user.empty() && host.port == 0) {
       host.step = given.step;
@@ -127,6 +176,17 @@ std::vector<Host> hosts_within(const Allocation& allocation, std::vector<Host> n
     if (host.is_local || (!keep_names && !given.is_local)) host.name = given.name;
   }
   return named;
+}
+
+void check_launch_node(const Allocation& allocation, const std::vector<Host>& hosts,
+                       const Warn& warn) {
+  const std::string& name = allocation.hosts.front().name;
+  if (allocation.launch_node != Allocation::LaunchNode::likely || hosts.front().name != name)
+    return;
+  warn(fmt::format(
+      "{0} has one slot in {1} and the other hosts have many, so it may be a launch node; if so, "
+      "add --exclude {0}, and if not, name the hosts with -H",
+      name, printable(allocation.owner)));
 }
 
 void choose_transports(Plan& plan, const Allocation& allocation, const LaunchContext& context,

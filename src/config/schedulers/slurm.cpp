@@ -42,11 +42,8 @@ void add_component(std::vector<Host>& all, const LaunchContext& context, const s
   const Word job = word_of(context, "SLURM_JOB_ID" + suffix);
   if (!is_digits(job.text)) reject(job, "is not the number of a job");
   const Word nodes = word_of(context, "SLURM_JOB_NODELIST" + suffix);
-  std::vector<Host> hosts;
-  for (const Word& word : split_list(nodes)) {
-    for (Host& host : parse_hosts(word, allowance)) hosts.push_back(std::move(host));
-  }
-  if (hosts.empty()) reject(nodes, "names no node");
+  std::vector<Host> hosts = parse_node_list(nodes);
+  allowance.take(hosts.size(), nodes);
 
   // SLURM_TASKS_PER_NODE counts CPUs if the job asked for no number of tasks, and inside a step may
   // cover only some of the nodes. It is used in neither case.

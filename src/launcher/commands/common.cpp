@@ -7,7 +7,9 @@
 
 #include "base/environment.hpp"
 #include "base/fd.hpp"
+#include "config/command_line.hpp"
 #include "config/error.hpp"
+#include "config/hosts/own_names.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/terminal/protocol.hpp"
 #include "launcher/watch/presentation.hpp"
@@ -30,6 +32,28 @@ std::string working_folder(const Environment& environment) {
 
 }  // namespace
 
+std::vector<std::string> take_arguments(int argc, char** argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  const auto dashes = std::ranges::find(arguments, "--");
+  const auto may_set_variable = [](const std::string& word) {
+    return word.starts_with("-e") || word.starts_with("--env");
+  };
+  if (std::none_of(arguments.begin(), dashes, may_set_variable)) return arguments;
+  try {
+    const config::CommandLine line = config::parse_command_line(arguments);
+    for (const config::Word& setting : line.values("env")) {
+      const std::size_t bytes = setting.text.size() - (setting.text.find('=') + 1);
+      for (auto word = arguments.begin(); word != dashes; ++word) {
+        if (!word->ends_with(setting.text)) continue;
+        std::fill_n(argv[1 + (word - arguments.begin())] + word->size() - bytes, bytes, '*');
+      }
+    }
+  } catch (const config::Error&) {
+    // The command reports the mistake, and ends.
+  }
+  return arguments;
+}
+
 int print(const std::string& text) {
   if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to standard output");
   return kSuccess;
@@ -51,9 +75,16 @@ int with_invocation(std::vector<std::string> arguments,
                     const std::function<int(const config::Invocation&)>& command) {
   return reporting_errors([&] {
     const Environment environment = current_environment();
-    return command(config::load({std::move(arguments), environment, working_folder(environment),
-                                 this_host_name(), ::getpid()},
-                                [](const std::string& warning) { say("warning: " + warning); }));
+    config::OwnNames own_names(this_host_name(), environment);
+    const config::LaunchContext context{
+        std::move(arguments),
+        environment,
+        working_folder(environment),
+        this_host_name(),
+        ::getpid(),
+        [&](const std::string& name) { return own_names.contains(name); }};
+    return command(
+        config::load(context, [](const std::string& warning) { say("warning: " + warning); }));
   });
 }
 

@@ -13,6 +13,10 @@
 
 namespace platoon::launcher {
 
+// The process's arguments, less its name. In `argv`, which every user can read through `ps`, it
+// overwrites the values that -e gives. Processes that are forked later inherit that.
+std::vector<std::string> take_arguments(int argc, char** argv);
+
 // Returns the exit code of `command`. An exception becomes a message and its exit code.
 int reporting_errors(const std::function<int()>& command);
 

@@ -47,5 +47,8 @@ int main(int argc, char** argv) {
     write_all(STDERR_FILENO, config::short_help("platoon"));
     return kBadInput;
   }
-  return reporting_errors([&] { return dispatch(argv[1], {argv + 2, argv + argc}); });
+  const std::vector<std::string> arguments = take_arguments(argc, argv);
+  return reporting_errors([&] {
+    return dispatch(arguments[0], {arguments.begin() + 1, arguments.end()});
+  });
 }

@@ -97,7 +97,19 @@ TEST_CASE_FIXTURE(Launch, "paths") {
 TEST_CASE_FIXTURE(Launch, "numbers") {
   CHECK(plan({"--grace", "0"}).grace.value == Seconds(0));
   CHECK(plan({"--host-timeout", "0.5"}).host_timeout.value == Seconds(0.5));
-  for (const char* time : {"-1", "10s", "nan", "inf", "1e9"}) {
+  for (const auto& [time, seconds] : {std::pair("10s", 10),
+                                      {"1e2", 100},
+                                      {"10m", 600},
+                                      {"1h30m", 5400},
+                                      {"1.5H", 5400},
+                                      {"1d 2h 3m 4s", 93784},
+                                      {"365d", 31536000},
+                                      {"31536000", 31536000}}) {
+    CHECK(plan({"--stall-timeout", time}).stall_timeout.value == Seconds(seconds));
+  }
+  CHECK(error({"--host-timeout", "0m"}) == Has("more than 0"));
+  for (const char* time : {"-1", "nan", "inf", "1e9", "366d", "m", "1h30", "30m1h", "1h1h", "1h-5m",
+                           "5ms", "1w", "1:30", "nans"}) {
     CHECK(error({"--grace", time}) == Has("is not a time"));
   }
   CHECK(error({"--host-timeout", "0"}) == Has("more than 0"));

@@ -49,6 +49,71 @@ TEST_CASE_FIXTURE(Launch, "which names are this machine") {
         "head.other.test head localhost 127.a.test");
 }
 
+TEST_CASE_FIXTURE(Launch, "this machine's other names count wherever a host is named") {
+  own_names = {"10.0.0.1", "fd00::1", "head-ib"};
+  CHECK(hosts({"-H", "10.0.0.1:2,10.0.0.2"}) == "here:2 10.0.0.2");
+  CHECK(hosts({"-H", "[FD00::1]"}) == "here");
+  CHECK(hosts({"-H", "head,a", "--exclude", "Head-IB"}) == "a");
+  CHECK(error({"-H", "head,head-ib"}) == Has("a second time"));
+  CHECK(hosts({"-H", "ada@10.0.0.1", "ssh://head-ib:2222"}) == "10.0.0.1 head-ib");
+  CHECK(hosts({"-H", "head-ib", "--rsh", "docker exec -i {host}"}) == "head-ib");
+  rc("[devices]\n10.0.0.1 = cuda1\n");
+  CHECK(hosts({"-H", "10.0.0.1"}) == "here=cuda1");
+
+  env.insert({{"LSB_JOBID", "7"}, {"LSB_MCPU_HOSTS", "a 1 head-ib 1"}});
+  CHECK(hosts() == "a here=cuda1");
+  CHECK(hosts({"-H", "head-ib"}) == "here=cuda1");
+}
+
+TEST_CASE_FIXTURE(Launch, "a host's entry gives it devices") {
+  CHECK(hosts({"-H", "n1:cuda[0,1],n2:cuda3,n3:2,n4"}) == "n1=cuda0,cuda1 n2=cuda3 n3:2 n4");
+  CHECK(hosts({"-H", "ada@n[1-2]:cuda:1", "[fd00::2]:opencl0:1", "localhost:cpu[0-1]"}) ==
+        "n1=cuda:1 n2=cuda:1 fd00::2=opencl0:1 here=cpu0,cpu1");
+  CHECK(hosts({"-H", "a:GPU-8932f937,b,a:GPU-aaaa"}) == "a=GPU-8932f937,GPU-aaaa b");
+  CHECK(hosts({"-H", "gpu1:cuda0,gpu2"}) == "gpu1=cuda0 gpu2");
+  CHECK(error({"-H", "a:cuda0,cuda1"}) == Has("'cuda1' reads as a host"));
+  CHECK(error({"-H", "a:cdua0"}) == Has("in 'a:cdua0': 'cdua0' is not a device"));
+  CHECK(error({"-H", "a:cuda0,a"}) == Has("a second time"));
+  CHECK(error({"-H", "a", "--exclude", "a:cuda0"}) == Has("only whole hosts"));
+  CHECK(error({"-H", "fd00::2"}) == Has("IPv6 address in brackets"));
+  CHECK(error({"-H", "n[1-4096]:cuda[0-1023]"}) == Has("65536 workers"));
+
+  write("hf", "a:cuda1\nb\nb\na:cuda3\nc:cuda[0-3] slots=2\n");
+  CHECK(hosts({"--hostfile", "hf"}) == "a=cuda1,cuda3 b:2 c=cuda0,cuda1");
+  write("hf", "a:cuda1\na slots=2\n");
+  CHECK(error({"--hostfile", "hf"}) == Has("hf:2: "));
+}
+
+TEST_CASE_FIXTURE(Launch, "the devices of a host's entry have the precedence of the hosts") {
+  home_rc("[platoon]\nper-host = 1\n[devices]\na = cuda7\n");
+  CHECK(hosts({"-H", "a:cuda[0-2],b"}) == "a=cuda0,cuda1,cuda2 b:1");
+  CHECK(!plan({"-H", "a:cuda0"}).hosts[0].takes_login_devices);
+  CHECK(hosts({"-H", "a:cuda[0-2]", "-n2"}) == "a=cuda0,cuda1");
+  CHECK(hosts({"-H", "a:cuda0,b", "-D", "cuda5"}) == "a=cuda0 b=cuda5");
+  CHECK(error({"-H", "a:cuda0", "--cpu"}) == Has("--cpu and a:cuda0 contradict"));
+
+  rc("[platoon]\nhosts = a:cuda[0,1], head:cuda2\n");
+  CHECK(hosts() == "a=cuda0,cuda1 here=cuda2");
+  CHECK(hosts({"--cpu"}) == "a=cpu0 here=cpu0");
+  env["PLATOON_DEVICES"] = "cuda4";
+  CHECK(hosts() == "a=cuda0,cuda1 here=cuda4");
+}
+
+TEST_CASE_FIXTURE(Launch, "a mask that applies to no host") {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                           "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"}) {
+    env[name] = "1";
+    CHECK(warned_by({"-H", "a"}) == Has((std::string(name) + " applies to no host").c_str()));
+    CHECK(warned_by({"-H", "a", "-e", std::string(name) + "=1"}) == "");
+    CHECK(warned_by({"-H", "a", "--cpu"}) == "");
+    CHECK(warned_by({"-H", "a,head"}) == "");
+    for (const char* no_gpu : {"", "-1", "NoDevFiles", "level_zero:gpu"}) {
+      env[name] = no_gpu;
+      CHECK(warned_by({"-H", "a"}) == "");
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Launch, "a host named twice") {
   CHECK(error({"-H", "n[1-3]", "N2"}) == Has("a second time, after 'n[1-3]'"));
   CHECK(error({"-H", "localhost", "head"}) == Has("a second time"));

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,7 +41,8 @@ class Launch {
 
   Invocation invocation(const Strings& arguments) {
     warnings.clear();
-    return load({arguments, env, folder, "head.lab.test", 4242},
+    const auto is_own_name = [this](const std::string& name) { return own_names.contains(name); };
+    return load({arguments, env, folder, "head.lab.test", 4242, is_own_name},
                 [this](const std::string& warning) { warnings += warning + "\n"; });
   }
 
@@ -78,8 +80,14 @@ class Launch {
 
   doctest::String warned() const { return warnings.c_str(); }
 
+  doctest::String warned_by(const Strings& arguments) {
+    plan(arguments);
+    return warned();
+  }
+
   std::string folder = std::filesystem::temp_directory_path() / "platoon-config-XXXXXX";
   Environment env;
+  std::set<std::string> own_names;
   std::string warnings;
 };
 

@@ -113,6 +113,44 @@ TEST_CASE_FIXTURE(Launch, "interpolation") {
   CHECK(warned() == Has("references loop"));
 }
 
+TEST_CASE_FIXTURE(Launch, "comments are no part of what is interpolated") {
+  for (const char* rack :
+       {"r7  # second floor", "r7#it's 100% ours", "'r7' # x", "%(other)s\t# x\nother = r7 # y"}) {
+    rc(std::string("[platoon]\nhosts = %(rack)s-n[01-02], m\nrack = ") + rack);
+    CHECK(hosts() == "r7-n01 r7-n02 m");
+    CHECK(warned() == "");
+  }
+  rc("[DEFAULT]\nroot = /it's#1 # big\nodd = '/a # b'\n"
+     "[platoon]\nlog-dir = %(root)s/logs # 90% full\nworkdir = %(odd)s/c\n"
+     "[env]\nA = %(root)s/a\nB = '1' # 2\nC = %(B)s\n");
+  CHECK(plan().log_dir.value == "/it's#1/logs");
+  CHECK(plan().workdir.value == "/a # b/c");
+  CHECK(variables(plan().hosts[0]) == "A=/it's#1/a B='1' # 2 C='1' # 2");
+}
+
+TEST_CASE_FIXTURE(Launch, "what would be misread is pointed out") {
+  const auto read = [&](const std::string& text) {
+    rc(text);
+    return error() + warned();
+  };
+  write(".platoonrc.txt", "[platoon]\n");
+  CHECK(warned_by({}) == Has(".platoonrc.txt is not read"));
+  CHECK(read("[env]\nNCCL_DEBUG = INFO  # verbose") == Has("are part of NCCL_DEBUG"));
+  CHECK(read("[env]\nA = \"x y\"") == Has("the quotes are part of A"));
+  CHECK(read("[env]\nnccl_debug = INFO") == Has("write nccl_debug in capitals"));
+  CHECK(read("[platoon]\nlog-dir = caf\xe9") == Has("is not UTF-8"));
+  CHECK(read("[platoon]\nlog-dir = caf\u00e9 # caf\xe9\n[env]\nno_proxy = 'a' 'b'") ==
+        "(accepted)");
+  CHECK(read("[env]\nA = 1\n  B = 2") == Has("the indented lines below A"));
+  CHECK(read("[env]\nA = 1\nmax-restarts = 3") == Has("move it to [platoon]"));
+  CHECK(read("[devices]\na = cuda0\nhosts = a") == Has(":3: 'hosts' sets no option in [devices]"));
+  CHECK(read("[devices]\na\u200b = cuda0") == Has("outside ASCII"));
+  CHECK(read("[platoon]\nexclude = a; b") == Has("'a;' is not a host"));
+  CHECK(read("[platoon]\nexclude = a\n  cpu=yes") == Has("'cpu=yes' is not a host"));
+  CHECK(read("[platoon]\nlog-dir = \u201c/my logs\u201d") == Has("curly quote"));
+  CHECK(read("[devices]\nsync = cuda[0-1]\n[env]\nA = x#y\nKEY = abc\n  de==") == "(accepted)");
+}
+
 TEST_CASE_FIXTURE(Launch, "references nest ten deep, and may not multiply without bound") {
   const auto nest = [&](int depth, int width, const std::string& innermost) {
     std::string text = "[platoon]\npython = ";

@@ -85,6 +85,8 @@ TEST_CASE_FIXTURE(InSlurm, "only one task of an srun may take the allocation") {
   env["SLURM_PROCID"] = "1";
   CHECK(error() == Has("without srun"));
   CHECK(hosts({"-H", "big"}) == "big");
+  CHECK(warned() == "");
+  CHECK(warned_by({"-H", "big,n08"}) == Has("srun has started this launcher"));
 }
 
 TEST_CASE_FIXTURE(InSlurm, "a heterogeneous job gives the nodes of all its components") {
@@ -129,6 +131,78 @@ TEST_CASE_FIXTURE(Launch, "LSF's list") {
     env["LSB_MCPU_HOSTS"] = bad;
     CHECK(error() == Has("LSB_MCPU_HOSTS"));
   }
+}
+
+TEST_CASE_FIXTURE(InSlurm, "a mask is the user's unless Slurm has set it") {
+  env["CUDA_VISIBLE_DEVICES"] = "1";
+  CHECK(warned_by({}) == Has("applies to no host"));
+  env.insert({{"SLURMD_NODENAME", "n08"}, {"SLURM_GPUS_ON_NODE", "1"}});
+  CHECK(warned_by({}) == "");
+  env["SLURM_GPUS_ON_NODE"] = "4";
+  CHECK(warned_by({}) == Has("applies to no host"));
+  CHECK(warned_by({"-H", "n08"}) == "");
+}
+
+TEST_CASE_FIXTURE(Launch, "LSF's launch node") {
+  env.insert({{"LSB_JOBID", "7"}, {"LSB_MCPU_HOSTS", "launch 1 a 42 b 42"}});
+  CHECK(warned_by({}) == Has("add --exclude launch"));
+  CHECK(warned_by({"--exclude", "launch"}) == "");
+  CHECK(warned_by({"-H", "launch,a,b"}) == "");
+  env["CSM_ALLOCATION_ID"] = "3";
+  CHECK(hosts() == "a b");
+  CHECK(warned() == "");
+  CHECK(hosts({"-H", "launch"}) == "launch");
+  env.erase("CSM_ALLOCATION_ID");
+  for (const char* ordinary : {"a 1", "a 1 b 1", "a 1 b 2", "a 8 b 1", "a 1 b 8 c 1"}) {
+    env["LSB_MCPU_HOSTS"] = ordinary;
+    CHECK(warned_by({}) == "");
+  }
+}
+
+TEST_CASE_FIXTURE(Launch, "the other schedulers' lists of hosts") {
+  write("slots", "head\na\na\n");
+  write("pe", "head.lab.test 1 all.q@head UNDEFINED\na 1 all.q@a <NULL>\na 1 gpu.q@a 0,0:0,1\n");
+  for (const Environment& job :
+       std::vector<Environment>{{{"OAR_NODEFILE", "slots"}},
+                                {{"COBALT_NODEFILE", "slots"}},
+                                {{"PE_HOSTFILE", "pe"}},
+                                {{"LSB_JOBID", "7"}, {"LSB_HOSTS", "head a a"}},
+                                {{"LSB_JOBID", "7"}, {"LSB_DJOB_HOSTFILE", "slots"}}}) {
+    env = job;
+    CHECK(hosts() == "here a");
+    CHECK(hosts({"--cpu"}) == "here=cpu0 a=cpu0,cpu1");
+    CHECK(error({"-H", "b"}) == Has("to leave the allocation"));
+  }
+  env = {{"MPI_HOST", "j-worker-0.j,j-worker-1.j"}};
+  CHECK(hosts() == "here");
+  env["VC_WORKER_NUM"] = "2";
+  CHECK(hosts() == "j-worker-0.j j-worker-1.j");
+  CHECK(plan().hosts[0].is_pod);
+  CHECK(warned() == "");
+}
+
+TEST_CASE_FIXTURE(Launch, "MPI's default hostfile binds only in a pod") {
+  write("hostfile", "head.job slots=2\njob-node-0-0.job slots=2\n");
+  env["OMPI_MCA_orte_default_hostfile"] = "hostfile";
+  CHECK(hosts() == "here:2 job-node-0-0.job:2");
+  CHECK(hosts({"-H", "a"}) == "a");
+  CHECK(hosts({"-D", "cuda0"}) == "here=cuda0");
+  rc("[platoon]\nhosts = a\n");
+  CHECK(hosts() == "a");
+
+  env["KUBERNETES_SERVICE_HOST"] = "10.96.0.1";
+  CHECK(hosts() == "here:2 job-node-0-0.job:2");
+  CHECK(plan().hosts[1].is_pod);
+  CHECK(hosts({"-H", "job-node-0-0:cuda[0-2]"}) == "job-node-0-0.job=cuda0,cuda1,cuda2");
+
+  rc("");
+  write("hostfile", "# as Open MPI installs it\n");
+  CHECK(error() == Has("names no host"));
+  env.erase("KUBERNETES_SERVICE_HOST");
+  CHECK(hosts() == "here");
+  write("hostfile", "a sockets=2\n");
+  CHECK(error() == Has("OMPI_MCA_orte_default_hostfile names that file"));
+  CHECK(hosts({"-H", "a"}) == "a");
 }
 
 TEST_CASE_FIXTURE(Launch, "an MPIJob's hostfile, for each mpiImplementation") {
