@@ -9,6 +9,7 @@
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/keeper.hpp"
 #include "agent/processes/process_tree.hpp"
+#include "agent/workers/leftovers.hpp"
 #include "agent/workers/preflight.hpp"
 
 namespace platoon::agent {
@@ -36,8 +37,9 @@ Agent::Agent(Fd input, Fd output, Fd keeper)
 
 void Agent::run() {
   keeper_.when_readable([this] { fail({kAgentFailed, "the agent's outer process was killed"}); });
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
     loop_.on_signal(signal, [this, signal] {
+      if (has_processes_) return report(link::AgentSignalled{signal});
       fail({kAgentFailed, "the agent got " + signal_name(signal)});
     });
   }
@@ -75,6 +77,11 @@ void Agent::serve(const link::Measure& measure, const SendReply& reply) {
   group_ ? group_->measure(measure, reply) : reply(link::Measured{});
 }
 
+void Agent::serve(const link::KillLeftovers& request, const SendReply& reply) {
+  kill_leftovers(request.job_id, request.host);
+  reply(link::LeftoversKilled{});
+}
+
 void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
   job_ = prepare;
   schedule_heartbeat();
@@ -94,7 +101,8 @@ void Agent::check_host(const SendReply& reply) {
   Preflight preflight = check_folder_and_program(job_);
   worker_ = std::move(preflight.worker);
   const auto answer = [this, reply, problems = preflight.problems](link::Inventory gpus) {
-    reply(link::Prepared{problems, std::move(gpus), usable_cores(), mpi_used_by(worker_)});
+    reply(link::Prepared{problems, std::move(gpus), usable_cores(), mpi_used_by(worker_),
+                         open_file_limit()});
   };
   if (job_.list_gpus) {
     // Without persistence mode, NVIDIA's driver takes seconds to start each GPU.
@@ -122,7 +130,7 @@ void Agent::handle(const link::RanksEnded& ended) {
 }
 
 void Agent::handle(const link::Stop& stop) {
-  if (group_) group_->stop(stop.failure);
+  if (group_) group_->stop(stop);
 }
 
 void Agent::handle(const link::Kill&) {
@@ -174,7 +182,7 @@ void Agent::fail(const Problem& problem) {
   write_all(STDERR_FILENO, why + "\n");
   report(link::Fault{problem});
   if (group_) {
-    group_->stop(why + " on " + this_host_name());
+    group_->stop({why + " on " + this_host_name()});
   } else if (has_processes_) {
     report(link::Cleared{});
   }
@@ -184,7 +192,7 @@ void Agent::shut_down() {
   if (std::exchange(is_shutting_down_, true)) return;
   channel_.close();
   if (!has_processes_) return loop_.stop();
-  group_->stop("the launcher has gone");
+  group_->stop({"the launcher has gone"});
   group_->discard_output();
 }
 

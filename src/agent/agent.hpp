@@ -41,6 +41,7 @@ class Agent {
   void serve(const link::Prepare& prepare, const SendReply& reply);
   void serve(const link::Inspect&, const SendReply& reply);
   void serve(const link::Measure& measure, const SendReply& reply);
+  static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
   void check_host(const SendReply& reply);

@@ -25,8 +25,7 @@ WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepar
       report_(std::move(report)),
       grace_(job.grace_ms),
       page_(page.get(), local_size(start), start.world_size),
-      service_(loop, job.job_id, {start.ticket, local_size(start), start.world_size},
-               std::move(page)),
+      service_(loop, job, {start.ticket, local_size(start), start.world_size}, std::move(page)),
       kill_timer_(loop),
       resources_(loop),
       // libpmix surveys the host's devices as it starts, which is as slow as listing its GPUs.
@@ -80,7 +79,7 @@ void WorkerGroup::report_mpi(const link::MpiReport& report) {
 void WorkerGroup::fail(const std::string& why) {
   if (phase_ != GroupPhase::running) return;
   report_(link::Fault{{Problem::Code::agent_failed, why}});
-  stop(why + " on " + this_host_name());
+  stop({why + " on " + this_host_name()});
 }
 
 // Returns the end for the worker to write to.
@@ -131,9 +130,7 @@ void WorkerGroup::discard_output() {
   for (auto& [id, stream] : streams_) stream.grant(std::numeric_limits<std::size_t>::max() / 2);
 }
 
-void WorkerGroup::signal_workers(int signal) const {
-  for (const auto& [rank, pid] : running_workers_) ::kill(pid, signal);
-}
+void WorkerGroup::signal_workers(int signal) const { signal_scripts(running_workers_, signal); }
 
 void WorkerGroup::report_progress() {
   if (phase_ == GroupPhase::cleared) return;
@@ -148,26 +145,30 @@ void WorkerGroup::report_progress() {
 }
 
 void WorkerGroup::worker_ended(int rank, ExitStatus status) {
-  running_workers_.erase(rank);
+  const int signal_sent = signal_sent_to(running_workers_.extract(rank).mapped());
   if (phase_ == GroupPhase::cleared) return;
   link::ExitContext context = status.succeeded() ? link::ExitContext{} : resources_.read();
   // A worker that seemed to be exiting may have lost only its main thread, and then die of the
   // stop's signal after all.
-  const bool is_own_end = exiting_before_stop_.contains(rank) && status.signal != signal_sent_;
-  context.signal_sent = is_own_end ? 0 : signal_sent_;
+  const bool is_own_end = exiting_before_stop_.contains(rank) && status.signal != signal_sent;
+  context.signal_sent = is_own_end ? 0 : signal_sent;
   if (running_workers_.empty()) report_progress();
   mpi_.drain(rank);
   if (running_workers_.empty()) mpi_.close();
   report_(link::WorkerEnded{rank, status, context, error_files_.take(rank)});
   page_.mark_ended(rank);
-  // A child forked while SIGTERM was being sent has missed it, and would last the whole grace time.
-  if (running_workers_.empty() && phase_ == GroupPhase::terminating && children_.any()) {
-    terminate_descendants();
-  }
+  if (running_workers_.empty() && stop_signals_ && children_.any()) stop_signals_->advance();
 }
 
-void WorkerGroup::stop(const std::string& failure) {
-  if (!failure.empty()) page_.abort(failure);
+// A wrapper may end because its script has, with no signal of its own.
+int WorkerGroup::signal_sent_to(pid_t worker) const {
+  const int signal = stop_signals_ ? stop_signals_->signal_sent_to(worker) : 0;
+  return signal != 0 ? signal : signal_sent_;
+}
+
+void WorkerGroup::stop(const link::Stop& request) {
+  if (!request.failure.empty()) page_.abort(request.failure);
+  if (request.awaits_kill && phase_ == GroupPhase::terminating) kill_timer_.cancel();
   if (phase_ != GroupPhase::running) return;
   running_workers_.empty() ? mpi_.close() : mpi_.prepare_to_stop();
   if (!children_.any()) return processes_gone({});
@@ -176,21 +177,16 @@ void WorkerGroup::stop(const std::string& failure) {
     if (is_exiting(pid)) exiting_before_stop_.insert(rank);
   }
   signal_sent_ = SIGTERM;
-  terminate_descendants();
-  kill_timer_.start(grace_, [this] { kill(); });
-}
-
-void WorkerGroup::terminate_descendants() {
-  for (const pid_t pid : list_descendants()) {
-    if (!terminated_.insert(pid).second) continue;
-    ::kill(pid, SIGTERM);
-    ::kill(pid, SIGCONT);
-  }
+  if (request.is_ctrl_c) service_.publish_ctrl_c();
+  stop_signals_.emplace(loop_, running_workers_,
+                        request.awaits_kill ? Clock::duration::max() : grace_, request.is_ctrl_c);
+  if (!request.awaits_kill) kill_timer_.start(grace_, [this] { kill(); });
 }
 
 void WorkerGroup::kill() {
   if (phase_ >= GroupPhase::killing) return;
   phase_ = GroupPhase::killing;
+  stop_signals_.reset();
   signal_sent_ = SIGKILL;
   kill_until(Clock::now() + kKillTimeout);
 }
@@ -205,6 +201,7 @@ void WorkerGroup::processes_gone(std::vector<pid_t> unkillable) {
   if (phase_ >= GroupPhase::draining) return;
   phase_ = GroupPhase::draining;
   unkillable_ = std::move(unkillable);
+  stop_signals_.reset();
   kill_timer_.cancel();
   for (auto& [id, stream] : streams_) stream.end_when_empty();
   report_if_cleared();

@@ -12,6 +12,7 @@
 #include "agent/mpi/mpi_service.hpp"
 #include "agent/services/services.hpp"
 #include "agent/workers/exit_causes.hpp"
+#include "agent/workers/stop_signals.hpp"
 #include "agent/workers/usage_meter.hpp"
 #include "agent/workers/worker_input.hpp"
 #include "agent/workers/worker_service.hpp"
@@ -39,7 +40,7 @@ class WorkerGroup {
   link::Inspection inspect() const;
   void signal_workers(int signal) const;
   void report_progress();
-  void stop(const std::string& failure);
+  void stop(const link::Stop& request);
   void kill();
   // For when the link has ended. The output is still read, so that no worker blocks on its pipe
   // during the grace time.
@@ -54,7 +55,7 @@ class WorkerGroup {
   Fd open_stream(link::StreamId stream, std::size_t window);
   Fd open_input();
   void worker_ended(int rank, ExitStatus status);
-  void terminate_descendants();
+  int signal_sent_to(pid_t worker) const;
   void kill_until(Clock::time_point deadline);
   void processes_gone(std::vector<pid_t> unkillable);
   void report_if_cleared();
@@ -66,7 +67,6 @@ class WorkerGroup {
   link::StatusPage page_;
   WorkerService service_;
   std::map<link::StreamId, link::StreamSender> streams_;
-  std::set<pid_t> terminated_;
   std::set<int> exiting_before_stop_;  // ranks
   std::vector<pid_t> unkillable_;
   Timer kill_timer_;
@@ -78,6 +78,7 @@ class WorkerGroup {
   std::optional<WorkerInput> input_;
   UsageMeter meter_;
   std::vector<Child> workers_;
+  std::optional<StopSignals> stop_signals_;  // while terminating
   int signal_sent_ = 0;
   int open_streams_ = 0;
   enum class GroupPhase {

@@ -30,6 +30,7 @@ struct Problem {
     no_such_rank,
     // The host's own trouble
     agent_failed,
+    too_few_files,
     gpu_fault,  // the GPU's driver or tool fails, so the GPUs cannot be listed
     gpu_in_use,
     gpu_left_out,

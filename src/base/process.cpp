@@ -148,6 +148,8 @@ ProgramForm form_of_program(const std::string& path) {
   return is_file(path) ? ProgramForm::executable : ProgramForm::none;
 }
 
+std::int64_t open_file_limit() { return ::sysconf(_SC_OPEN_MAX); }
+
 rlim_t inherited_open_files() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

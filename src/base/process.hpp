@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -61,6 +62,8 @@ ProgramForm form_of_program(const std::string& path);
 
 // Raises this process's limit on open files as far as allowed. Spawned programs keep the old one.
 void raise_open_file_limit();
+// This process's own limit.
+std::int64_t open_file_limit();
 // The limit that spawned programs get.
 rlim_t inherited_open_files();
 

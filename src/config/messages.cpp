@@ -43,7 +43,15 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string printable(std::string_view text) { return escape(text, is_control); }
+std::string printable(std::string_view text) {
+  std::string shown = escape(text, is_control);
+  // Terminals also obey U+0080 to U+009F.
+  for (std::size_t at = 0; (at = shown.find('\xc2', at)) < shown.size(); ++at) {
+    if ((shown[at + 1] & 0xE0) != 0x80) continue;
+    shown.replace(at, 2, escape(shown.substr(at, 2), [](char) { return true; }));
+  }
+  return shown;
+}
 
 std::string quote(std::string_view text) {
   return fmt::format(

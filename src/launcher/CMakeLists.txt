@@ -43,6 +43,7 @@ platoon_module(launcher_job_logic
 
 platoon_module(launcher_job
   SOURCES job/attempt.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
+          job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp

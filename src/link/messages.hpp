@@ -102,16 +102,20 @@ struct RanksEnded {
   static auto fields(auto& self) { return std::tie(self.ranks); }
 };
 
-// Sends the workers SIGTERM now and SIGKILL after the grace time. A `failure` also breaks their
+// Signals the workers now, and sends SIGKILL after the grace time. A `failure` also breaks their
 // collectives; without one these keep working, so that workers can save a checkpoint together.
 struct Stop {
   std::string failure;
-  static auto fields(auto& self) { return std::tie(self.failure); }
+  bool is_ctrl_c = false;
+  bool awaits_kill = false;  // the grace time has no end; a second Stop can add this
+  static auto fields(auto& self) {
+    return std::tie(self.failure, self.is_ctrl_c, self.awaits_kill);
+  }
 };
 
 struct Kill {};
 
-// Signals the workers themselves, not their descendants.
+// Signals the workers' scripts, not the helpers that those have started.
 struct Signal {
   int signal = 0;
   static auto fields(auto& self) { return std::tie(self.signal); }
@@ -184,9 +188,16 @@ struct TunnelOpened {
   static auto fields(auto& self) { return std::tie(self.tunnel); }
 };
 
-using ToLauncher =
-    std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello, WorkerStarted,
-                 WorkerEnded, Cleared, Fault, Progress, MpiReport, InputTaken, TunnelOpened>;
+// The agent has got a signal while it has workers. They run on, since the signal may be part of a
+// stop that reaches the launcher too.
+struct AgentSignalled {
+  int signal = 0;
+  static auto fields(auto& self) { return std::tie(self.signal); }
+};
+
+using ToLauncher = std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello,
+                                WorkerStarted, WorkerEnded, Cleared, Fault, Progress, MpiReport,
+                                InputTaken, TunnelOpened, AgentSignalled>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

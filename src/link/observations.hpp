@@ -10,7 +10,7 @@ namespace platoon::link {
 
 // The state of the host when a worker ended.
 struct ExitContext {
-  int signal_sent = 0;         // the agent's last signal to stop it: SIGTERM or SIGKILL
+  int signal_sent = 0;         // the agent's last signal to stop it, as SIGTERM
   bool out_of_memory = false;  // the OOM killer has just killed a process of this host
   std::uint64_t shm_used = 0;  // of /dev/shm, in bytes
   std::uint64_t shm_size = 0;

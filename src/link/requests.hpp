@@ -37,8 +37,9 @@ struct Prepared {
   Inventory gpus;
   int cores = 0;
   MpiUse mpi_use;
+  std::int64_t open_file_limit = 0;  // the agent's
   static auto fields(auto& self) {
-    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use);
+    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use, self.open_file_limit);
   }
 };
 
@@ -139,6 +140,18 @@ struct Measure {
   static auto fields(auto& self) { return std::tie(self.window_ms); }
 };
 
+// --- After a host's agent was lost
+
+struct LeftoversKilled {};
+
+// Kills the job's processes on this host, unless the agent that started them still runs.
+struct KillLeftovers {
+  using Reply = LeftoversKilled;
+  std::string job_id;
+  int host = 0;
+  static auto fields(auto& self) { return std::tie(self.job_id, self.host); }
+};
+
 // --- For platoon doctor
 
 struct ClockRead {
@@ -188,7 +201,7 @@ using RequestId = std::uint64_t;
 
 struct Request {
   using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
-                            ReadClock, Examine>;
+                            ReadClock, Examine, KillLeftovers>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -197,7 +210,7 @@ struct Request {
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
   using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                            Inspection, Measured, ClockRead, Examined>;
+                            Inspection, Measured, ClockRead, Examined, LeftoversKilled>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

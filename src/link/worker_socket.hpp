@@ -13,6 +13,9 @@ namespace platoon::link::worker_socket {
 inline constexpr std::uint32_t kVersion = 1;
 inline constexpr const char* kSocketVariable = "PLATOON_AGENT_SOCKET";
 inline constexpr const char* kLocalRankVariable = "PLATOON_LOCAL_RANK";
+// After Ctrl-C, a socket with this added to its name takes connections. The Python package catches
+// SIGTERM, and tells by it which exception to raise.
+inline constexpr const char* kCtrlCSuffix = "-ctrl-c";
 
 struct Introduce {};
 

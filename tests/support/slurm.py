@@ -36,7 +36,10 @@ DefMemPerCPU=100
 GresTypes=gpu
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
-PartitionName=all Nodes=ALL Default=YES
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=all Nodes=ALL Default=YES GraceTime=300
+PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 
 

@@ -294,7 +294,7 @@ def test_a_stop_runs_finally_blocks_wherever_a_process_waits(python_jobs):
     job.process.send_signal(signal.SIGINT)
     result = job.finish()
     assert result.code == -signal.SIGINT
-    assert result.out.count("tidied up SystemExit") == 4, result.err
+    assert result.out.count("tidied up Interrupted") == 4, result.err
 
 
 def test_the_stop_after_a_failure_cuts_no_finally_block_short(python_jobs):

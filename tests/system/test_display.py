@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +75,52 @@ def test_each_workers_bar_keeps_a_row_below_the_lines(jobs, attaches):
     jobs.tell(0, "")
     assert terminal.finish() == 0
     assert terminal.rows == ["[head:0] loss 0.5", "[head:1] epoch 2/2", "[head:0] epoch 2/2"]
+
+
+@pytest.mark.full
+def test_a_rich_progress_bar_moves(jobs):
+    script = """if True:
+        import rich.progress
+        orders = open("orders0", "r+b", buffering=0)
+        with rich.progress.Progress("{task.description} {task.completed}") as progress:
+            tasks = [progress.add_task(name) for name in ("epoch", "batch")]
+            while text := orders.readline().decode().strip():
+                print(text)
+                for task in tasks:
+                    progress.advance(task)
+    """
+    with_rich = Path(__file__).parents[2] / ".venv-tools/bin/python"
+    terminal = jobs.on_terminal("run", *BARE, "--", with_rich, "-c", script)
+    for step in range(3):
+        bars = [f"[head:0] {name} {step}" for name in ("epoch", "batch")]
+        terminal.wait_until(lambda rows, bars=bars: rows[-2:] == bars)
+        jobs.tell(0, f"loss {step}" if step < 2 else "")
+    assert terminal.finish() == 0
+    assert terminal.rows[-4:] == ["[head:0] loss 0", "[head:0] loss 1", *bars]
+
+
+def test_rich_is_told_of_a_terminal_only_if_there_is_one_and_the_user_has_not_said(launcher):
+    command = [*BARE, "--", "sh", "-c", "echo =$TTY_COMPATIBLE"]
+    assert launcher.succeed(*command).lines_of(0) == ["="]
+    for env, value in [({}, "1"), ({"TTY_COMPATIBLE": "0"}, "0")]:
+        terminal = TerminalJob(launcher, *command, env=env)
+        assert (terminal.finish(), terminal.rows) == (0, [f"[head:0] ={value}"])
+
+
+def test_escape_codes_in_names_stay_text(launcher, jobs):
+    name = "\033]0;x\a\x9b2J"
+    (launcher.folder / name).symlink_to("/bin/sleep")
+    hung = ["--stall-timeout", "0.2", "--host-timeout", "2", "--", f"./{name}", "1000"]
+    results = [
+        launcher.run("--cpu", "--", f"missing{name}"),
+        launcher.run("--cpu", "--workdir", f"/{name}", "--", "true"),
+        launcher.run("--cpu", "--log-dir", f"logs{name}", *hung),
+        jobs.run("logs"),
+        jobs.run("ps", "latest"),
+    ]
+    for result in results:
+        assert not set("\033\a\x9b") & set(result.out + result.err), result
+    assert all(r"\x1b]0;x\x07\xc2\x9b2J" in result.err for result in results[:3])
 
 
 def test_nested_bars_overwrite_nobodys_lines(launcher):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.launcher import parent_of, python, wait_until_gone
+from support.launcher import PATIENCE, parent_of, python, wait_until, wait_until_gone
 from support.memory import peak_megabytes_in, status_of
 
 
@@ -151,6 +151,15 @@ signal.pause()
     job.process.terminate()
     assert job.process.wait() == -signal.SIGTERM
     assert launcher.record()["outcome"]["failures"][0]["rank"] == 1
+
+
+def test_a_stalled_reader_does_not_keep_a_job_that_platoon_stop_has_ended(launcher, jobs):
+    job = launcher.start("--cpu", "--", "yes")
+    job.wait_for("\n")
+    log = launcher.logs() / "worker_cpu0.out"
+    wait_until(lambda: log.stat().st_size > 1 << 20)
+    jobs.succeed("stop")
+    assert job.process.wait(PATIENCE) == -signal.SIGTERM
 
 
 def test_a_reader_that_pauses_part_of_the_way_is_no_hang(launcher, jobs):

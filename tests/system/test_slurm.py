@@ -209,6 +209,43 @@ def test_scancel_ends_the_workers_after_their_grace(launcher, slurm, nodes, star
         assert launcher.record()["outcome"]
 
 
+SLOW_SAVER = SAVER.replace("sleep(1)", "sleep(12)")
+
+
+def saves(launcher):
+    return len(list(launcher.folder.glob("saved.*")))
+
+
+@pytest.mark.parametrize(("options", "saved"), [([], 2), (["--grace", "1"], 0)])
+def test_a_preempted_job_has_slurms_grace_unless_it_has_its_own(launcher, slurm, options, saved):
+    command = ["--cpu", "--max-restarts", "3", *options, "--", "python3", "-c", SLOW_SAVER]
+    sbatch(launcher, "-n2 -w n1,n2", *command)
+    savers(launcher, 2)
+    urgent = ["--partition=urgent", "--exclusive", "-w", "n1,n2", "--wrap=true"]
+    launcher.succeed(*urgent, program="sbatch")
+    wait_until((launcher.folder / "code").exists)
+    report = (launcher.folder / "err").read_text()
+    assert "stopped by SIGTERM, because Slurm has preempted it" in report
+    assert saves(launcher) == saved, report
+    assert (launcher.record()["state"], launcher.record()["attempt"]) == ("stopped", 0)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "how"),
+    [("-N2", ["--signal=TERM"]), ("-N1", ["--signal=TERM", "--batch"]), ("-N2", [])],
+)
+def test_a_sigterm_from_slurm_has_slurms_grace(launcher, slurm, nodes, how):
+    """The first two are how `sbatch --signal=TERM@120` and `B:TERM@120` arrive."""
+    command = ["--cpu", "--", "python3", "-c", SLOW_SAVER]
+    number = sbatch(launcher, f"-n2 {nodes}", *command, start="exec")
+    savers(launcher, 2)
+    slurm.ask("scancel", *how, number)
+    slurm.wait_until_idle()
+    report = (launcher.folder / "err").read_text()
+    assert saves(launcher) == 2, report
+    assert f"SIGTERM, because Slurm {'has sent' if how else 'is ending'}" in report, report
+
+
 def test_a_cancelled_step_is_a_lost_host(launcher, slurm):
     job = salloc(launcher, "-N2", "--cpu", "--", "python3", "-c", SAVER)
     pids = savers(launcher, 2)

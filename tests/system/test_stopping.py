@@ -117,6 +117,16 @@ def test_either_level_of_an_agent_cleans_up_after_the_other(launcher, cluster, l
     assert len(launcher.record()["outcome"]["failures"]) == 1
 
 
+@pytest.mark.parametrize("rank", [0, 3])
+def test_the_launcher_cleans_up_after_both_levels_of_an_agent(launcher, cluster, rank):
+    family = Family(launcher, cluster)
+    # Frozen first, so that neither sees the other end.
+    for sent in (signal.SIGSTOP, signal.SIGKILL):
+        os.kill(family.agents[rank], sent)
+        os.kill(family.keepers[rank], sent)
+    assert family.finish().code == 3
+
+
 def test_a_silent_host_is_given_up_by_both_sides(launcher, cluster):
     family = Family(launcher, cluster, "--host-timeout", "3")
     cluster.hosts["h2"].unplug()
@@ -170,11 +180,12 @@ def test_a_worker_gets_its_grace_to_save(launcher, cause):
     assert job.finish().lines_of(0) == ["ready", "saving", "saved"]
 
 
-def test_a_second_ctrl_c_kills_at_once(launcher):
+def test_a_later_sigint_kills_at_once(launcher):
     job = start_saver(launcher, 1)
     job.process.send_signal(signal.SIGINT)
     job.wait_for("saving")
-    job.process.send_signal(signal.SIGINT)
+    # Those of the first second count as the same request.
+    wait_until(lambda: job.process.send_signal(signal.SIGINT) or job.process.poll() is not None)
     assert job.finish().code == -signal.SIGINT
     assert launcher.record()["hosts"][0]["workers"][0]["signal"] == "SIGKILL"
 

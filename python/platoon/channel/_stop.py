@@ -1,15 +1,20 @@
-"""Turns the launcher's stop into SystemExit, so that `finally` blocks run."""
+"""Turns the launcher's stop into an exception, so that `except` and `finally` blocks run."""
 
 import _thread
 import contextlib
 import os
 import signal
+import socket
 import sys
 import threading
 import time
 
 _is_ending = False
 _installed_in_pid = 0
+
+
+class Interrupted(KeyboardInterrupt, SystemExit):
+    """A stop by Ctrl-C, which a script may catch as either."""
 
 
 def exit_on_stop() -> None:
@@ -37,15 +42,38 @@ def _exit(number: int, _: object) -> None:
         _restore_in_child()
         signal.raise_signal(signal.SIGTERM)
     # Python sets `last_value` as it starts to report an uncaught exception.
-    if _is_ending or hasattr(sys, "last_value"):
+    if _is_ending or hasattr(sys, "last_value") or not threading.main_thread().is_alive():
         return
     if sys.exception() is None:
-        raise SystemExit(128 + number)
+        # A scheduler may send the signal too, and a second one must not cut the save short.
+        let_script_end()
+        return _raise_stop(number)
     # An exception is being handled, often the job's failure, and SystemExit would cut its `finally`
     # block short. So the signal is sent again later. That uses _thread, since this handler may have
     # interrupted `threading`; it fails if Python is exiting.
     with contextlib.suppress(RuntimeError):
         _thread.start_new_thread(_repeat_stop, (threading.get_ident(),))
+
+
+def _raise_stop(number: int) -> None:
+    # A framework such as Lightning calls the handler that it has replaced, and expects an exit.
+    if not _was_ctrl_c() or signal.getsignal(signal.SIGTERM) is not _exit:
+        raise SystemExit(128 + number)
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or handler is signal.default_int_handler:
+        interrupted = Interrupted()
+        interrupted.code = 128 + signal.SIGINT
+        raise interrupted
+    signal.raise_signal(signal.SIGINT)
+
+
+def _was_ctrl_c() -> bool:
+    """The agent sends SIGTERM because this module catches it. See kCtrlCSuffix in the agent."""
+    name = "\0" + os.environ.get("PLATOON_AGENT_SOCKET", "") + "-ctrl-c"
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as flag:
+        flag.connect(name)
+        return True
+    return False
 
 
 def _repeat_stop(main_thread: int) -> None:

@@ -23,8 +23,10 @@ constexpr int kWaitParts = 4;
 
 volatile std::sig_atomic_t agent_pid = 0;
 
-// A scheduler ends a job with SIGTERM to all of its processes. The agent then names that as the
-// cause, and the keeper is still there to clean up.
+// A scheduler or a shutdown sends one of these to all processes of a job. The agent reports it, and
+// the keeper is still there to clean up.
+constexpr int kForwardedSignals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
 void forward_to_agent(int signal) {
   const int saved = errno;
   ::kill(agent_pid, signal);
@@ -101,9 +103,10 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
 
   // The keeper holds the link open, so the launcher sees its end only once the host is clean.
   agent_pid = child;
-  std::signal(SIGTERM, forward_to_agent);
+  for (const int signal : kForwardedSignals) std::signal(signal, forward_to_agent);
   const bool has_ended = wait_for_agent(child, keeper_side.get());
-  std::signal(SIGTERM, SIG_IGN);  // the agent's pid may soon be reused
+  // The agent's pid may soon be reused.
+  for (const int signal : kForwardedSignals) std::signal(signal, SIG_IGN);
   if (!has_ended) {
     clean_up();
     std::fputs("the agent was frozen\n", stderr);

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <set>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
@@ -17,6 +18,7 @@ namespace {
 struct Process {
   pid_t pid = 0;
   pid_t parent = 0;
+  pid_t session = 0;
   char state = '?';
   std::string name;
   unsigned flags = 0;
@@ -25,9 +27,11 @@ struct Process {
 };
 using ByParent = std::multimap<pid_t, Process>;
 
+constexpr std::size_t kLongestProcFile = std::size_t{2} << 20;
+
 // Empty if the process has just ended.
-std::string read_about(pid_t pid, const char* file) {
-  return read_file_or_empty("/proc/" + std::to_string(pid) + "/" + file, 512);
+std::string read_about(pid_t pid, const char* file, std::size_t limit = 512) {
+  return read_file_or_empty("/proc/" + std::to_string(pid) + "/" + file, limit);
 }
 
 std::optional<Process> look_up(pid_t pid) {
@@ -42,9 +46,9 @@ std::optional<Process> look_up(pid_t pid) {
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's numbers fit.
   if (std::sscanf(
           stat.c_str() + close + 1,
-          " %c %d %*d %*d %*d %*d %u %*s %*s %*s %*s %ld %ld %ld %ld %*s %*s %*s %*s %*s %*s %ld",
-          &process.state, &process.parent, &process.flags, &ticks[0], &ticks[1], &ticks[2],
-          &ticks[3], &process.resident_pages) != 8) {
+          " %c %d %*d %d %*d %*d %u %*s %*s %*s %*s %ld %ld %ld %ld %*s %*s %*s %*s %*s %*s %ld",
+          &process.state, &process.parent, &process.session, &process.flags, &ticks[0], &ticks[1],
+          &ticks[2], &ticks[3], &process.resident_pages) != 9) {
     return std::nullopt;
   }
   process.cpu_ticks = ticks[0] + ticks[1] + ticks[2] + ticks[3];
@@ -81,10 +85,42 @@ std::map<int, std::vector<Process>> trees_of(const std::map<int, pid_t>& workers
   return trees;
 }
 
-}  // namespace
+std::uint64_t signal_mask(const std::string& status, const std::string& name) {
+  const std::size_t at = status.find("\n" + name + ":");
+  if (at == std::string::npos) return 0;
+  return std::strtoull(status.c_str() + at + name.size() + 2, nullptr, 16);
+}
 
-void adopt_orphans() {
-  if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");
+// A process whose main thread alone has ended also shows as a zombie.
+bool has_ended(const Process& process) {
+  return process.state == 'Z' &&
+         read_about(process.pid, "status", kLongestProcFile).find("\nThreads:\t1\n") !=
+             std::string::npos;
+}
+
+std::vector<ProcessNode> describe_children(ByParent& processes, pid_t parent) {
+  std::vector<ProcessNode> nodes;
+  while (const auto child = processes.extract(parent)) {
+    if (has_ended(child.mapped())) continue;
+    const pid_t pid = child.mapped().pid;
+    const std::string waits_in = read_about(pid, "wchan");
+    const std::string status = read_about(pid, "status", kLongestProcFile);
+    ProcessNode node{.pid = pid,
+                     .arguments = split(read_about(pid, "cmdline", kLongestProcFile), '\0'),
+                     .waits_for_child = waits_in == "do_wait",
+                     .is_stopped = child.mapped().state == 'T',
+                     .caught = signal_mask(status, "SigCgt"),
+                     .ignored = signal_mask(status, "SigIgn"),
+                     .children = describe_children(processes, pid)};
+    node.arguments.pop_back();  // each argument ends in a NUL
+    // All signals are blocked for a moment when a process starts a thread or a child.
+    const std::uint64_t blocked = signal_mask(status, "SigBlk");
+    if (((blocked >> (SIGSEGV - 1)) & 1) == 0) node.caught |= blocked;
+    // During sigwait, the kernel shows the awaited signals as not blocked.
+    if (waits_in.find("sigtimedwait") != std::string::npos) node.caught = ~node.ignored;
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
 }
 
 std::vector<pid_t> list_descendants() {
@@ -92,6 +128,41 @@ std::vector<pid_t> list_descendants() {
   std::vector<pid_t> pids;
   for (const Process& process : take_tree(processes, {::getpid()})) pids.push_back(process.pid);
   pids.erase(pids.begin());
+  return pids;
+}
+
+}  // namespace
+
+void adopt_orphans() {
+  if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");
+}
+
+std::vector<ProcessNode> describe_descendants() {
+  ByParent processes = list_processes();
+  return describe_children(processes, ::getpid());
+}
+
+std::string variable_of(pid_t pid, const std::string& name) {
+  for (const std::string& entry : split(read_about(pid, "environ", kLongestProcFile), '\0')) {
+    if (entry.starts_with(name + "=")) return entry.substr(name.size() + 1);
+  }
+  return "";
+}
+
+std::vector<pid_t> list_sessions_of(const std::function<bool(pid_t)>& is_wanted) {
+  const ByParent all = list_processes();
+  std::set<pid_t> sessions;
+  for (const auto& [parent, process] : all) {
+    if (process.session != 0 && is_wanted(process.pid)) sessions.insert(process.session);
+  }
+  ByParent untaken = all;
+  std::vector<pid_t> pids;
+  for (const auto& [parent, member] : all) {
+    if (!sessions.contains(member.session)) continue;
+    for (const Process& process : take_tree(untaken, member)) {
+      if (!has_ended(process)) pids.push_back(process.pid);
+    }
+  }
   return pids;
 }
 

@@ -5,7 +5,9 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <map>
+#include <string>
 #include <vector>
 
 #include "link/observations.hpp"
@@ -20,8 +22,30 @@ inline constexpr std::chrono::seconds kKillTimeout{2};
 // From now on orphans below this process become its children, so none can leave its tree.
 void adopt_orphans();
 
-// Every process below this one, parents first.
-std::vector<pid_t> list_descendants();
+// What a process runs and what it does with signals, with the same for all below it.
+struct ProcessNode {
+  pid_t pid = 0;
+  std::vector<std::string> arguments;
+  bool waits_for_child = false;  // its main thread does
+  bool is_stopped = false;
+  std::uint64_t caught = 0;  // signal N is bit N - 1
+  std::uint64_t ignored = 0;
+  std::vector<ProcessNode> children;
+
+  // A process that blocks a signal or waits for it counts as catching it.
+  bool catches(int signal) const { return ((caught >> (signal - 1)) & 1) != 0; }
+  bool ignores(int signal) const { return ((ignored >> (signal - 1)) & 1) != 0; }
+};
+
+// This process's children. Those that have ended are left out at every level.
+std::vector<ProcessNode> describe_descendants();
+
+// The value that a variable had when the process started; empty if it is unset or cannot be read.
+std::string variable_of(pid_t pid, const std::string& name);
+
+// Every live process of the host that shares its session with one that `is_wanted`, or is below
+// such a one.
+std::vector<pid_t> list_sessions_of(const std::function<bool(pid_t)>& is_wanted);
 
 // Sends SIGKILL to every descendant, and returns their pids.
 std::vector<pid_t> kill_descendants();

@@ -1,5 +1,8 @@
 #include "agent/workers/worker_service.hpp"
 
+#include <system_error>
+
+#include "agent/workers/leftovers.hpp"
 #include "base/environment.hpp"
 #include "base/wire.hpp"
 #include "link/local_socket.hpp"
@@ -8,15 +11,24 @@ namespace platoon::agent {
 
 namespace protocol = link::worker_socket;
 
-WorkerService::WorkerService(EventLoop& loop, std::string job_id,
+WorkerService::WorkerService(EventLoop& loop, const link::Prepare& job,
                              protocol::Introduction introduction, Fd status_page)
     : loop_(loop),
-      job_id_(std::move(job_id)),
+      job_id_(job.job_id),
       introduction_(std::move(introduction)),
       status_page_(std::move(status_page)),
-      socket_name_("platoon-agent-" + random_id(16)),
+      socket_name_(worker_socket_prefix(job.job_id, job.host) + random_id(16)),
       listener_(loop, link::local_socket::listen(socket_name_),
                 [this](Fd socket) { serve(std::move(socket)); }) {}
+
+void WorkerService::publish_ctrl_c() {
+  try {
+    ctrl_c_listener_.emplace(
+        loop_, link::local_socket::listen(socket_name_ + protocol::kCtrlCSuffix), [](Fd) {});
+  } catch (const std::system_error&) {
+    return;  // The stop must go on, even as an ordinary one.
+  }
+}
 
 void WorkerService::serve(Fd socket) {
   if (!link::local_socket::peer_is_this_user(socket.get())) return;

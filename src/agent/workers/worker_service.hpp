@@ -5,19 +5,23 @@
 
 #include <list>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "base/event_loop.hpp"
+#include "link/requests.hpp"
 #include "link/worker_socket.hpp"
 
 namespace platoon::agent {
 
 class WorkerService {
  public:
-  WorkerService(EventLoop& loop, std::string job_id, link::worker_socket::Introduction introduction,
-                Fd status_page);
+  WorkerService(EventLoop& loop, const link::Prepare& job,
+                link::worker_socket::Introduction introduction, Fd status_page);
 
   const std::string& socket_name() const { return socket_name_; }
+  // Lets workers find out that the job is being stopped by Ctrl-C.
+  void publish_ctrl_c();
 
  private:
   struct SharedMemory {
@@ -35,6 +39,7 @@ class WorkerService {
   Fd status_page_;
   std::string socket_name_;
   Listener listener_;
+  std::optional<Listener> ctrl_c_listener_;
   std::list<AsyncFd> connections_;
   std::map<std::string, SharedMemory> shared_;
 };

@@ -12,8 +12,8 @@
 namespace platoon::launcher {
 
 ExitCode HostCommand::run() {
-  console_.listen({.on_signal = [this](int signal) {
-    if (!is_for_workers(signal)) connector.loop.stop();
+  console_.listen({.on_signal = [this](const Signalled& signalled) {
+    if (!is_for_workers(signalled.signal)) connector.loop.stop();
   }});
   connector.loop.run();
   console_.listen({});

@@ -11,10 +11,13 @@
 #include "launcher/hosts/folder_sync.hpp"
 #include "launcher/job/attempt.hpp"
 #include "launcher/job/job_control.hpp"
+#include "launcher/job/leftover_removal.hpp"
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/machine/job_machine.hpp"
+#include "launcher/job/start/open_files.hpp"
 #include "launcher/job/start/rendezvous.hpp"
 #include "launcher/job/start/user_controller.hpp"
+#include "launcher/job/stop_requests.hpp"
 #include "launcher/terminal/job_process.hpp"
 
 namespace platoon::launcher {
@@ -53,7 +56,7 @@ class Job {
     record_.save(roster_, nullptr);
     control_.announce();
     console_.listen(
-        {.on_signal = [this](int signal) { interrupt(signal); },
+        {.on_signal = [this](const Signalled& signalled) { interrupt(signalled); },
          .on_caught_up =
              [this] {
                if (attempt_) attempt_->output().console_caught_up();
@@ -67,13 +70,14 @@ class Job {
 
   ExitCode run() {
     loop_.run();
-    const Outcome& outcome = machine_.outcome();
+    Outcome outcome = machine_.outcome();
+    outcome.stop_reason = stop_requests_.reason();
     if (outcome.attempt < 0) renew_roster();
     record_.make_room();
     end_attempt();
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_);
     if (!report.empty()) console_.say(report);
-    if (outcome.signal != 0) console_.show(StoppedBy{outcome.signal});
+    console_.note_stop(outcome.signal);
     // Whoever follows the logs stops reading once the record has an outcome.
     record_.log_event("job_ended", {});
     record_.save(roster_, &outcome);
@@ -94,6 +98,7 @@ class Job {
             .on_lost =
                 [this](HostId host, const Problem& problem) {
                   cancel_preparing(host);
+                  remove_leftovers(host, problem);
                   decide(event::LinkEnded{host, problem});
                 },
             .on_fault = [this](HostId host, const Problem& problem) { fail(problem, host); },
@@ -149,6 +154,13 @@ class Job {
     preparations_.erase(host);
   }
 
+  // A silent host cannot be reached, and Slurm itself clears up after a step.
+  void remove_leftovers(HostId host, const Problem& problem) {
+    const config::Host& lost = hosts_[host].host();
+    if (!machine_.has_processes_on(host) || problem.code == Problem::Code::no_answer) return;
+    if (!lost.step) leftovers_.begin(host, lost);
+  }
+
   void warn_of_silence(HostId host) {
     if (machine_.problem_of(host)) return;
     console_.say(fmt::format("warning: {} does not answer; waiting up to {:g} s in all",
@@ -178,6 +190,16 @@ class Job {
     decide(event::HostCleared{host});
   }
 
+  void on(HostId host, const link::AgentSignalled& signalled) {
+    stop_requests_.agent_signalled(host, hosts_[host].host(), signalled.signal);
+  }
+
+  // A signal that an agent has got before is the likelier cause.
+  void on(HostId host, const link::WorkerEnded& ended) {
+    if (!ended.status.succeeded()) stop_requests_.report_host_faults();
+    on<link::WorkerEnded>(host, ended);
+  }
+
   void on(HostId, const link::InputTaken&) { control_.input_taken(); }
 
   void on(HostId host, const link::WorkerStarted& started) {
@@ -197,14 +219,29 @@ class Job {
 
   // --- Events
 
-  void interrupt(int signal) {
+  void interrupt(const Signalled& signalled) {
+    const int signal = signalled.signal;
     record_.log_event("signal_received", {{"signal", signal_name(signal)}});
     if (is_for_workers(signal)) {
       for (const HostId host : machine_.members()) hosts_.send(host, link::Signal{signal});
       return;
     }
-    decide(event::Interrupted{signal});
-    if (attempt_) attempt_->output().stop_waiting_for_console();
+    stop_requests_.receive(signalled);
+  }
+
+  StopRequests::Handlers stop_handlers() {
+    return {.on_stop =
+                [this](int signal, bool skips_grace) {
+                  decide(event::Interrupted{signal, skips_grace});
+                  if (attempt_) attempt_->output().stop_waiting_for_console();
+                },
+            .on_grace_lifted =
+                [this] {
+                  if (!machine_.is_stopping()) return;
+                  for (const HostId host : hosts_.ids()) stop_workers(host);
+                },
+            .on_host_fault = [this](HostId host, const Problem& problem) { fail(problem, host); },
+            .say = [this](const std::string& text) { console_.say(text); }};
   }
 
   watch::Snapshot snapshot() const {
@@ -250,15 +287,14 @@ class Job {
       case Action::Kind::announce_restart:
         return announce_restart();
       case Action::Kind::finish:
-        return loop_.stop();
+        return leftovers_.when_done(
+            [this] { stop_requests_.when_settled([this] { loop_.stop(); }); });
       case Action::Kind::connect:
         cancel_preparing(host);
         setups_[host] = blank_setup(host);
         return hosts_.reconnect(host);
       case Action::Kind::stop_workers:
-        return hosts_.send(host, link::Stop{outcome.failures.empty()
-                                                ? ""
-                                                : describe(outcome.failures.front(), roster_)});
+        return stop_workers(host);
       case Action::Kind::kill_workers:
         return hosts_.send(host, link::Kill{});
       case Action::Kind::close_link:
@@ -271,6 +307,15 @@ class Job {
     }
   }
 
+  void stop_workers(HostId host) {
+    const Outcome& outcome = machine_.outcome();
+    hosts_.send(host, link::Stop{.failure = outcome.failures.empty()
+                                                ? ""
+                                                : describe(outcome.failures.front(), roster_),
+                                 .is_ctrl_c = outcome.signal == SIGINT,
+                                 .awaits_kill = stop_requests_.is_grace_lifted()});
+  }
+
   void warn_of_absence(const Failure& failure) {
     record_.log_event("host_left_out",
                       {{"host", hosts_.name(*failure.host)}, {"message", failure.problem.text()}});
@@ -281,6 +326,8 @@ class Job {
   void arrange() {
     int workers = 0;
     for (const HostId host : machine_.members()) workers += setups_[host].workers();
+    if (const auto shortage = check_launcher_files(std::ssize(setups_), workers))
+      return fail(*shortage);
     // Only the first attempt checks --stdin. A job that has shrunk goes on without that rank.
     if (machine_.outcome().attempt >= 0 || plan_.input_rank.value < workers) {
       return rendezvous_.arrange(machine_.members());
@@ -350,6 +397,8 @@ class Job {
   IdVector<HostId, HostSetup> setups_;
   std::map<HostId, PendingRequest> preparations_;
   FolderSync sync_{connector_, hosts_};
+  LeftoverRemoval leftovers_{connector_, id_};
+  StopRequests stop_requests_{connector_, stop_handlers()};
   Rendezvous rendezvous_{
       connector_,
       hosts_,
@@ -381,7 +430,8 @@ class Job {
                       plan_,
                       roster_,
                       {id_, log_folder_},
-                      {[this] { return snapshot(); }, [this](int signal) { interrupt(signal); }}};
+                      {[this] { return snapshot(); },
+                       [this](const Signalled& signalled) { interrupt(signalled); }}};
 };
 
 }  // namespace
@@ -389,6 +439,8 @@ class Job {
 int run_job(const config::Plan& plan, Fd front_end) {
   return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
     if (plan.quiet.value) console.be_quiet();
+    if (const auto shortage = check_launcher_files(std::ssize(plan.hosts), 0))
+      throw ProblemError(*shortage);
     return Job(loop, children, console, plan).run();
   });
 }

@@ -94,9 +94,7 @@ void JobControl::take_front_end_input(std::string bytes) {
 }
 
 void JobControl::serve(const watch::AskStop& stop, const Reply&) {
-  handlers_.interrupt(SIGTERM);
-  // A SIGINT after another signal cuts the grace short.
-  if (stop.skips_grace) handlers_.interrupt(SIGINT);
+  handlers_.interrupt({SIGTERM, stop.skips_grace ? Sender::stop_now : Sender::stop});
 }
 
 void JobControl::serve(const link::Measure& measure, const Reply& reply) {

@@ -45,7 +45,7 @@ class JobControl {
  public:
   struct Handlers {
     std::function<watch::Snapshot()> snapshot;
-    std::function<void(int signal)> interrupt;
+    std::function<void(const Signalled&)> interrupt;
   };
 
   JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,

@@ -31,7 +31,8 @@ struct Outcome {
   std::vector<Failure> failures;
   // What kept the next attempt, or the first, from starting.
   std::vector<Failure> obstacles;
-  int signal = 0;  // the first that the launcher got
+  int signal = 0;           // the first that the launcher got
+  std::string stop_reason;  // why that came, if it is known
   ExitCode exit_code = kSuccess;
 };
 

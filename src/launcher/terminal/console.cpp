@@ -24,7 +24,7 @@ Console::Console(EventLoop& loop, Fd front_end)
       answer_timer_(loop),
       flush_timer_(loop) {
   // The terminal cannot signal this process, but `kill` and a shutdown can.
-  loop.on_signal(SIGTERM, [this] { signal(SIGTERM); });
+  loop.on_signal(SIGTERM, [this] { receive(Signalled{SIGTERM}); });
 }
 
 void Console::say(const std::string& text) {
@@ -45,13 +45,13 @@ void Console::show(const ToFrontEnd& message) {
 void Console::detach(const std::string& job_id) {
   is_detached_ = true;
   for (const int passed : {SIGINT, SIGUSR1, SIGUSR2}) {
-    loop_.on_signal(passed, [this, passed] { signal(passed); });
+    loop_.on_signal(passed, [this, passed] { receive(Signalled{passed}); });
   }
   show(Detached{job_id});
 }
 
 void Console::lose_front_end() {
-  is_detached_ ? receive(TypedAnswer{}) : signal(SIGHUP);
+  is_detached_ ? receive(TypedAnswer{}) : receive(Signalled{SIGHUP});
   caught_up();
 }
 
@@ -71,12 +71,12 @@ void Console::receive(const link::Input& input) {
 
 bool Console::congested() const { return channel_.unsent_bytes() > kCongestedBytes; }
 
-void Console::signal(int signal) {
-  if (!is_for_workers(signal)) {
+void Console::receive(const Signalled& signalled) {
+  if (!is_for_workers(signalled.signal)) {
     signalled_ = true;
     if (flushing_) loop_.stop();
   }
-  if (listeners_.on_signal) listeners_.on_signal(signal);
+  if (listeners_.on_signal) listeners_.on_signal(signalled);
 }
 
 void Console::caught_up() {
@@ -87,7 +87,8 @@ void Console::caught_up() {
 void Console::flush() {
   if (channel_.unsent_bytes() == 0) return;
   flushing_ = true;
-  if (signalled_) flush_timer_.start(std::chrono::seconds(1), [this] { loop_.stop(); });
+  if (signalled_ || stop_signal_ != 0)
+    flush_timer_.start(std::chrono::seconds(1), [this] { loop_.stop(); });
   loop_.run();
 }
 

@@ -15,7 +15,7 @@ namespace platoon::launcher {
 class Console {
  public:
   struct Listeners {
-    std::function<void(int signal)> on_signal;  // SIGHUP if the front end dies undetached
+    std::function<void(const Signalled&)> on_signal;  // SIGHUP if the front end dies undetached
     Callback on_caught_up;
     std::function<void(std::string bytes)> on_input;
   };
@@ -47,13 +47,16 @@ class Console {
   // Whether the front end has fallen behind. If so, hold output back until `on_caught_up`.
   bool congested() const;
 
-  // Runs the loop until all is delivered; after a signal, for a second at most.
+  // The job has been stopped, maybe in a way that the front end has not seen.
+  void note_stop(int signal) { stop_signal_ = signal; }
+  int stop_signal() const { return stop_signal_; }
+
+  // Runs the loop until all is delivered; after a signal or stop, for a second at most.
   void flush();
 
  private:
-  void signal(int signal);
   void caught_up();
-  void receive(const Signalled& signalled) { signal(signalled.signal); }
+  void receive(const Signalled& signalled);
   void receive(const TypedAnswer& answer);
   void receive(const link::Input& input);
   void lose_front_end();
@@ -68,6 +71,7 @@ class Console {
   bool is_quiet_ = false;
   bool is_detached_ = false;
   bool signalled_ = false;
+  int stop_signal_ = 0;
   bool flushing_ = false;
 };
 

@@ -38,6 +38,13 @@ sigset_t signals_to_watch() {
   return signals;
 }
 
+Sender sender_of(const siginfo_t& signal) {
+  if (signal.si_code == SI_KERNEL) return Sender::keyboard;
+  const std::string name =
+      read_file_or_empty("/proc/" + std::to_string(signal.si_pid) + "/comm", 16);
+  return name.starts_with("slurmstepd") ? Sender::slurm : Sender::process;
+}
+
 [[noreturn]] void die_of(int signal) {
   sigset_t only;
   sigemptyset(&only);
@@ -63,7 +70,6 @@ class FrontEnd {
     ::pthread_kill(signal_thread.native_handle(), SIGCHLD);
     signal_thread.join();
     if (stop_signal_ != 0) die_of(stop_signal_);
-    if (jobs_stop_signal_ != 0) die_of(jobs_stop_signal_);
     if (status_->signal == 0) return status_->code;
     write_all(STDERR_FILENO, "platoon: the job process " + status_->describe() +
                                  "; the agents are stopping the workers\n");
@@ -92,7 +98,6 @@ class FrontEnd {
 
   void on(const auto& printable) { printer_.show(printable); }
   void on(const WantInput&) { input_.want(); }
-  void on(const StoppedBy& stopped) { jobs_stop_signal_ = stopped.signal; }
 
   void on(const Question& question) {
     printer_.erase_footer();
@@ -118,20 +123,30 @@ class FrontEnd {
     const timespec timeout{.tv_sec = kLastOutputTimeout.count()};
     while (!status_ || !printed_all_) {
       const bool only_output_is_left = status_ && stop_signal_ != 0;
+      siginfo_t details{};
       const int signal =
-          ::sigtimedwait(&signals_, nullptr, only_output_is_left ? &timeout : nullptr);
+          ::sigtimedwait(&signals_, &details, only_output_is_left ? &timeout : nullptr);
       if (signal < 0) {
         if (errno == EAGAIN) die_of(stop_signal_);
       } else if (signal == SIGCHLD) {
-        int status = 0;
-        if (::waitpid(job_, &status, WNOHANG) > 0) status_ = ExitStatus::from_wait_status(status);
+        reap_job();
       } else {
         if (stop_signal_ == 0 && !is_for_workers(signal)) stop_signal_ = signal;
-        send(Signalled{signal});
+        send(Signalled{signal, sender_of(details)});
         // A job process that is stopped by SIGSTOP could not act on the message.
         if (!status_) ::kill(job_, SIGCONT);
       }
     }
+  }
+
+  void reap_job() {
+    int wait_status = 0;
+    if (::waitpid(job_, &wait_status, WNOHANG) <= 0) return;
+    const ExitStatus status = ExitStatus::from_wait_status(wait_status);
+    if (stop_signal_ == 0 && status.code > kStoppedBySignal) {
+      stop_signal_ = status.code - kStoppedBySignal;
+    }
+    status_ = status;
   }
 
   Fd socket_;
@@ -140,7 +155,6 @@ class FrontEnd {
   Printer printer_;
   InputReader input_;
   std::mutex sending_;
-  int jobs_stop_signal_ = 0;
   std::atomic<bool> printed_all_ = false;
   std::atomic<int> stop_signal_ = 0;
   std::optional<ExitStatus> status_;  // the signal thread's until it is joined
@@ -163,6 +177,7 @@ int run_behind_front_end(const std::function<int(Fd front_end)>& job) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
   has_terminal();
+  prints_to_screen();
   auto [front_end_side, job_side] = make_socket_pair();
   std::signal(SIGCHLD, SIG_DFL);
   const sigset_t signals = signals_to_watch();

@@ -26,7 +26,7 @@ int run_job_process(Fd front_end,
   sigset_t all;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
-  return code;
+  return console.stop_signal() == 0 ? code : kStoppedBySignal + console.stop_signal();
 }
 
 }  // namespace platoon::launcher

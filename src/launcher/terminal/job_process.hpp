@@ -11,7 +11,7 @@
 
 namespace platoon::launcher {
 
-// Runs `work`, delivers all that it has printed, and returns its exit code.
+// Runs `work`, delivers all that it has printed, and returns the process's exit code.
 int run_job_process(Fd front_end,
                     const std::function<ExitCode(EventLoop&, Children&, Console&)>& work);
 

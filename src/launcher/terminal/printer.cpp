@@ -30,10 +30,13 @@ bool is_pipe(int fd) {
 Printer::Printer(bool raises_sigpipe)
     : raises_sigpipe_(raises_sigpipe), output_is_piped_(is_pipe(STDOUT_FILENO)) {}
 
-void Printer::show(const Say& say) { print(STDERR_FILENO, say.text, kPlatoonItself); }
+// The text may come from the log of a job, which anyone could have written.
+void Printer::show(const Say& say) {
+  print(STDERR_FILENO, printable_lines(say.text), kPlatoonItself);
+}
 
 void Printer::show(const OpenStream& open) {
-  std::string prefix = open.label;
+  std::string prefix = printable_lines(open.label);
   if (!prefix.empty() && takes_colour(open.fd)) {
     const std::size_t colour = colours_.emplace(open.host, colours_.size()).first->second;
     prefix = coloured(prefix, kHostColours[colour % std::size(kHostColours)]);
@@ -73,7 +76,7 @@ void Printer::show(const EndLine& end) {
 }
 
 void Printer::show(const StatusLine& line) {
-  if (is_screen(STDERR_FILENO)) status_ = line.text;
+  if (is_screen(STDERR_FILENO)) status_ = printable_lines(line.text);
 }
 
 int Printer::draw_footer() {

@@ -23,7 +23,9 @@ struct Say {
 };
 
 inline constexpr const char* kMessagePrefix = "platoon: ";
-inline Say platoon_message(const std::string& text) { return {kMessagePrefix + text + "\n"}; }
+inline Say platoon_message(const std::string& text) {
+  return {kMessagePrefix + printable_lines(text) + "\n"};
+}
 
 // Output travels as it was written, and the front end cuts it into lines and labels them. Labels
 // can make it many times larger, and this way they never wait in a queue.
@@ -68,21 +70,23 @@ struct Detached {
   static auto fields(auto& self) { return std::tie(self.job_id); }
 };
 
-// The job is being stopped, maybe by a signal that the front end did not get.
-struct StoppedBy {
-  int signal = 0;
-  static auto fields(auto& self) { return std::tie(self.signal); }
-};
-
 using ToFrontEnd = std::variant<Say, OpenStream, Output, EndLine, ShowUnfinished, StatusLine,
-                                Question, WantInput, Detached, StoppedBy>;
+                                Question, WantInput, Detached>;
 
 // --- To the job process
 
+// `platoon stop` counts as SIGTERM.
+enum class Sender : std::uint8_t { process, keyboard, slurm, stop, stop_now };
+
 struct Signalled {
   int signal = 0;
-  static auto fields(auto& self) { return std::tie(self.signal); }
+  Sender sender = Sender::process;
+  static auto fields(auto& self) { return std::tie(self.signal, self.sender); }
 };
+
+// The job process exits with this plus the signal that has stopped the job. A message could not say
+// that to a front end whose reader has stalled.
+inline constexpr int kStoppedBySignal = 128;
 
 using ToJob = std::variant<Signalled, TypedAnswer, link::Input>;
 

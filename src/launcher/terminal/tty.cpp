@@ -9,6 +9,7 @@
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "config/messages.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -57,6 +58,11 @@ bool has_terminal() {
   return is_there;
 }
 
+bool prints_to_screen() {
+  static const bool is_so = is_screen(STDOUT_FILENO) && is_screen(STDERR_FILENO);
+  return is_so;
+}
+
 TypedAnswer ask_on_terminal(const Question& question, int job) {
   const Fd terminal = open_terminal();
   termios before{};
@@ -91,6 +97,17 @@ bool is_in_foreground(int fd) {
 
 int height_of(int fd) { return size_of(fd).ws_row; }
 int width_of(int fd) { return size_of(fd).ws_col; }
+
+std::string printable_lines(const std::string& lines) {
+  std::vector<std::string> rows = split(lines, '\n');
+  for (std::string& row : rows) {
+    if (row.ends_with('\r')) row.pop_back();  // ssh ends its lines so
+    std::vector<std::string> cells = split(row, '\t');
+    for (std::string& cell : cells) cell = config::printable(cell);
+    row = join(cells, "\t");
+  }
+  return join(rows, "\n");
+}
 
 std::string coloured(const std::string& text, const char* colour) {
   return std::string("\033[") + colour + "m" + text + kPlain;

@@ -23,6 +23,9 @@ struct TypedAnswer {
 // before forking the job process, which leaves the terminal.
 bool has_terminal();
 
+// Whether standard output and error are both screens. The first call's result is kept too.
+bool prints_to_screen();
+
 // Blocks until a line is typed, or the peer of the socket `job` has gone.
 TypedAnswer ask_on_terminal(const Question& question, int job);
 
@@ -33,6 +36,10 @@ bool takes_colour(int fd);
 bool is_in_foreground(int fd);
 int height_of(int fd);
 int width_of(int fd);
+
+// `lines` with every control character but newline and tab as text, so that no path or name in a
+// message can command the terminal.
+std::string printable_lines(const std::string& lines);
 
 inline constexpr const char* kPlain = "\033[0m";
 // `colour` is an SGR code, such as "36".

@@ -65,15 +65,23 @@ TEST_CASE_FIXTURE(Scenario, "what every host lacks is bad input, and what one la
   CHECK(machine.outcome().exit_code == expected);
 }
 
-TEST_CASE_FIXTURE(Scenario, "a second Ctrl-C cuts the grace short, and a second SIGTERM does not") {
+TEST_CASE_FIXTURE(Scenario, "a second request cuts the grace short only if it says so") {
   start();
   CHECK(at(0s, event::Interrupted{SIGTERM}) ==
         Actions{{Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
   CHECK(at(0s, event::Interrupted{SIGTERM}).empty());
-  CHECK(at(0s, event::Interrupted{SIGINT}) ==
+  CHECK(at(0s, event::Interrupted{SIGINT, true}) ==
         Actions{{Do::kill_workers, h0}, {Do::kill_workers, h1}});
   CHECK(at(3s, event::Tick{}) == Actions{{Do::drop_link, h0}, {Do::drop_link, h1}, {Do::finish}});
   CHECK(machine.outcome().signal == SIGTERM);
+}
+
+TEST_CASE_FIXTURE(Scenario, "a worker that dies of the stop's own signal first has not failed") {
+  start();
+  at(1s, event::ProcessEnded{h1, p1, kTerminated});
+  CHECK(machine.outcome().failures.size() == 1);
+  at(1s, event::Interrupted{SIGTERM});
+  CHECK(machine.outcome().failures.empty());
 }
 
 TEST_CASE_FIXTURE(Scenario, "a launcher that slept is the cause when its hosts give it up") {

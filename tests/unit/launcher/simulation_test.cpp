@@ -250,8 +250,7 @@ class Simulation {
 
   void interrupt(Clock::duration delay) {
     after(delay, [this] {
-      interrupted_ = true;
-      deliver(event::Interrupted{SIGINT});
+      deliver(event::Interrupted{SIGINT, std::exchange(interrupted_, true)});
       if (one_in(3)) interrupt(up_to(2s));
     });
   }

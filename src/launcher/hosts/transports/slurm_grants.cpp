@@ -12,14 +12,6 @@
 namespace platoon::launcher {
 namespace {
 
-// The value of `name` in a line of NAME=VALUE words.
-std::string field(std::string_view line, const std::string& name) {
-  for (const std::string& word : split(line, ' ')) {
-    if (word.starts_with(name + "=")) return word.substr(name.size() + 1);
-  }
-  return "";
-}
-
 bool lists(const std::string& nodes, const std::string& node) {
   config::Allowance allowance(config::kMaxListEntries, "nodes");
   return std::ranges::any_of(config::split_list({nodes, "scontrol"}), [&](const auto& word) {
@@ -43,6 +35,13 @@ std::map<std::string, int> count_devices(const std::string& resources) {
 
 }  // namespace
 
+std::string scontrol_field(std::string_view line, const std::string& name) {
+  for (const std::string& word : split(line, ' ')) {
+    if (word.starts_with(name + "=")) return word.substr(name.size() + 1);
+  }
+  return "";
+}
+
 std::vector<std::string> step_options(std::string_view details, const config::SlurmStep& step) {
   std::map<std::string, int> counts;
   std::vector<std::string> options{"--jobid=" + step.job};
@@ -50,17 +49,17 @@ std::vector<std::string> step_options(std::string_view details, const config::Sl
   // One number can bring up a whole array of jobs, or all components of a heterogeneous one.
   bool is_ours = false;
   for (const std::string& line : split(details, '\n')) {
-    if (line.starts_with("JobId=")) is_ours = field(line, "JobId") == step.job;
+    if (line.starts_with("JobId=")) is_ours = scontrol_field(line, "JobId") == step.job;
     if (!is_ours) continue;
-    if (line.starts_with("JobId=") && !field(line, "HetJobId").empty()) {
-      options = {"--jobid=" + field(line, "HetJobId"),
-                 "--het-group=" + field(line, "HetJobOffset")};
+    if (line.starts_with("JobId=") && !scontrol_field(line, "HetJobId").empty()) {
+      options = {"--jobid=" + scontrol_field(line, "HetJobId"),
+                 "--het-group=" + scontrol_field(line, "HetJobOffset")};
     }
     for (const char* request : {"TresPerJob", "TresPerTask"}) {
-      has_total |= field(line, request).find("gpu") != std::string::npos;
+      has_total |= scontrol_field(line, request).find("gpu") != std::string::npos;
     }
-    if (trim(line).starts_with("Nodes=") && lists(field(line, "Nodes"), step.node)) {
-      counts = count_devices(field(line, "GRES"));
+    if (trim(line).starts_with("Nodes=") && lists(scontrol_field(line, "Nodes"), step.node)) {
+      counts = count_devices(scontrol_field(line, "GRES"));
     }
   }
 

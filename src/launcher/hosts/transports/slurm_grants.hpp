@@ -14,4 +14,7 @@ namespace platoon::launcher {
 // `details` is the output of `scontrol --details show job`.
 std::vector<std::string> step_options(std::string_view details, const config::SlurmStep& step);
 
+// The value of `name` in a line of scontrol's NAME=VALUE words.
+std::string scontrol_field(std::string_view line, const std::string& name);
+
 }  // namespace platoon::launcher

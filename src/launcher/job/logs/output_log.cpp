@@ -1,5 +1,6 @@
 #include "launcher/job/logs/output_log.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -20,7 +21,13 @@ OutputLog::OutputLog(std::string path) : path_(std::move(path)) {
   }
 }
 
+void OutputLog::close_between_writes() {
+  is_reopened_ = static_cast<bool>(file_);
+  file_.close();
+}
+
 void OutputLog::write(std::string_view bytes) {
+  if (is_reopened_) file_ = Fd(::open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
   if (unmarked_gap_ > 0) {
     const std::string mark = fmt::format("\nplatoon: {} bytes are missing here\n", unmarked_gap_);
     if (append(mark) == mark.size()) unmarked_gap_ = 0;
@@ -28,6 +35,7 @@ void OutputLog::write(std::string_view bytes) {
   const std::size_t lost = bytes.size() - (unmarked_gap_ > 0 ? 0 : append(bytes));
   lost_bytes_ += lost;
   unmarked_gap_ += lost;
+  if (is_reopened_) file_.close();
 }
 
 std::size_t OutputLog::append(std::string_view bytes) {

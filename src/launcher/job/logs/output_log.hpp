@@ -16,6 +16,8 @@ class OutputLog {
   // Makes the file if it can, and never opens one that exists.
   explicit OutputLog(std::string path);
 
+  // Holds no descriptor from now on, and opens the file for each write.
+  void close_between_writes();
   void write(std::string_view bytes);
 
   const std::string& path() const { return path_; }
@@ -29,6 +31,7 @@ class OutputLog {
 
   std::string path_;
   Fd file_;
+  bool is_reopened_ = false;
   std::string problem_;
   std::uint64_t lost_bytes_ = 0;
   std::uint64_t unmarked_gap_ = 0;

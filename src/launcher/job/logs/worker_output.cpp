@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
+#include "launcher/job/start/open_files.hpp"
 #include "launcher/watch/job_status.hpp"
 
 namespace platoon::launcher {
@@ -40,6 +41,7 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
       window_(window_for(roster.processes.size())),
       input_rank_(plan.input_rank.value),
       prompt_timer_(loop) {
+  const bool keeps_logs_open = has_files_for_logs(std::ssize(roster.names), roster.world_size());
   for (const Roster::Process& process : roster.processes) {
     const std::string& host = roster.names[process.host];
     const std::optional<int> rank = process.rank();
@@ -48,6 +50,7 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
           fmt::format("{}/{}.{}", log_folder, process.log, fd == STDOUT_FILENO ? "out" : "err"));
       if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
       warn_of(log);
+      if (!keeps_logs_open) log.close_between_writes();
       console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
                                label_of(host, rank), rank ? host : ""});
       streams_.push_back({process, std::move(log), OutputTail(std::min(window_, kTailBytes)),

@@ -41,6 +41,7 @@ struct Failed {        // any failure but a process's or a link's
 };
 struct Interrupted {
   int signal;
+  bool skips_grace = false;
 };
 struct Paused {  // the launcher itself has not run
   Clock::duration length;

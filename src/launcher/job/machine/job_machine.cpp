@@ -17,6 +17,8 @@ using Do = Action::Kind;
 constexpr Clock::duration kCloseTimeout = 2s;
 // A little longer than an agent itself waits for SIGKILL to work.
 constexpr Clock::duration kKillTimeout = 3s;
+// How far apart the reports of one signal to all processes may be.
+constexpr Clock::duration kSameSignal = 1s;
 
 // A lost host is tried this often, and for this long if the job can do without it.
 constexpr Clock::duration kRetryInterval = 1s;
@@ -113,14 +115,24 @@ void JobMachine::on(const event::Interrupted& interrupted) {
   cannot_go_on_ = true;
   if (outcome_.signal == 0) {
     outcome_.signal = interrupted.signal;
-    return;
+    forget_deaths_by(interrupted.signal);
   }
-  // Only the keyboard's signals cut the grace short. Tools such as `timeout` send theirs twice.
-  if (interrupted.signal != SIGINT && interrupted.signal != SIGQUIT) return;
+  if (!interrupted.skips_grace) return;
+  if (phase_ == Phase::running) stop_attempt();
   for (const HostId host : hosts_.in(State::running)) {
     actions_.push_back({Do::kill_workers, host});
     hosts_[host].drop_at = std::min(hosts_[host].drop_at, now_ + kKillTimeout);
   }
+}
+
+// A scheduler or a shutdown signals the workers too, and one of them may be the first to be heard
+// of.
+void JobMachine::forget_deaths_by(int signal) {
+  if (phase_ < Phase::stopping || observed_failures_.empty()) return;
+  const ObservedFailure& first = observed_failures_.front();
+  if (first.failure.status.signal != signal || now_ - first.at > kSameSignal) return;
+  observed_failures_.clear();
+  outcome_.failures.clear();
 }
 
 // Time in which the launcher did not run does not count towards a stall.

@@ -40,6 +40,7 @@ class JobMachine {
   const std::vector<HostId>& members() const { return hosts_.members(); }
   const std::optional<Failure>& problem_of(HostId host) const { return hosts_[host].problem; }
   bool is_running() const { return phase_ == Phase::running; }
+  bool has_processes_on(HostId host) const { return hosts_[host].state == State::running; }
   bool is_restarting() const;
   bool is_stopping() const { return phase_ > Phase::running; }
   // The least time between the end of the latest attempt and the start of the next.
@@ -70,6 +71,7 @@ class JobMachine {
   void close_job();
 
   void check_progress();
+  void forget_deaths_by(int signal);
   void note_failure(ObservedFailure observed);
   void note_problem(Failure failure, Clock::time_point at);
   void lose_host(HostId host, const Problem& problem);

@@ -96,6 +96,18 @@ void quote_first_to_fail(Explanation& explanation, const Roster& roster, const O
                            name_of(*first, roster) + " printed this error, and had not exited");
 }
 
+std::string stop_report(const Outcome& outcome, const Roster& roster) {
+  std::string report = "the job was stopped by " + signal_name(outcome.signal);
+  if (!outcome.stop_reason.empty()) report += ", because " + outcome.stop_reason;
+  std::vector<ProcessId> killed;
+  for (const Roster::Process& process : roster.processes) {
+    if (process.ended_in.signal_sent == SIGKILL) killed.push_back(process.id);
+  }
+  if (killed.empty()) return report;
+  return report + "\n  killed when the grace ended, so any save was cut short: " +
+         describe_processes(killed, roster);
+}
+
 }  // namespace
 
 std::string describe(const Failure& failure, const Roster& roster) {
@@ -176,8 +188,7 @@ std::string final_report(const Outcome& outcome, const Roster& roster,
     return failure_report(subject, explanation, log_folder);
   }
   if (outcome.signal == 0) return "";
-  return fmt::format("the job was stopped by {}\n  logs: {}", signal_name(outcome.signal),
-                     log_folder);
+  return stop_report(outcome, roster) + "\n  logs: " + log_folder;
 }
 
 }  // namespace platoon::launcher

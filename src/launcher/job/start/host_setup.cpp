@@ -6,6 +6,7 @@
 #include "config/planning/load.hpp"
 #include "launcher/hosts/connector.hpp"
 #include "launcher/job/frameworks/framework_setup.hpp"
+#include "launcher/job/start/open_files.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
@@ -50,6 +51,12 @@ std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
                                    {prepared.gpus, host.environment, host.own_name, host.cores});
   } catch (const ProblemError& error) {
     problems.push_back(error.problem);
+  }
+  const Framework& framework = framework_named(
+      plan.framework.value == "auto" ? host.mpi_use.framework : plan.framework.value);
+  if (auto shortage = check_agent_files(prepared.open_file_limit, host.workers(),
+                                        framework.needs_pmi || framework.needs_worker_ports)) {
+    problems.push_back(*shortage);
   }
   return problems;
 }

@@ -8,6 +8,7 @@
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/logs/worker_output.hpp"
 #include "launcher/job/start/worker_environment.hpp"
+#include "launcher/terminal/tty.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -74,6 +75,10 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
   // All hosts need the same value, so override a login's. One from -e or [env] is deliberate.
   if (plan.gpu_path.value != "auto" || !setup.config.env.contains(kGpuPathVariable)) {
     start.variables[kGpuPathVariable] = plan.gpu_path.value;
+  }
+  // Rich redraws its progress bars only if it is told that a pipe leads to a terminal.
+  if (prints_to_screen() && !plan.detach.value && !setup.environment.contains("TTY_COMPATIBLE")) {
+    start.variables["TTY_COMPATIBLE"] = "1";
   }
   const Roster::Host& entry = roster.hosts[place];
   for (int rank = entry.first_rank; rank < entry.first_rank + entry.workers; ++rank) {

@@ -1,0 +1,175 @@
+#include "agent/workers/stop_signals.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <string_view>
+
+namespace platoon::agent {
+namespace {
+
+// Reading /proc is not free, so the looks grow rarer as a save goes on.
+constexpr Clock::duration kShortestLook = std::chrono::milliseconds(10);
+constexpr Clock::duration kLongestLook = std::chrono::milliseconds(250);
+constexpr int kAgePerLook = 8;
+// How long a process has to pass its signal on to its children, or their last output to the agent.
+constexpr Clock::duration kForwardingTime = std::chrono::seconds(1);
+
+constexpr std::string_view kShells[] = {"sh",   "ash", "bash", "csh",  "dash",
+                                        "fish", "ksh", "mksh", "tcsh", "zsh"};
+
+std::string file_name_of(const std::string& path) { return std::filesystem::path(path).filename(); }
+
+std::string program_of(const ProcessNode& process) {
+  return process.arguments.empty() ? "" : file_name_of(process.arguments.front());
+}
+
+bool is_shell(const ProcessNode& process) {
+  return std::ranges::count(kShells, program_of(process)) > 0;
+}
+
+// Whether the command line of `outer` ends in that of a process below it. An interpreter that
+// `outer` has put in front is left out, as `uv run train.py` runs `python train.py`.
+bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
+  return std::ranges::any_of(below.children, [&](const ProcessNode& child) {
+    const std::vector<std::string>& words = child.arguments;
+    const bool has_interpreter = words.size() > 1 && program_of(child).starts_with("python");
+    const std::size_t count = words.size() - (has_interpreter ? 1 : 0);
+    const auto same_file = [](const std::string& one, const std::string& other) {
+      return file_name_of(one) == file_name_of(other);
+    };
+    // A fork has its parent's own command line.
+    const bool is_tail = count > 0 && words != outer.arguments && count < outer.arguments.size() &&
+                         std::equal(words.rbegin(), words.rbegin() + static_cast<long>(count),
+                                    outer.arguments.rbegin(), same_file);
+    return is_tail || (is_shell(child) && ends_in_command_below(outer, child));
+  });
+}
+
+// Whether the process is there only to run another.
+bool is_wrapper(const ProcessNode& process) {
+  if (is_shell(process) || program_of(process) == "make") return true;
+  if (process.waits_for_child && process.children.size() == 1 && !process.catches(SIGTERM)) {
+    return true;
+  }
+  return ends_in_command_below(process, process);
+}
+
+bool signal_catchers(const ProcessNode& process, int signal) {
+  if (process.catches(signal)) return ::kill(process.pid, signal) == 0;
+  if (!is_wrapper(process)) return false;
+  bool has_found = false;
+  for (const ProcessNode& child : process.children) has_found |= signal_catchers(child, signal);
+  return has_found;
+}
+
+bool is_worker(const std::map<int, pid_t>& workers, const ProcessNode& process) {
+  return std::ranges::any_of(workers, [&](const auto& one) { return one.second == process.pid; });
+}
+
+}  // namespace
+
+StopSignals::StopSignals(EventLoop& loop, const std::map<int, pid_t>& workers,
+                         Clock::duration grace, bool is_ctrl_c)
+    : workers_(workers), grace_(grace), is_ctrl_c_(is_ctrl_c), timer_(loop) {
+  advance();
+}
+
+void StopSignals::advance() {
+  const std::vector<ProcessNode> children = describe_descendants();
+  if (older_.empty()) {
+    for (const ProcessNode& child : children) note_older(child);
+  }
+  // Any worker may still need an orphan, such as a server that one of them has started.
+  for (const ProcessNode& child : children) {
+    if (workers_.empty() || is_worker(workers_, child)) visit(child);
+  }
+  timer_.start(std::clamp((Clock::now() - began_at_) / kAgePerLook, kShortestLook, kLongestLook),
+               [this] { advance(); });
+}
+
+int StopSignals::signal_sent_to(pid_t pid) const { return sent_.contains(pid) ? sent_.at(pid) : 0; }
+
+void StopSignals::note_older(const ProcessNode& process) {
+  older_.insert(process.pid);
+  for (const ProcessNode& child : process.children) note_older(child);
+}
+
+int StopSignals::signal_for(const ProcessNode& process) const {
+  return is_ctrl_c_ && !process.catches(SIGTERM) && process.catches(SIGINT) ? SIGINT : SIGTERM;
+}
+
+bool StopSignals::may_save(const ProcessNode& process) const {
+  if (sent_.contains(process.pid)) return saving_.contains(process.pid);
+  if (held_.contains(process.pid)) return true;
+  // What a wrapper starts after its script has ended has nothing to save.
+  if (!older_.contains(process.pid)) return false;
+  return process.catches(signal_for(process)) || !saving_children(process).empty();
+}
+
+// None unless `process` is a wrapper.
+std::vector<const ProcessNode*> StopSignals::saving_children(const ProcessNode& process) const {
+  std::vector<const ProcessNode*> found;
+  if (!held_.contains(process.pid) && !is_wrapper(process)) return found;
+  for (const ProcessNode& child : process.children) {
+    if (may_save(child)) found.push_back(&child);
+  }
+  return found;
+}
+
+void StopSignals::visit(const ProcessNode& process) {
+  if (sent_.contains(process.pid)) return signal_awaited_children(process);
+  const std::vector<const ProcessNode*> scripts = saving_children(process);
+  if (scripts.empty()) {
+    if (held_.contains(process.pid) && Clock::now() < held_.at(process.pid)) return;
+    const bool passes_signal_on = is_shell(process) || program_of(process) == "make";
+    return passes_signal_on ? signal_wrapper(process) : send(process, signal_for(process));
+  }
+  // A wrapper that only waits is suspended, or it would start its next command when the script
+  // ends. Any other may be relaying the script's output, and gets time to end by itself.
+  const bool only_waits = is_shell(process) || process.waits_for_child || process.is_stopped;
+  if (only_waits && !process.is_stopped) ::kill(process.pid, SIGSTOP);
+  held_[process.pid] = Clock::now() + (only_waits ? Clock::duration::zero() : kForwardingTime);
+  for (const ProcessNode* script : scripts) visit(*script);
+}
+
+// A shell acts on a signal only once its command has ended, and on SIGINT only if the command has
+// died of that too.
+void StopSignals::signal_wrapper(const ProcessNode& wrapper) {
+  const int signal = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
+  send(wrapper, signal);
+  for (const ProcessNode& child : wrapper.children) {
+    if (signal == SIGINT && !child.ignores(SIGINT)) {
+      send(child, SIGINT);
+    } else {
+      visit(child);
+    }
+  }
+}
+
+// A script that only waits for its children, as after torch.multiprocessing.spawn, has left the
+// saving to them. Those that do not catch SIGTERM may be writing for it, so they get more time.
+void StopSignals::signal_awaited_children(const ProcessNode& script) {
+  const Clock::duration age = Clock::now() - began_at_;
+  for (const ProcessNode& child : script.children) {
+    const bool is_due = age >= grace_ / 2 || (age >= kForwardingTime && child.catches(SIGTERM));
+    const bool is_awaited = script.waits_for_child && is_due && older_.contains(child.pid);
+    // A shell that has had its signal may still have a child that is a wrapper.
+    if (is_awaited || sent_.contains(child.pid) || held_.contains(child.pid)) visit(child);
+  }
+}
+
+void StopSignals::send(const ProcessNode& process, int signal) {
+  if (!sent_.emplace(process.pid, signal).second) return;
+  if (process.catches(signal)) saving_.insert(process.pid);
+  ::kill(process.pid, signal);
+  ::kill(process.pid, SIGCONT);
+}
+
+void signal_scripts(const std::map<int, pid_t>& workers, int signal) {
+  for (const ProcessNode& child : describe_descendants()) {
+    if (is_worker(workers, child) && !signal_catchers(child, signal)) ::kill(child.pid, signal);
+  }
+}
+
+}  // namespace platoon::agent
