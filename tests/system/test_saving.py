@@ -139,6 +139,13 @@ def test_a_shell_script_saves_in_its_trap(launcher, trapped):
     assert job.finish().lines_of(0) == ["ready", "saved"]
 
 
+def test_a_shells_trap_may_choose_the_signal_for_its_background_command(launcher):
+    script = "python3 save.py SIGUSR1 & trap 'sleep 0.1; kill -USR1 $!; wait' TERM; wait"
+    job = start_saver(launcher, "bash", "-c", script)
+    job.process.terminate()
+    let_save(launcher, job)
+
+
 def test_children_save_for_a_script_that_only_waits_for_them(launcher):
     script = """if True:
         import multiprocessing, runpy, signal

@@ -138,7 +138,10 @@ void StopSignals::visit(const ProcessNode& process) {
 void StopSignals::signal_wrapper(const ProcessNode& wrapper) {
   const int signal = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
   send(wrapper, signal);
+  const bool has_trap = is_shell(wrapper) && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT);
   for (const ProcessNode& child : wrapper.children) {
+    // A shell makes its background commands ignore SIGINT. They are the helpers of its trap.
+    if (has_trap && child.ignores(SIGINT)) continue;
     if (signal == SIGINT && !child.ignores(SIGINT)) {
       send(child, SIGINT);
     } else {
