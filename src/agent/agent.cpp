@@ -8,6 +8,7 @@
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/keeper.hpp"
 #include "agent/processes/process_tree.hpp"
+#include "agent/workers/leftovers.hpp"
 #include "agent/workers/preflight.hpp"
 #include "agent/workers/worker_limits.hpp"
 
@@ -31,8 +32,9 @@ Agent::Agent(Fd input, Fd output, Fd keeper)
 
 void Agent::run() {
   keeper_.when_readable([this] { fail({kAgentFailed, "the agent's outer process was killed"}); });
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
     loop_.on_signal(signal, [this, signal] {
+      if (has_processes_) return report(link::AgentSignalled{signal});
       fail({kAgentFailed, "the agent got " + signal_name(signal)});
     });
   }
@@ -70,6 +72,11 @@ void Agent::serve(const link::Measure& measure, const SendReply& reply) {
   group_ ? group_->measure(measure, reply) : reply(link::Measured{});
 }
 
+void Agent::serve(const link::KillLeftovers& request, const SendReply& reply) {
+  kill_leftovers(request.job_id, request.host);
+  reply(link::LeftoversKilled{});
+}
+
 void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
   job_ = prepare;
   schedule_heartbeat();
@@ -94,7 +101,7 @@ void Agent::check_host(const SendReply& reply) {
   const auto answer = [this, reply, problems = preflight.problems,
                        warnings = fitted.warnings](link::Inventory gpus) {
     reply(link::Prepared{problems, std::move(gpus), count_cores(own_cpus()), mpi_used_by(worker_),
-                         file_settings_of(worker_), warnings});
+                         file_settings_of(worker_), warnings, open_file_limit()});
   };
   if (job_.list_gpus) {
     // Without persistence mode, NVIDIA's driver takes seconds to start each GPU.
@@ -122,7 +129,7 @@ void Agent::handle(const link::RanksEnded& ended) {
 }
 
 void Agent::handle(const link::Stop& stop) {
-  if (group_) group_->stop(stop.failure);
+  if (group_) group_->stop(stop);
 }
 
 void Agent::handle(const link::Kill&) {
@@ -174,7 +181,7 @@ void Agent::fail(const Problem& problem) {
   write_all(STDERR_FILENO, why + "\n");
   report(link::Fault{problem});
   if (group_) {
-    group_->stop(why + " on " + this_host_name());
+    group_->stop({why + " on " + this_host_name()});
   } else if (has_processes_) {
     report(link::Cleared{});
   }
@@ -184,7 +191,7 @@ void Agent::shut_down() {
   if (std::exchange(is_shutting_down_, true)) return;
   channel_.close();
   if (!has_processes_) return loop_.stop();
-  group_->stop("the launcher has gone");
+  group_->stop({"the launcher has gone"});
   group_->discard_output();
 }
 

@@ -1,5 +1,6 @@
 #include "launcher/job/logs/output_log.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -31,7 +32,15 @@ void OutputLog::open() {
   }
 }
 
+void OutputLog::close_between_writes() {
+  is_reopened_ = static_cast<bool>(file_);
+  file_.close();
+}
+
 void OutputLog::write(std::string_view bytes) {
+  if (is_reopened_ && held_.empty()) {
+    file_ = Fd(::open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
+  }
   if (held_.empty() && !watch::is_displaced(file_, path_)) return write_or_count(bytes);
   held_ += bytes;
   if (held_.size() > kMaxHeldBytes) flush();
@@ -57,6 +66,7 @@ void OutputLog::write_or_count(std::string_view bytes) {
   lost_bytes_ += lost;
   // A line that is lost whole leaves no unfinished one to end.
   if (gap_mark_ == GapMark::message || lost < bytes.size()) unmarked_gap_ += lost;
+  if (is_reopened_) file_.close();
 }
 
 std::size_t OutputLog::append(std::string_view bytes) {

@@ -21,6 +21,8 @@ class OutputLog {
   // Makes the file if it can. `name` is within `folder`, which must outlive this.
   OutputLog(LogFolder& folder, std::string name, GapMark gap_mark = GapMark::message);
 
+  // Holds no descriptor from now on, and opens the file for each write.
+  void close_between_writes();
   // If the file has lost its name, a few bytes are held until `flush`. Making it again at once
   // would get in the way of the `rm -r`, logrotate or editor that is still at work.
   void write(std::string_view bytes);
@@ -43,6 +45,7 @@ class OutputLog {
   GapMark gap_mark_;
   std::string path_;
   Fd file_;
+  bool is_reopened_ = false;
   std::string held_;
   std::string problem_;
   std::uint64_t lost_bytes_ = 0;
