@@ -20,6 +20,7 @@ struct Problem {
     host_starting,       // a tool such as kubectl says that the host is starting
     connection_refused,  // nothing listens, or nothing answers
     login_shed,          // the server hung up before the login, as a busy sshd does
+    session_ended,       // the login worked, and then the program on the host exited
     link_lost,
     no_answer,
     // The job asks for what the host does not have
@@ -35,6 +36,7 @@ struct Problem {
     gpu_left_out,
     gpu_doubt,  // the workers may not get the GPUs that the user expects
     sync_failed,
+    code_differs,  // from that of other hosts
     no_port,
     no_network,
     unfit_host,  // one of the findings of `platoon doctor`

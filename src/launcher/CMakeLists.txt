@@ -12,13 +12,14 @@ platoon_module(launcher_terminal
 
 platoon_module(launcher_hosts
   SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/folder_sync.cpp hosts/host_session.cpp
-          hosts/host_set.cpp hosts/login_queue.cpp
+          hosts/host_set.cpp hosts/launcher_cache.cpp hosts/login_queue.cpp
           hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
           hosts/devices/placement.cpp
           hosts/network/controller_tunnels.cpp hosts/network/search.cpp hosts/network/survey.cpp
           hosts/transports/command_transport.cpp hosts/transports/helper_socket.cpp
           hosts/transports/libssh2_keys.cpp hosts/transports/libssh2_session.cpp
-          hosts/transports/prompts.cpp hosts/transports/slurm_grants.cpp
+          hosts/transports/login_kill.cpp hosts/transports/prompts.cpp
+          hosts/transports/slurm_grants.cpp hosts/transports/slurm_jobs.cpp
           hosts/transports/srun_transport.cpp hosts/transports/ssh_advice.cpp
           hosts/transports/ssh_settings.cpp hosts/transports/ssh_transport.cpp
   PUBLIC platoon_launcher_terminal

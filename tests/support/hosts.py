@@ -20,7 +20,7 @@ mount -t sysfs sysfs /sys
 ip link set lo up
 ip address add "$2/16" dev eth0
 ip link set eth0 up
-exec /usr/sbin/sshd -D -e -f "$3"
+exec "$4" -D -e -f "$3"
 """
 
 
@@ -46,14 +46,14 @@ class Host:
         self.public_key = make_key(folder / "key")
         config = folder / "sshd_config"
         config.write_text(
-            f"{sshd_options}\nHostKey {folder}/key\nPidFile none\nStrictModes no\nUsePAM no\n"
+            f"{sshd_options}\nHostKey {folder}/key\nPidFile none\nStrictModes no\n"
             "PermitRootLogin yes\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
             "AddressFamily inet\n"
         )
         self._log = folder / "sshd.log"
         self.sshd = subprocess.Popen(
             ["unshare", "--net", "--uts", "--mount", "--ipc", "sh", "-ec", BOOT, "boot"]
-            + [name, self.address, str(config)],
+            + [name, self.address, str(config), cluster.sshd],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -108,6 +108,7 @@ class Cluster:
 
     address = HEAD_ADDRESS
     mac = "02:00:00:00:00:01"
+    sshd = "/usr/sbin/sshd"  # for the hosts that are added from now on
 
     def __init__(self, folder: Path) -> None:
         if not os.environ.get("ISOLATED_FOR_TESTS"):

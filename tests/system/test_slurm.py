@@ -298,3 +298,34 @@ def test_every_byte_passes_through_srun(launcher, slurm):
     result = salloc(launcher, "-N1", "--cpu", "--", "python3", "-c", write).finish()
     assert result.code == 0, result.err
     assert (launcher.logs() / "worker_cpu0.out").read_bytes() == bytes(range(256)) * 8192
+
+
+def wrap(launcher, tool, lines):
+    """Puts a script before one of Slurm's commands."""
+    (launcher.tools / tool).write_text(f'#!/bin/sh\n{lines}\nexec /usr/bin/{tool} "$@"\n')
+    (launcher.tools / tool).chmod(0o755)
+
+
+def test_slurm_is_asked_once_and_a_slow_step_is_waited_for(launcher, slurm):
+    """As under a limit on the rate of calls, which this version of Slurm does not have."""
+    run("mkfifo", launcher.folder / "turn")
+    wrap(launcher, "scontrol", "echo asked >>calls")
+    wrap(launcher, "srun", 'case "$*" in *=n2\\ *) cat turn;; esac')
+    job = salloc(launcher, "-N3", "--cpu", "--host-timeout", "3", "--", "true")
+    job.wait_for("Slurm has not started the step on", stream="stderr")
+    (launcher.folder / "turn").write_text("")
+    result = job.finish()
+    assert result.code == 0, result.err
+    assert (launcher.folder / "calls").read_text() == "asked\n"
+
+
+def test_the_users_settings_for_steps_reach_srun(launcher, slurm):
+    wrap(launcher, "srun", "echo $SLURM_NETWORK >network")
+    epilog = launcher.write("epilog", f"#!/bin/sh\ntouch {launcher.folder}/after\n", True)
+    launcher.env |= {"SLURM_NETWORK": "single_node_vni", "SLURM_TASK_EPILOG": str(epilog)}
+    # This one would put a number before each line of the link.
+    launcher.env["SLURM_LABELIO"] = "1"
+    result = salloc(launcher, "-N1", "--cpu", "--", "true").finish()
+    assert result.code == 0, result.err
+    assert (launcher.folder / "network").read_text() == "single_node_vni\n"
+    wait_until((launcher.folder / "after").exists)

@@ -25,7 +25,7 @@ Connector::Connector(EventLoop& event_loop, Children& own_children, Console& con
 
 std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
                                             Transport::OnEnd on_end) {
-  const TransportContext context{loop, children, prompts, environment};
+  const TransportContext context{loop, children, prompts, slurm_jobs_, environment, host_timeout};
   if (host.step) {
     return start_slurm_step(context, *host.step, host.is_local ? agent_path() : kRemoteCommand,
                             std::move(socket), std::move(on_end));

@@ -9,6 +9,7 @@
 #include "launcher/hosts/agent_delivery.hpp"
 #include "launcher/hosts/login_queue.hpp"
 #include "launcher/hosts/transports/prompts.hpp"
+#include "launcher/hosts/transports/slurm_jobs.hpp"
 #include "launcher/hosts/transports/transport.hpp"
 #include "launcher/terminal/startup_progress.hpp"
 #include "link/messages.hpp"
@@ -46,6 +47,7 @@ class Connector {
 
  private:
   Console& console_;
+  SlurmJobs slurm_jobs_{children};
   std::optional<AgentImage> agent_image_;
   bool has_warned_ = false;
 };

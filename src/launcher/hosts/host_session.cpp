@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <random>
 
+#include <fmt/core.h>
+
+#include "launcher/hosts/transports/ssh_advice.hpp"
+
 namespace platoon::launcher {
 namespace {
 
@@ -11,6 +15,9 @@ using Code = Problem::Code;
 
 // How long the transport may take to say why, once the stream has ended.
 constexpr milliseconds kReasonTimeout{500};
+// How long a login script may take to react to the end of its input.
+constexpr milliseconds kLoginScriptTimeout{1500};
+constexpr milliseconds kSchedulerTimeout = std::chrono::minutes(10);
 
 // Exponential backoff with jitter, so that logins which a busy server dropped do not return
 // together.
@@ -20,9 +27,11 @@ milliseconds pause_after(int tries) {
   return milliseconds(std::uniform_int_distribution(longest / 2, longest)(random));
 }
 
-// How long a host is tried. A pod may first have to pull its image.
+// How long a host is tried. A pod may first have to pull its image. Slurm may run a prolog or limit
+// the rate of calls, and srun ends by itself if the step cannot start.
 milliseconds login_timeout(const config::Host& host, const Connector& connector) {
-  return host.is_pod && connector.plan.host_timeout.is_default() ? std::chrono::minutes(10)
+  if (host.step) return std::max(kSchedulerTimeout, connector.host_timeout);
+  return host.is_pod && connector.plan.host_timeout.is_default() ? kSchedulerTimeout
                                                                  : connector.host_timeout;
 }
 
@@ -97,11 +106,37 @@ void HostSession::discount(Clock::duration time) {
 }
 
 void HostSession::discount_waiting() {
-  if (channel_) return;
   const Clock::time_point timeout_at = Clock::now() + connector_.host_timeout;
+  // A step on this host has a channel from the start.
+  const bool has_started = host_.is_local ? login_.has_greeted : login_.has_succeeded;
+  if (host_.step && !has_started && timeout_at < login_.last_try_at) {
+    last_heard_ = Clock::now();
+    const milliseconds timeout = login_timeout(host_, connector_);
+    if (last_heard_ + timeout - login_.last_try_at >= connector_.host_timeout) {
+      connector_.warn_of_wait("Slurm has not started the step on " + host_.name + " yet", timeout);
+    }
+  }
+  if (channel_) return;
   if (connector_.prompts.is_open()) login_.last_try_at = timeout_at;
   const bool awaits_pod = host_.is_pod && !login_.has_succeeded && timeout_at < login_.last_try_at;
   if (connector_.prompts.is_open() || !transport_ || awaits_pod) last_heard_ = Clock::now();
+}
+
+// ssh does not tell when it has logged in. But a shell that a login script has started in place of
+// the command ends with its input, and ssh then reports that shell's exit and no failure of its
+// own.
+void HostSession::time_out(Problem problem) {
+  if (login_.silence) return;
+  if (login_.has_succeeded || !delivery_ || !transport_ || host_.step)
+    return end(std::move(problem));
+  // Of a login script that only waits, libssh2 alone can tell.
+  if (transport_->name() != "libssh2") {
+    problem.fix = "check that the host is up and no login script waits, or raise --host-timeout";
+  }
+  login_.silence = problem;
+  delivery_->close();
+  if (login_.transport_end) return transport_ended(Problem(*login_.transport_end));
+  end_later(kLoginScriptTimeout, std::move(problem));
 }
 
 void HostSession::send(const link::ToAgent& message) {
@@ -137,6 +172,14 @@ void HostSession::stream_ended(const std::string& fault) {
 }
 
 void HostSession::transport_ended(const Problem& problem) {
+  if (login_.silence) {
+    if (problem.code != Code::session_ended) return end(*login_.silence);
+    return end(
+        {Code::login_failed,
+         fmt::format("the login worked, but its shell did not run Platoon's command in {:g} s",
+                     connector_.plan.host_timeout.value.count()),
+         kLoginScriptFix});
+  }
   login_.transport_end = problem;
   if (login_.stream_ended) retry_or_end(problem);
 }
@@ -168,6 +211,8 @@ void HostSession::end_later(Clock::duration delay, Problem problem) {
 
 void HostSession::end(Problem problem) {
   drop();
+  // The advice for such an end concerns the login, which has worked.
+  if (login_.has_succeeded && problem.code == Code::session_ended) problem.fix.clear();
   if (delivery_ && login_.tries > 0 && !login_.has_greeted) {
     problem = delivery_->obstacle().value_or(problem);
     // A login that refuses, as nologin does, often says why on standard output.

@@ -45,8 +45,11 @@ class HostSession {
   // Takes `time` off the host's silence, since the launcher was not listening.
   void discount(Clock::duration time);
   // Restarts the host's silence while the wait is not the host's fault: in the queue of logins, at
-  // a prompt, between tries, or while a pod starts. Call it with every heartbeat.
+  // a prompt, between tries, or while a pod or a Slurm step starts. Call it with every heartbeat.
   void discount_waiting();
+  // Ends the link of a host that has stayed silent. `on_end` follows, with `problem` unless the
+  // silence turns out to be its login script's.
+  void time_out(Problem problem);
 
  private:
   // How far the latest `connect` has got.
@@ -60,6 +63,7 @@ class HostSession {
     // messages, and the transport the reason.
     bool stream_ended = false;
     std::optional<Problem> transport_end;
+    std::optional<Problem> silence;  // set once the login has timed out
   };
 
   void join_queue();

@@ -166,7 +166,7 @@ void HostSet::check_silence(HostId host) {
   if (!entry.session.is_open()) return;
   entry.session.discount_waiting();
   const Clock::duration silence = Clock::now() - entry.session.last_heard();
-  if (silence >= connector_.host_timeout) return lose(host, no_answer(silence));
+  if (silence >= connector_.host_timeout) return entry.session.time_out(no_answer(silence));
   const bool is_silent = silence >= kReportedSilence;
   const bool was_reported = std::exchange(entry.is_reported_silent, is_silent);
   if (is_silent && !was_reported && handlers_.on_silent) handlers_.on_silent(host);

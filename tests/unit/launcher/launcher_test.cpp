@@ -52,7 +52,7 @@ TEST_CASE("an overlong line is broken between characters, wherever it was cut") 
 }
 
 std::optional<PlainLogin> login_with(const std::string& more) {
-  return plain_login("user ada\nhostname 10.0.0.2\nport 2222\n" + more, "/home/ada");
+  return plain_login("user ada\nhostname 10.0.0.2\nport 2222\n" + more, "/home/ada", {});
 }
 
 TEST_CASE("a plain login keeps the user's keys, files and algorithms in order") {
@@ -74,11 +74,13 @@ TEST_CASE("settings that libssh2 would not honour are left to ssh") {
        {"proxyjump gate", "proxycommand nc %h %p", "controlpath /run/c", "hostkeyalias other",
         "certificatefile ~/cert", "checkhostip yes", "pubkeyauthentication false", "setenv A=b",
         "forwardagent yes", "compression yes", "revokedhostkeys /revoked",
-        "userknownhostsfile /my files/known", "userknownhostsfile ~/known_%h"}) {
+        "userknownhostsfile /my files/known", "userknownhostsfile ~/known_%h",
+        "identityfile ~/.ssh/%h", "identityagent /run/agent", "pkcs11provider /card.so",
+        "hostbasedauthentication yes"}) {
     CAPTURE(setting);
     CHECK_FALSE(login_with(setting + "\n").has_value());
   }
-  CHECK_FALSE(plain_login("", "/home/ada").has_value());
+  CHECK_FALSE(plain_login("", "/home/ada", {}).has_value());
 }
 
 TEST_CASE("the launcher's variables lie over the login's, and the user's over both") {

@@ -1,11 +1,10 @@
 // The transports that run one local program: the agent itself, or the command of --rsh.
 
-#include <csignal>
-
 #include <fmt/core.h>
 
 #include "base/text.hpp"
 #include "config/words.hpp"
+#include "launcher/hosts/transports/login_kill.hpp"
 #include "launcher/hosts/transports/prompts.hpp"
 #include "launcher/hosts/transports/ssh_advice.hpp"
 #include "launcher/hosts/transports/transport.hpp"
@@ -32,7 +31,7 @@ class CommandTransport final : public Transport {
   }
 
   ~CommandTransport() override {
-    if (kind_.is_killed_when_given_up) program_.signal_group(SIGKILL);
+    if (kind_.is_killed_when_given_up) kill_login(program_, false);
   }
 
   std::string name() const override { return kind_.name; }

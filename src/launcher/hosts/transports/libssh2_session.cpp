@@ -15,6 +15,7 @@
 #include <fmt/core.h>
 #include <libssh2.h>
 
+#include "base/text.hpp"
 #include "launcher/hosts/transports/libssh2_keys.hpp"
 #include "launcher/hosts/transports/ssh_advice.hpp"
 
@@ -30,6 +31,9 @@ class ConnectionFailed : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The launcher has closed its end of the link.
+class LinkClosed : public std::exception {};
+
 class Libssh2Session {
  public:
   Libssh2Session(const PlainLogin& login, int link) : login_(login), link_(link) {}
@@ -42,15 +46,51 @@ class Libssh2Session {
     libssh2_session_free(session_);
   }
 
+  Libssh2Result log_in_and_run(const char* command) {
+    try {
+      if (!log_in()) return {.is_unfit = is_unfit_};
+      is_logged_in_ = true;
+      return {run(command)};
+    } catch (const LinkClosed&) {
+      // After a login, ssh would pass the end of its input on, and report the command's exit.
+      return {ToolResult{.status = {.code = is_logged_in_ ? 0 : kSshFailed}, .error = errors_}};
+    }
+  }
+
+ private:
   bool log_in() {
     const std::vector<std::string> keys = usable_keys(login_);
-    if (keys.empty() || !choose_algorithms() || !greet_known_host()) return false;
-    return std::any_of(keys.begin(), keys.end(), [&](const std::string& key) {
-      return complete([&] {
-               return libssh2_userauth_publickey_fromfile_ex(
-                   session_, login_.user.c_str(), login_.user.size(), nullptr, key.c_str(), "");
-             }) == 0;
+    if (keys.empty() || !greet_known_host()) return false;
+    bool are_all_refused = true;
+    for (const std::string& key : keys) {
+      const ssize_t result = complete([&] {
+        return libssh2_userauth_publickey_fromfile_ex(session_, login_.user.c_str(),
+                                                      login_.user.size(), nullptr, key.c_str(), "");
+      });
+      if (result == 0) return true;
+      are_all_refused &= result == LIBSSH2_ERROR_AUTHENTICATION_FAILED;
+    }
+    if (are_all_refused) fail_unless_ssh_has_more();
+    return false;
+  }
+
+  // ssh would offer the same keys, so without another method it would only add a failed login.
+  void fail_unless_ssh_has_more() {
+    const char* offered = nullptr;
+    complete([&] {
+      offered = libssh2_userauth_list(session_, login_.user.c_str(), login_.user.size());
+      return offered != nullptr ? 0 : libssh2_session_last_errno(session_);
     });
+    if (offered == nullptr) return;
+    for (const std::string& method : split(offered, ',')) {
+      const bool asks = method == "password" || method == "keyboard-interactive";
+      if (asks ? login_.may_ask_password
+               : method.starts_with("gssapi") && login_.may_use_kerberos) {
+        return;
+      }
+    }
+    throw ConnectionFailed(
+        fmt::format("{}@{}: Permission denied ({}).", login_.user, login_.host_name, offered));
   }
 
   ToolResult run(const char* command) {
@@ -73,16 +113,12 @@ class Libssh2Session {
     return {.status = {.code = libssh2_channel_get_exit_status(channel_)}, .error = errors_};
   }
 
- private:
   // libssh2 keeps the algorithms that it supports, in the user's order.
-  bool choose_algorithms() {
+  bool choose_algorithms(const std::string& host_key_algorithms) {
     const std::pair<int, const std::string&> choices[] = {
-        {LIBSSH2_METHOD_KEX, login_.key_exchanges},
-        {LIBSSH2_METHOD_HOSTKEY, login_.host_key_algorithms},
-        {LIBSSH2_METHOD_CRYPT_CS, login_.ciphers},
-        {LIBSSH2_METHOD_CRYPT_SC, login_.ciphers},
-        {LIBSSH2_METHOD_MAC_CS, login_.macs},
-        {LIBSSH2_METHOD_MAC_SC, login_.macs}};
+        {LIBSSH2_METHOD_KEX, login_.key_exchanges}, {LIBSSH2_METHOD_HOSTKEY, host_key_algorithms},
+        {LIBSSH2_METHOD_CRYPT_CS, login_.ciphers},  {LIBSSH2_METHOD_CRYPT_SC, login_.ciphers},
+        {LIBSSH2_METHOD_MAC_CS, login_.macs},       {LIBSSH2_METHOD_MAC_SC, login_.macs}};
     return std::all_of(std::begin(choices), std::end(choices), [&](const auto& choice) {
       return libssh2_session_method_pref(session_, choice.first, choice.second.c_str()) == 0;
     });
@@ -134,10 +170,14 @@ class Libssh2Session {
   // The known_hosts entries are freed on return, or the launcher would hold a copy for each host.
   bool greet_known_host() {
     const KnownHost known(session_, login_);
-    if (!known.is_listed()) return false;  // before a handshake is spent on it
+    const std::string known_types = known.key_algorithms(login_);
+    if (known_types.empty() || !choose_algorithms(known_types)) return false;
     connect();
     libssh2_session_set_blocking(session_, 0);
     greeted_ = complete([&] { return libssh2_session_handshake(session_, server_.get()); }) == 0;
+    // A busy server hangs up before its banner, which says nothing about the next try.
+    is_unfit_ = greeted_ || libssh2_session_last_errno(session_) == LIBSSH2_ERROR_KEX_FAILURE ||
+                libssh2_session_last_errno(session_) == LIBSSH2_ERROR_KEY_EXCHANGE_FAILURE;
     if (!greeted_) return false;
     std::size_t size = 0;
     const char* key = libssh2_session_hostkey(session_, &size, nullptr);
@@ -170,7 +210,7 @@ class Libssh2Session {
   bool receive_output() {
     const ssize_t count = read_stream(0);
     if (count > 0 && !write_all(link_, {buffer_, static_cast<std::size_t>(count)})) {
-      throw ConnectionFailed("cancelled");
+      throw LinkClosed();
     }
     return count >= 0;
   }
@@ -212,7 +252,7 @@ class Libssh2Session {
   bool wait(short from_server, short from_link, int timeout_ms) {
     pollfd watched[] = {{server_.get(), from_server, 0}, {link_, from_link, 0}};
     const auto ready = TEMP_FAILURE_RETRY(::poll(watched, 2, timeout_ms));
-    if ((watched[1].revents & POLLHUP) != 0) throw ConnectionFailed("cancelled");
+    if ((watched[1].revents & POLLHUP) != 0) throw LinkClosed();
     return ready > 0;
   }
 
@@ -222,6 +262,8 @@ class Libssh2Session {
   LIBSSH2_SESSION* session_ = libssh2_session_init();
   LIBSSH2_CHANNEL* channel_ = nullptr;  // freed with the session
   bool greeted_ = false;
+  bool is_unfit_ = false;  // if the login fails
+  bool is_logged_in_ = false;
   std::string input_;
   bool input_ended_ = false;
   std::string errors_;
@@ -230,17 +272,14 @@ class Libssh2Session {
 
 }  // namespace
 
-std::optional<ToolResult> run_with_libssh2(const PlainLogin& login, const char* command,
-                                           int socket) {
+Libssh2Result run_with_libssh2(const PlainLogin& login, const char* command, int socket) {
   // libssh2's set-up is not thread-safe, but that of a static is.
   static const bool initialised = libssh2_init(0) == 0;
-  if (!initialised) return std::nullopt;
+  if (!initialised) return {};
   try {
-    Libssh2Session session(login, socket);
-    if (!session.log_in()) return std::nullopt;
-    return session.run(command);
+    return Libssh2Session(login, socket).log_in_and_run(command);
   } catch (const std::exception& error) {
-    return ToolResult{.status = {.code = kSshFailed}, .error = error.what()};
+    return {ToolResult{.status = {.code = kSshFailed}, .error = error.what()}};
   }
 }
 

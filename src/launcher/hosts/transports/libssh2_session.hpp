@@ -9,11 +9,16 @@
 
 namespace platoon::launcher {
 
-// Logs in, runs `command` with its input and output joined to `socket`, and reports its end as
-// `ssh` would. It blocks, so give it a thread; closing the other end of `socket` cancels it.
-// Returns nothing, with `socket` untouched, if libssh2 cannot verify the host key or cannot log in.
-// The caller then falls back to the system's ssh.
-std::optional<ToolResult> run_with_libssh2(const PlainLogin& login, const char* command,
-                                           int socket);
+struct Libssh2Result {
+  // How the session ended, as `ssh` would report it. Nothing if libssh2 could not log in and the
+  // system's ssh may. The socket is then untouched.
+  std::optional<ToolResult> end;
+  // Whether the server will turn libssh2 away again, and count each time as a failed login.
+  bool is_unfit = false;
+};
+
+// Logs in, and runs `command` with its input and output joined to `socket`. It blocks, so give it a
+// thread; closing the other end of `socket` cancels it.
+Libssh2Result run_with_libssh2(const PlainLogin& login, const char* command, int socket);
 
 }  // namespace platoon::launcher

@@ -49,8 +49,10 @@ Prompts::Prompts(EventLoop& loop, Console& console, Callback on_closed)
 
 Prompts::~Prompts() { console_.forget_question(); }
 
+bool Prompts::can_ask() const { return !is_stopped_ && has_terminal(); }
+
 bool Prompts::direct_here(Environment& environment) {
-  if (is_stopped_ || !has_terminal()) return false;
+  if (!can_ask()) return false;
   if (!socket_) socket_.emplace(loop_, [this](HelperCall call) { take(std::move(call)); });
   socket_->announce_in(environment);
   environment["SSH_ASKPASS"] = own_path();

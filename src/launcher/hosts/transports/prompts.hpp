@@ -25,6 +25,8 @@ class Prompts {
 
   // Sets `environment` up so that an ssh under it asks here. False if nobody can be asked.
   bool direct_here(Environment& environment);
+  // Whether a question would reach the user.
+  bool can_ask() const;
   bool is_open() const { return !waiting_.empty(); }
   // Forgets the answers, and asks no more: a question would hold up the workers' output.
   void stop();

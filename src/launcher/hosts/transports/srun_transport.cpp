@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "launcher/hosts/transports/slurm_grants.hpp"
+#include "launcher/hosts/transports/slurm_jobs.hpp"
 #include "launcher/hosts/transports/ssh_advice.hpp"
 #include "launcher/hosts/transports/transport.hpp"
 
@@ -15,9 +16,19 @@ namespace platoon::launcher {
 namespace {
 
 // srun reads most SLURM_ variables as options, and sbatch has shaped those for the user's tasks.
-// Only the ones that lead it to the controller, the nodes and the site's plug-ins stay.
-constexpr std::string_view kNeededBySrun[] = {"SLURM_CONF", "SLURM_JWT", "SLURM_WORKING_CLUSTER",
-                                              "SLURM_NODE_A", "SLURM_SPANK"};
+// The ones with these beginnings stay, since they shape neither a step's tasks nor its streams.
+// clang-format off
+constexpr std::string_view kNeededBySrun[] = {
+    // The way to the controller, the nodes and the site's plug-ins
+    "SLURM_CONF", "SLURM_JWT", "SLURM_SACK_", "SLURM_WORKING_CLUSTER", "SLURM_NODE_A", "SLURM_SPANK",
+    // The network, and the hardware's speed
+    "SLURM_NETWORK", "SLURM_RESV_PORTS", "SLURM_CPU_FREQ", "SLURM_GPU_FREQ", "SLURM_POWER",
+    // Accounting
+    "SLURM_ACCTG_FREQ", "SLURM_PROFILE", "SLURM_WCKEY",
+    // What surrounds the step's processes
+    "SLURM_PROLOG", "SLURM_EPILOG", "SLURM_TASK_PROLOG", "SLURM_TASK_EPILOG", "SLURM_UMASK",
+    "SLURM_OOM_KILL_STEP", "SRUN_CONTAINER"};
+// clang-format on
 // These describe the launcher's host, and on a node would be mistaken for the node's.
 constexpr std::string_view kOfThisHost[] = {
     "HOSTNAME",           "PLATOON_DEVICES",  "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
@@ -45,12 +56,17 @@ class SrunTransport final : public Transport {
         program_(std::move(program)),
         socket_(std::move(socket)),
         on_end_(std::move(on_end)) {
-    tool_ = children_.run_tool(request({"scontrol", "--details", "show", "job", place_.job}),
-                               [this](const ToolResult& job) { job_described(job); });
+    if (const ToolResult* job = context.slurm_jobs.details(place_.job)) {
+      launch(*job);
+    } else {
+      question_ = context.slurm_jobs.ask(
+          place_.job, request({"scontrol", "--details", "show", "job", place_.job}),
+          [this](const ToolResult& answer) { job_described(answer); });
+    }
   }
 
   // After SIGKILL srun could not tell Slurm to end the step.
-  ~SrunTransport() override { tool_.signal(SIGTERM); }
+  ~SrunTransport() override { srun_.signal(SIGTERM); }
 
   std::string name() const override { return "srun"; }
 
@@ -92,7 +108,7 @@ class SrunTransport final : public Transport {
     words.push_back(program_);
     SpawnRequest srun = request(std::move(words));
     srun.input = srun.output = socket_.get();
-    tool_ = children_.run_tool(srun, [this](const ToolResult& result) { explain(result); });
+    srun_ = children_.run_tool(srun, [this](const ToolResult& result) { explain(result); });
     socket_.close();
   }
 
@@ -116,7 +132,8 @@ class SrunTransport final : public Transport {
   std::string program_;
   Fd socket_;
   Transport::OnEnd on_end_;
-  Child tool_;
+  SlurmJobs::Question question_;
+  Child srun_;
 };
 
 }  // namespace

@@ -51,10 +51,18 @@ bool is_aftermath(std::string_view line) {
          line.starts_with("kex_exchange_identification");
 }
 
+// What ssh says of a session that works, at the level of logging that Platoon asks for.
+bool is_routine(std::string_view line) {
+  constexpr std::string_view kStarts[] = {"OpenSSH_", "Authenticated ",
+                                          "Transferred: ", "Bytes per second: "};
+  return std::ranges::any_of(kStarts, [&](auto start) { return line.starts_with(start); });
+}
+
 }  // namespace
 
 std::string last_lines(const std::string& text, std::size_t count) {
   std::vector<std::string> lines = nonblank_lines(text);
+  std::erase_if(lines, is_routine);
   while (lines.size() > 1 && is_aftermath(lines.back())) lines.pop_back();
   if (lines.size() > count) lines.erase(lines.begin(), lines.end() - static_cast<long>(count));
   return join(lines, "\n");
@@ -65,11 +73,17 @@ Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
   const auto mentions = [&](const char* words) { return errors.find(words) != std::string::npos; };
   if (status.signal != 0) return {Code::link_lost, "ssh " + status.describe()};
   if (status.code != kSshFailed) {
-    if (std::string said = last_lines(errors, 3); !said.empty()) return {Code::login_failed, said};
-    return {Code::login_failed, "the SSH session " + status.describe(),
-            fmt::format("check that `ssh {} true` works", login)};
+    const std::string said = last_lines(errors, 3);
+    return Problem::quoting(
+        Code::session_ended, said.empty() ? "the SSH session " + status.describe() : said,
+        fmt::format("check that `ssh {} true` works; {}", login, kLoginScriptFix));
   }
-  const Code code = cause_of(errors);
+  Code code = cause_of(errors);
+  // A server that hangs up after its banner has refused the user, and would count each new try.
+  if (code == Code::login_shed && !mentions("_exchange_identification") &&
+      !mentions("Session open refused")) {
+    code = Code::login_failed;
+  }
   if (mentions("REVOKED HOST KEY") || mentions("revoked by file")) {
     return {code, "its host key has been revoked", "ask the host's administrator for the new one"};
   }
@@ -94,8 +108,12 @@ Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
 Problem explain_command_end(const ExitStatus& status, const std::string& errors,
                             const std::string& command) {
   const std::string said = last_lines(errors, 3);
+  const Code cause = cause_of(errors);
+  const bool has_logged_in =
+      cause == Code::login_failed && status.signal == 0 && status.code != kSshFailed;
   return Problem::quoting(
-      cause_of(errors), said.empty() ? "the command of --rsh " + status.describe() : said,
+      has_logged_in ? Code::session_ended : cause,
+      said.empty() ? "the command of --rsh " + status.describe() : said,
       fmt::format("check that `{} cat` works and passes its input on", command));
 }
 

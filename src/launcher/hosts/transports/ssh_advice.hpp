@@ -12,6 +12,11 @@ namespace platoon::launcher {
 // The exit code with which ssh reports its own failure rather than the remote command's.
 inline constexpr int kSshFailed = 255;
 
+// The advice for a login that works, but in which the command does not run.
+inline constexpr const char* kLoginScriptFix =
+    "a login script such as ~/.bashrc may start another shell, read its input, wait or exit only "
+    "in an interactive login";
+
 // The last lines of an error stream, where the reason follows any banners and login scripts.
 std::string last_lines(const std::string& text, std::size_t count);
 

@@ -1,7 +1,11 @@
 #include "launcher/hosts/transports/ssh_settings.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
+
+#include <fmt/core.h>
 
 #include "base/text.hpp"
 
@@ -10,7 +14,7 @@ namespace {
 
 using Settings = std::multimap<std::string, std::string>;
 
-// Each must be absent or have this value. ssh has printed booleans in more than one way.
+// For libssh2, each must be absent or have this value.
 constexpr std::pair<const char*, const char*> kPlainValues[] = {
     {"bindaddress", "none"},
     {"bindinterface", "none"},
@@ -22,9 +26,12 @@ constexpr std::pair<const char*, const char*> kPlainValues[] = {
     {"forwardagent", "no"},
     {"forwardx11", "no"},
     {"gssapidelegatecredentials", "no"},
+    {"gssapikeyexchange", "no"},
+    {"hostbasedauthentication", "no"},
     {"hostkeyalias", "none"},
     {"knownhostscommand", "none"},
     {"localcommand", "none"},
+    {"pkcs11provider", "none"},
     {"preferredauthentications", "publickey"},
     {"proxycommand", "none"},
     {"proxyjump", "none"},
@@ -33,34 +40,91 @@ constexpr std::pair<const char*, const char*> kPlainValues[] = {
     {"setenv", "none"},
 };
 
-std::string setting_of(const Settings& settings, const char* key) {
-  const auto found = settings.find(key);
-  return found == settings.end() ? "" : found->second;
-}
+// The values that ssh gets, whatever the user has configured for their own sessions.
+constexpr std::pair<const char*, const char*> kLinkValues[] = {
+    // These would take the link's streams away, or close them.
+    {"channeltimeout", "none"},
+    {"forkafterauthentication", "no"},
+    {"permitlocalcommand", "no"},
+    {"sessiontype", "default"},
+    {"stdinnull", "no"},
+    // Only one session can hold a forwarding or a tunnel.
+    {"clearallforwardings", "yes"},
+    {"tunnel", "no"},
+    // These would hide the reason for a failure, or bury it. Below VERBOSE, a new ssh does not say
+    // whether the server hung up before the login or during it.
+    {"loglevel", "VERBOSE"},
+    {"logverbose", "none"},
+    {"visualhostkey", "no"},
+    {"warnweakcrypto", "no"},
+};
 
-bool is_plain(const Settings& settings) {
-  return std::all_of(std::begin(kPlainValues), std::end(kPlainValues), [&](const auto& plain) {
-    const std::string value = setting_of(settings, plain.first);
-    const std::string normal = value == "true" ? "yes" : value == "false" ? "no" : value;
-    return normal.empty() || normal == plain.second;
-  });
-}
-
-}  // namespace
-
-std::optional<PlainLogin> plain_login(std::string_view text, const std::string& home) {
+Settings parse_settings(std::string_view text) {
   Settings settings;
   for (const std::string& line : split(text, '\n')) {
     const std::size_t space = line.find(' ');
     if (space != std::string::npos) settings.emplace(line.substr(0, space), line.substr(space + 1));
   }
-  if (!is_plain(settings)) return std::nullopt;
+  return settings;
+}
+
+// Empty if it is absent. ssh prints booleans in more than one way.
+std::string setting_of(const Settings& settings, const char* key) {
+  const auto found = settings.find(key);
+  if (found == settings.end()) return "";
+  return found->second == "true" ? "yes" : found->second == "false" ? "no" : found->second;
+}
+
+bool departs_from(const Settings& settings, const std::pair<const char*, const char*>& wanted) {
+  const std::string value = setting_of(settings, wanted.first);
+  return !value.empty() && value != wanted.second;
+}
+
+bool is_plain(const Settings& settings) {
+  return std::ranges::none_of(kPlainValues,
+                              [&](const auto& plain) { return departs_from(settings, plain); });
+}
+
+// Whether ssh could log in with an agent's key or with a Kerberos ticket, which libssh2 cannot.
+bool has_other_credentials(const Settings& settings, const Environment& environment) {
+  const std::string agent = setting_of(settings, "identityagent");
+  const bool has_agent = agent.empty() || agent == "SSH_AUTH_SOCK"
+                             ? ::access(value_of(environment, "SSH_AUTH_SOCK").c_str(), F_OK) == 0
+                             : agent != "none";
+  if (has_agent && setting_of(settings, "identitiesonly") != "yes") return true;
+  return setting_of(settings, "gssapiauthentication") == "yes" &&
+         (environment.contains("KRB5CCNAME") ||
+          ::access(fmt::format("/tmp/krb5cc_{}", ::getuid()).c_str(), F_OK) == 0);
+}
+
+bool may_ask_password(const Settings& settings) {
+  return setting_of(settings, "batchmode") != "yes" &&
+         (setting_of(settings, "passwordauthentication") != "no" ||
+          setting_of(settings, "kbdinteractiveauthentication") != "no");
+}
+
+// Whether ssh would first replace a token, a variable or another user's home in it.
+bool needs_expansion(const std::string& path) {
+  return path.starts_with('~') || path.find_first_of("%$") != std::string::npos;
+}
+
+}  // namespace
+
+std::optional<PlainLogin> plain_login(std::string_view text, const std::string& home,
+                                      const Environment& environment) {
+  const Settings settings = parse_settings(text);
+  if (!is_plain(settings) || has_other_credentials(settings, environment)) return std::nullopt;
 
   PlainLogin login{.host_name = setting_of(settings, "hostname"),
                    .port = setting_of(settings, "port"),
                    .user = setting_of(settings, "user"),
                    .address_family = setting_of(settings, "addressfamily"),
                    .connect_timeout_s = parse_number<int>(setting_of(settings, "connecttimeout")),
+                   // Before OpenSSH 8.5 the setting had the second name.
+                   .key_algorithms = setting_of(settings, "pubkeyacceptedalgorithms") +
+                                     setting_of(settings, "pubkeyacceptedkeytypes"),
+                   .may_use_kerberos = setting_of(settings, "gssapiauthentication") == "yes",
+                   .may_ask_password = may_ask_password(settings),
                    .key_exchanges = setting_of(settings, "kexalgorithms"),
                    .host_key_algorithms = setting_of(settings, "hostkeyalgorithms"),
                    .ciphers = setting_of(settings, "ciphers"),
@@ -76,11 +140,41 @@ std::optional<PlainLogin> plain_login(std::string_view text, const std::string& 
       // A path with a space or a % token cannot be resolved here, and a revocation in that file
       // would be missed.
       const std::string& file = login.known_hosts_files.back();
-      if (!file.starts_with('/') || file.find('%') != std::string::npos) return std::nullopt;
+      if (!file.starts_with('/') || needs_expansion(file)) return std::nullopt;
     }
   }
   if (login.host_name.empty() || login.port.empty() || login.user.empty()) return std::nullopt;
+  if (std::ranges::any_of(login.identity_files, needs_expansion)) return std::nullopt;
   return login;
+}
+
+bool master_persists(std::string_view text) {
+  const Settings settings = parse_settings(text);
+  return settings.contains("controlpath") && setting_of(settings, "controlpersist") != "no";
+}
+
+std::vector<std::string> link_options(std::string_view text,
+                                      std::chrono::milliseconds host_timeout) {
+  const Settings settings = parse_settings(text);
+  std::vector<std::string> options;
+  const auto set = [&](const char* key, const auto& value) {
+    options.insert(options.end(), {"-o", fmt::format("{}={}", key, value)});
+  };
+  for (const auto& wanted : kLinkValues) {
+    if (departs_from(settings, wanted)) set(wanted.first, wanted.second);
+  }
+  // A control master without ControlPersist would end with the job, and cut off the other sessions
+  // that share it.
+  if (!master_persists(text)) set("controlmaster", "no");
+
+  const auto number = [&](const char* key) {
+    return parse_number<std::int64_t>(setting_of(settings, key)).value_or(0);
+  };
+  if (const std::int64_t interval_s = number("serveraliveinterval"); interval_s > 0) {
+    const std::int64_t needed = host_timeout / std::chrono::seconds(interval_s) + 1;
+    if (number("serveralivecountmax") < needed) set("serveralivecountmax", needed);
+  }
+  return options;
 }
 
 }  // namespace platoon::launcher

@@ -1,11 +1,15 @@
 #pragma once
 
-// Reads a host's SSH settings, to decide whether libssh2 can log in or the system's ssh is needed.
+// Reads a host's SSH settings, to decide whether libssh2 can log in or the system's ssh is needed,
+// and which of them that ssh must not follow.
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/environment.hpp"
 
 namespace platoon::launcher {
 
@@ -17,6 +21,9 @@ struct PlainLogin {
   std::string address_family;  // "any", "inet" or "inet6"
   std::optional<int> connect_timeout_s;
   std::vector<std::string> identity_files;
+  std::string key_algorithms;  // comma-separated; those that the user's keys may have
+  bool may_use_kerberos = false;
+  bool may_ask_password = false;  // or a one-time code
   std::vector<std::string> known_hosts_files;
   // Comma-separated, in the user's order.
   std::string key_exchanges;
@@ -25,8 +32,19 @@ struct PlainLogin {
   std::string macs;
 };
 
-// Reads the output of `ssh -G HOST`. Nothing if the settings ask for more than libssh2 does.
-// `home` stands for '~'.
-std::optional<PlainLogin> plain_login(std::string_view text, const std::string& home);
+// The functions below read the output of `ssh -G HOST`.
+
+// Nothing if the settings ask for more than libssh2 does. `home` stands for '~'. `environment` is
+// the one that ssh would have.
+std::optional<PlainLogin> plain_login(std::string_view text, const std::string& home,
+                                      const Environment& environment);
+
+// Whether ssh may leave a master connection in the background.
+bool master_persists(std::string_view text);
+
+// The options that make ssh carry the link unchanged, keep it up for `host_timeout`, and report a
+// failure in its usual words. It names no setting that this version of ssh lacks.
+std::vector<std::string> link_options(std::string_view text,
+                                      std::chrono::milliseconds host_timeout);
 
 }  // namespace platoon::launcher

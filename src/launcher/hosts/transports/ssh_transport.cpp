@@ -2,13 +2,18 @@
 // otherwise runs ssh itself.
 
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
+#include <ctime>
 #include <thread>
 
+#include <fmt/core.h>
+
 #include "base/text.hpp"
+#include "launcher/hosts/launcher_cache.hpp"
 #include "launcher/hosts/transports/libssh2_session.hpp"
+#include "launcher/hosts/transports/login_kill.hpp"
 #include "launcher/hosts/transports/prompts.hpp"
 #include "launcher/hosts/transports/ssh_advice.hpp"
 #include "launcher/hosts/transports/ssh_settings.hpp"
@@ -33,6 +38,21 @@ std::vector<std::string> login_arguments(const config::Host& host) {
   return arguments;
 }
 
+// Whether the user has a program of their own that answers ssh's questions.
+bool has_own_askpass(const Environment& environment) {
+  const std::string wish = value_of(environment, "SSH_ASKPASS_REQUIRE");
+  return environment.contains("SSH_ASKPASS") &&
+         (wish == "force" || (wish == "prefer" && environment.contains("DISPLAY")));
+}
+
+// Only a try shows that a server wants a password or a second factor. sshd holds each such try
+// against the launcher's address, so a file in the cache keeps later launches from repeating it.
+bool is_marked_for_ssh(const std::string& mark) {
+  constexpr std::time_t kMarkLifeS = std::time_t{30} * 24 * 60 * 60;
+  struct stat info {};
+  return ::stat(mark.c_str(), &info) == 0 && std::time(nullptr) - info.st_mtime < kMarkLifeS;
+}
+
 class SshTransport final : public Transport {
  public:
   SshTransport(const TransportContext& context, const config::Host& host, Fd socket, OnEnd on_end)
@@ -47,8 +67,7 @@ class SshTransport final : public Transport {
     });
   }
 
-  // ssh leads its own process group, which holds any proxy command too.
-  ~SshTransport() override { ssh_.signal_group(SIGKILL); }
+  ~SshTransport() override { kill_login(ssh_, !master_persists_); }
 
   std::string name() const override { return name_; }
 
@@ -67,37 +86,43 @@ class SshTransport final : public Transport {
       throw ProblemError(Problem::Code::login_failed, "there is no ssh on the launcher",
                          "install OpenSSH's client");
     }
-    options.insert(options.begin(), {"ssh", "-T"});
+    options.insert(options.begin(), {"ssh", "-T", "-o", "RemoteCommand=none"});
     options.insert(options.end(), login_.begin(), login_.end());
+    options.emplace_back(kRemoteCommand);
     return {.path = *ssh, .arguments = std::move(options), .environment = context_.environment};
   }
 
   void choose_client(const ToolResult& settings) {
-    master_persists_ = settings.output.find("\ncontrolpersist no\n") == std::string::npos;
-    auto login = plain_login(settings.output, home_folder());
+    master_persists_ = master_persists(settings.output);
+    link_options_ = link_options(settings.output, context_.host_timeout);
+    const Environment& environment = context_.environment;
+    auto login = plain_login(settings.output, home_folder(), environment);
     if (!settings.status.succeeded() || !login) return run_system_ssh();
+    mark_ = cache_file(environment, "needs-ssh",
+                       fmt::format("{}@{}:{}", login->user, login->host_name, login->port));
+    if (is_marked_for_ssh(mark_) || (login->may_ask_password && has_own_askpass(environment))) {
+      return run_system_ssh();
+    }
+    login->may_ask_password &= context_.prompts.can_ask();
     name_ = "libssh2";
     // The thread is detached, since nothing can cancel a name lookup. It may outlive this
     // transport.
     std::thread([this, socket = socket_, post = mailbox_.sender(), login = std::move(*login)] {
       post([this, result = run_with_libssh2(login, kRemoteCommand, socket->get())] {
-        result ? session_ended(*result) : or_end([this] { run_system_ssh(); });
+        if (result.end) return session_ended(*result.end);
+        if (result.is_unfit) save_cache_file(mark_, "");
+        or_end([this] { run_system_ssh(); });
       });
     }).detach();
   }
 
   void run_system_ssh() {
     name_ = "ssh";
-    // A forwarding or a command from the user's configuration belongs to their own logins.
-    std::vector<std::string> options{"-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"};
-    // A control master without ControlPersist would end with the job, and cut off the other
-    // sessions that share it.
-    if (!master_persists_) options.insert(options.end(), {"-o", "ControlMaster=no"});
+    std::vector<std::string> options = link_options_;
     Environment environment = context_.environment;
     arrange_questions(options, environment);
     SpawnRequest request = ssh_request(std::move(options));
     request.environment = std::move(environment);
-    request.arguments.emplace_back(kRemoteCommand);
     request.input = request.output = socket_->get();
     ssh_ = context_.children.run_tool(request,
                                       [this](const ToolResult& result) { session_ended(result); });
@@ -106,11 +131,7 @@ class SshTransport final : public Transport {
 
   // The job process has no terminal, so ssh can ask only through a program.
   void arrange_questions(std::vector<std::string>& options, Environment& environment) const {
-    const std::string wish = value_of(environment, "SSH_ASKPASS_REQUIRE");
-    const bool has_own_program =
-        environment.contains("SSH_ASKPASS") &&
-        (wish == "force" || (wish == "prefer" && environment.contains("DISPLAY")));
-    if (has_own_program) return;
+    if (has_own_askpass(environment)) return;
     if (!context_.prompts.direct_here(environment)) {
       options.insert(options.end(), {"-o", "BatchMode=yes"});
       // The ssh for a jump host gets none of these options.
@@ -145,6 +166,8 @@ class SshTransport final : public Transport {
   Child ssh_;
   const char* name_ = "ssh";
   bool master_persists_ = false;
+  std::vector<std::string> link_options_;
+  std::string mark_;  // the file that says that this login needs the system's ssh
 };
 
 }  // namespace

@@ -14,12 +14,15 @@
 namespace platoon::launcher {
 
 class Prompts;
+class SlurmJobs;
 
 struct TransportContext {
   EventLoop& loop;
   Children& children;
   Prompts& prompts;
+  SlurmJobs& slurm_jobs;
   const Environment& environment;
+  std::chrono::milliseconds host_timeout;
 };
 
 // Destroying a transport gives up on the host. An agent that still runs sees its link end, and

@@ -1,0 +1,37 @@
+#include "launcher/hosts/launcher_cache.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "base/fd.hpp"
+
+namespace platoon::launcher {
+
+std::string cache_file(const Environment& environment, std::string_view kind,
+                       const std::string& key) {
+  std::string cache = value_of(environment, "XDG_CACHE_HOME");
+  if (!cache.starts_with('/')) {
+    const std::string home = value_of(environment, "HOME");
+    if (!home.starts_with('/')) return "";
+    cache = home + "/.cache";
+  }
+  return fmt::format("{}/platoon/{}/{:016x}", cache, kind, std::hash<std::string>()(key));
+}
+
+void save_cache_file(const std::string& path, std::string_view bytes) {
+  if (path.empty()) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  const std::string draft = path + "." + random_id(8);
+  const Fd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) return;
+  if (!write_all(file.get(), bytes) || ::rename(draft.c_str(), path.c_str()) != 0) {
+    ::unlink(draft.c_str());
+  }
+}
+
+}  // namespace platoon::launcher
