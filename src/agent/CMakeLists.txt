@@ -8,6 +8,7 @@ platoon_module(agent
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
           processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/examination.cpp services/prober.cpp services/services.cpp
+          services/sync_target.cpp workers/code_files.cpp
           workers/exit_causes.cpp workers/preflight.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
   PUBLIC platoon_agent_gpus)

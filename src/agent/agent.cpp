@@ -9,6 +9,7 @@
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/keeper.hpp"
 #include "agent/processes/process_tree.hpp"
+#include "agent/workers/code_files.hpp"
 #include "agent/workers/preflight.hpp"
 
 namespace platoon::agent {
@@ -94,7 +95,9 @@ void Agent::check_host(const SendReply& reply) {
   Preflight preflight = check_folder_and_program(job_);
   worker_ = std::move(preflight.worker);
   const auto answer = [this, reply, problems = preflight.problems](link::Inventory gpus) {
-    reply(link::Prepared{problems, std::move(gpus), usable_cores(), mpi_used_by(worker_)});
+    reply(link::Prepared{
+        problems, std::move(gpus), usable_cores(), mpi_used_by(worker_),
+        job_.digest_code && problems.empty() ? digest_code(worker_) : link::CodeDigests{}});
   };
   if (job_.list_gpus) {
     // Without persistence mode, NVIDIA's driver takes seconds to start each GPU.
@@ -157,7 +160,7 @@ void Agent::report(const link::ToLauncher& message) {
 }
 
 void Agent::schedule_heartbeat() {
-  if (silent_ms_ >= job_.host_timeout_ms) shut_down();
+  if (silent_ms_ >= job_.host_timeout_ms) give_up_on_launcher();
   const std::int64_t interval = link::heartbeat_interval_ms(job_.host_timeout_ms);
   send_keeper_heartbeat(keeper_.get(), job_.host_timeout_ms + interval);
   heartbeat_.start(std::chrono::milliseconds(interval), [this, interval] {
@@ -178,6 +181,22 @@ void Agent::fail(const Problem& problem) {
   } else if (has_processes_) {
     report(link::Cleared{});
   }
+}
+
+// TCP may deliver one direction seconds before the other after an outage. The launcher then still
+// listens, and would see only an agent that has left without a reason.
+void Agent::give_up_on_launcher() {
+  if (is_shutting_down_) return;
+  const Problem outage{Problem::Code::no_answer,
+                       "the link was down: its agent had no answer for " +
+                           std::to_string((job_.host_timeout_ms + 500) / 1000) +
+                           " s from the launcher, and gave up",
+                       "check the network between them, or raise --host-timeout"};
+  // The Fault may be stuck behind the workers' output, which the error stream is not.
+  write_all(STDERR_FILENO, outage.text() + "\n");
+  report(link::Fault{outage});
+  channel_.close_after_writing();
+  shut_down();
 }
 
 void Agent::shut_down() {

@@ -47,6 +47,7 @@ class Agent {
   void report(const link::ToLauncher& message);
   void schedule_heartbeat();
   void fail(const Problem& problem);
+  void give_up_on_launcher();
   void shut_down();
 
   EventLoop loop_;

@@ -11,11 +11,13 @@ platoon_module(launcher_terminal
   PRIVATE fmt::fmt Threads::Threads)
 
 platoon_module(launcher_hosts
-  SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/folder_sync.cpp hosts/host_session.cpp
-          hosts/host_set.cpp hosts/launcher_cache.cpp hosts/login_queue.cpp
+  SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/host_session.cpp hosts/host_set.cpp
+          hosts/launcher_cache.cpp hosts/login_queue.cpp
           hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
           hosts/devices/placement.cpp
           hosts/network/controller_tunnels.cpp hosts/network/search.cpp hosts/network/survey.cpp
+          hosts/sync/file_versions.cpp hosts/sync/folder_comparison.cpp
+          hosts/sync/folder_listing.cpp hosts/sync/folder_sync.cpp
           hosts/transports/command_transport.cpp hosts/transports/helper_socket.cpp
           hosts/transports/libssh2_keys.cpp hosts/transports/libssh2_session.cpp
           hosts/transports/login_kill.cpp hosts/transports/prompts.cpp
@@ -48,7 +50,7 @@ platoon_module(launcher_job
           job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
-          job/start/user_controller.cpp
+          job/start/file_warnings.cpp job/start/user_controller.cpp
   PUBLIC platoon_launcher_job_logic platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 

@@ -1,4 +1,4 @@
 platoon_module(link
-  SOURCES channel.cpp frames.cpp local_socket.cpp messages.cpp ports.cpp probe_listener.cpp
-          status_page.cpp stream_sender.cpp tcp.cpp tunnels.cpp
+  SOURCES channel.cpp file_state.cpp frames.cpp local_socket.cpp messages.cpp ports.cpp
+          probe_listener.cpp requests.cpp status_page.cpp stream_sender.cpp tcp.cpp tunnels.cpp
   PUBLIC platoon_base)

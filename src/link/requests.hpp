@@ -13,6 +13,7 @@
 
 #include "base/environment.hpp"
 #include "base/problem.hpp"
+#include "link/file_state.hpp"
 #include "link/inventory.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
@@ -32,13 +33,21 @@ struct WorkerCommand {
   }
 };
 
+// The script that `command` gives to Python; empty if there is none, or if its path is absolute,
+// since `python` may be a wrapper that enters a container with other files.
+std::string python_script_of(const WorkerCommand& command);
+
+// The digest of each file of a job's code, by its path in the workers' folder or its absolute one.
+using CodeDigests = std::map<std::string, std::uint64_t>;
+
 struct Prepared {
   std::vector<Problem> problems;  // with the folder or the program
   Inventory gpus;
   int cores = 0;
   MpiUse mpi_use;
+  CodeDigests code;
   static auto fields(auto& self) {
-    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use);
+    return std::tie(self.problems, self.gpus, self.cores, self.mpi_use, self.code);
   }
 };
 
@@ -53,20 +62,52 @@ struct Prepare {
   std::int64_t grace_ms = 0;
   std::int64_t host_timeout_ms = 0;
   int host = 0;  // the host's id in the job, which a replacement agent keeps
+  bool digest_code = false;
   static auto fields(auto& self) {
     return std::tie(self.job_id, self.folder, self.command, self.environment, self.list_gpus,
-                    self.grace_ms, self.host_timeout_ms, self.host);
+                    self.grace_ms, self.host_timeout_ms, self.host, self.digest_code);
   }
+};
+
+// --- For --sync
+
+struct FilesDescribed {
+  std::vector<FileState> files;  // for the first paths: at least one, and as many as time allowed
+  static auto fields(auto& self) { return std::tie(self.files); }
+};
+
+struct DescribeFiles {
+  using Reply = FilesDescribed;
+  std::string folder;
+  std::vector<std::string> paths;  // relative to `folder`
+  bool with_digests = false;
+  static auto fields(auto& self) { return std::tie(self.folder, self.paths, self.with_digests); }
+};
+
+struct SyncTarget {
+  std::string folder;
+  Environment environment;  // the workers', for a host whose login finds no rsync
+  static auto fields(auto& self) { return std::tie(self.folder, self.environment); }
 };
 
 struct RsyncEnded {};
 
-// Makes `folder`, and runs rsync's receiving end there, on the tunnel kRsyncTunnel.
+// Makes the folder, and runs rsync's receiving end there, on the tunnel kRsyncTunnel.
 struct RunRsync {
   using Reply = RsyncEnded;
-  std::string folder;
+  SyncTarget target;
   std::vector<std::string> arguments;
-  static auto fields(auto& self) { return std::tie(self.folder, self.arguments); }
+  static auto fields(auto& self) { return std::tie(self.target, self.arguments); }
+};
+
+struct SyncChecked {};
+
+// Changes nothing, and fails where RunRsync would for lack of rsync or of a folder.
+struct CheckSync {
+  using Reply = SyncChecked;
+  SyncTarget target;
+  bool writes = false;  // whether there are files to copy
+  static auto fields(auto& self) { return std::tie(self.target, self.writes); }
 };
 
 // --- Finding the network
@@ -188,7 +229,7 @@ using RequestId = std::uint64_t;
 
 struct Request {
   using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
-                            ReadClock, Examine>;
+                            ReadClock, Examine, DescribeFiles, CheckSync>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -197,7 +238,7 @@ struct Request {
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
   using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                            Inspection, Measured, ClockRead, Examined>;
+                            Inspection, Measured, ClockRead, Examined, FilesDescribed, SyncChecked>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 
 import pytest
 
@@ -120,6 +121,11 @@ def fill(folder, files):
         (folder / name).write_text(text)
 
 
+def age(path, seconds):
+    then = time.time() - seconds
+    os.utime(path, (then, then))
+
+
 def test_sync_leaves_out_logs_and_what_git_ignores_and_deletes_nothing(launcher, cluster, bare):
     bare("h1", "h2")
     (cluster.home / ".bashrc").write_text("echo Welcome\n")
@@ -137,6 +143,7 @@ def test_sync_leaves_out_logs_and_what_git_ignores_and_deletes_nothing(launcher,
     run("git", "-C", launcher.folder, "add", "-f", "tracked.ckpt")
     there = cluster.home / "my $runs" / "x"
     fill(there, {"result": "", "train": "old"})
+    age(there / "train", 1000)
     there.chmod(0o700)
 
     options = ["--sync", "--workdir", "~/my $runs/x", "--log-dir", "logs"]
@@ -192,3 +199,115 @@ def test_a_copy_that_fails_starts_no_worker(launcher, cluster, fault, words):
     assert result.code == 3
     for text in ("no worker was started", "h2: --sync failed", words):
         assert text in result.err
+
+
+SYNC = ["--cpu", "--sync", "--workdir", "~/copy", "--"]
+
+
+def test_sync_keeps_a_newer_file_and_says_so_while_edits_arrive(launcher, cluster):
+    cluster.add("h1", "h2")
+    there = cluster.home / "copy"
+    fill(launcher.folder, {"ckpt/last.pt": "step 1", "code": "one", "restored": "new", "tool": ""})
+    (launcher.folder / "ckpt/best").symlink_to("1")
+    (launcher.folder / "empty").mkdir()
+    fill(launcher.folder, {"linked/new": ""})
+    (there / "disk").mkdir(parents=True)
+    (there / "linked").symlink_to("disk")
+    # As after a clock was set back.
+    age(launcher.folder / "ckpt/last.pt", -1000)
+    save = "echo step 9 >ckpt/last.pt; ln -sf 9 ckpt/best"
+    assert "warning" not in launcher.succeed("-H", "h1", *SYNC, "sh", "-c", save).err
+
+    # An edit that changes neither the size nor the second, and an older file from a backup.
+    code = launcher.folder / "code"
+    before = code.stat().st_mtime_ns
+    fill(launcher.folder, {"code": "two", "restored": "old"})
+    os.utime(code, ns=(before + 10_000_000,) * 2)
+    age(launcher.folder / "restored", 1000)
+    (launcher.folder / "tool").chmod(0o755)
+    result = launcher.succeed("-H", "h1,h2", *SYNC, "cat", "code", "restored", "ckpt/last.pt")
+    assert result.lines_of(0) == ["twooldstep 9"]
+    assert os.readlink(there / "ckpt/best") == "9"
+    assert os.access(there / "tool", os.X_OK)
+    assert (there / "empty").is_dir()
+    assert files_in(there / "disk") == {"new"}
+    (warning,) = [line for line in result.err.splitlines() if "warning" in line]
+    for words in ("h1, h2: --sync kept the newer", "ckpt/last.pt", "ckpt/best"):
+        assert words in warning
+
+    (launcher.folder / "ckpt/last.pt").touch()
+    assert launcher.succeed("-H", "h1", *SYNC, "cat", "ckpt/last.pt").lines_of(0) == ["step 1"]
+
+
+def test_sync_says_nothing_of_newer_files_that_are_equal(launcher, cluster):
+    """As after a `git clone` on the host."""
+    cluster.add("h1")
+    files = {"code": "one", "#odd\\#101 \x01é": "", "large": "x" * 3_000_000}
+    fill(launcher.folder, files | {"#new": "", ";new\\#101 \x01é": ""})
+    for name in files:
+        age(launcher.folder / name, 1000)
+    fill(cluster.home / "copy", files)
+    assert "warning" not in launcher.succeed("-H", "h1", *SYNC, "true").err
+    assert files_in(cluster.home / "copy") == {*files, "#new", ";new\\#101 \x01é"}
+    fill(launcher.folder, {"code": "old"})
+    age(launcher.folder / "code", 2000)
+    assert launcher.succeed("-H", "h1", *SYNC, "cat", "code").lines_of(0) == ["old"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("offset", ["+3600", "-3600"])
+def test_sync_allows_for_clocks_that_differ(launcher, cluster, offset):
+    """Test hosts share a clock, so it is the launcher's that is off."""
+    cluster.add("h1")
+    there = cluster.home / "copy"
+    fill(launcher.folder, {"code": "new", "saved": "old"})
+    fill(there, {"code": "old", "saved": "new"})
+    for name, here_age, there_age in (("code", 10, 20), ("saved", 20, 10)):
+        age(launcher.folder / name, here_age - int(offset))
+        age(there / name, there_age)
+    (library,) = run("sh", "-c", "echo /usr/lib/*/faketime/libfaketimeMT.so.1").split()
+    env = {"LD_PRELOAD": library, "FAKETIME": offset}
+    env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1", "FAKETIME_DISABLE_SHM": "1"}
+    result = launcher.succeed("-H", "h1", *SYNC, "cat", "code", "saved", env=env)
+    assert result.lines_of(0) == ["newnew"]
+
+
+def test_sync_never_replaces_a_shared_file_that_is_being_written(launcher, cluster):
+    cluster.add("h1")
+    with launcher.write("other-job.log", "").open("ab", buffering=0) as log:
+        job = launcher.start("-H", "h1", "--cpu", "--sync", "--", "true")
+        while job.process.poll() is None:
+            log.write(b".")
+            time.sleep(0.001)
+        assert os.fstat(log.fileno()).st_nlink == 1
+    result = job.finish()
+    assert result.code == 0
+    assert "warning" not in result.err
+
+
+def test_the_copy_after_a_lost_link_keeps_what_the_job_has_saved(launcher, cluster):
+    cluster.add("h1")
+    age(launcher.write("saved", "nothing"), 10)
+    script = "grep work saved && exit; echo work >saved; kill -KILL $PPID"
+    result = launcher.succeed("-H", "h1", "--max-restarts", "1", *SYNC, "sh", "-c", script)
+    assert "h1: --sync kept the newer saved" in result.err
+
+
+@pytest.mark.full
+def test_ignored_files_cost_sync_no_more_than_other_files(launcher, cluster):
+    """A pattern for each ignored file would make the time grow with the square of their number."""
+    cluster.add("h1")
+    run("git", "-C", launcher.folder, "init", "-q")
+    fill(launcher.folder, {f"data/{i}.tmp": "" for i in range(20_000)} | {"data/index": ""})
+
+    def cpu_seconds():
+        before = os.times()
+        launcher.succeed("-H", "h1", *SYNC, "true")
+        return sum(os.times()[2:4]) - sum(before[2:4])
+
+    cpu_seconds()
+    assert len(files_in(cluster.home / "copy")) == 20_001
+    copied = cpu_seconds()
+    fill(launcher.folder, {".gitignore": "*.tmp\n", "data/new.tmp": ""})
+    assert cpu_seconds() < 2 * copied
+    assert not (cluster.home / "copy/data/new.tmp").exists()

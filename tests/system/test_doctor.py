@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import sys
 
 import pytest
@@ -99,6 +100,35 @@ def test_a_copy_needs_rsync_and_no_folder(doctor, hosts):
     found = problems(doctor("--json", "-H", "h1,h2", "--cpu", "--sync", "--workdir", "/mnt/new"))
     assert list(found) == ["h2 folder"]
     assert "rsync" in found["h2 folder"]
+
+
+def test_doctor_and_run_both_find_the_rsync_of_the_users_environment(launcher, doctor, hosts):
+    (host,) = hosts("h1")
+    shutil.copy("/usr/bin/rsync", launcher.tools)
+    host.run("mount", "--bind", "/dev/null", "/usr/bin/rsync")
+    launcher.write("go", "#!/bin/sh\n", executable=True)
+    options = ["-H", "h1", "--cpu", "--sync", "--workdir", "/mnt/new", "--", "./go"]
+    assert doctor(*options).code == 0
+    assert host.run("ls", "/mnt") == ""
+    launcher.succeed(*options)
+
+
+@pytest.mark.parametrize(
+    ("workdir", "command", "words"),
+    [
+        ("/mnt/new", ["python3", "ignored.py"], "there is no ignored.py in /mnt/new"),
+        ("/mnt/new", ["trian"], "there is no program trian"),
+        ("/mnt/fixed/new", ["true"], "cannot make /mnt/fixed/new: Read-only file system"),
+    ],
+)
+def test_doctor_foresees_what_fails_after_a_copy(launcher, doctor, hosts, workdir, command, words):
+    (host,) = hosts("h1")
+    host.run("mount", "--mkdir", "-t", "tmpfs", "-o", "ro", "tmpfs", "/mnt/fixed")
+    launcher.write(".gitignore", "ignored.py\n")
+    launcher.write("ignored.py", "")
+    options = ["-H", "h1", "--cpu", "--sync", "--workdir", workdir, "--", *command]
+    assert words in problems(doctor("--json", *options))["h1 folder"]
+    assert words in launcher.run(*options).err
 
 
 def test_a_taken_port_is_no_fault_of_the_login(doctor, hosts):

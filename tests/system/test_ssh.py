@@ -1,16 +1,21 @@
 """Reaching hosts through a real sshd, and refusing to start when one is not fit."""
 
+import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from support.hosts import make_key, run
+from support.launcher import parent_of, wait_until_gone
 
 MARK = ["--cpu", "--", "sh", "-c", "touch started.$RANK"]
+NEW_OPENSSH = Path(__file__).parents[2] / ".venv-openssh/bin"
 
 
 def connections(launcher):
@@ -46,10 +51,114 @@ def test_an_rsa_key_goes_through_ssh(launcher, cluster):
     assert connections(launcher) == {"h1": "ssh", "h2": "ssh"}
 
 
-def test_ssh_takes_over_when_libssh2s_key_is_turned_down(launcher, cluster):
+def connections_to(host):
+    """How many its sshd has logged, which needs LogLevel VERBOSE."""
+    return (host.folder / "sshd.log").read_text().count("Connection from")
+
+
+@pytest.mark.parametrize("accepted", ["rsa", "certificate", "agent", "token in path"])
+def test_a_spare_key_causes_no_failed_login(launcher, cluster, tmp_path, accepted):
+    """The host refuses id_ed25519, and takes something that only ssh can offer."""
+    authority = make_key(tmp_path / "ca")
+    (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
+    key = cluster.ssh / ("id_rsa" if accepted == "rsa" else "h1.key")
+    authorized = make_key(key, "rsa" if accepted == "rsa" else "ed25519")
+    command = []
+    if accepted == "certificate":
+        spare = cluster.ssh / "id_ed25519.pub"
+        run("ssh-keygen", "-q", "-s", tmp_path / "ca", "-I", "test", "-n", "root", spare)
+        authorized = f"cert-authority {authority}"
+    elif accepted == "agent":
+        command = ["ssh-agent", "sh", "-c", f'ssh-add -q {key}; exec "$@"', "sh"]
+    elif accepted == "token in path":
+        files = "IdentityFile ~/.ssh/id_ed25519\nIdentityFile ~/.ssh/%h.key\n"
+        (cluster.ssh / "config").write_text(files)
+    (cluster.ssh / "authorized_keys").write_text(authorized)
+    launcher.succeed(*command, launcher.program, "-H", "h1", *MARK, program="env")
+    assert connections_to(host) == 1
+
+
+def test_a_host_that_is_known_by_its_second_key_takes_one_login(launcher, cluster, tmp_path):
+    second = make_key(tmp_path / "second", "ecdsa")
+    (host,) = cluster.add("h1", sshd_options=f"LogLevel VERBOSE\nHostKey {tmp_path}/second")
+    (cluster.ssh / "known_hosts").write_text(f"h1,{host.address} {second}")
+    assert_reached(launcher, "libssh2")
+    assert connections_to(host) == 1
+
+
+def test_a_host_that_turns_libssh2_away_does_so_once(launcher, cluster):
+    options = "LogLevel VERBOSE\nKexAlgorithms sntrup761x25519-sha512@openssh.com"
+    (host,) = cluster.add("h1", sshd_options=options)
+    for count in (2, 3):
+        assert_reached(launcher, "ssh")
+        assert connections_to(host) == count
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("accepted", "way_in"), [("id_rsa", "ssh"), ("id_ecdsa", "libssh2")])
+def test_a_new_sshd_has_no_reason_to_lock_the_user_out(launcher, cluster, accepted, way_in):
+    """Since OpenSSH 9.8, a few failed logins bar their address for a while."""
+    cluster.sshd = str(NEW_OPENSSH / "sshd")
+    launcher.env["PATH"] = f"{NEW_OPENSSH}:{launcher.env['PATH']}"
+    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/var")
+    try:
+        Path("/var/empty").mkdir()
+        (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
+    finally:
+        run("umount", "/var")
+    (cluster.ssh / "authorized_keys").write_text(make_key(cluster.ssh / accepted, accepted[3:]))
+    (cluster.ssh / "config").write_text("StdinNull yes\nChannelTimeout session=1s\n")
+    for _ in range(8):
+        assert_reached(launcher, way_in)
+    assert "penalty" not in (host.folder / "sshd.log").read_text()
+
+
+@pytest.mark.parametrize("fault", ["mode", "algorithm", "line ends", "public half", "size"])
+def test_a_key_that_ssh_refuses_is_refused(launcher, cluster, tmp_path, fault):
+    cluster.add("h1", sshd_options="PubkeyAcceptedAlgorithms +ssh-rsa")
+    key = cluster.ssh / "id_ed25519"
+    if fault == "mode":
+        key.chmod(0o644)
+    elif fault == "algorithm":
+        (cluster.ssh / "config").write_text("PubkeyAcceptedAlgorithms -ssh-ed25519\n")
+    elif fault == "line ends":
+        key.write_bytes(key.read_bytes().replace(b"\n", b"\r\n"))
+    elif fault == "public half":
+        key.with_suffix(".pub").write_text(make_key(tmp_path / "other"))
+    else:
+        (cluster.ssh / "authorized_keys").write_text(make_key(cluster.ssh / "id_rsa", "rsa"))
+        (cluster.ssh / "id_rsa.pub").unlink()
+        (cluster.ssh / "config").write_text("RequiredRSASize 3072\n")
+    assert launcher.run("-o", "BatchMode=yes", "h1", "true", program="ssh").code == 255
+    assert_refused(launcher, launcher.run("-H", "h1", *MARK), 3, "Permission denied")
+
+
+@pytest.mark.parametrize(
+    "level", ["LogLevel QUIET", "LogLevel DEBUG3\nLogVerbose *"], ids=["quiet", "debug"]
+)
+def test_settings_for_streams_and_messages_change_nothing(launcher, cluster, level):
     cluster.add("h1")
-    (cluster.ssh / "authorized_keys").write_text(make_key(cluster.ssh / "id_rsa", "rsa"))
+    (cluster.ssh / "config").write_text(
+        f"{level}\nStdinNull yes\nSessionType none\nForkAfterAuthentication yes\nEscapeChar p\n"
+        "RequestTTY force\nPermitLocalCommand yes\nLocalCommand cat\nRemoteCommand tmux\n"
+        "VisualHostKey yes\nTunnel yes\nExitOnForwardFailure yes\nRemoteForward 22 head:22\n"
+    )
     assert_reached(launcher, "ssh")
+    (cluster.ssh / "authorized_keys").write_text("")
+    result = launcher.run("-H", "h1", "--cpu", "--", "hostname")
+    assert_refused(launcher, result, 3, "h1: root@h1: Permission denied (publickey).\n")
+
+
+@pytest.mark.full
+def test_server_alive_messages_do_not_cut_the_host_timeout_short(launcher, cluster):
+    (host,) = cluster.add("h1")
+    settings = "HostKeyAlias h1\nServerAliveInterval 1\nServerAliveCountMax 1\n"
+    (cluster.ssh / "config").write_text(settings)
+    job = launcher.start("-H", "h1", "--cpu", "--", "sh", "-c", "echo up; exec sleep infinity")
+    job.wait_for("up")
+    host.unplug()
+    job.wait_for("h1 does not answer", stream="stderr")
+    job.process.terminate()
 
 
 def test_an_ecdsa_key_goes_through_libssh2(launcher, cluster):
@@ -101,6 +210,43 @@ def test_a_job_that_ends_cuts_no_other_jobs_connection(launcher, cluster):
         assert job.finish().code == 0
 
 
+SHARING = "ControlMaster auto\nControlPath /run/jumped-%h\nControlPersist yes\n"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("master", "options"), [("h1", []), ("inner", []), ("h1", ["--rsh", "ssh {host}"])]
+)
+def test_giving_up_a_host_leaves_a_master_behind_a_jump_host(launcher, cluster, master, options):
+    cluster.add("outer", "inner", "h1")
+    jumps = "Host h1\nProxyJump inner\nHost inner\nProxyJump outer\n"
+    (cluster.ssh / "config").write_text(f"{jumps}Host {master}\n{SHARING}")
+    run("mkfifo", launcher.folder / "gate")
+    options = ["-H", "h1", "--cpu", *options]
+    first = launcher.start(*options, "--", "sh", "-c", "echo $PPID; exec sleep infinity")
+    agent = int(first.wait_for("\n").split()[-1])
+    second = launcher.start(*options, "--", "sh", "-c", "echo up; cat gate")
+    second.wait_for("up")
+
+    # With its agent frozen and its keeper too, the first job can only kill its ssh.
+    frozen = [parent_of(agent), agent]
+    for pid in frozen:
+        os.kill(pid, signal.SIGSTOP)
+    first.process.send_signal(signal.SIGINT)
+    first.wait_for("SIGINT", stream="stderr")
+    first.process.send_signal(signal.SIGQUIT)
+    first.finish()
+    for pid in frozen:
+        os.kill(pid, signal.SIGCONT)
+    wait_until_gone(frozen)
+
+    with open(launcher.folder / "gate", "r+b", buffering=0) as gate:
+        gate.write(b"done\n")
+        second.wait_for("done")
+    assert second.finish().code == 0
+    run("ssh", "-O", "exit", master)
+
+
 @pytest.mark.parametrize("obstacle", ["passphrase", "no known hosts"])
 def test_libssh2_does_not_knock_where_it_cannot_enter(launcher, cluster, obstacle):
     """sshd logs a connection that ends without a login, and may hold it against the caller."""
@@ -112,7 +258,7 @@ def test_libssh2_does_not_knock_where_it_cannot_enter(launcher, cluster, obstacl
         (cluster.ssh / "config").write_text(policy)
     askpass = launcher.write("askpass", "#!/bin/sh\necho x\n", executable=True)
     assert_reached(launcher, "ssh", env={"SSH_ASKPASS": askpass, "SSH_ASKPASS_REQUIRE": "force"})
-    assert (host.folder / "sshd.log").read_text().count("Connection from") == 1
+    assert connections_to(host) == 1
 
 
 def test_a_key_exchange_that_libssh2_lacks_is_left_to_ssh(launcher, cluster):
@@ -191,19 +337,21 @@ def test_an_unknown_host_key_is_refused(launcher, cluster):
 
 
 def test_a_refused_login_says_how_to_set_one_up(launcher, cluster):
-    cluster.add("h1")
+    (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
     (cluster.ssh / "authorized_keys").write_text("")
     result = launcher.run("-H", "h1", *MARK)
     assert_refused(launcher, result, 3, "Permission denied", "ssh-copy-id h1")
+    assert connections_to(host) == 1
 
 
-def test_a_login_that_pam_denies_is_not_tried_again(launcher, cluster):
+@pytest.mark.parametrize("reason", ["Access denied: no job", ""])
+def test_a_login_that_pam_denies_is_not_tried_again(launcher, cluster, reason):
     """As on a cluster's node where the user has no job. sshd hangs up, as it does under load."""
     (host,) = cluster.add("h1", sshd_options="UsePAM yes")
-    rules = "account optional pam_echo.so Access denied: no job\naccount required pam_deny.so\n"
-    host.replace("/etc/pam.d/sshd", rules)
+    rules = f"account optional pam_echo.so {reason}\n" if reason else ""
+    host.replace("/etc/pam.d/sshd", f"{rules}account required pam_deny.so\n")
     result = launcher.run("-H", "h1", "--host-timeout", "1000", *MARK)
-    assert_refused(launcher, result, 3, "h1: Access denied: no job")
+    assert_refused(launcher, result, 3, f"h1: {reason or 'Connection closed by'}")
 
 
 def test_a_login_that_ends_at_once_is_quoted(launcher, cluster):
@@ -211,6 +359,40 @@ def test_a_login_that_ends_at_once_is_quoted(launcher, cluster):
     (cluster.home / ".bashrc").write_text("echo Welcome; echo Closed for repairs; exit 1\n")
     result = launcher.run("-H", "h1", *MARK)
     assert_refused(launcher, result, 3, "`ssh h1 true`", "its login printed: Closed for repairs")
+
+
+@pytest.mark.parametrize(
+    ("script", "config"),
+    [
+        ("exec fish", ""),
+        pytest.param("exec fish", "HostKeyAlias h1", marks=pytest.mark.full),
+        pytest.param("sleep 1000", "", marks=pytest.mark.full),
+        ("exec false", ""),
+    ],
+)
+def test_a_login_script_that_takes_the_session_is_named(launcher, cluster, script, config):
+    cluster.add("h1")
+    (cluster.ssh / "config").write_text(config)
+    (cluster.home / ".bashrc").write_text(script)
+    result = launcher.run("-H", "h1", "--host-timeout", "3", *MARK)
+    assert_refused(launcher, result, 3, "a login script such as ~/.bashrc")
+    assert "the host is up" not in result.err
+
+
+def test_an_outage_that_only_the_agent_notices_is_named(launcher, cluster):
+    """After an outage, TCP may deliver one direction long before the other."""
+    (host,) = cluster.add("h1")
+    # Once the workers run, this way in delivers nothing more to the host.
+    relay = f"sh -c 'echo $$ >relay; exec cat' | {shlex.join(host.command())} $2 | cat"
+    launcher.write("enter", f"#!/bin/sh\n{relay}\n", executable=True)
+    options = ["-H", "h1", "--cpu", "--rsh", "./enter {host}", "--host-timeout", "2"]
+    job = launcher.start(*options, "--", "sh", "-c", "echo up; exec sleep infinity")
+    job.wait_for("up")
+    os.kill(int((launcher.folder / "relay").read_text()), signal.SIGSTOP)
+    result = job.finish()
+    assert result.code == 3
+    assert "the job failed: h1: the link was down: its agent had no answer for 2 s" in result.err
+    assert "raise --host-timeout" in result.err
 
 
 def test_every_unreachable_host_is_named_in_one_run(launcher, cluster):

@@ -1,8 +1,7 @@
 #include "agent/services/services.hpp"
 
-#include <filesystem>
-
 #include "agent/services/examination.hpp"
+#include "agent/services/sync_target.hpp"
 #include "base/text.hpp"
 #include "link/tcp.hpp"
 
@@ -58,32 +57,31 @@ void Services::open_tunnel(Fd socket) {
   tunnels_.open(last_tunnel_, std::move(socket));
 }
 
+void Services::serve(const link::DescribeFiles& request, const SendReply& reply) {
+  reply(describe_files(request));
+}
+
+void Services::serve(const link::CheckSync& check, const SendReply& reply) {
+  check_sync_target(check);
+  reply(link::SyncChecked{});
+}
+
 void Services::serve(const link::RunRsync& run, const SendReply& reply) {
-  constexpr auto kFailed = Problem::Code::sync_failed;
-  const Environment environment = current_environment();
-  const auto rsync = find_system_program("rsync", environment);
-  if (!rsync) throw ProblemError(kFailed, "there is no rsync there", "install it");
-  std::error_code error;
-  std::filesystem::create_directories(run.folder, error);
-  if (error) {
-    throw ProblemError(kFailed, "cannot make " + run.folder + ": " + error.message(),
-                       "name another folder with --workdir");
-  }
+  SpawnRequest rsync = find_rsync(run.target);
+  make_sync_folder(run.target);
   auto [near, far] = make_socket_pair();
   tunnels_.open(link::kRsyncTunnel, std::move(near));
   const auto on_exit = [reply](const ToolResult& result) {
     if (result.status.succeeded()) return reply(link::RsyncEnded{});
     const std::string said(trim(result.error).substr(0, 1000));
-    reply(Problem{kFailed, said.empty() ? "rsync " + result.status.describe() : said});
+    reply(Problem{Problem::Code::sync_failed,
+                  said.empty() ? "rsync " + result.status.describe() : said});
   };
-  rsync_ = children_.run_tool({.path = *rsync,
-                               .arguments = run.arguments,
-                               .environment = environment,
-                               .folder = run.folder,
-                               .input = far.get(),
-                               .output = far.get(),
-                               .dies_with_parent = true},
-                              on_exit);
+  rsync.arguments = run.arguments;
+  rsync.folder = run.target.folder;
+  rsync.input = rsync.output = far.get();
+  rsync.dies_with_parent = true;
+  rsync_ = children_.run_tool(std::move(rsync), on_exit);
 }
 
 void Services::serve(const link::ReadClock&, const SendReply& reply) {

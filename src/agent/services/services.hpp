@@ -29,7 +29,9 @@ class Services {
   void serve(const link::ClaimPort& claim, const SendReply& reply);
   void serve(const link::ClaimWorkerPorts& claim, const SendReply& reply);
   void serve(const link::Probe& probe, const SendReply& reply) { prober_.start(probe, reply); }
+  void serve(const link::DescribeFiles& request, const SendReply& reply);
   void serve(const link::RunRsync& run, const SendReply& reply);
+  void serve(const link::CheckSync& check, const SendReply& reply);
   void serve(const link::ReadClock&, const SendReply& reply);
   void serve(const link::Examine& request, const SendReply& reply);
 

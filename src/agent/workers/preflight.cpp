@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -80,16 +79,10 @@ std::string advice_for(const link::Prepare& job, const std::string& folder) {
   return "install it there, correct its path, or set PATH under [env HOST] in .platoonrc";
 }
 
-// Checks only a relative path: `python` may be a wrapper that enters a container with other files.
 void check_python_script(const link::WorkerCommand& command, const fs::path& folder) {
-  if (!fs::path(command.program).filename().native().starts_with("python")) return;
-  const auto script =
-      std::ranges::find_if(command.arguments, [](const auto& word) { return word != "-u"; });
-  if (script == command.arguments.end() || !script->ends_with(".py") || script->starts_with('-') ||
-      script->starts_with('/'))
-    return;
-  if (::access((folder / *script).c_str(), F_OK) != 0) {
-    cannot_run("there is no " + *script + " in " + folder.string(),
+  const std::string script = link::python_script_of(command);
+  if (!script.empty() && ::access((folder / script).c_str(), F_OK) != 0) {
+    cannot_run("there is no " + script + " in " + folder.string(),
                "check its name, or copy the folder there with --sync");
   }
 }

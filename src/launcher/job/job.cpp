@@ -3,16 +3,18 @@
 #include <csignal>
 #include <deque>
 #include <map>
+#include <set>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
-#include "launcher/hosts/folder_sync.hpp"
+#include "launcher/hosts/sync/folder_sync.hpp"
 #include "launcher/job/attempt.hpp"
 #include "launcher/job/job_control.hpp"
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/machine/job_machine.hpp"
+#include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/rendezvous.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/terminal/job_process.hpp"
@@ -126,13 +128,14 @@ class Job {
       request.command = controller_command_->command;
       request.folder = controller_command_->folder;
     }
-    const auto ask = [this, host, request](const std::optional<Problem>& sync_problem) {
-      if (sync_problem) return fail(*sync_problem, host);
+    const auto ask = [this, host, request](const SyncResult& copied) {
+      if (copied.problem) return fail(*copied.problem, host);
+      setups_[host].kept_files = copied.kept;
       preparations_[host] = hosts_.ask(
           host, request, kNoDeadline, [this, host](const auto& result) { prepared(host, result); });
     };
-    if (!needs_copy(setup, plan_)) return ask(std::nullopt);
-    sync_.copy(host, expand_home(request.folder, setup.environment), ask);
+    const auto target = sync_target(setup, plan_);
+    target ? sync_.begin(host, *target, ask) : ask({});
   }
 
   void prepared(HostId host, const Result<link::Prepared>& result) {
@@ -296,11 +299,24 @@ class Job {
       roster_.hosts.push_back({host, hosts_[host].connection()});
   }
 
+  void warn_of_files(const std::vector<HostSetup>& members) {
+    for (const std::string& warning : kept_file_warnings(members)) {
+      if (kept_warnings_given_.insert(warning).second) console_.say("warning: " + warning);
+    }
+    // A host's code is read when it connects. By a restart, the user may have edited it.
+    if (machine_.outcome().attempt > 0) return;
+    for (const CodeDifference& difference :
+         code_differences({setups_.begin(), setups_.end()}, plan_)) {
+      console_.say("warning: " + difference.problem.text());
+    }
+  }
+
   void start_attempt() {
     attempt_.reset();
     attempt_is_open_ = true;
     std::vector<HostSetup> members;
     for (const HostId host : machine_.members()) members.push_back(setups_[host]);
+    warn_of_files(members);
     renew_roster();
     fill_roster(roster_, members, controller_host_);
     try {
@@ -349,7 +365,8 @@ class Job {
   HostSet hosts_{connector_, hosts_of(plan_, controller_host_.has_value()), host_handlers()};
   IdVector<HostId, HostSetup> setups_;
   std::map<HostId, PendingRequest> preparations_;
-  FolderSync sync_{connector_, hosts_};
+  FolderSync sync_{connector_, hosts_, FolderSync::Mode::copy};
+  std::set<std::string> kept_warnings_given_;
   Rendezvous rendezvous_{
       connector_,
       hosts_,

@@ -103,6 +103,8 @@ void Findings::add(Problem problem) {
     switch (problem.code) {
       case no_folder:
       case no_program:
+      case sync_failed:
+      case code_differs:
         return {"folder", ""};
       case gpu_in_use:
         return {"gpus", "take only idle GPUs with --free, or name others with -D"};

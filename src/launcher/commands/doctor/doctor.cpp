@@ -2,6 +2,7 @@
 // it finds.
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include <fmt/core.h>
@@ -11,6 +12,8 @@
 #include "launcher/commands/doctor/findings.hpp"
 #include "launcher/commands/host_command.hpp"
 #include "launcher/hosts/network/survey.hpp"
+#include "launcher/hosts/sync/folder_sync.hpp"
+#include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/host_setup.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 
@@ -18,9 +21,13 @@ namespace platoon::launcher {
 namespace doctor {
 namespace {
 
-std::int64_t unix_ms() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
+std::int64_t unix_ms() { return unix_ns() / 1'000'000; }
+
+// `path` relative to `folder`; empty if it lies outside.
+std::string path_within(const std::filesystem::path& folder, const std::string& path) {
+  const std::filesystem::path within =
+      (folder / path).lexically_normal().lexically_relative(folder.lexically_normal());
+  return within.empty() || *within.begin() == ".." ? "" : within;
 }
 
 // Checks each host on its own, and then the network between those that are left.
@@ -73,13 +80,50 @@ class HostChecks {
     check.examine = {expand_home(request.folder, setup.environment),
                      expand_home(python, setup.environment), request.environment,
                      request.host_timeout_ms};
-    // With --sync the folder and its programs come with the job, if rsync is there.
-    if (needs_copy(setup, plan_)) {
-      request.folder = "/";
-      request.command = {.program = "rsync"};
-    } else if (command.program.empty() && command.experiment.empty()) {
+    if (command.program.empty() && command.experiment.empty()) {
       request.command = {.program = kRemoteCommand};
     }
+    const auto target = sync_target(setup, plan_);
+    if (!target) return check_job(check, request);
+    sync_.begin(setup.id, *target, [this, &check, request](const SyncResult& result) {
+      if (result.problem) check.findings.add(*result.problem);
+      check_job_before_copy(check, request);
+    });
+  }
+
+  // The folder has not been copied, so the host is asked only for what the copy would not bring.
+  void check_job_before_copy(Check& check, link::Prepare request) {
+    const std::string folder = check.examine.folder;
+    const std::string script = path_within(folder, link::python_script_of(request.command));
+    std::string program = expand_home(request.command.program, request.environment);
+    std::string own_program;
+    if (program.find('/') != std::string::npos) {
+      program = (std::filesystem::path(folder) / program).lexically_normal();
+      own_program = path_within(folder, program);
+    }
+    if (program.empty() || !own_program.empty()) program = kRemoteCommand;
+    request.folder = "/";
+    request.command = {.program = program};
+    request.digest_code = false;
+
+    link::DescribeFiles lacking{folder};
+    for (const std::string& path : {own_program, script}) {
+      if (!path.empty() && path != "." && !sync_.brings(path)) lacking.paths.push_back(path);
+    }
+    if (lacking.paths.empty() || !check.findings.problems.empty()) return check_job(check, request);
+    ask(check, lacking, [this, &check, request, lacking](const link::FilesDescribed& there) {
+      for (std::size_t at = 0; at < std::min(there.files.size(), lacking.paths.size()); ++at) {
+        if (there.files[at].kind != link::FileState::Kind::none) continue;
+        check.findings.add({Problem::Code::no_program,
+                            fmt::format("there is no {} in {}, and --sync would not bring it",
+                                        lacking.paths[at], lacking.folder),
+                            "check its name, and that git does not ignore it"});
+      }
+      check_job(check, request);
+    });
+  }
+
+  void check_job(Check& check, const link::Prepare& request) {
     ask(check, request, [this, &check](const link::Prepared& prepared) {
       note_prepared(check, prepared);
       read_clock(check);
@@ -116,6 +160,7 @@ class HostChecks {
 
   void give_up(HostId host, const Problem& problem) {
     Check& check = checks_[host];
+    sync_.cancel(host);
     hosts_.drop(host);
     check.findings.add(problem);
     check.findings.system.reset();
@@ -173,6 +218,11 @@ class HostChecks {
 
   void report() {
     survey_.reset();
+    std::vector<HostSetup> setups;
+    for (const Check& check : checks_) setups.push_back(check.setup);
+    for (const CodeDifference& difference : code_differences(setups, plan_)) {
+      for (const HostId host : difference.hosts) checks_[host].findings.add(difference.problem);
+    }
     std::vector<Findings> all;
     for (const Check& check : checks_) all.push_back(check.findings);
     diagnose(all);
@@ -190,6 +240,7 @@ class HostChecks {
                               const link::Hello& hello) { prepare(checks_[host], hello); },
        .on_lost = [this](HostId host, const Problem& problem) { give_up(host, problem); }}};
   IdVector<HostId, Check> checks_;
+  FolderSync sync_{connector_, hosts_, FolderSync::Mode::check};
   std::vector<NetworkSurvey::Member> members_;
   std::optional<NetworkSurvey> survey_;
 };

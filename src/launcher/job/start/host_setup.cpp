@@ -28,14 +28,17 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
           .list_gpus = needs_gpu_list(host.config),
           .grace_ms = to_milliseconds(plan.grace.value),
           .host_timeout_ms = to_milliseconds(plan.host_timeout.value),
-          .host = number_of(host.id)};
+          .host = number_of(host.id),
+          .digest_code = plan.hosts.size() > 1 || !host.config.is_local};
 }
 
-bool needs_copy(const HostSetup& host, const config::Plan& plan) {
-  if (!plan.sync.value || host.role != Role::worker) return false;
+std::optional<link::SyncTarget> sync_target(const HostSetup& host, const config::Plan& plan) {
+  if (!plan.sync.value || host.role != Role::worker) return std::nullopt;
   const std::string folder = expand_home(plan.workdir.value, host.environment);
   std::error_code ignored;
-  return !(host.config.is_local && std::filesystem::equivalent(folder, ".", ignored));
+  if (host.config.is_local && std::filesystem::equivalent(folder, ".", ignored))
+    return std::nullopt;
+  return link::SyncTarget{folder, host.environment};
 }
 
 std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
@@ -44,6 +47,7 @@ std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
   if (host.role != Role::worker) return problems;
   host.cores = prepared.cores;
   host.mpi_use = prepared.mpi_use;
+  host.code = prepared.code;
   if (auto mismatch = framework_mismatch(plan, host.mpi_use)) problems.push_back(*mismatch);
   try {
     host.placement = place_workers(host.config, plan,

@@ -4,6 +4,7 @@
 // doctor` both send `prepare_request` when the host's agent greets, and give its reply to
 // `check_host`.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,13 @@ struct HostSetup {
   HostNetwork network;
   Environment environment;  // the workers', before the job's own variables
 
+  std::vector<std::string> kept_files;  // newer than the launcher's, so --sync has left them
+
   // From the reply to Prepare.
   Placement placement;
   int cores = 0;
   link::MpiUse mpi_use;
+  link::CodeDigests code;
 
   // From the rendezvous.
   NetworkChoice network_choice;
@@ -44,8 +48,8 @@ struct HostSetup {
 link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
                               const Environment& launcher_environment, const std::string& job_id);
 
-// Whether --sync must copy the folder to the host. Call `prepare_request` first.
-bool needs_copy(const HostSetup& host, const config::Plan& plan);
+// Where --sync must copy the folder to, if this host needs it. Call `prepare_request` first.
+std::optional<link::SyncTarget> sync_target(const HostSetup& host, const config::Plan& plan);
 
 // Takes in the host's reply, and places its workers. Returns what keeps it from the job.
 std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,

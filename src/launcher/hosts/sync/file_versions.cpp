@@ -1,0 +1,84 @@
+#include "launcher/hosts/sync/file_versions.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+
+#include "base/fd.hpp"
+#include "base/wire.hpp"
+#include "launcher/hosts/launcher_cache.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+using VersionHistory = std::map<std::string, std::vector<FileVersion>>;
+
+constexpr std::int64_t kNsPerSecond = 1'000'000'000;
+constexpr std::size_t kVersionsKept = 32;
+constexpr std::size_t kMaxHistoryBytes = std::size_t{1} << 30;
+
+VersionHistory decode_history(const std::string& bytes) {
+  try {
+    return wire::decode<VersionHistory>(bytes);
+  } catch (const wire::Malformed&) {
+    return {};
+  }
+}
+
+// The host's file system, or an old rsync, may have dropped the last digits of the time.
+bool is_copy_of(const FileVersion& version, const link::FileState& there) {
+  std::int64_t unit = 1;
+  while (unit < kNsPerSecond && there.modified_ns % (unit * 10) == 0) unit *= 10;
+  return there.size == version.size && there.modified_ns == version.modified_ns / unit * unit;
+}
+
+}  // namespace
+
+std::int64_t unix_ns() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+}
+
+void recall_versions(std::vector<ListedFile>& files, const std::string& history) {
+  const std::string saved = read_file_or_empty(history, kMaxHistoryBytes);
+  VersionHistory earlier = decode_history(saved);
+  VersionHistory present;
+  const std::int64_t now = unix_ns();
+  for (ListedFile& file : files) {
+    if (file.state.kind == link::FileState::Kind::folder) continue;
+    std::vector<FileVersion>& versions = file.versions = std::move(earlier[file.path]);
+    if (versions.empty() || versions.back().size != file.state.size ||
+        versions.back().modified_ns != file.state.modified_ns) {
+      versions.push_back({file.state.size, file.state.modified_ns, now});
+    }
+    if (versions.size() > kVersionsKept) versions.erase(versions.begin());
+    present[file.path] = versions;
+  }
+  if (const std::string bytes = wire::encode(present); bytes != saved) {
+    save_cache_file(history, bytes);
+  }
+}
+
+HostCopy judge_host_copy(const ListedFile& file, const link::FileState& there,
+                         std::int64_t host_ahead_ns) {
+  using FileKind = link::FileState::Kind;
+  if (file.state.kind == FileKind::folder) {
+    return there.kind == FileKind::folder ? HostCopy::current : HostCopy::outdated;
+  }
+  if (there.kind != FileKind::regular && there.kind != FileKind::symlink) return HostCopy::outdated;
+  const FileVersion& present = file.versions.back();
+  if (there.kind == file.state.kind && is_copy_of(present, there)) {
+    return there.is_executable == file.state.is_executable ? HostCopy::current : HostCopy::outdated;
+  }
+  const auto is_source = [&](const FileVersion& version) { return is_copy_of(version, there); };
+  if (std::ranges::any_of(file.versions, is_source)) return HostCopy::outdated;
+
+  // The launcher's file existed when it was listed, even if it bears a time in the future.
+  const std::int64_t written = there.modified_ns - host_ahead_ns;
+  const bool follows_listing = written > present.listed_ns && written <= unix_ns();
+  // The times of two hosts' disks say nothing of their order within a second.
+  const bool has_later_time = written - present.modified_ns >= kNsPerSecond;
+  return has_later_time || follows_listing ? HostCopy::newer : HostCopy::outdated;
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,72 @@
+#include "link/file_state.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/fd.hpp"
+
+namespace platoon::link {
+namespace {
+
+constexpr std::int64_t kDigestPieces = 16;
+constexpr std::int64_t kDigestPieceBytes = kDigestedBytes / kDigestPieces;
+
+// FNV-1a. Unlike std::hash, it is the same in an agent that was built for another processor.
+std::uint64_t fnv_hash(std::string_view bytes, std::uint64_t hash = 0xcbf29ce484222325) {
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
+}
+
+FileState::Kind kind_of_mode(mode_t mode) {
+  if (S_ISREG(mode)) return FileState::Kind::regular;
+  if (S_ISLNK(mode)) return FileState::Kind::symlink;
+  return S_ISDIR(mode) ? FileState::Kind::folder : FileState::Kind::other;
+}
+
+}  // namespace
+
+FileState state_of_file(const std::string& path) {
+  struct stat info {};
+  if (::lstat(path.c_str(), &info) != 0) return {};
+  // The count of nanoseconds would overflow in the year 2262.
+  const auto seconds = std::clamp<std::int64_t>(info.st_mtim.tv_sec, 0, 4'500'000'000);
+  return {.kind = kind_of_mode(info.st_mode),
+          .is_executable = (info.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
+          .size = info.st_size,
+          .modified_ns = seconds * 1'000'000'000 + info.st_mtim.tv_nsec};
+}
+
+std::uint64_t digest_of_file(const std::string& path) {
+  // Opening a pipe or a device could block, or disturb its user.
+  struct stat info {};
+  if (::stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return 0;
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return 0;
+  const std::int64_t size = info.st_size;
+  const std::int64_t skipped = std::max<std::int64_t>(size - kDigestedBytes, 0);
+  std::uint64_t hash = fnv_hash(std::to_string(size));
+  char buffer[kDigestPieceBytes];
+  for (std::int64_t piece = 0; piece < kDigestPieces; ++piece) {
+    const std::int64_t at = piece * kDigestPieceBytes + skipped * piece / (kDigestPieces - 1);
+    if (at >= size) break;
+    const ssize_t count = ::pread(file.get(), buffer, sizeof buffer, at);
+    if (count < 0) return 0;
+    hash = fnv_hash({buffer, static_cast<std::size_t>(count)}, hash);
+  }
+  return hash;
+}
+
+FileState state_with_digest(const std::string& path) {
+  FileState state = state_of_file(path);
+  std::error_code ignored;
+  state.digest = state.kind == FileState::Kind::symlink
+                     ? fnv_hash(std::filesystem::read_symlink(path, ignored).native())
+                     : digest_of_file(path);
+  return state;
+}
+
+}  // namespace platoon::link
