@@ -8,6 +8,7 @@
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/keeper.hpp"
 #include "agent/processes/process_tree.hpp"
+#include "agent/workers/code_files.hpp"
 #include "agent/workers/leftovers.hpp"
 #include "agent/workers/preflight.hpp"
 #include "agent/workers/worker_limits.hpp"
@@ -98,10 +99,17 @@ void Agent::check_host(const SendReply& reply) {
   const WorkerLimits fitted = fit_limits(job_.shell);
   worker_.limits = fitted.limits;
   services_.set_worker_limits(fitted.limits);
-  const auto answer = [this, reply, problems = preflight.problems,
-                       warnings = fitted.warnings](link::Inventory gpus) {
-    reply(link::Prepared{problems, std::move(gpus), count_cores(own_cpus()), mpi_used_by(worker_),
-                         file_settings_of(worker_), warnings, open_file_limit()});
+  link::Prepared prepared{.problems = std::move(preflight.problems),
+                          .cores = count_cores(own_cpus()),
+                          .mpi_use = mpi_used_by(worker_),
+                          .file_settings = file_settings_of(worker_),
+                          .limit_warnings = fitted.warnings,
+                          .open_file_limit = open_file_limit()};
+  if (job_.digest_code && prepared.problems.empty()) prepared.code = digest_code(worker_);
+  const auto answer = [reply, prepared](link::Inventory gpus) {
+    link::Prepared whole = prepared;
+    whole.gpus = std::move(gpus);
+    reply(std::move(whole));
   };
   if (job_.list_gpus) {
     // Without persistence mode, NVIDIA's driver takes seconds to start each GPU.
@@ -164,7 +172,7 @@ void Agent::report(const link::ToLauncher& message) {
 }
 
 void Agent::schedule_heartbeat() {
-  if (silent_ms_ >= job_.host_timeout_ms) shut_down();
+  if (silent_ms_ >= job_.host_timeout_ms) give_up_on_launcher();
   const std::int64_t interval = link::heartbeat_interval_ms(job_.host_timeout_ms);
   send_keeper_heartbeat(keeper_.get(), job_.host_timeout_ms + interval);
   heartbeat_.start(std::chrono::milliseconds(interval), [this, interval] {
@@ -185,6 +193,22 @@ void Agent::fail(const Problem& problem) {
   } else if (has_processes_) {
     report(link::Cleared{});
   }
+}
+
+// TCP may deliver one direction seconds before the other after an outage. The launcher then still
+// listens, and would see only an agent that has left without a reason.
+void Agent::give_up_on_launcher() {
+  if (is_shutting_down_) return;
+  const Problem outage{Problem::Code::no_answer,
+                       "the link was down: its agent had no answer for " +
+                           std::to_string((job_.host_timeout_ms + 500) / 1000) +
+                           " s from the launcher, and gave up",
+                       "check the network between them, or raise --host-timeout"};
+  // The Fault may be stuck behind the workers' output, which the error stream is not.
+  write_all(STDERR_FILENO, outage.text() + "\n");
+  report(link::Fault{outage});
+  channel_.close_after_writing();
+  shut_down();
 }
 
 void Agent::shut_down() {
