@@ -156,7 +156,7 @@ class Client::Connections {
       try {
         send(socket, Withdraw{});
         while (!response && Clock::now() < deadline) response = try_reply(socket);
-        if (response && wait.on_late_reply) wait.on_unwanted(std::move(*response));
+        if (response && wait.on_late_reply) wait.on_late_reply(std::move(*response));
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the interrupt is rethrown
       }
       throw;
