@@ -168,7 +168,12 @@ int WorkerGroup::signal_sent_to(pid_t worker) const {
 
 void WorkerGroup::stop(const link::Stop& request) {
   if (!request.failure.empty()) page_.abort(request.failure);
-  if (request.awaits_kill && phase_ == GroupPhase::terminating) kill_timer_.cancel();
+  if (request.awaits_kill && phase_ == GroupPhase::terminating) {
+    kill_timer_.cancel();
+  } else if (phase_ == GroupPhase::terminating && !kill_timer_.pending()) {
+    // The launcher has gone, so no Kill will come.
+    kill_timer_.start(grace_, [this] { kill(); });
+  }
   if (phase_ != GroupPhase::running) return;
   running_workers_.empty() ? mpi_.close() : mpi_.prepare_to_stop();
   if (!children_.any()) return processes_gone({});

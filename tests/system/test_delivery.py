@@ -204,6 +204,18 @@ def test_a_copy_that_fails_starts_no_worker(launcher, cluster, fault, words):
 SYNC = ["--cpu", "--sync", "--workdir", "~/copy", "--"]
 
 
+def test_sync_replaces_what_it_brought_from_another_checkout(launcher, cluster):
+    cluster.add("h1")
+    root = launcher.folder
+    fill(root, {"new/code": "new", "baseline/code": "baseline"})
+    age(root / "baseline/code", 1000)
+    for checkout in ("new", "baseline", "new"):
+        launcher.folder = root / checkout
+        result = launcher.succeed("-H", "h1", *SYNC, "cat", "code")
+        assert result.lines_of(0) == [checkout]
+        assert "warning" not in result.err
+
+
 def test_sync_keeps_a_newer_file_and_says_so_while_edits_arrive(launcher, cluster):
     cluster.add("h1", "h2")
     there = cluster.home / "copy"

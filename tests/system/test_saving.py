@@ -263,6 +263,34 @@ def test_the_python_package_raises_once_and_a_collective_saves(python_jobs, caug
     assert result.out.count("saved") == 2, result.err
 
 
+def test_the_python_package_stops_a_script_whose_main_thread_has_ended(python_jobs):
+    worker = """
+        import atexit, threading
+        atexit.register(print, "saved")
+        def train():
+            while threading.main_thread().is_alive():
+                time.sleep(0.01)
+            print("ready")
+            time.sleep(1000)
+        threading.Thread(target=train).start()
+    """
+    job = python_jobs.start(worker, hosts="localhost:1", options=["--grace", "1000"])
+    job.wait_for("ready")
+    job.process.send_signal(signal.SIGTERM)
+    assert job.finish().lines_of(0) == ["ready", "saved"]
+
+
+def test_a_script_saves_under_a_driver_that_would_kill_it_on_ctrl_c(launcher):
+    driver = """if True:
+        import subprocess
+        run = subprocess.run(["python3", "save.py", "SIGTERM"], capture_output=True, text=True)
+        print(run.stdout, end="")
+    """
+    job = start_saver(launcher, *python(driver))
+    job.process.send_signal(signal.SIGINT)
+    let_save(launcher, job)
+
+
 def test_the_python_package_leaves_ctrl_c_to_the_scripts_handler(python_jobs):
     worker = """
         signal.signal(signal.SIGINT, lambda *_: sys.exit(print("saved")))

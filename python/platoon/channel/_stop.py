@@ -41,8 +41,9 @@ def _exit(number: int, _: object) -> None:
     if os.getpid() != _installed_in_pid:
         _restore_in_child()
         signal.raise_signal(signal.SIGTERM)
+    is_over = not any(thread.is_alive() and not thread.daemon for thread in threading.enumerate())
     # Python sets `last_value` as it starts to report an uncaught exception.
-    if _is_ending or hasattr(sys, "last_value") or not threading.main_thread().is_alive():
+    if _is_ending or hasattr(sys, "last_value") or is_over:
         return
     if sys.exception() is None:
         # A scheduler may send the signal too, and a second one must not cut the save short.

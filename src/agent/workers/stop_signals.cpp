@@ -46,12 +46,24 @@ bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
   });
 }
 
+// Whether `process` runs a Python file and catches SIGTERM. A data loader's helpers do not: they
+// are forks with the command line of `parent`, or are started with -c.
+bool is_saving_script(const ProcessNode& process, const ProcessNode& parent) {
+  const std::vector<std::string>& words = process.arguments;
+  if (words == parent.arguments || !program_of(process).starts_with("python")) return false;
+  const auto file = std::find_if(words.begin() + 1, words.end(),
+                                 [](const std::string& word) { return word != "-u"; });
+  return file != words.end() && file->ends_with(".py") && process.catches(SIGTERM);
+}
+
 // Whether the process is there only to run another.
 bool is_wrapper(const ProcessNode& process) {
   if (is_shell(process) || program_of(process) == "make") return true;
-  if (process.waits_for_child && process.children.size() == 1 && !process.catches(SIGTERM)) {
-    return true;
-  }
+  // On SIGINT, subprocess.run would kill such a script in the middle of its save.
+  const bool runs_script = std::ranges::any_of(
+      process.children, [&](const ProcessNode& child) { return is_saving_script(child, process); });
+  const bool only_waits = process.waits_for_child && process.children.size() == 1;
+  if ((runs_script || only_waits) && !process.catches(SIGTERM)) return true;
   return ends_in_command_below(process, process);
 }
 
@@ -156,7 +168,10 @@ void StopSignals::signal_awaited_children(const ProcessNode& script) {
   const Clock::duration age = Clock::now() - began_at_;
   for (const ProcessNode& child : script.children) {
     const bool is_due = age >= grace_ / 2 || (age >= kForwardingTime && child.catches(SIGTERM));
-    const bool is_awaited = script.waits_for_child && is_due && older_.contains(child.pid);
+    // A script may wait for its children on a lock or a pipe, as a process pool does.
+    const bool is_last_chance = age >= grace_ / 4 * 3 && child.catches(SIGTERM);
+    const bool is_awaited =
+        ((script.waits_for_child && is_due) || is_last_chance) && older_.contains(child.pid);
     // A shell that has had its signal may still have a child that is a wrapper.
     if (is_awaited || sent_.contains(child.pid) || held_.contains(child.pid)) visit(child);
   }

@@ -139,12 +139,8 @@ void check_masks(const Plan& plan, const std::optional<Allocation>& allocation,
 void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& warn) {
   // The command of --rsh may take any name for a container or another machine.
   if (!plan.rsh.value.empty()) context.is_own_name = nullptr;
-  const int hosts_layer = layer_of_hosts(layers);
-  const bool are_chosen = hosts_layer > kAllocationLayer;
-  std::optional<Allocation> allocation = find_allocation(context);
-  if (allocation && allocation->is_only_a_default && (hosts_layer > 0 || layers.find("devices"))) {
-    allocation.reset();
-  }
+  const bool are_chosen = layer_of_hosts(layers) > kAllocationLayer;
+  const std::optional<Allocation> allocation = find_allocation(context);
   plan.hosts = choose_hosts(layers, allocation, context, warn);
   if (allocation && !are_chosen) check_launch_node(*allocation, plan.hosts, warn);
   check_outer_launcher(plan.hosts, are_chosen, allocation.has_value(), context, warn);
@@ -152,7 +148,6 @@ void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& w
   check_spares(plan, warn);
   assign_devices(plan.hosts, layers, context, warn);
   assign_variables(plan.hosts, layers, context, warn);
-  if (allocation && allocation->is_only_a_default) allocation.reset();
   if (allocation) choose_transports(plan, *allocation, context, warn);
   check_masks(plan, allocation, context, warn);
 }

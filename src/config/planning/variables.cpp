@@ -66,7 +66,8 @@ void check_not_for_a_shell(const Definition& definition, const Warn& warn) {
 // Elsewhere in an rc file the case of a key does not matter, but libraries read only capitals.
 void check_case(const Definition& definition, const Warn& warn) {
   const std::string& name = definition.name;
-  for (const std::string_view prefix : {"NCCL_", "CUDA_", "GLOO_", "UCX_", "OMP_", "TORCH_"}) {
+  for (const std::string_view prefix : {"NCCL_", "CUDA_VISIBLE_", "CUDA_LAUNCH_", "GLOO_", "UCX_",
+                                        "OMP_", "TORCH_NCCL_", "TORCH_DISTRIBUTED_"}) {
     if (name.starts_with(prefix) || !to_lower(name).starts_with(to_lower(prefix))) continue;
     warn(fmt::format("{}: names in [env] keep their case, so write {} in capitals",
                      definition.value.source, name));

@@ -24,7 +24,6 @@ struct Allocation {
   std::string misuse;        // if not empty, the error for using all of the hosts
   std::string job_variable;  // set inside this scheduler's jobs: SLURM_JOB_ID
   LaunchNode launch_node = LaunchNode::none;
-  bool is_only_a_default = false;  // no scheduler stands behind it, so any other choice wins
 };
 
 // Each takes the value of its `job_variable`, and may still find that there is no job. They throw

@@ -57,29 +57,21 @@ std::optional<Allocation> kubeflow_allocation(const std::string& role,
       mpi_hostfile(context).value_or(Word{"/etc/mpi/hostfile", "the MPIJob's hostfile"}), context);
 }
 
-// A TrainJob has no variable of its own. Outside Kubernetes, the same variables are a user's or a
-// site's default for mpirun, and an empty or missing file is no reason to refuse a job.
+// A TrainJob has no variable of its own. Outside Kubernetes, or where the file is empty or
+// missing, the same variables are only a user's or a site's default for mpirun.
 std::optional<Allocation> mpi_hostfile_allocation(const std::string& /*file*/,
                                                   const LaunchContext& context) {
+  if (!first_set(context, {"KUBERNETES_SERVICE_HOST"})) return std::nullopt;
   // A worker of an MPIJob or of Platoon may have inherited the variable.
   if (first_set(context, {"K_MPI_JOB_ROLE", "PLATOON_JOB_ID"})) return std::nullopt;
   const Word file = *mpi_hostfile(context);
-  if (first_set(context, {"KUBERNETES_SERVICE_HOST"}))
-    return read_pods("the TrainJob", file, context);
   const auto is_comment = [](const std::string& line) { return line.starts_with('#'); };
   if (std::ranges::all_of(
           nonblank_lines(read_file_or_empty(local_path(file, context), kMaxFileBytes)),
           is_comment)) {
     return std::nullopt;
   }
-  Allocation allocation{.owner = "MPI's default hostfile", .is_only_a_default = true};
-  try {
-    allocation.hosts = read_hostfile(file, context);
-  } catch (const Error& error) {
-    allocation.misuse = fmt::format("{}\n{} names that file; mend it, or give the hosts with -H",
-                                    error.what(), file.source);
-  }
-  return allocation;
+  return read_pods("the TrainJob", file, context);
 }
 
 // The mpi plug-in gives the master pod the workers' names.

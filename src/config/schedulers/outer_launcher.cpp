@@ -64,13 +64,13 @@ int size_unknown(const std::string&, const LaunchContext&) { return 0; }
 int size_from_rank(const std::string& value, const LaunchContext&) { return value == "0" ? 1 : 0; }
 
 // The pods of a plain Indexed Job are often independent. Those of a JobSet, which sets no variable
-// of its own, are named JOBSET-JOB-INDEX-INDEX.
+// of its own, are named JOBSET-JOB-REPLICA-INDEX. Only replica 0 counts, since the name of a plain
+// Job often ends in a number too.
 int size_of_job_set(const std::string& index, const LaunchContext& context) {
   const std::vector<std::string> parts = split(split(context.host_name, '.').front(), '-');
   const bool is_job_set =
       !variable(context, "JOBSET_NAME").empty() ||
-      (parts.size() >= 4 && parts.back() == index && is_digits(parts[parts.size() - 2]) &&
-       parts[parts.size() - 2].size() <= 3);
+      (parts.size() >= 4 && parts.back() == index && parts[parts.size() - 2] == "0");
   return is_job_set ? size_from_rank(index, context) : 1;
 }
 

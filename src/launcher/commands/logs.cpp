@@ -116,8 +116,7 @@ int logs_command(const config::Query& query) {
   return printed == Printed::all ? kSuccess : kSystemFailed;
 }
 
-int attach_command(const config::Query& given) {
-  config::Query query = given;
+int attach_command(config::Query query) {
   watch::KnownJob job = find_job(query);
   const watch::JobView& view = job.view();
   check_choice(view, query);

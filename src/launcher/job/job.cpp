@@ -197,9 +197,11 @@ class Job {
     stop_requests_.agent_signalled(host, hosts_[host].host(), signalled.signal);
   }
 
-  // A signal that an agent has got before is the likelier cause.
+  // A signal that an agent has got before is the likelier cause. Workers that save and exit as
+  // their host shuts down have not finished their work either.
   void on(HostId host, const link::WorkerEnded& ended) {
-    if (!ended.status.succeeded()) stop_requests_.report_host_faults();
+    if (!ended.status.succeeded() || !hosts_[host].host().is_local)
+      stop_requests_.report_host_faults();
     on<link::WorkerEnded>(host, ended);
   }
 

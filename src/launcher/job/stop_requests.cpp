@@ -90,7 +90,7 @@ void StopRequests::report_host_faults() {
 void StopRequests::ask_slurm() {
   ++scontrol_calls_;
   const auto path = find_program("scontrol", value_of(connector_.environment, "PATH"), "/");
-  if (!path) return;
+  if (!path) return slurm_answered({});
   SpawnRequest request{.path = *path,
                        .arguments = {"scontrol", "--oneliner", "show", "job", slurm_job_},
                        .environment = connector_.environment,
@@ -100,16 +100,18 @@ void StopRequests::ask_slurm() {
     scontrol_ = connector_.children.run_tool(
         request, [this](const ToolResult& result) { slurm_answered(result); });
   } catch (const std::system_error&) {
-    return;  // Without an answer, the workers keep the longer grace.
+    slurm_answered({});
   }
 }
 
 void StopRequests::slurm_answered(const ToolResult& result) {
   // As Slurm ends a job, it signals scontrol along with the rest.
   if (result.status.signal != 0 && scontrol_calls_ < kMostScontrolCalls) return ask_slurm();
+  bool is_known = false;
   // One number can bring up a whole array of jobs.
   for (const std::string& job : nonblank_lines(result.output)) {
     if (scontrol_field(job, "JobId") != slurm_job_) continue;
+    is_known = true;
     reason_ = why_slurm_ends(job);
     if (reason_.empty() && was_sent_by_slurm_) reason_ = "Slurm has sent the signal";
     if (!reason_.empty()) {
@@ -121,6 +123,12 @@ void StopRequests::slurm_answered(const ToolResult& result) {
       grace_timer_.start(first_at_ + grace - Clock::now(),
                          [this] { handlers_.on_stop(SIGTERM, true); });
     }
+  }
+  // The longer grace stays, since a save that is cut short is worse than a late end.
+  if (!is_known && is_grace_lifted_) {
+    handlers_.say(
+        "scontrol does not say whether Slurm is ending the job, so the workers' grace has no "
+        "limit; `platoon stop --now` kills them");
   }
   settle();
 }

@@ -184,9 +184,7 @@ TEST_CASE_FIXTURE(Launch, "the other schedulers' lists of hosts") {
 TEST_CASE_FIXTURE(Launch, "MPI's default hostfile binds only in a pod") {
   write("hostfile", "head.job slots=2\njob-node-0-0.job slots=2\n");
   env["OMPI_MCA_orte_default_hostfile"] = "hostfile";
-  CHECK(hosts() == "here:2 job-node-0-0.job:2");
-  CHECK(hosts({"-H", "a"}) == "a");
-  CHECK(hosts({"-D", "cuda0"}) == "here=cuda0");
+  CHECK(hosts() == "here");
   rc("[platoon]\nhosts = a\n");
   CHECK(hosts() == "a");
 
@@ -197,12 +195,7 @@ TEST_CASE_FIXTURE(Launch, "MPI's default hostfile binds only in a pod") {
 
   rc("");
   write("hostfile", "# as Open MPI installs it\n");
-  CHECK(error() == Has("names no host"));
-  env.erase("KUBERNETES_SERVICE_HOST");
   CHECK(hosts() == "here");
-  write("hostfile", "a sockets=2\n");
-  CHECK(error() == Has("OMPI_MCA_orte_default_hostfile names that file"));
-  CHECK(hosts({"-H", "a"}) == "a");
 }
 
 TEST_CASE_FIXTURE(Launch, "an MPIJob's hostfile, for each mpiImplementation") {

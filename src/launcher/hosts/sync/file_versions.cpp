@@ -13,13 +13,16 @@ namespace {
 
 using VersionHistory = std::map<std::string, std::vector<FileVersion>>;
 
+// The first line of a history, with the version of its format. One of any other is begun afresh.
+constexpr std::string_view kHistoryTag = "platoon-sync 1\n";
 constexpr std::int64_t kNsPerSecond = 1'000'000'000;
 constexpr std::size_t kVersionsKept = 32;
 constexpr std::size_t kMaxHistoryBytes = std::size_t{1} << 30;
 
 VersionHistory decode_history(const std::string& bytes) {
+  if (!bytes.starts_with(kHistoryTag)) return {};
   try {
-    return wire::decode<VersionHistory>(bytes);
+    return wire::decode<VersionHistory>(std::string_view(bytes).substr(kHistoryTag.size()));
   } catch (const wire::Malformed&) {
     return {};
   }
@@ -54,7 +57,7 @@ void recall_versions(std::vector<ListedFile>& files, const std::string& history)
     if (versions.size() > kVersionsKept) versions.erase(versions.begin());
     present[file.path] = versions;
   }
-  if (const std::string bytes = wire::encode(present); bytes != saved) {
+  if (const std::string bytes = std::string(kHistoryTag) + wire::encode(present); bytes != saved) {
     save_cache_file(history, bytes);
   }
 }
@@ -63,6 +66,11 @@ HostCopy judge_host_copy(const ListedFile& file, const link::FileState& there,
                          std::int64_t host_ahead_ns) {
   using FileKind = link::FileState::Kind;
   if (file.state.kind == FileKind::folder) {
+    // rsync would remove the file to make the folder.
+    if (there.kind == FileKind::regular &&
+        there.modified_ns - host_ahead_ns > file.state.modified_ns) {
+      return HostCopy::newer;
+    }
     return there.kind == FileKind::folder ? HostCopy::current : HostCopy::outdated;
   }
   if (there.kind != FileKind::regular && there.kind != FileKind::symlink) return HostCopy::outdated;

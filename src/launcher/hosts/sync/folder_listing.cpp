@@ -176,8 +176,10 @@ void FolderLister::ask_rsync() {
 // outlive the lister.
 void FolderLister::walk(Selection selection) {
   selection.left_out.merge(never_copied(connector_.plan));
+  // The history is that of the hosts' folder, to which several checkouts may be copied in turn.
   std::thread([selection = std::move(selection), post = mailbox_.sender(), on_done = on_done_,
-               history = cache_file(connector_.environment, "sync", fs::current_path())] {
+               history =
+                   cache_file(connector_.environment, "sync", connector_.plan.workdir.value)] {
     const auto listing = std::make_shared<FolderListing>();
     try {
       listing->files = selection.list();

@@ -39,7 +39,7 @@ void OutputLog::close_between_writes() {
 
 void OutputLog::write(std::string_view bytes) {
   if (is_reopened_ && held_.empty()) {
-    file_ = Fd(::open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC));
+    file_ = Fd(::open(path_.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   }
   if (held_.empty() && !watch::is_displaced(file_, path_)) return write_or_count(bytes);
   held_ += bytes;

@@ -109,7 +109,7 @@ std::string stop_report(const Outcome& outcome, const Roster& roster) {
     if (process.ended_in.signal_sent == SIGKILL) killed.push_back(process.id);
   }
   if (killed.empty()) return report;
-  return report + "\n  killed when the grace ended, so any save was cut short: " +
+  return report + "\n  killed with SIGKILL, so any save was cut short: " +
          describe_processes(killed, roster);
 }
 
