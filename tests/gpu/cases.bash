@@ -93,15 +93,15 @@ library_cases() {
   # NCCL's kernels spin, so on a shared GPU each call costs time slices. Those paths get fewer cases.
   # The paths that assume least of the driver come first.
   check_path "alone" "a0" auto '' 56
-  check_path "ipc-cpu-3" "a0 a0 a0" ipc-cpu 'CUDA IPC, waiting on the CPU$' 56
-  check_path "nccl-3" "a0 b0 c0" nccl 'NCCL' 56
-  check_path "ipc-2" "a0 a0" auto 'CUDA IPC' 112
-  check_path "ipc-4" "a0 a0 a0 a0" auto 'CUDA IPC' 112
-  check_path "two-levels" "a0 b0 a0 b0 c0" auto 'CUDA IPC.*, then NCCL' 56
+  check_path "ipc-cpu-3" "a0 a0 a0" ipc-cpu 'use CUDA IPC, waiting on the CPU$' 56
+  check_path "nccl-3" "a0 b0 c0" nccl 'use NCCL' 56
+  check_path "ipc-2" "a0 a0" auto 'use CUDA IPC' 112
+  check_path "ipc-4" "a0 a0 a0 a0" auto 'use CUDA IPC' 112
+  check_path "two-levels" "a0 b0 a0 b0 c0" auto 'use CUDA IPC.*, then NCCL' 56
   if [ "$gpus" -gt 1 ]; then
-    check_path "gpus-nccl" "$every_gpu" auto 'NCCL' 56
-    check_path "gpus-ipc" "$every_gpu" ipc 'CUDA IPC' 56
-    check_path "gpus-shared" "a0 a0 a1" auto 'CUDA IPC.*, then NCCL' 56
+    check_path "gpus-nccl" "$every_gpu" auto 'use NCCL' 56
+    check_path "gpus-ipc" "$every_gpu" ipc 'use CUDA IPC' 56
+    check_path "gpus-shared" "a0 a0 a1" auto 'use CUDA IPC.*, then NCCL' 56
     check "gpus misplaced buffer" 0 2 'error: .*cudaSetDevice' '' \
       "a0 a1" auto "$worker" tiny misplace other-gpu
   else

@@ -69,7 +69,9 @@ def test_a_copy_passes_until_its_waits_are_taken_out(run_mutant):
     assert run_mutant(source, "ipc-2 chain").code == 0
     result = run_mutant(source.replace("signals_.await(group.peers);", ""), "ipc-2 chain")
     assert result.code == 1
-    assert re.search("simulator violation: a race|read wrong data", result.out), result.out
+    # The trial as the group connects may be the first to meet the race.
+    symptoms = "simulator violation: a race|read wrong data|CUDA IPC does not work"
+    assert re.search(symptoms, result.out), result.out
 
 
 HANGS = "got SIGTERM"

@@ -131,7 +131,8 @@ TEST_CASE_FIXTURE(Launch, "comments are no part of what is interpolated") {
 TEST_CASE_FIXTURE(Launch, "what would be misread is pointed out") {
   const auto read = [&](const std::string& text) {
     rc(text);
-    return error() + warned();
+    const doctest::String result = error();  // gathers the warnings too
+    return result + warned();
   };
   write(".platoonrc.txt", "[platoon]\n");
   CHECK(warned_by({}) == Has(".platoonrc.txt is not read"));
