@@ -286,7 +286,7 @@ def test_a_script_saves_under_a_driver_that_would_kill_it_on_ctrl_c(launcher):
         run = subprocess.run(["python3", "save.py", "SIGTERM"], capture_output=True, text=True)
         print(run.stdout, end="")
     """
-    job = start_saver(launcher, *python(driver))
+    job = start_saver(launcher, "python3", "-c", driver)
     job.process.send_signal(signal.SIGINT)
     let_save(launcher, job)
 
