@@ -1,5 +1,5 @@
 # The cases of the GPU check, most valuable first. runner.bash explains `check`, and jobs.bash the
-# layouts.
+# layouts. A pattern for a path starts with a space, or it would match "because CUDA IPC does not work".
 
 seed=${PLATOON_SIM_SEED:-1}
 worker=${PLATOON_TEST_WORKER:-tests/bin/gpu_worker}
@@ -22,12 +22,12 @@ ddp_cases() {
   # PyTorch's NCCL back end needs more of a driver than the simulator has.
   [ -z "${PLATOON_SIM_DIR:-}" ] || theirs=gloo
   # The first import of PyTorch reads gigabytes from the disk.
-  deadline=90 check "ddp platoon ipc" 0 2 right 'use CUDA IPC' "a0 a0" auto "${script[@]}" platoon
+  deadline=90 check "ddp platoon ipc" 0 2 right ' use CUDA IPC' "a0 a0" auto "${script[@]}" platoon
   local deadline=60
   check "ddp $theirs" 0 2 right '' "a0 b0" nccl "${script[@]}" $theirs
-  check "ddp platoon nccl" 0 2 right 'use NCCL' "a0 b0" nccl "${script[@]}" platoon
+  check "ddp platoon nccl" 0 2 right ' use NCCL' "a0 b0" nccl "${script[@]}" platoon
   if [ "$gpus" -gt 1 ]; then
-    check "ddp platoon gpus" 0 2 right 'use NCCL' "a0 a1" auto "${script[@]}" platoon
+    check "ddp platoon gpus" 0 2 right ' use NCCL' "a0 a1" auto "${script[@]}" platoon
   fi
 }
 
@@ -55,12 +55,12 @@ fashion_mnist_cases() {
   local verify=learned_as_on_the_cpu done='weights checksum'
   # This job uses no path. It names the least likely to have hung, so as to run before the others.
   verify=keep_accuracy check "fashion-mnist cpu" 0 2 "$done" '' "a0 a0" ipc-cpu "${train[@]}"
-  check "fashion-mnist ipc" 0 2 "$done" 'use CUDA IPC' "a0 a0" auto "${train[@]}" --gpu
-  check "fashion-mnist nccl" 0 2 "$done" 'use NCCL' "a0 b0" nccl "${train[@]}" --gpu
+  check "fashion-mnist ipc" 0 2 "$done" ' use CUDA IPC' "a0 a0" auto "${train[@]}" --gpu
+  check "fashion-mnist nccl" 0 2 "$done" ' use NCCL' "a0 b0" nccl "${train[@]}" --gpu
 }
 
 python_cases() {
-  local deadline=60 library trio=('use CUDA IPC' "a0 a0 a0" auto "$python")
+  local deadline=60 library trio=(' use CUDA IPC' "a0 a0 a0" auto "$python")
   deadline=90 check "python torch back end" 0 3 'all checked' "${trio[@]}" \
     "$root/tests/programs/torch/backend.py" cuda
   check "python torch streams" 0 3 right "${trio[@]}" "$root/tests/gpu/backend_streams.py"
@@ -71,7 +71,7 @@ python_cases() {
 
 # check_path NAME LAYOUT PATH ANNOUNCED CASES: results and failures on one path.
 check_path() {
-  local name=$1 run=("$2" "$3" "$worker") way=${4:+use $4} cases=$5 n
+  local name=$1 run=("$2" "$3" "$worker") way=${4:+ use $4} cases=$5 n
   n=$(wc -w <<<"$2")
   check "$name sweep" 0 "$n" right "$way" "${run[@]}" tiny sweep "$seed" "$cases"
   check "$name larger sweep" 0 "$n" right "$way" "${run[@]}" small sweep "$seed" $((cases / 4))
@@ -93,15 +93,15 @@ library_cases() {
   # NCCL's kernels spin, so on a shared GPU each call costs time slices. Those paths get fewer cases.
   # The paths that assume least of the driver come first.
   check_path "alone" "a0" auto '' 56
-  check_path "ipc-cpu-3" "a0 a0 a0" ipc-cpu 'use CUDA IPC, waiting on the CPU$' 56
-  check_path "nccl-3" "a0 b0 c0" nccl 'use NCCL' 56
-  check_path "ipc-2" "a0 a0" auto 'use CUDA IPC' 112
-  check_path "ipc-4" "a0 a0 a0 a0" auto 'use CUDA IPC' 112
-  check_path "two-levels" "a0 b0 a0 b0 c0" auto 'use CUDA IPC.*, then NCCL' 56
+  check_path "ipc-cpu-3" "a0 a0 a0" ipc-cpu 'CUDA IPC, waiting on the CPU$' 56
+  check_path "nccl-3" "a0 b0 c0" nccl 'NCCL' 56
+  check_path "ipc-2" "a0 a0" auto 'CUDA IPC' 112
+  check_path "ipc-4" "a0 a0 a0 a0" auto 'CUDA IPC' 112
+  check_path "two-levels" "a0 b0 a0 b0 c0" auto 'CUDA IPC.*, then NCCL' 56
   if [ "$gpus" -gt 1 ]; then
-    check_path "gpus-nccl" "$every_gpu" auto 'use NCCL' 56
-    check_path "gpus-ipc" "$every_gpu" ipc 'use CUDA IPC' 56
-    check_path "gpus-shared" "a0 a0 a1" auto 'use CUDA IPC.*, then NCCL' 56
+    check_path "gpus-nccl" "$every_gpu" auto 'NCCL' 56
+    check_path "gpus-ipc" "$every_gpu" ipc 'CUDA IPC' 56
+    check_path "gpus-shared" "a0 a0 a1" auto 'CUDA IPC.*, then NCCL' 56
     check "gpus misplaced buffer" 0 2 'error: .*cudaSetDevice' '' \
       "a0 a1" auto "$worker" tiny misplace other-gpu
   else
@@ -109,17 +109,17 @@ library_cases() {
   fi
 
   local pair=("a0 a0" auto "$worker")
-  check "usual sizes" 0 2 right 'use CUDA IPC' "${pair[@]}" usual sum
+  check "usual sizes" 0 2 right ' use CUDA IPC' "${pair[@]}" usual sum
   check "host memory given as GPU memory" 0 2 'error: .*not in GPU memory' '' \
     "${pair[@]}" tiny misplace host
   PLATOON_SIM_RACES=1 check "host against GPU" 0 2 'error: .*disagree.*GPU' '' \
     "${pair[@]}" tiny mismatch memory
   PLATOON_SIM_RACES=1 check "error at exit" 1 0 . 'disagree' "${pair[@]}" tiny mismatch-at-exit
-  check "platoon bench" 0 16 ' .* ok$' 'use CUDA IPC' "a0 a0" auto libexec/platoon/platoon-bench \
+  check "platoon bench" 0 16 ' .* ok$' ' use CUDA IPC' "a0 a0" auto libexec/platoon/platoon-bench \
     --gpu -b 1K -e 256K -f 256 -t 1 \
     -o all_reduce,broadcast,all_gather,reduce_scatter,all_to_all,reduce,gather,scatter
   if [ -z "${PLATOON_SIM_DIR:-}" ]; then
-    check "example" 0 2 'y = 3.000 x \+ 1.000' 'use CUDA IPC' "a0 a0" auto examples/cuda/fit_line
+    check "example" 0 2 'y = 3.000 x \+ 1.000' ' use CUDA IPC' "a0 a0" auto examples/cuda/fit_line
   else
     skip "example" "the CUDA runtime needs more of a driver than the simulator has"
   fi

@@ -61,7 +61,7 @@ def test_it_goes_on_after_a_failure_and_keeps_every_log(suite, worker, tmp_path)
 def test_another_path_than_the_one_asked_for_fails(suite, worker):
     result = suite("ipc-2 chain", **worker(RIGHT))
     assert result.code == 1
-    assert table(result) == {"ipc-2 chain": ("FAILED", "the log lacks 'use CUDA IPC': NCCL")}
+    assert table(result) == {"ipc-2 chain": ("FAILED", "the log lacks ' use CUDA IPC': NCCL")}
 
 
 @pytest.mark.parametrize(
