@@ -10,7 +10,7 @@ platoon_module(agent
           services/examination.cpp services/prober.cpp services/services.cpp
           services/sync_target.cpp
           workers/code_files.cpp workers/exit_causes.cpp workers/leftovers.cpp
-          workers/preflight.cpp workers/stop_signals.cpp
+          workers/preflight.cpp workers/shell_traps.cpp workers/stop_signals.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
           workers/worker_limits.cpp
   PUBLIC platoon_agent_gpus)

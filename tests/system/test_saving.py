@@ -123,11 +123,59 @@ def test_make_starts_no_further_step(launcher):
     assert not (launcher.folder / "next").exists()
 
 
-def test_a_user_signal_reaches_the_script_behind_a_wrapper(launcher):
-    job = start_saver(launcher, "sh", "-c", "python3 save.py SIGUSR1; echo went on")
+@pytest.mark.parametrize(
+    ("shell", "script"),
+    [
+        ("sh", "python3 save.py SIGUSR1; echo ended"),
+        ("bash", "trap 'echo ended' EXIT; python3 save.py SIGUSR1"),
+        (
+            "bash",
+            "trap 'echo ended' EXIT; trap 'kill -USR2 $!; wait' SIGUSR1\n"
+            "python3 save.py SIGUSR2 & wait; exit 0",
+        ),
+    ],
+    ids=["no trap", "trap on EXIT", "traps on EXIT and USR1"],
+)
+def test_a_user_signal_reaches_the_script_behind_a_wrapper(launcher, shell, script):
+    job = start_saver(launcher, shell, "-c", script)
     job.process.send_signal(signal.SIGUSR1)
     result = let_save(launcher, job)
-    assert (result.code, result.lines_of(0)) == (0, ["saved", "went on"])
+    assert (result.code, result.lines_of(0)) == (0, ["saved", "ended"])
+
+
+RUNS = "for run in 1 2; do python3 save.py except; echo went on; done"
+
+
+@pytest.mark.parametrize(
+    ("shell", "script", "last_lines"),
+    [
+        ("bash", f"trap 'echo INT; exit' INT\n{RUNS}", ["INT"]),
+        ("sh", f"# it's this:\ntrap '\n  echo INT\n  exit\n' 2\n{RUNS}", ["INT"]),
+        ("zsh", f"trap 'echo INT; exit' INT\n{RUNS}", ["INT"]),
+        ("bash", f"trap 'echo EXIT' EXIT; trap 'echo INT; exit' SIGINT\n{RUNS}", ["INT", "EXIT"]),
+        ("bash", f"trap 'echo INT; exit' INT; trap 'echo TERM; exit' TERM\n{RUNS}", ["TERM"]),
+        ("bash", f"trap 'echo INT; exit' INT\n({RUNS})", ["INT"]),
+        ("bash", f"trap : INT\ntrap - INT\n# trap : INT\n: bootstrap x 2\n{RUNS}", []),
+        ("bash", f"trap 'echo INT; exit' INT\n{RUNS}\ntrap - INT", ["INT"]),
+        ("bash", f"{RUNS}\ntrap : INT", []),
+    ],
+    ids=[
+        "bash",
+        "sh",
+        "zsh",
+        "and EXIT",
+        "and TERM",
+        "subshell",
+        "removed",
+        "removed later",
+        "set later",
+    ],
+)
+def test_a_wrappers_trap_on_int_runs_after_the_save(launcher, shell, script, last_lines):
+    launcher.write("run.sh", script)
+    job = start_saver(launcher, shell, "run.sh")
+    job.process.send_signal(signal.SIGINT)
+    assert let_save(launcher, job).lines_of(0) == ["saved", *last_lines]
 
 
 @pytest.mark.parametrize("trapped", ["INT", "TERM"])
@@ -139,10 +187,11 @@ def test_a_shell_script_saves_in_its_trap(launcher, trapped):
     assert job.finish().lines_of(0) == ["ready", "saved"]
 
 
-def test_a_shells_trap_may_choose_the_signal_for_its_background_command(launcher):
-    script = "python3 save.py SIGUSR1 & trap 'sleep 0.1; kill -USR1 $!; wait' TERM; wait"
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_shells_trap_may_choose_the_signal_for_its_background_command(launcher, stop):
+    script = f"python3 save.py SIGUSR1 & trap 'sleep 0.1; kill -USR1 $!; wait' {stop.name}; wait"
     job = start_saver(launcher, "bash", "-c", script)
-    job.process.terminate()
+    job.process.send_signal(stop)
     let_save(launcher, job)
 
 

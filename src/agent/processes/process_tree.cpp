@@ -99,6 +99,7 @@ bool has_ended(const Process& process) {
 }
 
 std::vector<ProcessNode> describe_children(ByParent& processes, pid_t parent) {
+  constexpr unsigned kForkedOnly = 0x40;  // PF_FORKNOEXEC of the kernel's sched.h
   std::vector<ProcessNode> nodes;
   while (const auto child = processes.extract(parent)) {
     if (has_ended(child.mapped())) continue;
@@ -109,6 +110,7 @@ std::vector<ProcessNode> describe_children(ByParent& processes, pid_t parent) {
                      .arguments = split(read_about(pid, "cmdline", kLongestProcFile), '\0'),
                      .waits_for_child = waits_in == "do_wait",
                      .is_stopped = child.mapped().state == 'T',
+                     .is_fork = (child.mapped().flags & kForkedOnly) != 0,
                      .caught = signal_mask(status, "SigCgt"),
                      .ignored = signal_mask(status, "SigIgn"),
                      .children = describe_children(processes, pid)};

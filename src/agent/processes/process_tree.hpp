@@ -28,6 +28,7 @@ struct ProcessNode {
   std::vector<std::string> arguments;
   bool waits_for_child = false;  // its main thread does
   bool is_stopped = false;
+  bool is_fork = false;      // it still runs its parent's program
   std::uint64_t caught = 0;  // signal N is bit N - 1
   std::uint64_t ignored = 0;
   std::vector<ProcessNode> children;

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "agent/workers/shell_traps.hpp"
+
 namespace platoon::agent {
 namespace {
 
@@ -68,7 +70,8 @@ bool is_wrapper(const ProcessNode& process) {
 }
 
 bool signal_catchers(const ProcessNode& process, int signal) {
-  if (process.catches(signal)) return ::kill(process.pid, signal) == 0;
+  const bool has_handler = is_shell(process) ? has_trap(process, signal) : process.catches(signal);
+  if (has_handler) return ::kill(process.pid, signal) == 0;
   if (!is_wrapper(process)) return false;
   bool has_found = false;
   for (const ProcessNode& child : process.children) has_found |= signal_catchers(child, signal);
@@ -146,14 +149,18 @@ void StopSignals::visit(const ProcessNode& process) {
 }
 
 // A shell acts on a signal only once its command has ended, and on SIGINT only if the command has
-// died of that too.
+// died of that too. So one whose script has saved gets SIGINT only if it has a trap for that.
 void StopSignals::signal_wrapper(const ProcessNode& wrapper) {
-  const int signal = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
+  const bool traps_ctrl_c =
+      is_ctrl_c_ && is_shell(wrapper) && has_trap(wrapper, SIGINT) && !has_trap(wrapper, SIGTERM);
+  const int without_trap = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
+  const int signal = traps_ctrl_c ? SIGINT : without_trap;
   send(wrapper, signal);
-  const bool has_trap = is_shell(wrapper) && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT);
+  const bool runs_trap =
+      traps_ctrl_c || (is_shell(wrapper) && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT));
   for (const ProcessNode& child : wrapper.children) {
     // A shell makes its background commands ignore SIGINT. They are the helpers of its trap.
-    if (has_trap && child.ignores(SIGINT)) continue;
+    if (runs_trap && child.ignores(SIGINT)) continue;
     if (signal == SIGINT && !child.ignores(SIGINT)) {
       send(child, SIGINT);
     } else {
