@@ -194,10 +194,12 @@ def test_a_master_connection_outlives_one_job_and_serves_the_next(launcher, clus
     run("ssh", "-O", "exit", "h1")
 
 
-def test_a_job_that_ends_cuts_no_other_jobs_connection(launcher, cluster):
+@pytest.mark.parametrize("jump", ["none", "gate", "outer,root@10.77.1.2:22"])
+def test_a_job_that_ends_cuts_no_other_jobs_connection(launcher, cluster, jump):
     """Without ControlPersist, the first ssh would carry the second's session too."""
-    cluster.add("h1")
-    (cluster.ssh / "config").write_text("ControlMaster auto\nControlPath /run/shared-%h\n")
+    cluster.add("h1", "gate", "outer")
+    sharing = "Host * !outer\nControlMaster auto\nControlPath /run/shared-%h\n"
+    (cluster.ssh / "config").write_text(f"{sharing}Host h1\nProxyJump {jump}\n")
     jobs = {}
     for name in ("first", "second"):
         run("mkfifo", launcher.folder / name)

@@ -153,6 +153,30 @@ bool master_persists(std::string_view text) {
   return settings.contains("controlpath") && setting_of(settings, "controlpersist") != "no";
 }
 
+std::vector<std::string> jump_login(std::string_view text) {
+  const std::string jumps = setting_of(parse_settings(text), "proxyjump");
+  if (jumps.empty() || jumps == "none" || jumps.find('%') != std::string::npos) return {};
+  // Each is [USER@]HOST[:PORT], with an address in brackets.
+  std::vector<std::string> earlier = split(jumps, ',');
+  std::string nearest = earlier.back();
+  earlier.pop_back();
+  std::vector<std::string> login;
+  if (!earlier.empty()) login = {"-J", join(earlier, ",")};
+  if (const auto at = nearest.find_last_of(":]@"); at != nearest.npos && nearest[at] == ':') {
+    login.insert(login.end(), {"-p", nearest.substr(at + 1)});
+    nearest.erase(at);
+  }
+  std::erase_if(nearest, [](char c) { return c == '[' || c == ']'; });
+  login.insert(login.end(), {"--", nearest});
+  return login;
+}
+
+bool master_ends_with_session(std::string_view text) {
+  const Settings settings = parse_settings(text);
+  return settings.contains("controlpath") && setting_of(settings, "controlmaster") != "no" &&
+         !master_persists(text);
+}
+
 std::vector<std::string> link_options(std::string_view text,
                                       std::chrono::milliseconds host_timeout) {
   const Settings settings = parse_settings(text);

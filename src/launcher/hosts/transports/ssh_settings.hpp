@@ -42,6 +42,13 @@ std::optional<PlainLogin> plain_login(std::string_view text, const std::string& 
 // Whether ssh may leave a master connection in the background.
 bool master_persists(std::string_view text);
 
+// Whether ssh may start a master connection that ends with its own session.
+bool master_ends_with_session(std::string_view text);
+
+// The arguments with which ssh logs in to the jump host that is nearest to the host. None if there
+// is no jump host, or if ProxyJump has a token such as %h, which only ssh can expand.
+std::vector<std::string> jump_login(std::string_view text);
+
 // The options that make ssh carry the link unchanged, keep it up for `host_timeout`, and report a
 // failure in its usual words. It names no setting that this version of ssh lacks.
 std::vector<std::string> link_options(std::string_view text,

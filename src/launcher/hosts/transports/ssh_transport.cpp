@@ -62,9 +62,9 @@ class SshTransport final : public Transport {
         socket_(std::make_shared<Fd>(std::move(socket))),
         on_end_(std::move(on_end)),
         mailbox_(context.loop) {
-    ssh_ = context_.children.run_tool(ssh_request({"-G"}), [this](const ToolResult& settings) {
-      or_end([&] { choose_client(settings); });
-    });
+    ssh_ = context_.children.run_tool(
+        ssh_request({"-G"}, login_),
+        [this](const ToolResult& settings) { or_end([&] { choose_client(settings); }); });
   }
 
   ~SshTransport() override { kill_login(ssh_, !master_persists_); }
@@ -80,14 +80,15 @@ class SshTransport final : public Transport {
     }
   }
 
-  SpawnRequest ssh_request(std::vector<std::string> options) const {
+  SpawnRequest ssh_request(std::vector<std::string> options,
+                           const std::vector<std::string>& login) const {
     const auto ssh = find_system_program("ssh", context_.environment);
     if (!ssh) {
       throw ProblemError(Problem::Code::login_failed, "there is no ssh on the launcher",
                          "install OpenSSH's client");
     }
     options.insert(options.begin(), {"ssh", "-T", "-o", "RemoteCommand=none"});
-    options.insert(options.end(), login_.begin(), login_.end());
+    options.insert(options.end(), login.begin(), login.end());
     options.emplace_back(kRemoteCommand);
     return {.path = *ssh, .arguments = std::move(options), .environment = context_.environment};
   }
@@ -95,6 +96,7 @@ class SshTransport final : public Transport {
   void choose_client(const ToolResult& settings) {
     master_persists_ = master_persists(settings.output);
     link_options_ = link_options(settings.output, context_.host_timeout);
+    if (const auto jump = jump_login(settings.output); !jump.empty()) return check_jump_host(jump);
     const Environment& environment = context_.environment;
     auto login = plain_login(settings.output, home_folder(), environment);
     if (!settings.status.succeeded() || !login) return run_system_ssh();
@@ -116,12 +118,33 @@ class SshTransport final : public Transport {
     }).detach();
   }
 
+  void check_jump_host(const std::vector<std::string>& login) {
+    const auto on_settings = [this, login](const ToolResult& settings) {
+      if (master_ends_with_session(settings.output)) jump_without_master(login);
+      or_end([this] { run_system_ssh(); });
+    };
+    ssh_ = context_.children.run_tool(ssh_request({"-G"}, login), on_settings);
+  }
+
+  // ssh passes no option on to a jump host's ssh, so this spells out the command that it makes of
+  // ProxyJump. A shell runs that command, so the user's words reach it in variables.
+  void jump_without_master(const std::vector<std::string>& login) {
+    std::string option = "ProxyCommand=ssh -o ControlMaster=no -W '[%h]:%p'";
+    for (const std::string& word : login) {
+      const std::string name = fmt::format("PLATOON_JUMP_{}", jump_variables_.size());
+      jump_variables_[name] = word;
+      option += fmt::format(" \"${}\"", name);
+    }
+    link_options_.insert(link_options_.end(), {"-o", option});
+  }
+
   void run_system_ssh() {
     name_ = "ssh";
     std::vector<std::string> options = link_options_;
-    Environment environment = context_.environment;
+    Environment environment = jump_variables_;
+    environment.insert(context_.environment.begin(), context_.environment.end());
     arrange_questions(options, environment);
-    SpawnRequest request = ssh_request(std::move(options));
+    SpawnRequest request = ssh_request(std::move(options), login_);
     request.environment = std::move(environment);
     request.input = request.output = socket_->get();
     ssh_ = context_.children.run_tool(request,
@@ -167,6 +190,7 @@ class SshTransport final : public Transport {
   const char* name_ = "ssh";
   bool master_persists_ = false;
   std::vector<std::string> link_options_;
+  Environment jump_variables_;
   std::string mark_;  // the file that says that this login needs the system's ssh
 };
 
