@@ -53,6 +53,8 @@ class Gpu:
     device: int = 0x0BD5
     users: list[User] = field(default_factory=list)
     unseen_memory: int = 0
+    graphics_memory: int = 0
+    has_display: bool = False
     busy: int = 0  # percent
     near_cpus: str = "0-1023"
     works: bool = True  # False: on the bus, but lost to its driver
@@ -217,7 +219,7 @@ def seen_by_hip(gpus: list[Gpu], variables: Mapping[str, str]) -> list[str]:
 
 def seen_by_level_zero(gpus: list[Gpu], variables: Mapping[str, str]) -> list[str]:
     """Bus and tile, by ordinal, in the default, flat hierarchy."""
-    cards = [gpu for gpu in gpus if gpu.vendor == INTEL]
+    cards = [gpu for gpu in gpus if gpu.vendor == INTEL and gpu.works]
     cards.sort(key=lambda gpu: (gpu.bus == "0000:00:02.0", gpu.bus))
     tiles = [f"{gpu.bus}/{tile}" for gpu in cards for tile in range(gpu.tiles)]
     mask = variables.get("ZE_AFFINITY_MASK")

@@ -36,7 +36,9 @@ def gpu_row(index: int, gpu: Record) -> Record:
         "temperature.gpu": "[GPU requires reset]" if needs_reset else 35,
         "pci.bus_id": None if gpu["bus"] == "none" else "0000" + gpu["bus"].upper(),
         "memory.total": "[Insufficient Permissions]" if is_split else gpu["memory"],
-        "memory.used": gpu["unseen_memory"] + sum(user["memory"] or 0 for user in gpu["users"]),
+        "memory.used": gpu["unseen_memory"]
+        + gpu["graphics_memory"]
+        + sum(user["memory"] or 0 for user in gpu["users"]),
         "utilization.gpu": None if is_split else gpu["busy"],
         "mig.mode.current": "Enabled"
         if is_split
@@ -75,8 +77,12 @@ def gpu_report(gpu: Record) -> str:
         )
         for user in gpu["users"]
     ]
+    if memory := gpu["graphics_memory"]:
+        facts = tag("pid", 1860), tag("type", "G"), tag("used_memory", memory, " MiB")
+        processes.append(tag("process_info", *facts))
     parts = (
         tag("product_name", gpu["name"]),
+        tag("display_active", "Enabled" if gpu["has_display"] else "Disabled"),
         tag("mig_devices", *(devices or ["None"])),
         tag("uuid", gpu["uuid"]),
         tag("gpu_part_number", "20B2-895-A1"),

@@ -187,6 +187,15 @@ def test_users_in_other_containers_count(launcher, hardware):
     assert "in use by an unseen process (8000 MiB)" in error
 
 
+def test_a_desktop_leaves_its_gpu_free(launcher, hardware):
+    desktop = {"graphics_memory": 2500, "has_display": True}
+    hardware.give(t4(**desktop), t4(**desktop, unseen_memory=8000), t4(graphics_memory=2500))
+    assert "warning" not in Run(launcher, "-D", "cuda0").err
+    run = Run(launcher, "--free")
+    assert run.each("PLATOON_DEVICE") == ["cuda0"]
+    assert "cuda1, which is in use by an unseen process (8000 MiB)" in run.err
+
+
 def test_unknown_users_stop_only_a_job_that_wants_free_gpus(launcher, hardware):
     hardware.give(t4(), failures={"compute-apps": (4, "Insufficient Permissions")})
     assert Run(launcher).each("PLATOON_DEVICE") == ["cuda0"]
@@ -318,7 +327,7 @@ def test_a_host_without_gpus_suggests_cpu(launcher, hardware, has_tools):
         ([mi300x(works=False), mi300x(is_apu=True)], None, "an AMD GPU at 0000:1a:00.0"),
         ([mi300x(is_granted=False)], None, "may not open /dev/kfd"),
         ([max_1550(is_granted=False)], None, "an Intel GPU at 0000:1a:00.0 (driver: i915)"),
-        ([max_1550(), max_1550(works=False)], None, "does not list the Intel GPU at 0000:2a"),
+        ([max_1550(works=False)], None, "does not list the Intel GPU at 0000:1a"),
     ],
 )
 def test_a_broken_driver_is_not_taken_for_no_gpus(launcher, hardware, gpus, failure, words):
@@ -347,6 +356,16 @@ def test_a_broken_gpu_gets_no_worker_and_the_others_go_by_uuid(launcher, hardwar
         assert (run.err.count("warning"), "which is broken" in run.err) == (1, True)
     assert "warning" not in Run(launcher, **{MASK: "2"}).err
     assert "cuda1 (command line) is broken" in refusal(launcher, "-D", "cuda1", code=3)
+
+
+def test_an_intel_gpu_that_its_tool_omits_gets_no_worker(launcher, hardware):
+    gpus = hardware.give(max_1550(works=False), max_1550())
+    run = Run(launcher)
+    assert run.each("PLATOON_DEVICE") == ["xpu2", "xpu3"]
+    assert run.own(seen_by_level_zero, gpus) == [f"{gpus[1].bus}/{tile}" for tile in (0, 1)]
+    assert "leaving out xpu0, which is broken (xpu-smi does not list" in run.err
+    assert Run(launcher, ZE_AFFINITY_MASK="1").own(seen_by_level_zero, gpus) == [f"{gpus[1].bus}/1"]
+    assert "xpu1 (command line) is broken" in refusal(launcher, "-D", "xpu1", code=3)
 
 
 def test_a_host_whose_only_gpu_requires_a_reset_is_refused(launcher, hardware):

@@ -97,9 +97,12 @@ link::GpuList add_details(link::GpuList list, const Hardware& hardware, const To
       gpu.users = users_of(hardware, row[0], processes.output);
     }
     if (!is_listed && !gpu.is_integrated) {
-      return intel_fault("xpu-smi does not list the Intel GPU at " + gpu.bus);
+      gpu.defect = "xpu-smi does not list the Intel GPU at " + gpu.bus;
     }
   }
+  const bool has_working_card = std::ranges::any_of(
+      list.gpus, [](const link::Gpu& gpu) { return !gpu.is_integrated && gpu.defect.empty(); });
+  if (!has_working_card) return intel_fault(list.gpus.front().defect);
   return list;
 }
 

@@ -83,9 +83,8 @@ link::GpuUser user_of(const Hardware& hardware, std::string_view pid, const std:
 
 // Stands in for the users of a GPU that lists no process but has memory in use, as one that is used
 // from another container may.
-std::vector<link::GpuUser> unseen_users(std::string_view used_memory) {
+std::vector<link::GpuUser> unseen_users(std::int64_t used_mib) {
   constexpr std::int64_t kMostIdleMib = 1024;
-  const std::int64_t used_mib = leading_number(used_memory);
   if (used_mib <= kMostIdleMib) return {};
   return {{.memory_mib = used_mib}};
 }
@@ -154,7 +153,7 @@ link::GpuList read_gpus(const Hardware& hardware, const ToolAnswer& answer) {
     link::Gpu gpu{*index, is_value(row[1]) ? row[1] : "",
                   is_value(row[6]) ? row[6] : "an NVIDIA GPU", leading_number(row[3]),
                   as_in_sysfs(row[2])};
-    gpu.users = unseen_users(row[4]);
+    gpu.users = unseen_users(leading_number(row[4]));
     gpu.lacks_instances = row[5] == "Enabled";
     gpu.defect = row[1] == "[Unknown Error]" ? "Unknown Error" : defect_in(line);
     list.gpus.push_back(std::move(gpu));
@@ -209,7 +208,8 @@ void add_details(link::Gpu& instance, int number, const Hardware& hardware,
                                        text_of(process, "process_name"),
                                        text_of(process, "used_memory")));
     }
-    if (instance.users.empty()) instance.users = unseen_users(text_of(memory, "used"));
+    if (instance.users.empty())
+      instance.users = unseen_users(leading_number(text_of(memory, "used")));
   }
 }
 
@@ -246,6 +246,27 @@ link::GpuList split_into_instances(link::GpuList list, const Hardware& hardware,
   return list;
 }
 
+bool has_only_unseen_user(const link::Gpu& gpu) {
+  return gpu.users.size() == 1 && gpu.users.front().pid == 0;
+}
+
+// Only the full report lists graphics processes. On a GPU that drives a display they are a desktop,
+// and on another they are somebody's job, such as a simulator.
+link::GpuList without_desktops(link::GpuList list, std::string_view report) {
+  for (const std::string_view facts : elements(report, "gpu")) {
+    const auto gpu = std::ranges::find(list.gpus, text_of(facts, "uuid"), &link::Gpu::uuid);
+    if (gpu == list.gpus.end() || !has_only_unseen_user(*gpu)) continue;
+    if (text_of(facts, "display_active") != "Enabled") continue;
+    std::int64_t used_mib = gpu->users.front().memory_mib;
+    for (const std::string_view process : elements(facts, "process_info")) {
+      if (text_of(process, "type") != "G") continue;
+      used_mib -= leading_number(text_of(process, "used_memory"));
+    }
+    gpu->users = unseen_users(used_mib);
+  }
+  return list;
+}
+
 void finish_listing(const Hardware& hardware, const std::string& tool, const ToolAnswers& answers,
                     const OnListed& on_done) {
   for (const ToolAnswer& answer : answers) {
@@ -254,11 +275,19 @@ void finish_listing(const Hardware& hardware, const std::string& tool, const Too
   link::GpuList list = read_gpus(hardware, answers[kFacts]);
   if (!list.gpus.empty()) add_users(list, hardware, answers[kUsers]);
   add_health(list, answers[kHealth]);
-  if (std::ranges::none_of(list.gpus, &link::Gpu::lacks_instances)) return on_done(std::move(list));
-  // The full report is slow, so only hosts in MIG mode pay for it.
-  hardware.run(tool, {{"-L"}, {"-q", "-x"}}, [hardware, list, on_done](const auto& more) {
-    on_done(split_into_instances(list, hardware, more[0], more[1]));
-  });
+  // The full report is slow, so only hosts in MIG mode or with unexplained memory pay for it.
+  if (std::ranges::any_of(list.gpus, &link::Gpu::lacks_instances)) {
+    hardware.run(tool, {{"-L"}, {"-q", "-x"}}, [hardware, list, on_done](const auto& more) {
+      on_done(
+          split_into_instances(without_desktops(list, more[1].output), hardware, more[0], more[1]));
+    });
+  } else if (std::ranges::any_of(list.gpus, has_only_unseen_user)) {
+    hardware.run(tool, {{"-q", "-x"}}, [list, on_done](const ToolAnswers& report) {
+      on_done(without_desktops(list, report[0].output));
+    });
+  } else {
+    on_done(std::move(list));
+  }
 }
 
 // Older drivers answer no query about all GPUs once one is unreachable, but do answer about each.

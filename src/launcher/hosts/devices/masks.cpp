@@ -145,6 +145,7 @@ VisibleGpus read_amd(const link::Inventory& inventory, const Environment& enviro
   return vendor;
 }
 
+// A broken card keeps its names, but has no number in a mask: xpu-smi lists what Level Zero does.
 Gpus split_into_tiles(const std::vector<link::Gpu>& cards, const Environment& environment) {
   const bool is_composite = value_of(environment, "ZE_FLAT_DEVICE_HIERARCHY") == "COMPOSITE";
   const std::string bus_order = value_of(environment, "ZE_ENABLE_PCI_ID_DEVICE_ORDER");
@@ -153,6 +154,7 @@ Gpus split_into_tiles(const std::vector<link::Gpu>& cards, const Environment& en
     std::sort(ordered.begin(), ordered.end(), [](auto& a, auto& b) { return a.bus < b.bus; });
   }
   Gpus gpus;
+  int working = 0;
   for (const link::Gpu& card : ordered) {
     const int parts = is_composite ? 1 : card.tiles;
     for (int tile = 0; tile < parts; ++tile) {
@@ -160,7 +162,7 @@ Gpus split_into_tiles(const std::vector<link::Gpu>& cards, const Environment& en
       gpu.index = static_cast<int>(gpus.size());
       gpu.tiles /= parts;
       gpu.memory_mib /= parts;
-      gpus.push_back({gpu, std::to_string(gpu.index)});
+      gpus.push_back({gpu, gpu.defect.empty() ? std::to_string(working++) : ""});
     }
   }
   return gpus;
