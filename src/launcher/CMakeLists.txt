@@ -19,6 +19,7 @@ platoon_module(launcher_hosts
           hosts/sync/file_versions.cpp hosts/sync/folder_comparison.cpp
           hosts/sync/folder_listing.cpp hosts/sync/folder_sync.cpp
           hosts/transports/command_transport.cpp hosts/transports/helper_socket.cpp
+          hosts/transports/hardware_variables.cpp
           hosts/transports/libssh2_keys.cpp hosts/transports/libssh2_session.cpp
           hosts/transports/login_kill.cpp hosts/transports/prompts.cpp
           hosts/transports/slurm_grants.cpp hosts/transports/slurm_jobs.cpp

@@ -373,3 +373,14 @@ def test_the_users_settings_for_steps_reach_srun(launcher, slurm):
     assert result.code == 0, result.err
     assert (launcher.folder / "network").read_text() == "single_node_vni\n"
     wait_until((launcher.folder / "after").exists)
+
+
+def test_what_names_hardware_stays_on_the_launchers_node(launcher, slurm):
+    launcher.env |= {"NCCL_IB_HCA": "mlx5_3", "NCCL_SOCKET_IFNAME": "ib7", "NCCL_DEBUG": "INFO"}
+    sbatch(launcher, "-N2", "--cpu", "-e", "FI_TCP_IFACE=given", "--", "python3", "-c", REPORT)
+    names = ["NCCL_IB_HCA", "NCCL_SOCKET_IFNAME", "NCCL_DEBUG", "FI_TCP_IFACE"]
+    assert [[worker.get(name) for name in names] for worker in finish_batch(launcher)] == [
+        ["mlx5_3", "ib7", "INFO", "given"],
+        [None, "=eth0", "INFO", "given"],
+    ]
+    assert "did not get your NCCL_IB_HCA" in (launcher.folder / "err").read_text()

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "launcher/hosts/transports/hardware_variables.hpp"
 #include "launcher/hosts/transports/slurm_grants.hpp"
 #include "launcher/hosts/transports/slurm_jobs.hpp"
 #include "launcher/hosts/transports/ssh_advice.hpp"
@@ -35,10 +36,11 @@ constexpr std::string_view kOfThisHost[] = {
     "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "HIP_VISIBLE_DEVICES"};
 
 // Workers still get the launcher's variables, through the link.
-Environment environment_for_srun(Environment environment) {
-  std::erase_if(environment, [](const auto& variable) {
+Environment environment_for_srun(Environment environment, bool is_other_host) {
+  std::erase_if(environment, [is_other_host](const auto& variable) {
     const auto starts = [&](std::string_view start) { return variable.first.starts_with(start); };
     if (starts("SLURM_") || starts("SRUN_")) return std::ranges::none_of(kNeededBySrun, starts);
+    if (is_other_host && names_hardware(variable.first)) return true;
     return std::ranges::count(kOfThisHost, variable.first) > 0;
   });
   return environment;
@@ -51,7 +53,7 @@ class SrunTransport final : public Transport {
   SrunTransport(const TransportContext& context, config::SlurmStep place, std::string program,
                 Fd socket, Transport::OnEnd on_end)
       : children_(context.children),
-        environment_(environment_for_srun(context.environment)),
+        environment_(environment_for_srun(context.environment, program == kRemoteCommand)),
         place_(std::move(place)),
         program_(std::move(program)),
         socket_(std::move(socket)),

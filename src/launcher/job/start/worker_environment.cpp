@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/text.hpp"
+#include "launcher/hosts/transports/hardware_variables.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -28,15 +29,6 @@ constexpr std::string_view kOfAnOuterLauncher[] = {
 // The user's or the site's settings among the above.
 constexpr std::string_view kOfNoLauncher[] = {
     "PMIX_MCA_*", "PMIX_PREFIX", "PMIX_INSTALL_PREFIX", "PMIX_DEBUG", "PMI_DEBUG"};
-
-// What names a host's interfaces, adapters, addresses, accelerators or cores. Libraries agree on
-// these endings, so the patterns also hold for those that Platoon does not know.
-constexpr std::string_view kOfHardware[] = {
-    "*_IFNAME", "*_IFACE", "*_IFACES", "*_NET_DEVICES", "*_if_include", "*_if_exclude",
-    "*_HCA", "*_HCA_LIST", "*_HCA_PE_MAPPING", "*_GID_INDEX", "FI_*_DEVICE_NAME",
-    "*_INTERFACE_HOSTNAME", "VLLM_HOST_IP", "HCCL_IF_IP", "NCCL_HOSTID", "NCCL_TOPO_FILE",
-    "*_VISIBLE_DEVICES", "*_VISIBLE_CORES", "*_VISIBLE_CHIPS", "*_VISIBLE_MODULES",
-    "GOMP_CPU_AFFINITY", "CCL_WORKER_AFFINITY"};
 
 constexpr std::string_view kOfOneMachine[] = {
     "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "HOST", "HOSTNAME", "TMPDIR", "TMP", "TEMP",
@@ -124,7 +116,7 @@ Environment inherited_environment(const Environment& login, const Environment& l
                                   const config::Host& host) {
   Environment environment = login;
   for (const auto& [name, value] : launcher) {
-    if (!is_among(name, kOfOneMachine) && !is_among(name, kOfHardware)) environment[name] = value;
+    if (!is_among(name, kOfOneMachine) && !names_hardware(name)) environment[name] = value;
   }
   std::erase_if(environment, [](const auto& variable) {
     return is_among(variable.first, kOfAnOuterLauncher) && !is_among(variable.first, kOfNoLauncher);
@@ -137,8 +129,7 @@ std::vector<std::string> hardware_left_behind(const Environment& launcher,
                                               const Environment& inherited) {
   std::vector<std::string> names;
   for (const auto& [name, value] : launcher) {
-    if (!inherited.contains(name) && is_among(name, kOfHardware) &&
-        !is_among(name, kOfOneMachine)) {
+    if (!inherited.contains(name) && names_hardware(name) && !is_among(name, kOfOneMachine)) {
       names.push_back(name);
     }
   }
