@@ -41,6 +41,15 @@ def test_flux_gives_its_hosts_only_if_the_instance_is_a_job(launcher, is_job):
     assert ("this job runs alone" in result.err) != is_job
 
 
+@pytest.mark.parametrize("nodes", [None, 1, 2])
+def test_a_ray_job_gets_no_warning_if_it_has_one_node(launcher, nodes):
+    if nodes:
+        listing = json.dumps([{"state": "ALIVE"}] * nodes)
+        launcher.write(launcher.tools / "ray", f"#!/bin/sh\necho '{listing}'", executable=True)
+    result = launcher.succeed("--dry-run", env={"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}"})
+    assert ("this job runs alone" in result.err) == (nodes != 1)
+
+
 def test_a_slurm_job_without_slurms_commands_says_so(launcher):
     env = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n1", "PATH": str(launcher.tools)}
     result = launcher.run("--cpu", "--", "/bin/true", env=env)

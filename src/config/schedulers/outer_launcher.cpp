@@ -59,7 +59,14 @@ int size_of_volcano_job(const LaunchContext& context) {
   return size;
 }
 
-int size_unknown(const std::string&, const LaunchContext&) { return 0; }
+// No variable tells a Ray job its nodes.
+int size_of_ray_cluster(const std::string&, const LaunchContext& context) {
+  const std::optional<std::string> output =
+      tool_output({"ray", "list", "nodes", "--format=json", "--filter=state=ALIVE", "--timeout=5"},
+                  context.environment);
+  const Json nodes = Json::parse(output.value_or(""), nullptr, /*allow_exceptions=*/false);
+  return nodes.is_array() ? static_cast<int>(nodes.size()) : 0;
+}
 
 int size_from_rank(const std::string& value, const LaunchContext&) { return value == "0" ? 1 : 0; }
 
@@ -115,7 +122,7 @@ constexpr OuterLauncher kOuterLaunchers[] = {
     {"aprun", "ALPS_APP_PE", size_from_rank, "ALPS_APP_PE"},
     {"a JobSet", "JOB_COMPLETION_INDEX", size_of_job_set, "JOB_COMPLETION_INDEX"},
     {"Slurm", "SLURM_JOB_NUM_NODES", size_of_slurm_job, ""},
-    {"Ray", "RAY_JOB_CONFIG_JSON_ENV_VAR", size_unknown, ""},
+    {"Ray", "RAY_JOB_CONFIG_JSON_ENV_VAR", size_of_ray_cluster, ""},
     {"Flux", "FLUX_URI", size_of_flux_instance, ""},
 };
 
