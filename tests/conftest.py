@@ -5,6 +5,7 @@ import pytest
 
 from support.gpus import StandIns
 from support.hosts import Cluster
+from support.lab import Lab
 from support.launcher import Launcher
 from support.long_jobs import LongJobs
 from support.python_jobs import PythonJobs
@@ -68,6 +69,13 @@ def jobs(launcher):
     jobs = LongJobs(launcher)
     yield jobs
     jobs.close()
+
+
+@pytest.fixture
+def lab(launcher, jobs, cluster, hardware):
+    lab = Lab(launcher, jobs, cluster, hardware)
+    yield lab
+    lab.close()
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ platoon_module(agent_gpus
 
 platoon_module(agent
   SOURCES agent.cpp job_lock.cpp worker_group.cpp
+          claims/claim_names.cpp claims/claim_service.cpp
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
           processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
-          services/examination.cpp services/prober.cpp services/services.cpp
+          services/carried_agents.cpp services/examination.cpp services/prober.cpp services/services.cpp
           services/sync_target.cpp
           workers/code_files.cpp workers/exit_causes.cpp workers/leftovers.cpp
           workers/preflight.cpp workers/shell_traps.cpp workers/stop_signals.cpp

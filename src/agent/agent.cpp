@@ -36,6 +36,8 @@ void Agent::run() {
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
     loop_.on_signal(signal, [this, signal] {
       if (has_processes_) return report(link::AgentSignalled{signal});
+      // The agents that this one carries have got the signal too, if it is meant for their jobs.
+      if (!services_.carried_agents().empty()) return;
       fail({kAgentFailed, "the agent got " + signal_name(signal)});
     });
   }
@@ -78,6 +80,39 @@ void Agent::serve(const link::KillLeftovers& request, const SendReply& reply) {
   reply(link::LeftoversKilled{});
 }
 
+void Agent::serve(const link::ListGpus& request, const SendReply& reply) {
+  const GpuQuery query{request.environment, std::chrono::milliseconds(request.timeout_ms)};
+  const auto listed = std::make_shared<link::GpusListed>();
+  const auto finish = [this, listed, reply, awaited = std::make_shared<int>(2)] {
+    if (--*awaited > 0) return;
+    listed->inventory.claims = claims_.current();
+    reply(std::move(*listed));
+  };
+  const auto take_loads = [listed, finish](GpuUses uses) {
+    listed->loads = std::move(uses.by_bus);
+    finish();
+  };
+  request.with_loads ? measure_gpus(tools_, query, take_loads) : take_loads({});
+  list_gpus(tools_, query, [listed, finish](link::Inventory inventory) {
+    listed->inventory = std::move(inventory);
+    finish();
+  });
+}
+
+void Agent::serve(const link::ClaimGpus& request, const SendReply& reply) {
+  reply(claims_.claim(request));
+  // If this agent is killed, its job's claim must last until the keeper has killed the workers.
+  if (request.holder.who.job != job_.job_id) return;
+  for (const int socket : claims_.sockets_of(job_.job_id)) leave_with_keeper(keeper_.get(), socket);
+}
+
+void Agent::serve(const link::Subscribe& subscribe, const SendReply& reply) {
+  job_.host_timeout_ms = subscribe.host_timeout_ms;
+  schedule_heartbeat();
+  claims_.subscribe([this](const link::Claims& claims) { report(link::ClaimsChanged{claims}); });
+  reply(link::Subscribed{count_cores(own_cpus())});
+}
+
 void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
   job_ = prepare;
   schedule_heartbeat();
@@ -106,9 +141,10 @@ void Agent::check_host(const SendReply& reply) {
                           .limit_warnings = fitted.warnings,
                           .open_file_limit = open_file_limit()};
   if (job_.digest_code && prepared.problems.empty()) prepared.code = digest_code(worker_);
-  const auto answer = [reply, prepared](link::Inventory gpus) {
+  const auto answer = [this, reply, prepared](link::Inventory gpus) {
     link::Prepared whole = prepared;
     whole.gpus = std::move(gpus);
+    if (job_.list_gpus) whole.gpus.claims = claims_.current();
     reply(std::move(whole));
   };
   if (job_.list_gpus) {
@@ -214,7 +250,9 @@ void Agent::give_up_on_launcher() {
 void Agent::shut_down() {
   if (std::exchange(is_shutting_down_, true)) return;
   channel_.close();
-  if (!has_processes_) return loop_.stop();
+  claims_.announce({});
+  // This agent's keeper would kill the agents that it carries before their workers have saved.
+  if (!has_processes_) return services_.carried_agents().close_all([this] { loop_.stop(); });
   group_->stop({"the launcher has gone"});
   group_->discard_output();
 }

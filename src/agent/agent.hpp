@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/claims/claim_service.hpp"
 #include "agent/job_lock.hpp"
 #include "agent/services/services.hpp"
 #include "agent/worker_group.hpp"
@@ -35,12 +36,17 @@ class Agent {
   void handle(const link::Signal& signal);
   void handle(const link::Fenced& fenced);
   void handle(const link::Input& input);
+  void handle(const link::Announce& announce) { claims_.announce(announce.waiters); }
+  void handle(const link::ReleaseGpus& release) { claims_.release(release.job); }
   void handle(const link::Request& request);
 
-  // The requests that concern the job. Services answers all others.
+  // The requests that concern the job or the GPUs. Services answers all others.
   void serve(const link::Prepare& prepare, const SendReply& reply);
   void serve(const link::Inspect&, const SendReply& reply);
   void serve(const link::Measure& measure, const SendReply& reply);
+  void serve(const link::ListGpus& request, const SendReply& reply);
+  void serve(const link::Subscribe& subscribe, const SendReply& reply);
+  void serve(const link::ClaimGpus& request, const SendReply& reply);
   static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
@@ -63,6 +69,7 @@ class Agent {
   link::Prepare job_{.host_timeout_ms = 60'000};
   SpawnRequest worker_;
   std::optional<JobLock> job_lock_;
+  ClaimService claims_{loop_};
   Services services_{loop_, children_,
                      [this](const link::ToLauncher& message) { report(message); }};
   std::optional<WorkerGroup> group_;

@@ -1,6 +1,7 @@
 // platoon-agent: runs a job's workers on one host. Its standard input and output are the link to
 // the launcher. It forks at once into the keeper and the agent proper.
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -17,6 +18,8 @@ int main() {
     std::fputs("platoon-agent is started by `platoon run`, not by hand.\n", stderr);
     return 2;
   }
+  // An agent that another carries is started as /proc/self/exe, and would be listed as "exe".
+  ::prctl(PR_SET_NAME, "platoon-agent");
   std::signal(SIGPIPE, SIG_IGN);
   // A scheduler sends these to every process of the job, and means them for the workers.
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);

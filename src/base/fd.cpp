@@ -34,9 +34,9 @@ Pipe make_pipe() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
-std::pair<Fd, Fd> make_socket_pair() {
+std::pair<Fd, Fd> make_socket_pair(int type) {
   int ends[2];
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+  if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) != 0) {
     throw_errno("cannot make a socket pair");
   }
   return {Fd(ends[0]), Fd(ends[1])};
@@ -61,6 +61,17 @@ Fd make_shared_memory(std::size_t bytes) {
     throw_errno("cannot make " + std::to_string(bytes) + " bytes of shared memory");
   }
   return memory;
+}
+
+Fd memory_file_of(std::string_view bytes) {
+  Fd file = make_shared_memory(bytes.size());
+  write_all(file.get(), bytes);
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+void flush_to_disk(const std::string& path) {
+  ::fsync(Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC)).get());
 }
 
 bool write_all(int fd, std::string_view bytes) {

@@ -2,6 +2,8 @@
 
 // File descriptors, and the blocking calls on them: pipes, whole files and shared memory.
 
+#include <sys/socket.h>
+
 #include <cerrno>
 #include <cstddef>
 #include <string>
@@ -39,15 +41,21 @@ struct Pipe {
 };
 
 Pipe make_pipe();
-std::pair<Fd, Fd> make_socket_pair();
+std::pair<Fd, Fd> make_socket_pair(int type = SOCK_STREAM);
 Fd duplicate(int fd);
 void set_nonblocking(int fd);
 
 // Zero-filled memory with no name, which lives while a descriptor or a mapping of it does.
 Fd make_shared_memory(std::size_t bytes);
 
+// The same with `bytes` in it, to be read from the start like a file.
+Fd memory_file_of(std::string_view bytes);
+
 // Blocks until all is written, on a non-blocking descriptor too. False, with errno set, on error.
 bool write_all(int fd, std::string_view bytes);
+
+// Returns when a file or a folder's entries would outlast a power cut, if the file system can tell.
+void flush_to_disk(const std::string& path);
 
 // The first `limit` bytes of a file. Throws std::system_error.
 std::string read_file(const std::string& path, std::size_t limit);

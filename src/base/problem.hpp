@@ -46,6 +46,7 @@ struct Problem {
     stalled,
     launcher_paused,  // the launcher was suspended for so long that its agents gave up
     launcher_failed,
+    time_limit,
   };
 
   // A note confirms what the user has asked for. Only an error keeps a host out of a job.

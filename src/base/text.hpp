@@ -3,6 +3,7 @@
 // Splitting, joining and parsing strings, and a few phrases that many messages share.
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,12 @@ std::optional<Number> parse_number(std::string_view text) {
   const auto result = std::from_chars(text.data(), end, value);
   if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
   return value;
+}
+
+// FNV-1a. Unlike std::hash, it is the same in every release and on every processor.
+inline std::uint64_t fnv_hash(std::string_view bytes, std::uint64_t hash = 0xcbf29ce484222325) {
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
 }
 
 // "rank 3" or "ranks 0-2, 5".

@@ -1,11 +1,13 @@
 #pragma once
 
-// The encoding of all of Platoon's messages. Integers are little-endian at their own width.
+// The encoding of all of Platoon's messages. Numbers are little-endian at their own width.
 // Strings, lists and maps follow a 32-bit count, a variant follows its 8-bit index, and an optional
 // value follows a bool. A struct is the members that its `fields` function ties, in that order. The
 // type being decoded fixes the depth, so input can cause neither recursion nor an allocation much
 // larger than itself.
 
+#include <bit>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -41,6 +43,12 @@ class Writer {
     write(static_cast<std::uint32_t>(text.size()));
     bytes_ += text;
   }
+  void write(std::chrono::duration<double> time) { write(std::bit_cast<std::uint64_t>(time)); }
+  template <class First, class Second>
+  void write(const std::pair<First, Second>& pair) {
+    write(pair.first);
+    write(pair.second);
+  }
   template <class T>
   void write(const std::vector<T>& list) {
     write(static_cast<std::uint32_t>(list.size()));
@@ -49,10 +57,7 @@ class Writer {
   template <class Key, class Value>
   void write(const std::map<Key, Value>& map) {
     write(static_cast<std::uint32_t>(map.size()));
-    for (const auto& [key, value] : map) {
-      write(key);
-      write(value);
-    }
+    for (const auto& entry : map) write(entry);
   }
   template <class T>
   void write(const std::optional<T>& value) {
@@ -89,6 +94,14 @@ class Reader {
     }
   }
   void read(std::string& text) { text = take(next<std::uint32_t>()); }
+  void read(std::chrono::duration<double>& time) {
+    time = std::bit_cast<std::chrono::duration<double>>(next<std::uint64_t>());
+  }
+  template <class First, class Second>
+  void read(std::pair<First, Second>& pair) {
+    read(pair.first);
+    read(pair.second);
+  }
   template <class T>
   void read(std::vector<T>& list) {
     static_assert(!std::is_empty_v<T>, "each item must use up input");
@@ -103,7 +116,7 @@ class Reader {
   }
   template <class T>
   void read(std::optional<T>& value) {
-    if (next<bool>()) read(value.emplace());
+    if (next<bool>()) value = next<T>();
   }
   template <class... T>
   void read(std::variant<T...>& variant) {
@@ -132,6 +145,18 @@ class Reader {
 
   std::string_view rest_;
 };
+
+struct AnyMember {
+  template <class T>
+  operator T() const;  // NOLINT(google-explicit-constructor): it stands for a value of any type
+};
+
+// Whether the aggregate `T` has no member that its `fields` leaves out.
+template <class T>
+constexpr bool kTiesAllMembers = []<std::size_t... I>(std::index_sequence<I...>) {
+  return !requires { T{(void(I), AnyMember{})..., AnyMember{}}; };
+}
+(std::make_index_sequence<std::tuple_size_v<decltype(T::fields(std::declval<T&>()))>>());
 
 template <class T>
 std::string encode(const T& value) {

@@ -15,7 +15,7 @@ platoon_module(config
           options.cpp query.cpp ranges.cpp shell_script.cpp unknown_option.cpp words.cpp
           hosts/host_list.cpp hosts/hostfile.cpp hosts/own_names.cpp rc/ini.cpp rc/rc_files.cpp
           planning/inner_launcher.cpp planning/layers.cpp planning/load.cpp planning/placement.cpp
-          planning/variables.cpp
+          planning/variables.cpp sweep/csv.cpp sweep/sweep.cpp
           help/bench_options.cpp help/pages.cpp help/screens.cpp help/unknown_command.cpp
           schedulers/allocation.cpp schedulers/flux.cpp schedulers/kubernetes.cpp
           schedulers/lsf.cpp schedulers/node_files.cpp schedulers/outer_launcher.cpp

@@ -96,6 +96,9 @@ Command read_command(const CommandLine& line, bool may_be_empty) {
   if (!line.operands.empty() && !line.after_dashes) check_experiment(line.operands.front());
   for (const std::string& operand : line.operands) check_not_assignment(operand);
   if (!line.unknown_option.empty()) {
+    if (option_spelled(line.unknown_option, sweep_options()) != nullptr) {
+      throw Error(line.unknown_option + " is an option of `platoon sweep`");
+    }
     reject_option(line.unknown_option, options(),
                   "see --help, and give the workers' own options with -w or after -- PROGRAM");
   }

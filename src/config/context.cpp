@@ -48,10 +48,24 @@ std::string local_path(const Word& path, const LaunchContext& context) {
   return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", full);
 }
 
+bool file_exists(const Word& path, const LaunchContext& context) {
+  const std::string full = local_path(path, context);
+  if (context.files != nullptr && context.files->contains(full)) {
+    return context.files->at(full).has_value();
+  }
+  const bool exists = ::access(full.c_str(), F_OK) == 0;
+  if (!exists && context.files != nullptr) context.files->emplace(full, std::nullopt);
+  return exists;
+}
+
 std::string read_text(const Word& path, const LaunchContext& context) {
   std::string text;
   try {
-    text = read_file(local_path(path, context), kMaxFileBytes + 1);
+    SavedFiles unsaved;
+    const std::string full = local_path(path, context);
+    std::optional<std::string>& saved = (context.files != nullptr ? *context.files : unsaved)[full];
+    if (!saved) saved = read_file(full, kMaxFileBytes + 1);
+    text = *saved;
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::is_a_directory) reject(path, "is a folder, not a file");
     reject(path, fmt::format("cannot be read: {}", error.code().message()));

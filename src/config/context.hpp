@@ -3,7 +3,9 @@
 // The launcher's arguments, environment and folder as one value, and the reading of paths, files
 // and tools' answers relative to them.
 
+#include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +15,12 @@
 #include "config/words.hpp"
 
 namespace platoon::config {
+
+// The command that a launch was given to. Submissions store these numbers.
+enum class Verb : std::uint8_t { run, submit, sweep };
+
+// Configuration files by their full path, as a launch has found them. Nothing: it did not exist.
+using SavedFiles = std::map<std::string, std::optional<std::string>>;
 
 // src/config reads nothing else of the process, so a test can make one up.
 struct LaunchContext {
@@ -24,6 +32,12 @@ struct LaunchContext {
   // Whether a name or address, in lower case, leads to this machine although it is not `host_name`.
   // It may be empty.
   std::function<bool(const std::string&)> is_own_name;
+  Verb verb = Verb::run;
+  // If set, a file that it has is taken from there, and any other is added as it is read. A queued
+  // job thus gets the plan with which it was submitted.
+  SavedFiles* files = nullptr;
+  // The launch was loaded before, so the user's scripts and a sweep's table are not read again.
+  bool is_repeated = false;
 };
 
 // The launcher's variable `name`; empty if it is unset.
@@ -40,6 +54,8 @@ bool starts_at_home(const Word& path);
 
 // The absolute path on this host that `path` names. Throws Error.
 std::string local_path(const Word& path, const LaunchContext& context);
+
+bool file_exists(const Word& path, const LaunchContext& context);
 
 // A text file, with each line ended by \n alone. Throws Error.
 std::string read_text(const Word& path, const LaunchContext& context);

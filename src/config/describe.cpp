@@ -33,11 +33,19 @@ std::string address(const Host& host) {
 }
 
 std::string describe_devices(const Host& host, const Plan& plan) {
+  if (plan.cpu_workers > 0) {
+    return host.workers.value ? count_of(*host.workers.value, "worker") + " at a time"
+                              : "a worker for each core";
+  }
   if (!host.devices.value) {
     const std::string& type = plan.accelerator.value;
     const std::string noun =
         fmt::format("{}{}", plan.free.value ? "free " : "", type.empty() ? "GPU" : type + " GPU");
-    return host.workers.value ? "first " + count_of(*host.workers.value, noun) : "every " + noun;
+    if (plan.gpus.value > 0 && !host.workers.value) return "any " + noun;
+    const bool takes_any = plan.wait.value && plan.gpus.value == 0;
+    return host.workers.value
+               ? (takes_any ? "any " : "first ") + count_of(*host.workers.value, noun)
+               : "every " + noun;
   }
   Row names;
   for (const Device& device : *host.devices.value) names.push_back(device.name);
@@ -53,7 +61,7 @@ std::string describe_hosts(const Plan& plan) {
   const std::vector<Host>& hosts = plan.hosts;
   std::vector<Row> rows{{"HOST", "FROM", "RANKS", "DEVICES", "FROM"}};
   int first = 0;
-  bool ranks_known = true;
+  bool ranks_known = plan.gpus.value == 0 && plan.cpu_workers == 0;
   for (const Host& host : hosts) {
     const int count = host.devices.value ? static_cast<int>(host.devices.value->size())
                                          : host.workers.value.value_or(0);

@@ -3,6 +3,7 @@
 // The device that one worker is to use.
 
 #include <string>
+#include <tuple>
 
 namespace platoon::config {
 
@@ -14,6 +15,10 @@ struct Device {
   Kind kind = Kind::cpu;
   int index = 0;         // the number in the name; 0 where there is none
   bool is_uuid = false;  // `name` is GPU-<uuid> or MIG-<uuid>, and `index` means nothing
+
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.kind, self.index, self.is_uuid);
+  }
 };
 
 }  // namespace platoon::config

@@ -83,4 +83,12 @@ std::vector<Device> parse_devices(const std::vector<Word>& words) {
   return devices;
 }
 
+std::vector<Device> cpu_devices(int count) {
+  std::vector<Device> devices;
+  devices.reserve(count);
+  for (int i = 0; i < count; ++i)
+    devices.push_back({fmt::format("cpu{}", i), Device::Kind::cpu, i});
+  return devices;
+}
+
 }  // namespace platoon::config

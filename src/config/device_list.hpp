@@ -16,4 +16,7 @@ std::optional<Device> parse_device(std::string_view name);
 // One host's devices, with ranges expanded. Throws Error.
 std::vector<Device> parse_devices(const std::vector<Word>& words);
 
+// cpu0, cpu1 and so on.
+std::vector<Device> cpu_devices(int count);
+
 }  // namespace platoon::config

@@ -11,6 +11,9 @@ inline constexpr std::size_t kMaxFileBytes = std::size_t{4} << 20;
 inline constexpr int kMaxHosts = 4096;
 inline constexpr int kMaxWorkersPerHost = 1024;
 inline constexpr int kMaxWorkers = 65536;
+inline constexpr std::size_t kMaxRuns = 100000;  // of a sweep
+// The values of all runs of a sweep.
+inline constexpr std::size_t kMaxSweepBytes = std::size_t{8} << 20;
 inline constexpr int kMaxDays = 365;
 inline constexpr std::size_t kMaxNameBytes = 255;
 // The entries of one list, and the hosts that `exclude`, [devices] or [env HOST] may name.

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "config/json.hpp"
 #include "config/words.hpp"
 
 namespace platoon::config {
@@ -105,6 +106,12 @@ std::string nearest(std::string_view typed, const std::vector<std::string>& know
 std::string_view non_ascii_note(std::string_view text) {
   if (std::all_of(text.begin(), text.end(), is_ascii)) return "";
   return "; it holds a character outside ASCII, such as a curly quote or a long dash: retype it";
+}
+
+bool is_utf8(const std::string& text) {
+  return non_ascii_note(text).empty() ||
+         Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore) ==
+             Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace platoon::config

@@ -25,6 +25,8 @@ std::string align(const std::vector<std::vector<std::string>>& rows);
 // The entry of `known` that `typed` is probably a typo of; empty if there is none.
 std::string nearest(std::string_view typed, const std::vector<std::string>& known);
 
+bool is_utf8(const std::string& text);
+
 // A clause for the end of a message, which points out that `text` is not ASCII; empty if it is.
 std::string_view non_ascii_note(std::string_view text);
 

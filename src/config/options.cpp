@@ -61,6 +61,27 @@ Seconds as_timeout(const Word& word, const LaunchContext& context) {
   return timeout;
 }
 
+bool is_off(const Word& word) { return to_lower(word.text) == "none"; }
+
+// For an option whose default is also written `none`.
+template <auto parse>
+auto or_none(const Word& word, const LaunchContext& context) {
+  return is_off(word) ? decltype(parse(word, context)){} : parse(word, context);
+}
+
+int as_gpu_count(const Word& word, const LaunchContext&) {
+  const int count = parse_number<int>(word.text).value_or(-1);
+  if (count < 0 || count > kMaxWorkers) {
+    reject(word, fmt::format("is not a count of GPUs up to {}; to name GPUs, use -D", kMaxWorkers));
+  }
+  return count;
+}
+
+std::optional<std::string> as_arguments(const Word& word, const LaunchContext&) {
+  split_arguments(word);  // throws for an open quote
+  return word.text;
+}
+
 int as_count(const Word& word, const LaunchContext&) { return parse_count(word); }
 RankSet as_ranks(const Word& word, const LaunchContext&) { return RankSet(word); }
 std::optional<int> as_rank(const Word& word, const LaunchContext&) { return parse_rank(word); }
@@ -125,6 +146,7 @@ PlanField::Value shown(std::optional<int> rank) { return rank ? PlanField::Value
 PlanField::Value shown(bool is_on) { return is_on; }
 PlanField::Value shown(int count) { return count; }
 PlanField::Value shown(const std::string& text) { return text; }
+PlanField::Value shown(const std::optional<std::string>& text) { return text.value_or("none"); }
 PlanField::Value shown(Seconds seconds) { return seconds.count(); }
 
 template <auto member, auto parse>
@@ -142,17 +164,29 @@ using enum Option::Scope;
 
 // A row with a field is all that an option needs to be read from every layer, shown by a dry
 // run, completed by the shells, and listed by --help and the manual.
+constexpr std::size_t kSweepOptions = 3;  // the first rows
 constexpr Option kOptions[] = {
+    {"each", 0, one_each, once, "NAME=V,V", "One run for each value, in place of {NAME}"},
+    {"table", 0, one, once, "FILE", "One run for each row of this CSV file"},
+    {"max-parallel", 0, one, once, "N", "Run at most this many at a time (no limit)"},
     {"hosts", 'H', list, lasting, "HOST...", "As in a,b or user@a:4 or n[01-16] (this host)"},
     {"hostfile", 0, one, lasting, "FILE", "Hosts from an MPI, Horovod or PBS hostfile"},
     {"exclude", 0, list, lasting, "HOST...", "Leave these hosts out"},
     {"devices", 'D', list, once, "DEVICE...", "One worker each: cuda0, cuda[0-3] (every GPU)"},
     {"per-host", 'n', one, lasting, "N", "Use the first N devices of each host"},
+    {"gpus", 0, one, lasting, "N", "N workers on any N free GPUs of the hosts (off)",
+     field<&Plan::gpus, or_none<as_gpu_count>>()},
     {"cpu", 0, nothing, lasting, "", "Workers take no GPU"},
     {"accelerator", 0, one, lasting, "TYPE", "Only GPUs of this type: T4, A100-80G (any)",
      field<&Plan::accelerator, as_accelerator>()},
     {"free", 0, nothing, lasting, "", "Only GPUs that no other process is using",
      field<&Plan::free, as_switch>()},
+    {"wait", 0, nothing, lasting, "", "Queue until the GPUs are free",
+     field<&Plan::wait, as_switch>()},
+    {"after", 0, one, once, "JOB", "Queue until that job has succeeded",
+     field<&Plan::after, as_text>()},
+    {"slurm", 0, arguments, lasting, "ARGS", "submit and sweep call sbatch, with these (none)",
+     field<&Plan::slurm, or_none<as_arguments>>()},
     {"isolate-devices", 0, nothing, lasting, "", "Each worker sees its own GPU alone",
      field<&Plan::isolate_devices, as_switch>()},
     {"bind", 0, one, lasting, "auto|none", "Bind workers to the cores near their GPU (auto)",
@@ -171,6 +205,8 @@ constexpr Option kOptions[] = {
      field<&Plan::workdir, as_path_on_each_host>()},
     {"sync", 0, nothing, lasting, "", "Copy this folder to each host's workdir",
      field<&Plan::sync, as_switch>()},
+    {"snapshot", 0, nothing, lasting, "", "Run the code as it is now, from a private copy",
+     field<&Plan::snapshot, as_switch>()},
     {"rsh", 0, one, lasting, "COMMAND", "Reach hosts with this, as in 'rsh {host}' (SSH)",
      field<&Plan::rsh, as_remote_shell>()},
     {"network", 0, one, lasting, "NAME|CIDR", "The workers' interface or subnet (the fastest)",
@@ -183,12 +219,16 @@ constexpr Option kOptions[] = {
      field<&Plan::host_timeout, as_timeout>()},
     {"stall-timeout", 0, one, lasting, "DURATION", "No progress after which the job is hung (off)",
      field<&Plan::stall_timeout, as_delay>()},
+    {"time-limit", 0, one, lasting, "DURATION", "Stop the job once it has run this long (off)",
+     field<&Plan::time_limit, or_none<as_delay>>()},
     {"max-restarts", 0, one, lasting, "N", "Restart all workers after a failure (0)",
      field<&Plan::max_restarts, as_count>()},
     {"spares", 0, one, lasting, "N", "Keep the last N hosts to replace lost ones (0)",
      field<&Plan::spares, as_count>()},
     {"min-hosts", 0, one, lasting, "N", "Go on with as few hosts as this (all)",
      field<&Plan::min_hosts, as_count>()},
+    {"notify", 0, one, lasting, "COMMAND", "Run this at an end, a restart or a hang (none)",
+     field<&Plan::notify, or_none<as_text>>()},
     {"name", 0, one, once, "NAME", "The job's name (the experiment or program)",
      field<&Plan::name, as_job_name>()},
     {"log-dir", 0, one, lasting, "DIR", "Where logs go (PLATOON_LOGS)",
@@ -215,7 +255,15 @@ std::string Option::variable_name() const {
   return text;
 }
 
-OptionTable options() { return kOptions; }
+OptionTable options() { return sweep_options().subspan(kSweepOptions); }
+OptionTable sweep_options() { return kOptions; }
+
+Environment without_outer_options(Environment environment) {
+  for (const char* name : {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify"}) {
+    environment.erase(find_option(name)->variable_name());
+  }
+  return environment;
+}
 
 const Option* find_option(std::string_view name, OptionTable among) {
   for (const Option& option : among) {

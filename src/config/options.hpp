@@ -54,9 +54,15 @@ using OptionTable = std::span<const Option>;
 
 // Every option of a launch, in the order of the manual.
 OptionTable options();
+// Those of `platoon sweep`, which has a few more.
+OptionTable sweep_options();
 const Option* find_option(std::string_view name, OptionTable among = options());
 // Finds an option by `flag` as it is typed: -n or --per-host.
 const Option* option_spelled(std::string_view flag, OptionTable among);
+
+// Removes the variables of options that workers and hooks must not inherit: a launch of their own
+// would wait for their job's GPUs, or notify a second time.
+Environment without_outer_options(Environment environment);
 
 bool parse_switch(const Word& word);
 int parse_count(const Word& word);

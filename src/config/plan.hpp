@@ -1,7 +1,8 @@
 #pragma once
 
 // The plan of a job: its command, hosts and settings, each with the place that it came from.
-// planning/load.hpp makes it, and the launcher carries it out.
+// planning/load.hpp makes it, and the launcher carries it out. A queue passes it between processes
+// of one executable, so `fields` must tie every member; it is never stored.
 
 #include <chrono>
 #include <map>
@@ -24,12 +25,14 @@ struct Setting {
   std::string source = "default";
 
   bool is_default() const { return source == "default"; }
+  static auto fields(auto& self) { return std::tie(self.value, self.source); }
 };
 
 // Where Slurm is to start a host's agent.
 struct SlurmStep {
   std::string job;
   std::string node;
+  static auto fields(auto& self) { return std::tie(self.job, self.node); }
 };
 
 struct Host {
@@ -43,8 +46,13 @@ struct Host {
   // One per worker, in rank order. Without a value: the host's GPUs, which are found at launch; the
   // first `workers` of them if that is set.
   Setting<std::optional<std::vector<Device>>> devices;
+  // The rest of a list that `workers` has cut short. They stand in for `devices` that are not free.
+  std::vector<Device> further_devices;
   // Whether PLATOON_DEVICES in this host's login environment outranks `devices`.
   bool takes_login_devices = false;
+  // How many workers the host takes from a queue, of which this job's get their share of its cores.
+  // 0: the job has them all.
+  int capacity = 0;
 
   // [env], [env HOST] and -e, merged.
   std::map<std::string, Setting<std::string>> env;
@@ -53,6 +61,12 @@ struct Host {
   Setting<std::optional<int>> slots;  // allocated tasks or cores: the default count for --cpu
   std::optional<SlurmStep> step;      // if set, srun starts the agent, even on this machine
   bool is_pod = false;                // a Kubernetes pod, which may start late
+
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.user, self.port, self.is_local, self.source, self.workers,
+                    self.devices, self.further_devices, self.takes_login_devices, self.capacity,
+                    self.env, self.slots, self.step, self.is_pod);
+  }
 };
 
 // What each worker runs: exactly one of `experiment` and `program` is set, except in a dry run.
@@ -62,12 +76,18 @@ struct Command {
   std::vector<std::string> arguments;  // those after PROGRAM, then those of -w
   std::string controller;              // empty: EXPERIMENT_controller, if there is one
   std::vector<std::string> controller_arguments;
+
+  static auto fields(auto& self) {
+    return std::tie(self.experiment, self.program, self.arguments, self.controller,
+                    self.controller_arguments);
+  }
 };
 
 // Both are 0 where Platoon may choose.
 struct PortRange {
   int low = 0;
   int high = 0;
+  static auto fields(auto& self) { return std::tie(self.low, self.high); }
 };
 
 // All that the user asked for, checked, and fixed before anything starts.
@@ -98,6 +118,32 @@ struct Plan {
   Setting<bool> quiet;
   Setting<std::optional<int>> input_rank;  // of --stdin
   Setting<bool> detach;
+
+  // 0: none. Otherwise each host's `devices` and `workers` say which of its GPUs may be chosen.
+  Setting<int> gpus;
+  // Not 0 in a sweep on CPUs: each run has this many workers, on one host. A host's `workers` then
+  // says how many it takes at a time, and defaults to its cores.
+  int cpu_workers = 0;
+  Setting<bool> wait;
+  Setting<std::string> after;  // a job, as the user has named it
+  Setting<bool> snapshot;
+  Setting<Seconds> time_limit;                // 0: none
+  Setting<std::string> notify;                // a command for /bin/sh
+  Setting<std::optional<std::string>> slurm;  // sbatch's further arguments, as in -w
+  Setting<int> max_parallel;                  // 0: no limit
+
+  // Each option that any layer sets, as job.json has it: without what may be secret.
+  std::map<std::string, std::vector<std::string>> options;
+
+  static auto fields(auto& self) {
+    return std::tie(self.command, self.hosts, self.name, self.log_dir, self.workdir, self.python,
+                    self.framework, self.sync, self.rsh, self.network, self.ports, self.accelerator,
+                    self.free, self.isolate_devices, self.bind, self.gpu_path, self.grace,
+                    self.host_timeout, self.stall_timeout, self.max_restarts, self.spares,
+                    self.min_hosts, self.show, self.quiet, self.input_rank, self.detach, self.gpus,
+                    self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
+                    self.notify, self.slurm, self.max_parallel, self.options);
+  }
 };
 
 }  // namespace platoon::config

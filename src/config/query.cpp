@@ -1,5 +1,7 @@
 #include "config/query.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "config/command_line.hpp"
@@ -17,7 +19,8 @@ constexpr Option kHelp{"help", 'h', nothing, once, "", "Print a short help"};
 constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7"};
 
 constexpr Option kPs[] = {
-    {"watch", 0, nothing, once, "", "Keep it up to date, until Ctrl-C or the job's end"},
+    {"all", 0, nothing, once, "", "List every known job"},
+    {"watch", 0, nothing, once, "", "Keep it up to date, until q or the job's end"},
     {"json", 0, nothing, once, "", "Print JSON"},
     kHelp,
 };
@@ -28,8 +31,11 @@ constexpr Option kLogs[] = {
     {"tail", 0, one, once, "N", "Only the last N lines of each log (all)"},
     kHelp,
 };
+constexpr Option kWait[] = {{"json", 0, nothing, once, "", "Print JSON"}, kHelp};
+constexpr Option kRerun[] = {kHelp};
 constexpr Option kAttach[] = {kRank, kHelp};
 constexpr Option kStop[] = {
+    {"all", 0, nothing, once, "", "Stop all your running and queued jobs"},
     {"now", 0, nothing, once, "", "Kill the workers without waiting for the grace"},
     kHelp,
 };
@@ -40,6 +46,8 @@ OptionTable query_options(std::string_view command) {
   if (command == "ps") return kPs;
   if (command == "logs") return kLogs;
   if (command == "attach") return kAttach;
+  if (command == "wait") return kWait;
+  if (command == "rerun") return kRerun;
   return kStop;
 }
 
@@ -52,14 +60,23 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
   std::vector<std::string>& jobs = line.operands;
   if (line.after_dashes)
     jobs.insert(jobs.end(), line.after_dashes->begin(), line.after_dashes->end());
-  if (jobs.size() > 1) {
+  const bool takes_several = command == "wait" || command == "rerun";
+  if (takes_several && jobs.empty()) {
+    throw Error(fmt::format("`platoon {}` needs a job; `platoon ps` lists them", command));
+  }
+  if (line.has("all") && !jobs.empty()) {
+    throw Error(fmt::format("--all means every job; leave it or {} out", quote(jobs[0])));
+  }
+  if (jobs.size() > 1 && !takes_several) {
     throw Error(fmt::format("unexpected {} after the job {}; `platoon {}` takes one job",
                             quote(jobs[1]), quote(jobs[0]), command));
   }
   // An empty argument is probably an unset shell variable, and must not select the latest job.
-  if (!jobs.empty() && jobs.front().empty()) throw Error("the job's name or id is empty");
+  if (std::ranges::any_of(jobs, &std::string::empty)) throw Error("the job's name or id is empty");
 
   Query query{.job = jobs.empty() ? "" : jobs.front(),
+              .jobs = jobs,
+              .all = line.has("all"),
               .watch = line.has("watch"),
               .json = line.has("json"),
               .follow = line.has("follow"),

@@ -1,7 +1,7 @@
 #pragma once
 
-// The options of the commands that act on a job that was started earlier: ps, logs, attach and
-// stop.
+// The options of the commands that act on a job that was started earlier: ps, logs, attach,
+// stop, wait and rerun.
 
 #include <optional>
 #include <string>
@@ -14,7 +14,9 @@
 namespace platoon::config {
 
 struct Query {
-  std::string job;  // empty: not given
+  std::string job;                // empty: not given
+  std::vector<std::string> jobs;  // `job` and those after it, for a command that takes several
+  bool all = false;
   bool watch = false;
   bool json = false;
   bool follow = false;

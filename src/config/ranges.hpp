@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -47,6 +48,8 @@ class RankSet {
   // Whether it lists ranks, none of which a job of `size` workers has.
   bool misses(int size) const;
   std::string describe() const;
+
+  static auto fields(auto& self) { return std::tie(self.is_all_, self.ranges_); }
 
  private:
   bool is_all_ = true;

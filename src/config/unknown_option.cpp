@@ -23,7 +23,7 @@ constexpr ForeignOption kForeignOptions[] = {
      "per-host", "did you mean -n?"},
     {"np num-proc num-processes ntasks world-size", "per-host",
      "did you mean -n? It counts the workers on each host, not in all"},
-    {"gpus gpu-ids", "devices", "did you mean -D or -n? Without them, each GPU gets a worker"},
+    {"gpu-ids", "devices", "did you mean -D or -n? Without them, each GPU gets a worker"},
     {"nnodes num-nodes num-machines nodes", "hosts",
      "name the hosts instead, as in -H a,b; inside an allocation, leave it out"},
     {"nodelist include", "hosts", "did you mean --hosts?"},

@@ -7,6 +7,7 @@ platoon_module(launcher_terminal
           terminal/bar_rows.cpp terminal/console.cpp terminal/footer.cpp terminal/front_end.cpp
           terminal/input_reader.cpp terminal/job_process.cpp terminal/line_splitter.cpp
           terminal/printer.cpp terminal/startup_progress.cpp terminal/tty.cpp
+          terminal/live_screen.cpp
   PUBLIC platoon_config platoon_link
   PRIVATE fmt::fmt Threads::Threads)
 
@@ -14,6 +15,7 @@ platoon_module(launcher_hosts
   SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/host_session.cpp hosts/host_set.cpp
           hosts/launcher_cache.cpp hosts/login_queue.cpp
           hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
+          hosts/devices/gpu_use.cpp
           hosts/devices/placement.cpp
           hosts/network/controller_tunnels.cpp hosts/network/search.cpp hosts/network/survey.cpp
           hosts/sync/file_versions.cpp hosts/sync/folder_comparison.cpp
@@ -32,6 +34,7 @@ platoon_module(launcher_watch
   SOURCES watch/attempt_history.cpp watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp
           watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
           watch/status_client.cpp watch/status_server.cpp watch/table.cpp watch/tracked_folder.cpp
+          watch/sweep_table.cpp watch/sweep_view.cpp watch/unfinished_jobs.cpp
   PUBLIC platoon_launcher_terminal
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
@@ -53,15 +56,31 @@ platoon_module(launcher_job
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp
+          job/notify.cpp job/start/gpu_claiming.cpp
   PUBLIC platoon_launcher_job_logic platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 
+# The parts of queue/ that do no I/O.
+platoon_module(launcher_queue_logic
+  SOURCES queue/demand.cpp queue/early_stop.cpp queue/scheduler.cpp
+  PUBLIC platoon_link)
+
+platoon_module(launcher_queue
+  SOURCES queue/allocator.cpp queue/dependency.cpp queue/detached_job.cpp queue/foreground_job.cpp
+          queue/gpu_request.cpp queue/grant.cpp queue/host_link.cpp queue/host_offer.cpp
+          queue/queue_client.cpp queue/queue_entry.cpp queue/queue_process.cpp
+          queue/queued_sweep.cpp queue/run_process.cpp queue/run_process_main.cpp
+          queue/submission.cpp
+  PUBLIC platoon_launcher_job platoon_launcher_queue_logic
+  PRIVATE fmt::fmt)
+
 platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
-          commands/logs.cpp commands/ps.cpp commands/run.cpp commands/stop.cpp
+          commands/logs.cpp commands/ps.cpp commands/stop.cpp
+          commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
-  PUBLIC platoon_launcher_job
+  PUBLIC platoon_launcher_queue
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
 file(RELATIVE_PATH agent_dir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}

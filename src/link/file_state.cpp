@@ -8,18 +8,13 @@
 #include <filesystem>
 
 #include "base/fd.hpp"
+#include "base/text.hpp"
 
 namespace platoon::link {
 namespace {
 
 constexpr std::int64_t kDigestPieces = 16;
 constexpr std::int64_t kDigestPieceBytes = kDigestedBytes / kDigestPieces;
-
-// FNV-1a. Unlike std::hash, it is the same in an agent that was built for another processor.
-std::uint64_t fnv_hash(std::string_view bytes, std::uint64_t hash = 0xcbf29ce484222325) {
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return hash;
-}
 
 FileState::Kind kind_of_mode(mode_t mode) {
   if (S_ISREG(mode)) return FileState::Kind::regular;

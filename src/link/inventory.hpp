@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/problem.hpp"
+#include "link/claims.hpp"
 
 namespace platoon::link {
 
@@ -70,8 +71,9 @@ struct Inventory {
   GpuList amd;
   GpuList intel;
   std::string boot_id;  // tells machines of the same name apart
+  Claims claims;
   static auto fields(auto& self) {
-    return std::tie(self.nvidia, self.amd, self.intel, self.boot_id);
+    return std::tie(self.nvidia, self.amd, self.intel, self.boot_id, self.claims);
   }
 };
 

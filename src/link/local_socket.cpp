@@ -4,6 +4,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -33,6 +34,23 @@ Fd listen(const std::string& name, int type) {
 }
 
 Fd connect(const std::string& name, int type) { return open_socket(name, type, ::connect); }
+
+std::set<std::string> listeners_after(std::string_view prefix) {
+  constexpr std::size_t kMaxTableBytes = std::size_t{64} << 20;
+  // A connection is listed under its listener's name too, but without this flag.
+  constexpr std::string_view kListening = " 00010000 ";
+  const std::string table = read_file_or_empty("/proc/net/unix", kMaxTableBytes);
+  std::set<std::string> rests;
+  for (std::string_view unread = table; !unread.empty();) {
+    const std::string_view line = unread.substr(0, unread.find('\n'));
+    unread.remove_prefix(std::min(line.size() + 1, unread.size()));
+    const std::size_t name = line.find('@');
+    if (name == std::string_view::npos || line.find(kListening) > name) continue;
+    if (line.substr(name + 1).starts_with(prefix))
+      rests.emplace(line.substr(name + 1 + prefix.size()));
+  }
+  return rests;
+}
 
 bool peer_is_this_user(int socket) {
   ucred peer{};

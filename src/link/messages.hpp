@@ -130,8 +130,19 @@ struct Input {
 // Closes the port that ClaimPort listens on, and gives up all probes.
 struct EndProbing {};
 
+// Replaces the waiting jobs that the agent shows to others on its host.
+struct Announce {
+  std::vector<Waiter> waiters;
+  static auto fields(auto& self) { return std::tie(self.waiters); }
+};
+
+struct ReleaseGpus {
+  std::string job;
+  static auto fields(auto& self) { return std::tie(self.job); }
+};
+
 using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
-                             Kill, Signal, Fenced, Input, EndProbing>;
+                             Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus>;
 
 // --- From the agent
 
@@ -195,9 +206,14 @@ struct AgentSignalled {
   static auto fields(auto& self) { return std::tie(self.signal); }
 };
 
+struct ClaimsChanged {
+  Claims claims;
+  static auto fields(auto& self) { return std::tie(self.claims); }
+};
+
 using ToLauncher = std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello,
                                 WorkerStarted, WorkerEnded, Cleared, Fault, Progress, MpiReport,
-                                InputTaken, TunnelOpened, AgentSignalled>;
+                                InputTaken, TunnelOpened, AgentSignalled, ClaimsChanged>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

@@ -84,6 +84,62 @@ struct Prepare {
   }
 };
 
+// --- Sharing GPUs
+
+struct GpusListed {
+  Inventory inventory;
+  std::map<std::string, GpuUse> loads;  // by bus
+  static auto fields(auto& self) { return std::tie(self.inventory, self.loads); }
+};
+
+// Lists the GPUs for a launcher that has no job on the host.
+struct ListGpus {
+  using Reply = GpusListed;
+  Environment environment;      // for the vendors' tools
+  std::int64_t timeout_ms = 0;  // for each of them
+  bool with_loads = false;
+  static auto fields(auto& self) {
+    return std::tie(self.environment, self.timeout_ms, self.with_loads);
+  }
+};
+
+struct Subscribed {
+  CoreCount cores;
+  static auto fields(auto& self) { return std::tie(self.cores); }
+};
+
+// Makes the agent a queue's, which keeps to this timeout. It reports ClaimsChanged before it
+// replies, and from then on.
+struct Subscribe {
+  using Reply = Subscribed;
+  std::int64_t host_timeout_ms = 0;
+  static auto fields(auto& self) { return std::tie(self.host_timeout_ms); }
+};
+
+struct GpusClaimed {
+  bool is_granted = false;
+  Claims claims;  // all of the host's, afterwards
+  static auto fields(auto& self) { return std::tie(self.is_granted, self.claims); }
+};
+
+// Claims all of the holder's GPUs or none, until ReleaseGpus or the agent's end.
+struct ClaimGpus {
+  using Reply = GpusClaimed;
+  Holder holder;
+  bool must_be_free = false;  // of other jobs' claims; the launcher judges other uses
+  static auto fields(auto& self) { return std::tie(self.holder, self.must_be_free); }
+};
+
+struct AgentEnded {};
+
+// Starts another keeper and agent, whose link is this tunnel. When they have ended, the reply is a
+// Problem that says how.
+struct RunAgent {
+  using Reply = AgentEnded;
+  std::uint32_t tunnel = 0;
+  static auto fields(auto& self) { return std::tie(self.tunnel); }
+};
+
 // --- For --sync
 
 struct FilesDescribed {
@@ -256,7 +312,8 @@ using RequestId = std::uint64_t;
 
 struct Request {
   using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
-                            ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync>;
+                            ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
+                            ClaimGpus, RunAgent, Subscribe>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -264,9 +321,10 @@ struct Request {
 
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
-  using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                            Inspection, Measured, ClockRead, Examined, LeftoversKilled,
-                            FilesDescribed, SyncChecked>;
+  using Body =
+      std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
+                   Inspection, Measured, ClockRead, Examined, LeftoversKilled, FilesDescribed,
+                   SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

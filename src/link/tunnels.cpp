@@ -36,6 +36,8 @@ void Tunnels::open(std::uint32_t id, Fd socket) {
   open(id, std::move(input), std::move(socket));
 }
 
+void Tunnels::close(std::uint32_t id) { tunnels_.erase(id); }
+
 void Tunnels::receive(const TunnelFrame& frame) {
   // The peer may have sent this frame before it learned that the tunnel had ended.
   const auto found = tunnels_.find(frame.tunnel);

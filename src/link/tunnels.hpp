@@ -1,8 +1,8 @@
 #pragma once
 
-// Tunnels: byte streams that travel inside a link, for rsync and for workers that cannot reach the
-// controller directly. Each direction has at most kWindow bytes under way, so a slow reader holds
-// up only its own writer.
+// Tunnels: byte streams that travel inside a link, for rsync, for the links of a queue's jobs, and
+// for workers that cannot reach the controller directly. Each direction has at most kWindow bytes
+// under way, so a slow reader holds up only its own writer.
 
 #include <cstdint>
 #include <functional>
@@ -28,6 +28,9 @@ class Tunnels {
   void open(std::uint32_t id, Fd socket);
   // Throws wire::Malformed.
   void receive(const TunnelFrame& frame);
+
+  // Closes this end's descriptors, and tells the other end nothing.
+  void close(std::uint32_t id);
 
   std::size_t size() const { return tunnels_.size(); }
 

@@ -9,7 +9,7 @@ import os
 import shlex
 import sys
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -172,12 +172,17 @@ class StandIns:
                 write_card(tree, gpu, number)
             if gpu.vendor == AMD and gpu.works:
                 write_kfd_node(tree, gpu, number)
-        state = {"gpus": [asdict(gpu) for gpu in gpus], "failures": failures or {}}
-        write(self.folder / f"{host.name if host else os.uname().nodename}.json", json.dumps(state))
+        self.tell(gpus, host.name if host else os.uname().nodename, failures or {})
         (host.run if host else run)("sh", "-ec", MOUNT, "mount", tree)
         if not host:
             self._mounts += ["/dev", "/sys/bus", "/sys/class"]
         return list(gpus)
+
+    def tell(self, gpus: Iterable[Gpu], host: str, failures: Mapping[str, object]) -> None:
+        """Changes what the tools of a host report, in one step."""
+        state = {"gpus": [asdict(gpu) for gpu in gpus], "failures": failures}
+        write(self.folder / "fresh", json.dumps(state))
+        (self.folder / "fresh").replace(self.folder / f"{host}.json")
 
     def close(self) -> None:
         for place in reversed(self._mounts):

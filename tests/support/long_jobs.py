@@ -61,7 +61,8 @@ class LongJobs(Starter):
         for job in self.ps():
             is_ours = Path(job["logs"] or "/").is_relative_to(self.launcher.env["HOME"])
             is_here = job["launcher_host"] == os.uname().nodename
-            if is_ours and is_here and job["ended_at"] is None and job["state"] != "lost":
+            is_running = job["launcher_pid"] and job["ended_at"] is None and job["state"] != "lost"
+            if is_ours and is_here and is_running:
                 with contextlib.suppress(ProcessLookupError):
                     kill_launcher(job)
 

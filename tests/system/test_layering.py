@@ -27,10 +27,10 @@ MAY_INCLUDE = {
 # The layers within a folder, lowest first. Each may include those before it. "." stands for the
 # files beside the folders.
 LAYERS = {
-    "agent": "processes gpus mpi services workers .",
+    "agent": "processes gpus claims mpi services workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
-    "config": ". help rc hosts schedulers planning",
-    "launcher": ". terminal hosts watch job commands",
+    "config": ". help rc hosts schedulers sweep planning",
+    "launcher": ". terminal hosts snapshot watch job queue commands",
 }
 
 # The headers of each dependency, and the folders that include them.

@@ -98,23 +98,26 @@ std::optional<Card> Hardware::first_discrete(Card::Vendor vendor) const {
   return std::nullopt;
 }
 
-// A static program cannot ask LDAP or the like, so a user who is not in /etc/passwd is shown by
-// uid.
 link::GpuUser Hardware::identify(int pid, std::string program, std::int64_t memory_mib) const {
   const std::string folder = "/proc/" + std::to_string(pid);
   link::GpuUser user{pid, "", program.empty() ? read(folder + "/comm") : std::move(program),
                      memory_mib};
-  std::string uid;
   for (const std::string& line : nonblank_lines(read(folder + "/status"))) {
-    if (line.starts_with("Uid:")) uid = std::to_string(leading_number(line.substr(4)));
+    if (line.starts_with("Uid:"))
+      user.user = user_name_of(leading_number(line.substr(4)), query_.root);
   }
-  if (uid.empty()) return user;
-  for (const std::string& line : nonblank_lines(read("/etc/passwd"))) {
-    const std::vector<std::string> fields = split(line, ':');
-    if (user.user.empty() && fields.size() > 2 && fields[2] == uid) user.user = fields[0];
-  }
-  if (user.user.empty()) user.user = "uid " + uid;
   return user;
+}
+
+// A static program cannot ask LDAP or the like.
+std::string user_name_of(std::int64_t uid, const std::string& root) {
+  const std::string number = std::to_string(uid);
+  for (const std::string& line :
+       nonblank_lines(read_file_or_empty(root + "/etc/passwd", std::size_t{1} << 20))) {
+    const std::vector<std::string> fields = split(line, ':');
+    if (fields.size() > 2 && fields[2] == number) return fields[0];
+  }
+  return "uid " + number;
 }
 
 std::optional<std::string> Hardware::find_tool(const std::string& name) const {

@@ -62,6 +62,9 @@ class Hardware {
   std::vector<Card> cards_;
 };
 
+// "uid 1234" for a user who is not in /etc/passwd.
+std::string user_name_of(std::int64_t uid, const std::string& root = "");
+
 // The whole number that `text` starts with, as in "81920 MiB"; 0 for "[N/A]" and the like.
 std::int64_t leading_number(std::string_view text);
 // Reads hexadecimal, with or without 0x; 0 if `text` is no number.

@@ -16,6 +16,8 @@
 #include "agent/processes/process_tree.hpp"
 #include "agent/processes/scratch_folder.hpp"
 #include "base/process.hpp"
+#include "base/wire.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::agent {
 namespace {
@@ -36,23 +38,28 @@ void forward_to_agent(int signal) {
 }
 
 // Returns true when the agent has ended, and false if it has frozen.
-bool wait_for_agent(pid_t pid, int agent) {
+bool wait_for_agent(pid_t pid, int agent, std::vector<Fd>& held) {
   pollfd watched[] = {{.fd = agent, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLRDHUP}};
-  pollfd& link = watched[1];
+  pollfd& input = watched[1];
   int part_ms = -1;
   for (int silent_parts = 0; silent_parts < kWaitParts;) {
     if (TEMP_FAILURE_RETRY(::poll(watched, std::size(watched), part_ms)) == 0) {
       ++silent_parts;
       continue;
     }
-    if (link.revents != 0) {
+    if (input.revents != 0) {
       // The link has ended, which an agent that is stopped by SIGSTOP would not notice.
       ::kill(pid, SIGCONT);
-      link.fd = -1;
+      input.fd = -1;
       continue;
     }
-    std::int64_t timeout_ms = 0;
-    if (TEMP_FAILURE_RETRY(::read(agent, &timeout_ms, sizeof timeout_ms)) <= 0) return true;
+    std::optional<link::local_socket::Packet> packet = link::local_socket::receive(agent);
+    if (!packet) return true;
+    if (packet->descriptor) {
+      held.push_back(std::move(packet->descriptor));
+      continue;
+    }
+    const auto timeout_ms = wire::decode<std::int64_t>(packet->bytes);
     part_ms = static_cast<int>(std::min<std::int64_t>(timeout_ms / kWaitParts + 1, INT_MAX));
     silent_parts = 0;
   }
@@ -84,7 +91,7 @@ void clean_up() {
 int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   std::signal(SIGCHLD, SIG_DFL);
   adopt_orphans();
-  auto [keeper_side, agent_side] = make_socket_pair();
+  auto [keeper_side, agent_side] = make_socket_pair(SOCK_SEQPACKET);
   ScratchFolder::prefix();  // fixed before the fork, so that both processes share it
   const pid_t keeper = ::getpid();
   const pid_t child = ::fork();
@@ -106,7 +113,8 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   // The keeper holds the link open, so the launcher sees its end only once the host is clean.
   agent_pid = child;
   for (const int signal : kForwardedSignals) std::signal(signal, forward_to_agent);
-  const bool has_ended = wait_for_agent(child, keeper_side.get());
+  std::vector<Fd> held;
+  const bool has_ended = wait_for_agent(child, keeper_side.get(), held);
   // The agent's pid may soon be reused.
   for (const int signal : kForwardedSignals) std::signal(signal, SIG_IGN);
   if (!has_ended) {
@@ -123,7 +131,11 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
 }
 
 void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms) {
-  ::send(keeper, &timeout_ms, sizeof timeout_ms, MSG_NOSIGNAL | MSG_DONTWAIT);
+  link::local_socket::send(keeper, wire::encode(timeout_ms), -1);
+}
+
+void leave_with_keeper(int keeper, int descriptor) {
+  link::local_socket::send(keeper, "hold", descriptor);
 }
 
 }  // namespace platoon::agent

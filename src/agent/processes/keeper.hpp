@@ -18,4 +18,7 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent);
 // Called by the agent. The keeper counts it as frozen unless it calls again within `timeout_ms`.
 void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms);
 
+// Called by the agent. The keeper holds `descriptor` open until it has cleaned up and exits.
+void leave_with_keeper(int keeper, int descriptor);
+
 }  // namespace platoon::agent

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "agent/processes/tool_runner.hpp"
+#include "agent/services/carried_agents.hpp"
 #include "agent/services/prober.hpp"
 #include "base/children.hpp"
 #include "link/messages.hpp"
@@ -34,6 +35,9 @@ class Services {
   void serve(const link::CheckSync& check, const SendReply& reply);
   void serve(const link::ReadClock&, const SendReply& reply);
   void serve(const link::Examine& request, const SendReply& reply);
+  void serve(const link::RunAgent& run, const SendReply& reply) { carried_.start(run, reply); }
+
+  CarriedAgents& carried_agents() { return carried_; }
 
   // For Examine to report in place of the agent's own.
   void set_worker_limits(const ProcessLimits& limits) { worker_limits_ = limits; }
@@ -52,6 +56,7 @@ class Services {
   ToolRunner tools_{loop_, children_};
   Prober prober_{loop_};
   link::Tunnels tunnels_{loop_, report_};
+  CarriedAgents carried_{children_, tunnels_};
   ProcessLimits worker_limits_;
   Child rsync_;
   std::optional<Listener> tunnel_listener_;

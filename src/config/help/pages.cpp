@@ -73,7 +73,7 @@ PLATOON_DEVICES gives the devices of the host on which it is set.
 Workers get the launcher's working folder and environment, less what belongs
 to one machine or login. They also get torchrun's variables, such as RANK,
 LOCAL_RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, and PLATOON_JOB_ID,
-PLATOON_DEVICE and PLATOON_DEVICE_INDEX.
+PLATOON_JOB_DIR, PLATOON_DEVICE and PLATOON_DEVICE_INDEX.
 )"},
           {"Files", R"(Each job's logs go to PLATOON_LOGS/NAME/DATE_TIME/ on the launcher's host,
 with a link named latest beside it.
@@ -83,6 +83,54 @@ with a link named latest beside it.
   events.jsonl             What happened, and when
 )"},
           {"Exit status", kExitStatus}}};
+}
+
+Page submit_page() {
+  return {.name = "submit",
+          .summary = "queue a job, to start when its GPUs are free",
+          .examples = R"(  platoon submit -- python train.py               on any one free GPU
+  platoon submit --gpus 8 -- python train.py      on any eight
+  platoon submit --after train -- python test.py  once that job has succeeded
+)",
+          .usage = "platoon submit [run's options] -- PROGRAM [ARG...]",
+          .note = R"(The same as `platoon run --wait --detach --snapshot`, with one GPU unless the
+options choose devices. Prints the job's id, and returns once it is queued. The
+job runs the code as it is now. `platoon ps` shows why it waits.
+
+It reads the same options and files as any job: see `platoon help run`.
+)"};
+}
+
+Page sweep_page() {
+  return {
+      .name = "sweep",
+      .summary = "queue one run for each combination of values",
+      .examples = R"(  platoon sweep --each lr=0.1,0.01 --each seed=1..5 -- python t.py {lr} {seed}
+  platoon sweep --table runs.csv --gpus 2 --detach -- python t.py --lr {lr}
+)",
+      .usage = "platoon sweep --each NAME=V,V... [run's options] -- PROGRAM [ARG...]",
+      .note = R"({NAME} is replaced in the arguments, in the values of -e and in --name. Each run
+gets one GPU unless the options choose devices; with --cpu it takes -n of a
+host's workers. All runs use one snapshot of the code. Exits with 0 if all
+succeed. For the other options, see `platoon help run`.
+)",
+      .options = sweep_options().first(sweep_options().size() - options().size())};
+}
+
+Page gpus_page() {
+  return {
+      .name = "gpus",
+      .summary = "show who holds each GPU, and the jobs that wait",
+      .examples = R"(  platoon gpus                 the GPUs of the configured hosts
+  platoon gpus -H a,b --watch  those of two hosts, kept up to date until q
+  platoon gpus --json          the same facts as JSON
+)",
+      .usage = "platoon gpus [--watch] [--json] [run's options]",
+      .note = R"(Shows each GPU's type, memory, load and health, and who uses it, whether through
+Platoon or not. A host that cannot be reached is a row, and no failure.
+
+It reads the same options and files as a job: see `platoon help run`.
+)"};
 }
 
 Page doctor_page() {
@@ -126,7 +174,9 @@ Page job_page(std::string_view name, std::string_view summary, std::string_view 
           .examples = examples,
           .usage = usage,
           .note = fmt::format("{}\n\n{}{}\n", note, kJobNote,
-                              name == "ps" ? "" : " The default is the latest job."),
+                              usage.find("[JOB]") == usage.npos || name == "ps"
+                                  ? ""
+                                  : " The default is the latest job."),
           .options = query_options(name)};
 }
 
@@ -172,6 +222,26 @@ Page stop_page() {
                   "platoon stop [JOB] [options]",
                   R"(The workers get SIGTERM, and SIGKILL once the job's --grace has passed.
 Returns when the job has ended.)");
+}
+
+Page wait_page() {
+  return job_page("wait", "wait until jobs have ended",
+                  R"(  platoon wait train      wait for the job or sweep named train
+  platoon wait 3fa9 c07e  wait for two jobs
+)",
+                  "platoon wait JOB... [options]",
+                  R"(Says how each job has ended, and exits with 0 if all have succeeded.
+Ctrl-C leaves them as they are.)");
+}
+
+Page rerun_page() {
+  return job_page("rerun", "run a job again, or the rest of a sweep",
+                  R"(  platoon rerun train    the job named train, or its runs that did not succeed
+  platoon rerun 3fa9.17  run 17 of a sweep
+)",
+                  "platoon rerun JOB...",
+                  R"(Starts a new job with the same command, options and code, in your present
+environment. A job with a snapshot goes on in the same private copy.)");
 }
 
 Page help_page() {
@@ -250,11 +320,9 @@ Page overview(std::span<const Page> commands) {
       .summary = "run and watch jobs on the GPUs of several hosts",
       .examples = R"(  platoon run -- python train.py                  on each GPU here
   platoon run -H a,b --detach -- python train.py  on two hosts, past logout
-  platoon ps                                      how the jobs are doing
-  platoon logs -f                                 the latest job's output
 )",
       .usage = "platoon COMMAND [options]\nplatoon --help | --version",
-      .note = list + "\nEach command takes --help. platoon-launcher is `platoon run`.\n",
+      .note = list + "Each command takes --help. platoon-launcher is `platoon run`.\n",
       .sections = {{"Completion",
                     R"(Bash and zsh find Platoon's completion under /usr and /usr/local. Elsewhere,
 add one line to ~/.bashrc, or to ~/.zshrc before compinit. PREFIX is the
@@ -271,8 +339,9 @@ folder that holds Platoon's bin and share.
 std::span<const Page> pages() {
   // Made at the first call, so that a launch does not pay for it.
   static const std::vector<Page> all = [] {
-    std::vector<Page> made{run_page(),  ps_page(),     logs_page(),  attach_page(),
-                           stop_page(), doctor_page(), bench_page(), help_page()};
+    std::vector<Page> made{run_page(),    submit_page(), sweep_page(), gpus_page(), ps_page(),
+                           logs_page(),   attach_page(), wait_page(),  stop_page(), rerun_page(),
+                           doctor_page(), bench_page(),  help_page()};
     made.push_back(overview(made));
     made.push_back(rc_page());
     return made;

@@ -17,12 +17,16 @@ namespace platoon::config {
 namespace {
 
 constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
-    {"launch start submit exec", "run"},
+    {"launch start exec", "run"},
     {"check diagnose", "doctor"},
     {"benchmark perf", "bench"},
+    {"enqueue add sbatch", "submit"},
+    {"array grid multirun", "sweep"},
+    {"gpu devices smi", "gpus"},
+    {"resume retry restart", "rerun"},
     {"status list ls jobs top info show queue watch", "ps"},
     {"log tail cat output", "logs"},
-    {"follow wait fg", "attach"},
+    {"follow fg", "attach"},
     {"kill cancel abort terminate down rm", "stop"},
     {"man usage", "help"},
     {"version", "--version"},

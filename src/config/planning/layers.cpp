@@ -118,7 +118,13 @@ Layers::Layers(const CommandLine& line, const LaunchContext& context, const Warn
 }
 
 OptionValue Layers::find(std::string_view name) {
-  const Option* option = find_option(name);
+  const auto [found, is_new] = found_.try_emplace(std::string(name));
+  if (is_new) found->second = look_up(name);
+  return found->second;
+}
+
+OptionValue Layers::look_up(std::string_view name) {
+  const Option* option = find_option(name, sweep_options());
   if (option == nullptr) throw std::logic_error(fmt::format("no option is named {}", name));
   if (line_.has(name)) return {line_.values(name), kFlagLayer};
   if (!option->is_lasting()) return {};

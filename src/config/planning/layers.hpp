@@ -4,6 +4,7 @@
 // the command line, the PLATOON_ variables, then the rc files from last read to first.
 
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,12 +38,18 @@ class Layers {
   // `name` is that of a row of options(). Throws Error.
   OptionValue find(std::string_view name);
 
+  // From now on no layer sets `name`, since another option has overruled it.
+  void overrule(std::string_view name) { found_[std::string(name)] = {}; }
+
   RcFiles& files() { return files_; }
 
  private:
+  OptionValue look_up(std::string_view name);
+
   const CommandLine& line_;
   const LaunchContext& context_;
   RcFiles files_;
+  std::map<std::string, OptionValue> found_;
 };
 
 }  // namespace platoon::config

@@ -46,6 +46,41 @@ void store_settings(Plan& plan, Layers& layers, const LaunchContext& context) {
   }
 }
 
+// What `submit` and `sweep` imply counts as typed, so only a flag can undo it.
+void apply_verb(Plan& plan, const CommandLine& line, const LaunchContext& context) {
+  if (context.verb == Verb::run && line.has("slurm") && plan.slurm.value) {
+    throw Error("--slurm is for `platoon submit` and `platoon sweep`; use one of those");
+  }
+  if (context.verb == Verb::run || !variable(context, "SLURM_JOB_ID").empty()) plan.slurm = {};
+  if (context.verb == Verb::run) return;
+  const std::string source = context.verb == Verb::sweep ? "sweep" : "submit";
+  if (line.has("wait") && !plan.wait.value) {
+    throw Error(fmt::format("`platoon {}` always waits; for --no-wait use `platoon run`", source));
+  }
+  plan.wait = {true, source};
+  if (!line.has("snapshot")) plan.snapshot = {true, source};
+  if (context.verb == Verb::submit) {
+    plan.detach = {true, source};
+  } else if (plan.input_rank.value) {
+    throw Error("the runs of a sweep take no input; leave --stdin out");
+  }
+  for (const Word& word : line.values("max-parallel")) {
+    plan.max_parallel = {parse_count(word), word.source};
+  }
+}
+
+// The commands of hooks and of --rsh may hold a token or a password, as may any value of -e.
+void record_options(Plan& plan, Layers& layers) {
+  for (const Option& option : sweep_options()) {
+    for (const Word& word : layers.find(option.name).words) {
+      std::vector<std::string>& values = plan.options[std::string(option.name)];
+      if (option.name == "notify" || option.name == "rsh") continue;
+      values.push_back(
+          word.text.substr(0, option.name == "env" ? word.text.find('=') : word.text.npos));
+    }
+  }
+}
+
 // Warns of `-H a train.py`. A dry run needs no program, so it would take train.py for a host.
 void check_end_of_list(const CommandLine& line, const LaunchContext& context, const Warn& warn) {
   if (!line.end_of_list || line.after_dashes || !line.operands.empty()) return;
@@ -73,6 +108,21 @@ void drop_unfit_spares(Plan& plan, Layers& layers, bool has_allocation) {
   if (layers.find("min-hosts").layer < hosts_layer &&
       plan.min_hosts.value > hosts - plan.spares.value) {
     plan.min_hosts = Plan().min_hosts;
+  }
+}
+
+// A job whose hosts are chosen when it starts has no fixed ones to keep in reserve or do without.
+void drop_spares_of_free_choice(Plan& plan, Layers& layers) {
+  if (plan.gpus.value == 0 && plan.cpu_workers == 0) return;
+  for (const auto& [name, setting] :
+       {std::pair("spares", &plan.spares), {"min-hosts", &plan.min_hosts}}) {
+    if (setting->value > 0 && layers.find(name).layer == kFlagLayer) {
+      throw Error(
+          fmt::format("--{} needs fixed hosts, but this job may run on any; leave it out, or "
+                      "choose the GPUs of each host with -n",
+                      name));
+    }
+    *setting = {};
   }
 }
 
@@ -124,7 +174,7 @@ void check_masks(const Plan& plan, const std::optional<Allocation>& allocation,
     if (mask.find_first_of("0123456789") == std::string::npos || mask.starts_with('-')) continue;
     if (allocation && is_schedulers_mask(mask, *allocation, context)) continue;
     const auto unmasked = std::ranges::find_if(plan.hosts, [&](const Host& host) {
-      return !host.env.contains(name) &&
+      return !host.env.contains(name) && plan.cpu_workers == 0 &&
              (!host.devices.value || std::ranges::any_of(*host.devices.value, is_gpu));
     });
     if (unmasked == plan.hosts.end()) continue;
@@ -144,9 +194,10 @@ void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& w
   plan.hosts = choose_hosts(layers, allocation, context, warn);
   if (allocation && !are_chosen) check_launch_node(*allocation, plan.hosts, warn);
   check_outer_launcher(plan.hosts, are_chosen, allocation.has_value(), context, warn);
+  assign_devices(plan, layers, context, warn);
+  drop_spares_of_free_choice(plan, layers);
   drop_unfit_spares(plan, layers, allocation.has_value());
   check_spares(plan, warn);
-  assign_devices(plan.hosts, layers, context, warn);
   assign_variables(plan.hosts, layers, context, warn);
   if (allocation) choose_transports(plan, *allocation, context, warn);
   check_masks(plan, allocation, context, warn);
@@ -156,7 +207,8 @@ void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& w
 
 Invocation load(const LaunchContext& context, const Warn& warn) {
   using enum Invocation::Action;
-  const CommandLine line = parse_command_line(context.arguments);
+  const CommandLine line = parse_command_line(
+      context.arguments, context.verb == Verb::sweep ? sweep_options() : options());
   Invocation invocation{choose_action(line)};
   if (invocation.action == help || invocation.action == version) return invocation;
 
@@ -169,8 +221,12 @@ Invocation load(const LaunchContext& context, const Warn& warn) {
   check_end_of_list(line, context, warn);
   Layers layers(line, context, warn);
   store_settings(plan, layers, context);
+  apply_verb(plan, line, context);
   plan_hosts(plan, layers, context, warn);
+  record_options(plan, layers);
+  if (context.is_repeated) return invocation;
   check_inner_launcher(plan, line, context, warn);
+  if (context.verb == Verb::sweep) invocation.sweep = read_sweep(line, plan, context, warn);
   return invocation;
 }
 

@@ -7,6 +7,7 @@
 
 #include "config/context.hpp"
 #include "config/plan.hpp"
+#include "config/sweep/sweep.hpp"
 
 namespace platoon::config {
 
@@ -14,7 +15,8 @@ struct Invocation {
   enum class Action { run, dry_run, dry_run_json, help, version };
 
   Action action = Action::run;
-  Plan plan;  // empty for help and version
+  Plan plan;    // empty for help and version
+  Sweep sweep;  // empty unless the launch is a sweep, and is not repeated
 };
 
 // Throws Error.

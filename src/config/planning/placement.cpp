@@ -134,15 +134,12 @@ void take_devices(Host& host, const DeviceList& list) {
         host.name, count, host.workers.source, count_of(available, "device"), list.source));
   }
   host.devices = {std::vector(list.devices.begin(), list.devices.begin() + count), list.source};
+  host.further_devices.assign(list.devices.begin() + count, list.devices.end());
 }
 
 void take_cpus(Host& host, const std::string& source) {
-  DeviceList list{{}, source};
   if (!host.workers.value) host.workers = host.slots;
-  for (int i = 0; i < host.workers.value.value_or(1); ++i) {
-    list.devices.push_back({fmt::format("cpu{}", i), Device::Kind::cpu, i});
-  }
-  take_devices(host, list);
+  take_devices(host, {cpu_devices(host.workers.value.value_or(1)), source});
 }
 
 // The [devices] section, matched to the hosts of a job.
@@ -271,6 +268,45 @@ class DeviceSources {
   int hosts_layer_;
 };
 
+bool chooses_devices(const Host& host) { return host.workers.value || host.devices.value; }
+
+// Leaves in force either --gpus or the options that choose devices on each host.
+void weigh_gpus(Plan& plan, Layers& layers, Verb verb) {
+  const OptionValue rivals[] = {layers.find("per-host"), layers.find("devices"), find_cpu(layers)};
+  // In a sweep, the counts and devices in -H say what the hosts offer to all runs together.
+  const bool hosts_choose = verb != Verb::sweep && layers.find("hosts").layer == kFlagLayer &&
+                            std::ranges::any_of(plan.hosts, chooses_devices);
+  const OptionValue gpus = plan.gpus.value > 0 ? layers.find("gpus") : OptionValue{};
+  const auto outranks = [&](const OptionValue& rival) { return rival && rival.layer > gpus.layer; };
+  if (std::ranges::any_of(rivals, outranks) || (hosts_choose && gpus.layer < kFlagLayer)) {
+    plan.gpus = {};
+    return layers.overrule("gpus");
+  }
+  for (const OptionValue& rival : rivals) {
+    if (!rival || rival.layer < gpus.layer) continue;
+    throw Error(
+        fmt::format("{} and {} both choose the devices; keep --gpus for any free GPUs of the "
+                    "hosts, or the other for the same on each host",
+                    gpus.last().where(), rival.last().where()));
+  }
+  if (!gpus && verb != Verb::run) plan.gpus = {1};
+  if (plan.gpus.value == 0) return;
+  layers.overrule("per-host");
+  layers.overrule("cpu");
+}
+
+// In a sweep on CPUs, -n is the size of a run and no longer that of a host.
+void share_cpus(Plan& plan, Layers& layers) {
+  const OptionValue per_host = layers.find("per-host");
+  plan.cpu_workers = per_host ? parse_worker_count(per_host.last()) : 1;
+  for (Host& host : plan.hosts) {
+    if (const auto named = std::exchange(host.devices, {}); named.value && !host.workers.value) {
+      host.workers = {static_cast<int>(named.value->size()), named.source};
+    }
+    if (!host.workers.value) host.workers = host.slots;
+  }
+}
+
 int known_workers(const Host& host) {
   if (host.devices.value) return static_cast<int>(host.devices.value->size());
   return host.workers.value.value_or(1);
@@ -288,8 +324,12 @@ std::vector<Host> choose_hosts(Layers& layers, const std::optional<Allocation>& 
                           warn);
 }
 
-void assign_devices(std::vector<Host>& hosts, Layers& layers, const LaunchContext& context,
-                    const Warn& warn) {
+void assign_devices(Plan& plan, Layers& layers, const LaunchContext& context, const Warn& warn) {
+  weigh_gpus(plan, layers, context.verb);
+  if (context.verb == Verb::sweep && find_cpu(layers) && !layers.find("devices")) {
+    return share_cpus(plan, layers);
+  }
+  std::vector<Host>& hosts = plan.hosts;
   DeviceSources sources(hosts, layers, context);
   if (sources.has_variable() && std::ranges::none_of(hosts, &Host::is_local)) {
     warn(fmt::format("{} is ignored: it counts on {} alone, which is not among the job's hosts",

@@ -21,7 +21,6 @@ std::vector<Host> choose_hosts(Layers& layers, const std::optional<Allocation>& 
 
 // Settles each host's count of workers and its devices, as far as they are known before launch.
 // Throws Error.
-void assign_devices(std::vector<Host>& hosts, Layers& layers, const LaunchContext& context,
-                    const Warn& warn);
+void assign_devices(Plan& plan, Layers& layers, const LaunchContext& context, const Warn& warn);
 
 }  // namespace platoon::config

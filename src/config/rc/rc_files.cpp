@@ -11,7 +11,6 @@
 #include "base/text.hpp"
 #include "config/context.hpp"
 #include "config/error.hpp"
-#include "config/json.hpp"
 #include "config/messages.hpp"
 
 namespace platoon::config {
@@ -34,7 +33,7 @@ Environment built_in_names(const LaunchContext& context) {
 std::vector<Word> find_files(const LaunchContext& context, const Warn& warn) {
   std::vector<Word> paths;
   const auto add = [&](const Word& path) {
-    const bool exists = ::access(local_path(path, context).c_str(), F_OK) == 0;
+    const bool exists = file_exists(path, context);
     if (exists) paths.push_back(path);
     return exists;
   };
@@ -93,12 +92,6 @@ std::string uncommented(const RcEntry& entry, bool is_list) {
     }
   }
   return kept;
-}
-
-bool is_utf8(const std::string& text) {
-  return non_ascii_note(text).empty() ||
-         Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore) ==
-             Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace

@@ -206,7 +206,7 @@ void choose_transports(Plan& plan, const Allocation& allocation, const LaunchCon
     return !host.is_local && !host.step && !host.is_pod && !host.devices.value;
   };
   const auto other = std::ranges::find_if(plan.hosts, takes_any_gpu);
-  if (other == plan.hosts.end() || plan.free.value) return;
+  if (other == plan.hosts.end() || plan.free.value || plan.cpu_workers > 0) return;
   // Without CUDA_VISIBLE_DEVICES the scheduler is not dividing the GPUs. Slurm is the exception,
   // since salloc's shell lacks that variable whatever the job was given.
   if (!allocation.hosts.front().step && variable(context, "CUDA_VISIBLE_DEVICES").empty()) return;

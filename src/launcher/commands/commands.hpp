@@ -13,6 +13,8 @@ namespace platoon::launcher {
 // These take the options of a launch. They look for --help themselves, since it may be the value of
 // -w. `platoon-launcher` runs only run_command.
 int run_command(const std::vector<std::string>& arguments);
+int submit_command(const std::vector<std::string>& arguments);
+int sweep_command(const std::vector<std::string>& arguments);
 int doctor_command(const std::vector<std::string>& arguments);
 int bench_command(const std::vector<std::string>& arguments);
 
@@ -21,6 +23,7 @@ int ps_command(const config::Query& query);
 int logs_command(const config::Query& query);
 int attach_command(config::Query query);
 int stop_command(const config::Query& query);
+int rerun_command(const config::Query& query);
 
 int help_command(const std::vector<std::string>& arguments);
 

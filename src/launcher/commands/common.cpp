@@ -11,11 +11,14 @@
 #include "config/error.hpp"
 #include "config/hosts/own_names.hpp"
 #include "launcher/exit_code.hpp"
+#include "launcher/hosts/transports/helper_socket.hpp"
+#include "launcher/queue/queue_process.hpp"
+#include "launcher/queue/queue_protocol.hpp"
+#include "launcher/queue/run_process.hpp"
 #include "launcher/terminal/protocol.hpp"
 #include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -29,8 +32,6 @@ std::string working_folder(const Environment& environment) {
   if (error) throw std::system_error(error, "cannot find the working folder");
   return physical;
 }
-
-}  // namespace
 
 std::vector<std::string> take_arguments(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
@@ -65,27 +66,36 @@ watch::KnownJob find_job(const config::Query& query) {
   std::vector<watch::KnownJob> others = watch::list_jobs();
   watch::KnownJob job = watch::take_job(others, query.job);
   const auto later = std::ranges::find_if(others, [&](const watch::KnownJob& other) {
-    return other.view().name == query.job && other.view().started_at > job.view().started_at;
+    return other.view().name == query.job && other.view().launched_at() > job.view().launched_at();
   });
   if (later != others.end()) say("passing over a later job: " + watch::describe_job(later->view()));
   return job;
+}
+
+config::Invocation read_invocation(config::LaunchContext context) {
+  context.host_name = this_host_name();
+  context.pid = ::getpid();
+  config::OwnNames own_names(context.host_name, context.environment);
+  context.is_own_name = [&](const std::string& name) { return own_names.contains(name); };
+  return config::load(context, [](const std::string& warning) { say("warning: " + warning); });
 }
 
 int with_invocation(std::vector<std::string> arguments,
                     const std::function<int(const config::Invocation&)>& command) {
   return reporting_errors([&] {
     const Environment environment = current_environment();
-    config::OwnNames own_names(this_host_name(), environment);
-    const config::LaunchContext context{
-        std::move(arguments),
-        environment,
-        working_folder(environment),
-        this_host_name(),
-        ::getpid(),
-        [&](const std::string& name) { return own_names.contains(name); }};
     return command(
-        config::load(context, [](const std::string& warning) { say("warning: " + warning); }));
+        read_invocation({std::move(arguments), environment, working_folder(environment)}));
   });
+}
+
+std::optional<int> run_as_internal_process(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 1 && arguments[0] == kQueueProcessRequest)
+    return reporting_errors(queue_process_main);
+  // Not `exit`, as in the job process that a front end forks.
+  if (arguments.size() == 1 && arguments[0] == kRunProcessRequest)
+    ::_exit(reporting_errors(run_process_main));
+  return run_as_helper(arguments);
 }
 
 int reporting_errors(const std::function<int()>& command) {

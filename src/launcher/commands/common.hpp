@@ -17,6 +17,15 @@ namespace platoon::launcher {
 // overwrites the values that -e gives. Processes that are forked later inherit that.
 std::vector<std::string> take_arguments(int argc, char** argv);
 
+// Runs this process as one that Platoon itself has started, and returns its exit code. Nothing if
+// it is a command of the user's.
+std::optional<int> run_as_internal_process(const std::vector<std::string>& arguments);
+
+std::string working_folder(const Environment& environment);
+
+// Adds what `context` needs to know of this process, and loads it. Prints the warnings.
+config::Invocation read_invocation(config::LaunchContext context);
+
 // Returns the exit code of `command`. An exception becomes a message and its exit code.
 int reporting_errors(const std::function<int()>& command);
 

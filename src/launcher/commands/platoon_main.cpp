@@ -11,14 +11,16 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"
+#include "launcher/commands/launching.hpp"
 #include "launcher/exit_code.hpp"
-#include "launcher/hosts/transports/helper_socket.hpp"
 
 namespace platoon::launcher {
 namespace {
 
 int dispatch(const std::string& command, const std::vector<std::string>& arguments) {
   if (command == "run") return run_command(arguments);
+  if (command == "submit") return submit_command(arguments);
+  if (command == "sweep") return sweep_command(arguments);
   if (command == "doctor") return doctor_command(arguments);
   if (command == "bench") return bench_command(arguments);
 
@@ -32,10 +34,12 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
 
   raise_open_file_limit();
   const config::Query query = config::read_query(command, arguments);
+  if (command == "rerun") return rerun_command(query);
+  if (command == "stop") return stop_command(query);
+  report_lost_jobs();
   if (command == "ps") return ps_command(query);
   if (command == "logs") return logs_command(query);
   if (command == "attach") return attach_command(query);
-  if (command == "stop") return stop_command(query);
   throw std::logic_error("the command " + command + " has a page but no function");
 }
 
@@ -45,7 +49,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
 int main(int argc, char** argv) {
   using namespace platoon;
   using namespace platoon::launcher;
-  if (const auto code = run_as_helper({argv + 1, argv + argc})) return *code;
+  if (const auto code = run_as_internal_process({argv + 1, argv + argc})) return *code;
   if (argc < 2) {
     write_all(STDERR_FILENO, config::short_help("platoon"));
     return kBadInput;

@@ -8,6 +8,7 @@
 #include "launcher/exit_code.hpp"
 #include "launcher/watch/known_job.hpp"
 #include "launcher/watch/presentation.hpp"
+#include "launcher/watch/unfinished_jobs.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -51,6 +52,7 @@ int stop_command(const config::Query& query) {
   }
   const bool was_over = view.is_over();
   was_over ? say(watch::describe_job(view)) : stop(job, query.now);
+  if (view.state == "lost") watch::unmark_unfinished(view.id);
   const bool means_latest = query.job.empty() || query.job == "latest";
   // List the other running jobs that the user may have meant.
   std::erase_if(others, [&](const watch::KnownJob& other) {

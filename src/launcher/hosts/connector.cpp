@@ -25,6 +25,10 @@ Connector::Connector(EventLoop& event_loop, Children& own_children, Console& con
 
 std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
                                             Transport::OnEnd on_end) {
+  // The local agent is always the job's own child, so that it inherits all that a child does.
+  if (carrier && (!host.is_local || host.step)) {
+    return carrier(host, std::move(socket), std::move(on_end));
+  }
   const TransportContext context{loop, children, prompts, slurm_jobs_, environment, host_timeout};
   if (host.step) {
     return start_slurm_step(context, *host.step, host.is_local ? agent_path() : kRemoteCommand,

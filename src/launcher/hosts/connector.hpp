@@ -23,6 +23,10 @@ inline std::int64_t to_milliseconds(config::Seconds time) {
 // It must outlive the sessions. Unit tests override its methods to fake the transport.
 class Connector {
  public:
+  // Joins `socket` to a new agent on `host`, through the link that a queue has there.
+  using Carrier = std::function<std::unique_ptr<Transport>(const config::Host& host, Fd socket,
+                                                           Transport::OnEnd on_end)>;
+
   Connector(EventLoop& loop, Children& children, Console& console, const config::Plan& plan);
   virtual ~Connector() = default;
 
@@ -31,6 +35,9 @@ class Connector {
   virtual std::unique_ptr<Transport> start(const config::Host& host, Fd socket,
                                            Transport::OnEnd on_end);
 
+  // Whether `start` leads straight to an agent, and not to a shell.
+  bool starts_agent(const config::Host& host) const { return host.is_local || carrier; }
+
   virtual const AgentImage& agent_image();
   // Warns that a host is being waited for. Only the first call prints.
   void warn_of_wait(const std::string& why, config::Seconds timeout);
@@ -38,7 +45,8 @@ class Connector {
   EventLoop& loop;
   Children& children;
   const config::Plan& plan;
-  const Environment environment = current_environment();
+  Environment environment = current_environment();
+  Carrier carrier;  // set in a job that a queue has started
   const std::chrono::milliseconds host_timeout{to_milliseconds(plan.host_timeout.value)};
   const std::chrono::milliseconds heartbeat{link::heartbeat_interval_ms(host_timeout.count())};
   StartupProgress progress;

@@ -66,7 +66,7 @@ void HostSession::log_in() {
     auto [near, far] = make_socket_pair();
     transport_ = connector_.start(host_, std::move(far),
                                   [this](const Problem& problem) { transport_ended(problem); });
-    if (host_.is_local) return open_channel(std::move(near));
+    if (connector_.starts_agent(host_)) return open_channel(std::move(near));
     delivery_.emplace(
         connector_.loop, std::move(near), connector_.agent_image(),
         AgentDelivery::Handlers{[this] { logged_in(); },

@@ -90,6 +90,7 @@ void Attempt::start_workers(int place, const FrameworkSetup& framework) {
   if (members_.size() > 1) ticket.network_interface = setup.network_choice.interface.name;
   ticket.connect_timeout_ms = to_milliseconds(context_.plan.host_timeout.value);
   link::Start start = start_message(members_, place, context_.plan, roster_, context_.job_id);
+  start.variables["PLATOON_JOB_DIR"] = context_.log_folder.path();
   framework.add_to(start, place);
   start.stream_window = output_.window();
   start.ticket = wire::encode(ticket);
@@ -105,6 +106,7 @@ void Attempt::start_user_controller(const Roster::Process& process) {
       link::Start{
           .workers = {{number_of(id), {}, WorkerOutput::output_of(id), WorkerOutput::error_of(id)}},
           .variables = {{"PLATOON_JOB_ID", context_.job_id},
+                        {"PLATOON_JOB_DIR", context_.log_folder.path()},
                         {"TORCHELASTIC_RESTART_COUNT", std::to_string(roster_.attempt)}},
           .world_size = roster_.world_size(),
           .stream_window = output_.window(),

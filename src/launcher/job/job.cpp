@@ -15,12 +15,13 @@
 #include "launcher/job/leftover_removal.hpp"
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/machine/job_machine.hpp"
+#include "launcher/job/notify.hpp"
 #include "launcher/job/start/file_warnings.hpp"
+#include "launcher/job/start/gpu_claiming.hpp"
 #include "launcher/job/start/open_files.hpp"
 #include "launcher/job/start/rendezvous.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/job/stop_requests.hpp"
-#include "launcher/terminal/job_process.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -48,15 +49,21 @@ std::vector<config::Host> hosts_of(const config::Plan& plan, bool has_controller
 // actions.
 class Job {
  public:
-  Job(EventLoop& loop, Children& children, Console& console, const config::Plan& plan)
-      : loop_(loop), console_(console), plan_(plan), connector_(loop, children, console, plan) {
+  Job(EventLoop& loop, Children& children, Console& console, const JobSpec& spec,
+      std::optional<Handover> handover)
+      : loop_(loop),
+        console_(console),
+        spec_(spec),
+        handover_(std::move(handover)),
+        connector_(loop, children, console, plan_) {
+    if (handover_) connector_.carrier = handover_->carrier;
     for (const HostId host : hosts_.ids()) {
       roster_.names.push_back(hosts_.name(host));
       setups_.push_back(blank_setup(host));
     }
     renew_roster();
     record_.save(roster_, nullptr);
-    control_.announce();
+    if (!handover_) control_.announce();
     console_.listen(
         {.on_signal = [this](const Signalled& signalled) { interrupt(signalled); },
          .on_caught_up =
@@ -70,9 +77,12 @@ class Job {
   Job(const Job&) = delete;
   ~Job() { console_.listen({}); }
 
-  ExitCode run() {
+  JobEnd run() {
     loop_.run();
     Outcome outcome = machine_.outcome();
+    if (auto obstacles = obstacles_to_return(); !obstacles.empty()) {
+      return {.obstacles = std::move(obstacles)};
+    }
     outcome.stop_reason = stop_requests_.reason();
     if (outcome.attempt < 0) renew_roster();
     record_.make_room();
@@ -84,12 +94,35 @@ class Job {
     record_.log_event("job_ended", {});
     record_.save(roster_, &outcome);
     has_ended_ = true;
-    control_.note_folder(log_folder_->path());
+    if (!spec_.run) {
+      const JobStatus status = record_.status(roster_, &outcome);
+      tell("job_ended", status, status.state == "failed" ? status.cause().message : "");
+      control_.note_folder(log_folder_->path());
+    }
     control_.close(outcome.exit_code == kSuccess && outcome.signal == 0);
-    return outcome.exit_code;
+    return {outcome.exit_code};
   }
 
  private:
+  std::map<HostId, Problem> obstacles_to_return() const {
+    const Outcome& outcome = machine_.outcome();
+    if (!handover_ || outcome.attempt >= 0 || outcome.signal != 0) return {};
+    const QueuedStart& start = handover_->start;
+    std::map<HostId, Problem> obstacles;
+    for (const Failure& failure : outcome.obstacles) {
+      if (!failure.host || failure.host == controller_host_) return {};
+      if (!(is_lasting(failure.problem) ? start.returns_on_lack : start.returns_on_fault))
+        return {};
+      obstacles[*failure.host] = failure.problem;
+    }
+    return obstacles;
+  }
+
+  void tell(const char* event, const JobStatus& status, const std::string& detail) {
+    notify(connector_.children, {plan_.notify.value, connector_.environment}, *log_folder_, status,
+           event, detail);
+  }
+
   // --- Hosts
 
   HostSet::Handlers host_handlers() {
@@ -125,7 +158,7 @@ class Job {
     decide(event::HostGreeted{host});
     link::Prepare request;
     try {
-      request = prepare_request(setup, hello, plan_, connector_.environment, id_);
+      request = prepare_request(setup, hello, plan_, connector_.environment, id_, spec_.shell);
     } catch (const ProblemError& error) {
       return fail(error.problem, host);
     }
@@ -133,6 +166,7 @@ class Job {
       request.command = controller_command_->command;
       request.folder = controller_command_->folder;
     }
+    if (handover_ && handover_->start.inventories.contains(host)) request.list_gpus = false;
     const auto ask = [this, host, request](const SyncResult& copied) {
       if (copied.problem) return fail(*copied.problem, host);
       setups_[host].kept_files = copied.kept;
@@ -143,18 +177,26 @@ class Job {
     target ? sync_.begin(host, *target, ask) : ask({});
   }
 
-  void prepared(HostId host, const Result<link::Prepared>& result) {
+  void prepared(HostId host, Result<link::Prepared> result) {
     if (result.problem) return fail(*result.problem, host);
+    if (handover_ && handover_->start.inventories.contains(host)) {
+      result.reply.gpus = handover_->start.inventories.at(host);
+    }
     HostSetup& setup = setups_[host];
     const std::vector<Problem> problems = check_host(setup, result.reply, plan_);
     if (!problems.empty()) return fail(combine(problems), host);
-    decide(event::HostReady{host, setup.role == Role::controller ? 1 : setup.workers()});
+    claiming_.begin(setup, [this, host, &setup](const std::optional<Problem>& problem) {
+      if (problem) return fail(*problem, host);
+      decide(event::HostReady{host, setup.role == Role::controller ? 1 : setup.workers()});
+    });
   }
 
   // A request or copy over an old link must not be reported as a failure of the new one.
   void cancel_preparing(HostId host) {
     sync_.cancel(host);
     preparations_.erase(host);
+    claiming_.cancel(host);
+    if (handover_) handover_->start.inventories.erase(host);
   }
 
   // A silent host cannot be reached, and Slurm itself clears up after a step.
@@ -287,7 +329,8 @@ class Job {
         return start_attempt();
       case Action::Kind::inspect:
         if (attempt_) attempt_->inspect();
-        return;
+        return tell("hang", record_.status(roster_, nullptr),
+                    outcome.failures.front().problem.text());
       case Action::Kind::announce_stop:
         control_.job_is_ending();
         return console_.say(stop_notice(outcome, roster_));
@@ -316,11 +359,13 @@ class Job {
 
   void stop_workers(HostId host) {
     const Outcome& outcome = machine_.outcome();
-    hosts_.send(host, link::Stop{.failure = outcome.failures.empty()
-                                                ? ""
-                                                : describe(outcome.failures.front(), roster_),
-                                 .is_ctrl_c = outcome.signal == SIGINT,
-                                 .awaits_kill = stop_requests_.is_grace_lifted()});
+    // At a time limit the collectives keep working, so that the workers can save.
+    const bool has_failed =
+        !outcome.failures.empty() && !outcome.failures.front().is(Problem::Code::time_limit);
+    hosts_.send(host,
+                link::Stop{.failure = has_failed ? describe(outcome.failures.front(), roster_) : "",
+                           .is_ctrl_c = outcome.signal == SIGINT,
+                           .awaits_kill = stop_requests_.is_grace_lifted()});
   }
 
   void warn_of_absence(const Failure& failure) {
@@ -363,7 +408,18 @@ class Job {
     }
   }
 
+  void reach_time_limit() {
+    if (machine_.is_stopping() && !machine_.is_restarting()) return;
+    fail({Problem::Code::time_limit,
+          fmt::format("it has reached its time limit of {:g} s (--time-limit)",
+                      plan_.time_limit.value.count())});
+  }
+
   void start_attempt() {
+    if (machine_.outcome().attempt == 0 && plan_.time_limit.value.count() > 0) {
+      time_limit_.start(milliseconds(to_milliseconds(plan_.time_limit.value)),
+                        [this] { reach_time_limit(); });
+    }
     attempt_.reset();
     attempt_is_open_ = true;
     std::vector<HostSetup> members;
@@ -401,24 +457,29 @@ class Job {
         "restart {} of {}{}", next, plan_.max_restarts.value,
         wait == 0 ? "" : fmt::format(" in {} s, since attempts keep failing at once", wait)));
     record_.log_event("restart", {{"attempt", next}});
+    tell("restart", record_.status(roster_, nullptr), explanation_.cause);
   }
 
   EventLoop& loop_;
   Console& console_;
-  const config::Plan& plan_;
+  const JobSpec& spec_;
+  const config::Plan& plan_ = spec_.plan;
+  const std::string& id_ = spec_.id;
+  std::optional<Handover> handover_;
   Connector connector_;
-  const std::string id_ = random_id(12);
   const std::shared_ptr<LogFolder> log_folder_ =
-      std::make_shared<LogFolder>(plan_.log_dir.value, plan_.name.value);
+      handover_ ? std::make_shared<LogFolder>(handover_->start.log_folder)
+                : std::make_shared<LogFolder>(plan_.log_dir.value, plan_.name.value);
   const std::optional<ControllerCommand> controller_command_ =
       user_controller_command(plan_, connector_.environment, log_folder_->path());
   const JobMachine::Policy policy_ = policy_of(connector_, controller_command_.has_value());
   const std::optional<HostId> controller_host_ = policy_.sizes.controller_host();
-  JobRecord record_{console_, log_folder_, id_, plan_};
+  JobRecord record_{console_, log_folder_, spec_};
 
   HostSet hosts_{connector_, hosts_of(plan_, controller_host_.has_value()), host_handlers()};
   IdVector<HostId, HostSetup> setups_;
   std::map<HostId, PendingRequest> preparations_;
+  GpuClaiming claiming_{hosts_, spec_};
   LeftoverRemoval leftovers_{connector_, id_};
   StopRequests stop_requests_{connector_, stop_handlers()};
   FolderSync sync_{connector_, hosts_, FolderSync::Mode::copy};
@@ -447,6 +508,7 @@ class Job {
   bool attempt_is_open_ = false;
   Explanation explanation_;
 
+  Timer time_limit_{loop_};
   bool has_ended_ = false;
   JobControl control_{loop_,
                       console_,
@@ -454,19 +516,20 @@ class Job {
                       plan_,
                       roster_,
                       {id_, log_folder_->path()},
+                      handover_ && handover_->socket ? std::move(handover_->socket)
+                                                     : watch::StatusServer::listen(id_),
                       {[this] { return snapshot(); },
                        [this](const Signalled& signalled) { interrupt(signalled); }}};
 };
 
 }  // namespace
 
-int run_job(const config::Plan& plan, Fd front_end) {
-  return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
-    if (plan.quiet.value) console.be_quiet();
-    if (const auto shortage = check_launcher_files(std::ssize(plan.hosts), 0))
-      throw ProblemError(*shortage);
-    return Job(loop, children, console, plan).run();
-  });
+JobEnd run_job(EventLoop& loop, Children& children, Console& console, const JobSpec& job,
+               std::optional<Handover> handover) {
+  if (const auto shortage = check_launcher_files(std::ssize(job.plan.hosts), 0)) {
+    throw ProblemError(*shortage);
+  }
+  return Job(loop, children, console, job, std::move(handover)).run();
 }
 
 }  // namespace platoon::launcher

@@ -38,14 +38,14 @@ void InputRelay::send_next() {
 }
 
 JobControl::JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
-                       const Roster& roster, watch::IndexEntry job, Handlers handlers)
+                       const Roster& roster, watch::IndexEntry job, Fd socket, Handlers handlers)
     : console_(console),
       hosts_(hosts),
       plan_(plan),
       job_(std::move(job)),
       handlers_(std::move(handlers)),
       measurement_(hosts, roster),
-      server_(loop, job_.id,
+      server_(loop, std::move(socket),
               {handlers_.snapshot,
                [this](const watch::ToServer& request, const Reply& reply) {
                  std::visit([&](const auto& body) { serve(body, reply); }, request);

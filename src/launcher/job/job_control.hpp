@@ -49,7 +49,7 @@ class JobControl {
   };
 
   JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
-             const Roster& roster, watch::IndexEntry job, Handlers handlers);
+             const Roster& roster, watch::IndexEntry job, Fd socket, Handlers handlers);
 
   // Adds the job to the user's index of recent jobs. Its record must have been saved.
   void announce();
@@ -71,6 +71,7 @@ class JobControl {
   using Reply = watch::StatusServer::Reply;
 
   void serve(const watch::AskStop& stop, const Reply&);
+  static void serve(const watch::AskStopRun&, const Reply&) {}
   void serve(const link::Measure& measure, const Reply& reply);
   void serve(const link::Input& input, const Reply& reply);
 

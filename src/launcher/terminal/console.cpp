@@ -43,7 +43,7 @@ void Console::show(const ToFrontEnd& message) {
 }
 
 void Console::detach(const std::string& job_id) {
-  is_detached_ = true;
+  if (std::exchange(is_detached_, true)) return;
   for (const int passed : {SIGINT, SIGUSR1, SIGUSR2}) {
     loop_.on_signal(passed, [this, passed] { receive(Signalled{passed}); });
   }

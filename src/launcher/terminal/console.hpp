@@ -40,6 +40,11 @@ class Console {
   // process catches the signals that the front end would pass on.
   void detach(const std::string& job_id);
 
+  // Acts as if the front end had passed a signal on.
+  void receive(const Signalled& signalled);
+
+  // Whether somebody is there to answer questions.
+  bool can_ask = has_terminal();
   // Only one question may be open at a time.
   void ask(const Question& question, std::function<void(const TypedAnswer&)> on_answer);
   void forget_question() { on_answer_ = nullptr; }
@@ -56,7 +61,6 @@ class Console {
 
  private:
   void caught_up();
-  void receive(const Signalled& signalled);
   void receive(const TypedAnswer& answer);
   void receive(const link::Input& input);
   void lose_front_end();

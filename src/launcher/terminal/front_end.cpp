@@ -160,7 +160,8 @@ class FrontEnd {
   std::optional<ExitStatus> status_;  // the signal thread's until it is joined
 };
 
-// The job process keeps no hold on the terminal or on a pipeline's pipes.
+}  // namespace
+
 void leave_terminal() {
   ::setsid();
   const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
@@ -168,8 +169,6 @@ void leave_terminal() {
   // `killall -USR1` reaches the front end too, which passes it on; the workers should get it once.
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
 }
-
-}  // namespace
 
 int run_behind_front_end(const std::function<int(Fd front_end)>& job) {
   // A standard stream that the caller closed must not become one of Platoon's own descriptors.

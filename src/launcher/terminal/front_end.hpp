@@ -9,6 +9,10 @@
 
 namespace platoon::launcher {
 
+// Lets go of the terminal and of a pipeline's pipes, and ignores the signals that only a front end
+// should act on.
+void leave_terminal();
+
 // Forks `job` into a POSIX session of its own, away from the terminal's signals. Call this before
 // there are threads. Returns the job's exit code. After a signal, the front end waits for the job
 // to clean up and then dies of that signal. It exits at once if the job detaches.

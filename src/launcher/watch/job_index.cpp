@@ -17,14 +17,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t kJobsKept = 200;
 constexpr std::chrono::minutes kRenewalInterval{1};
 
-// Empty if the user has no home.
-fs::path index_folder() {
-  const Environment environment = current_environment();
-  const fs::path state = value_of(environment, "XDG_STATE_HOME");
-  if (state.is_absolute()) return state / "platoon/jobs";
-  const fs::path home = value_of(environment, "HOME");
-  return home.is_absolute() ? home / ".local/state/platoon/jobs" : "";
-}
+fs::path index_folder() { return state_folder("jobs"); }
 
 std::vector<fs::path> links_oldest_first(const fs::path& folder) {
   std::vector<fs::path> links;
@@ -53,6 +46,14 @@ bool read_links(std::vector<IndexEntry>& entries) {
 }
 
 }  // namespace
+
+fs::path state_folder(const char* name) {
+  const Environment environment = current_environment();
+  const fs::path state = value_of(environment, "XDG_STATE_HOME");
+  if (state.is_absolute()) return state / "platoon" / name;
+  const fs::path home = value_of(environment, "HOME");
+  return home.is_absolute() ? home / ".local/state/platoon" / name : "";
+}
 
 std::vector<IndexEntry> read_index() {
   std::vector<IndexEntry> entries;

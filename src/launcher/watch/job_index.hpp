@@ -23,6 +23,9 @@ struct IndexEntry {
   std::optional<WallTime> alive_at;
 };
 
+// ~/.local/state/platoon/`name`; empty if the user has no home.
+std::filesystem::path state_folder(const char* name);
+
 // Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
 

@@ -1,13 +1,18 @@
 #include "launcher/watch/job_status.hpp"
 
 #include <concepts>
+#include <filesystem>
 
+#include "base/fd.hpp"
+#include "base/text.hpp"
 #include "config/json.hpp"
 
 namespace platoon::launcher {
 namespace {
 
 using config::Json;
+
+constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 
 // Copies fields to or from one JSON object, so that a single list of fields serves both ways.
 class JsonFields {
@@ -35,7 +40,10 @@ class JsonFields {
   bool copy(Json& json, T& value) const {
     if constexpr (std::integral<T> || std::same_as<T, std::string>) {
       if (!is_reading_) json = value;
-      if (!(std::integral<T> ? json.is_number_integer() : json.is_string())) return false;
+      const bool fits = std::same_as<T, bool> ? json.is_boolean()
+                        : std::integral<T>    ? json.is_number_integer()
+                                              : json.is_string();
+      if (!fits) return false;
       if (is_reading_) json.get_to(value);
     } else {
       if (is_reading_ && !json.is_object()) return false;
@@ -58,6 +66,15 @@ class JsonFields {
     if (!json.is_array()) return false;
     if (is_reading_) values.resize(json.size());
     for (std::size_t i = 0; i < values.size(); ++i) copy(json[i], values[i]);
+    return true;
+  }
+
+  template <class T>
+  bool copy(Json& json, std::map<std::string, T>& values) const {
+    if (!is_reading_) json = Json::object();
+    if (!json.is_object()) return false;
+    for (const auto& item : json.items()) values.try_emplace(item.key());
+    for (auto& [name, value] : values) copy(json[name], value);
     return true;
   }
 
@@ -133,6 +150,24 @@ void map_fields(JsonFields& field, JobStatus::Outcome& outcome) {
   field("failures", outcome.failures);
 }
 
+void map_fields(JsonFields& field, JobStatus::Code& code) {
+  field("commit", code.commit);
+  field("dirty", code.is_dirty);
+  field("snapshot", code.snapshot);
+  field("folder", code.folder);
+}
+
+void map_fields(JsonFields& field, JobStatus::Sweep& sweep) {
+  field("names", sweep.names);
+  field("runs", sweep.runs);
+}
+
+void map_fields(JsonFields& field, JobStatus::Run& run) {
+  field("sweep", run.sweep);
+  field("number", run.number);
+  field("values", run.values);
+}
+
 void map_fields(JsonFields& field, JobStatus& job) {
   field("format_version", job.format_version);
   field("platoon_version", job.platoon_version);
@@ -153,6 +188,30 @@ void map_fields(JsonFields& field, JobStatus& job) {
   field("controller", job.controller);
   field("failed_attempts", job.failed_attempts);
   field("outcome", job.outcome);
+  field("options", job.options);
+  field("code", job.code);
+  field("queued_at", job.queued_at);
+  field("waits_for", job.waits_for);
+  field("after", job.after);
+  field("rerun_of", job.rerun_of);
+  field("slurm_job", job.slurm_job);
+  field("sweep", job.sweep);
+  field("run", job.run);
+}
+
+void map_fields(JsonFields& field, RunStatus& run) {
+  field("format_version", run.format_version);
+  field("number", run.number);
+  field("name", run.name);
+  field("values", run.values);
+  field("state", run.state);
+  if (!field.has("started_at", !run.started_at.empty())) return;
+  field("started_at", run.started_at);
+  field("hosts", run.hosts);
+  field("ended_at", run.ended_at);
+  map_fields(field, run.exit);
+  field("cause", run.cause);
+  field("last_line", run.last_line);
 }
 
 void map_fields(JsonFields& field, StartEvent& start) {
@@ -171,6 +230,21 @@ T parse_fields(std::string_view text) {
   T value;
   map_fields(fields, value);
   return value;
+}
+
+std::string print_fields(auto& value, int indent) {
+  Json json;
+  JsonFields fields(json, /*is_reading=*/false);
+  map_fields(fields, value);
+  return config::to_text(json, indent);
+}
+
+// Reading a pipe would block, and with it the list of all other jobs.
+std::string read_record_file(const std::string& folder, const char* name) {
+  const std::string path = folder + "/" + name;
+  std::error_code missing;
+  if (folder.empty() || !std::filesystem::is_regular_file(path, missing)) return "";
+  return read_file_or_empty(path, kMaxRecordBytes);
 }
 
 }  // namespace
@@ -193,17 +267,26 @@ JobStatus::Failure JobStatus::cause() const {
   return failed_attempts.back().failures.front();
 }
 
-std::string to_json(JobStatus status) {
-  Json json;
-  JsonFields fields(json, /*is_reading=*/false);
-  map_fields(fields, status);
-  return config::to_text(json);
-}
+std::string to_json(JobStatus status) { return print_fields(status, 2); }
+std::string to_json_line(RunStatus status) { return print_fields(status, -1); }
 
 std::optional<JobStatus> job_status_from_json(std::string_view text) {
   auto status = parse_fields<JobStatus>(text);
   if (!status.format_version || status.id.empty()) return std::nullopt;
   return status;
+}
+
+std::optional<JobStatus> recorded_in(const std::string& folder) {
+  return job_status_from_json(read_record_file(folder, kRecordFile));
+}
+
+std::map<int, RunStatus> runs_recorded_in(const std::string& folder) {
+  std::map<int, RunStatus> runs;
+  for (const std::string& line : split(read_record_file(folder, kRunsFile), '\n')) {
+    auto run = parse_fields<RunStatus>(line);
+    if (run.number > 0) runs[run.number] = std::move(run);
+  }
+  return runs;
 }
 
 std::optional<StartEvent> start_event_of(std::string_view line) {

@@ -6,9 +6,11 @@
 // Users keep job.json, so a field is only ever added. Empty text stands for null.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace platoon::launcher {
@@ -16,6 +18,13 @@ namespace platoon::launcher {
 inline constexpr const char* kRecordFile = "job.json";
 inline constexpr const char* kEventsFile = "events.jsonl";
 inline constexpr const char* kLauncherLogFile = "launcher.log";
+inline constexpr const char* kRunsFile = "runs.jsonl";
+
+// The id of a sweep's run, and its log folder within the sweep's.
+inline std::string run_id(const std::string& sweep, int number) {
+  return sweep + "." + std::to_string(number);
+}
+inline std::string run_folder(int number) { return "run_" + std::to_string(number); }
 
 // What stands before the names of an attempt's logs, within the job's folder.
 inline std::string attempt_folder(int attempt) {
@@ -27,7 +36,7 @@ inline std::string label_of(const std::string& host, std::optional<int> rank) {
   return rank ? "[" + host + ":" + std::to_string(*rank) + "]" : "[controller]";
 }
 
-// The version of job.json and events.jsonl.
+// The version of job.json, events.jsonl and runs.jsonl.
 inline constexpr int kFormatVersion = 1;
 
 struct JobStatus {
@@ -103,6 +112,28 @@ struct JobStatus {
     std::vector<Failure> failures;
   };
 
+  // The code that the job runs. All is empty outside a git repository and without a snapshot.
+  struct Code {
+    std::string commit;
+    std::optional<bool> is_dirty;
+    std::string snapshot;  // its digest
+    std::string folder;    // the job's private copy, on each of its hosts
+  };
+
+  // A sweep's own record has this, and no hosts.
+  struct Sweep {
+    std::vector<std::string> names;
+    std::map<std::string, int> runs;  // how many are in each state
+  };
+
+  // The record of a sweep's run has this.
+  struct Run {
+    std::string sweep;  // its id
+    int number = 0;
+    std::map<std::string, std::string> values;
+    static auto fields(auto& self) { return std::tie(self.sweep, self.number, self.values); }
+  };
+
   std::optional<int> format_version;
   std::string platoon_version;
   std::string id;
@@ -122,7 +153,18 @@ struct JobStatus {
   std::optional<Process> controller;
   std::vector<FailedAttempt> failed_attempts;
   std::optional<Outcome> outcome;
+  std::map<std::string, std::vector<std::string>> options;  // see config::Plan
+  Code code;
+  std::string queued_at;
+  std::string waits_for;  // while it is queued, in words that follow "it waits for"
+  std::string after;      // like the next, a job's id
+  std::string rerun_of;
+  std::string slurm_job;  // Slurm's id for it, if --slurm has handed it over
+  std::optional<Sweep> sweep;
+  std::optional<Run> run;
 
+  // When the user gave the command.
+  const std::string& launched_at() const { return queued_at.empty() ? started_at : queued_at; }
   int world_size() const;
   std::vector<std::string> host_names() const;
   // These two are empty while the job has no outcome.
@@ -138,6 +180,29 @@ std::string to_json(JobStatus status);
 // Nothing if `text` is not that of a job.json. A field that is unknown is ignored, and one that is
 // missing or has the wrong type stays empty, so that files of other releases open.
 std::optional<JobStatus> job_status_from_json(std::string_view text);
+
+// The same, of the job.json in `folder`.
+std::optional<JobStatus> recorded_in(const std::string& folder);
+
+// A line of runs.jsonl. A run gets one when it is queued and whenever its state changes, and the
+// last one counts. The run's own job.json is written first, and so knows better after a crash.
+struct RunStatus {
+  std::optional<int> format_version = kFormatVersion;
+  int number = 0;
+  std::string name;
+  std::map<std::string, std::string> values;
+  std::string state;  // a job's, or "skipped" if the sweep has stopped early
+  std::vector<std::string> hosts;
+  std::string started_at;
+  std::string ended_at;
+  JobStatus::Exit exit;
+  std::string cause;
+  std::string last_line;  // of the output of the process that failed
+};
+
+std::string to_json_line(RunStatus status);
+// The runs of the sweep in `folder`, by number.
+std::map<int, RunStatus> runs_recorded_in(const std::string& folder);
 
 // The line of events.jsonl that tells of a worker's or the controller's start.
 struct StartEvent {

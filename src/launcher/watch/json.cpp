@@ -31,6 +31,8 @@ Json summary_of(const JobView& job) {
   json["hosts"] = job.host_names();
   json["world_size"] = job.world_size();
   json["logs"] = text_or_null(job.folder);
+  json["queued_at"] = text_or_null(job.queued_at);
+  json["waits_for"] = text_or_null(job.waits_for);
   return json;
 }
 

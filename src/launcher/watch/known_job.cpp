@@ -13,6 +13,7 @@
 #include "base/environment.hpp"
 #include "config/error.hpp"
 #include "config/messages.hpp"
+#include "launcher/watch/unfinished_jobs.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
@@ -23,16 +24,7 @@ constexpr Clock::duration kGreetingTimeout = 2s;
 // How long readings may take after the window. It is longer than the job process waits for its
 // hosts.
 constexpr Clock::duration kReadingsTimeout = 7s;
-constexpr std::size_t kMaxRecordBytes = std::size_t{256} << 20;
 constexpr std::size_t kShortestId = 4;
-
-std::optional<JobStatus> recorded_in(const std::string& folder) {
-  const std::string record = folder + "/" + kRecordFile;
-  // Reading a pipe would block, and with it the list of all other jobs.
-  std::error_code missing;
-  if (folder.empty() || !std::filesystem::is_regular_file(record, missing)) return std::nullopt;
-  return job_status_from_json(read_file_or_empty(record, kMaxRecordBytes));
-}
 
 // As sudo takes it.
 std::string user_name_of(uid_t user) {
@@ -164,8 +156,14 @@ std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
 
 std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
   std::optional<ToClient> news = client_.next(deadline);
+  // A queue hangs up when it hands the job to its job process, and that when it hands it back.
+  if (!is_here() && std::exchange(has_been_greeted_, false) && !view_.exit().is_known()) {
+    client_ = StatusClient(view_.id);
+    if (is_here() && stop_) client_.send(*stop_);
+    if (is_here()) return listen(deadline);
+  }
   if (const Snapshot* snapshot = news ? std::get_if<Snapshot>(&*news) : nullptr) {
-    was_here_ = true;
+    was_here_ = has_been_greeted_ = true;
     view_.alive_at = std::chrono::system_clock::now();
     is_this_version_ = snapshot->version == kVersion;
     take_folder(snapshot->folder);
@@ -181,6 +179,7 @@ std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
 std::vector<KnownJob> list_jobs() {
   std::map<std::string, IndexEntry> entries;
   for (const std::string& id : listening_jobs()) entries[id] = {id};
+  for (const IndexEntry& entry : unfinished_jobs()) entries[entry.id] = entry;
   for (const IndexEntry& entry : read_index()) entries[entry.id] = entry;
   std::vector<KnownJob> jobs;
   jobs.reserve(entries.size());
@@ -195,7 +194,7 @@ std::vector<KnownJob> list_jobs() {
   }
   std::erase_if(jobs, [](const KnownJob& job) { return job.view().name.empty(); });
   std::ranges::sort(jobs, [](const KnownJob& one, const KnownJob& other) {
-    return one.view().started_at > other.view().started_at;
+    return one.view().launched_at() > other.view().launched_at();
   });
   return jobs;
 }
@@ -212,6 +211,9 @@ KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
   if (found == jobs.end()) found = latest_of(jobs, is_named);
   if (found == jobs.end() && (wanted.empty() || wanted == "latest")) {
     found = latest_of(jobs, [](const KnownJob&) { return true; });
+  }
+  if (found == jobs.end()) {
+    found = std::ranges::find_if(jobs, [&](const KnownJob& job) { return job.view().id == wanted; });
   }
   if (found == jobs.end()) {
     if (std::ranges::count_if(jobs, has_id) > 1) {

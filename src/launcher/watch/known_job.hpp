@@ -27,7 +27,7 @@ class KnownJob {
   // Brings `view` up to date without waiting. Returns whether the job has asked for input.
   bool catch_up();
 
-  void ask_to_stop(bool skips_grace) { client_.send(AskStop{skips_grace}); }
+  void ask_to_stop(bool skips_grace) { client_.send(stop_.emplace(AskStop{skips_grace})); }
   bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
   void give_input(const std::string& bytes) { client_.send(link::Input{bytes}); }
   // Blocks for `window`. Returns nothing if the job process gives no readings.
@@ -44,6 +44,8 @@ class KnownJob {
 
   StatusClient client_;
   JobView view_;
+  std::optional<AskStop> stop_;    // as last asked for
+  bool has_been_greeted_ = false;  // on the present connection
   bool was_here_ = false;
   bool is_this_version_ = false;
 };

@@ -58,7 +58,14 @@ struct AskStop {
   static auto fields(auto& self) { return std::tie(self.skips_grace); }
 };
 
+// Takes a run that has not started out of its sweep. Only a sweep gets this, and no release without
+// it has sweeps.
+struct AskStopRun {
+  int number = 0;
+  static auto fields(auto& self) { return std::tie(self.number); }
+};
+
 // Each link::Input is answered by WantInput once the job has room for another.
-using ToServer = std::variant<AskStop, link::Measure, link::Input>;
+using ToServer = std::variant<AskStop, link::Measure, link::Input, AskStopRun>;
 
 }  // namespace platoon::launcher::watch

@@ -14,30 +14,13 @@ namespace platoon::launcher::watch {
 
 namespace sockets = link::local_socket;
 
-namespace {
-
-// The rest of each name of an abstract socket that starts with `prefix`.
-std::set<std::string> sockets_after(const std::string& prefix) {
-  constexpr std::size_t kMaxTableBytes = std::size_t{64} << 20;
-  const std::string mark = " @" + prefix;
-  std::set<std::string> rests;
-  for (const std::string& line :
-       split(read_file_or_empty("/proc/net/unix", kMaxTableBytes), '\n')) {
-    const std::size_t found = line.find(mark);
-    if (found != std::string::npos) rests.insert(line.substr(found + mark.size()));
-  }
-  return rests;
-}
-
-}  // namespace
-
 std::vector<std::string> listening_jobs() {
-  const std::set<std::string> ids = sockets_after(socket_prefix());
+  const std::set<std::string> ids = sockets::listeners_after(socket_prefix());
   return {ids.begin(), ids.end()};
 }
 
 std::optional<uid_t> other_user_running(const std::string& job_id) {
-  for (const std::string& rest : sockets_after(kSocketStem)) {
+  for (const std::string& rest : sockets::listeners_after(kSocketStem)) {
     const std::vector<std::string> parts = split(rest, '-');
     const auto user = parse_number<uid_t>(parts.front());
     if (parts.back() == job_id && user && user != ::geteuid()) return user;

@@ -19,11 +19,14 @@ std::string encode_to_fit(ToClient news) {
 
 }  // namespace
 
-StatusServer::StatusServer(EventLoop& loop, const std::string& job_id, Handlers handlers)
+Fd StatusServer::listen(const std::string& job_id) {
+  return sockets::listen(socket_prefix() + job_id, SOCK_STREAM);
+}
+
+StatusServer::StatusServer(EventLoop& loop, Fd socket, Handlers handlers)
     : loop_(loop),
       handlers_(std::move(handlers)),
-      listener_(loop, sockets::listen(socket_prefix() + job_id, SOCK_STREAM),
-                [this](Fd socket) { accept(std::move(socket)); }) {}
+      listener_(loop, std::move(socket), [this](Fd client) { accept(std::move(client)); }) {}
 
 void StatusServer::accept(Fd socket) {
   if (!sockets::peer_is_this_user(socket.get())) return;

@@ -23,8 +23,11 @@ class StatusServer {
     std::function<void(const ToServer&, const Reply&)> on_request;
   };
 
-  // Throws std::system_error.
-  StatusServer(EventLoop& loop, const std::string& job_id, Handlers handlers);
+  // The socket of the job with that id. A queue hands it on to the job process, so that it lasts
+  // from the job's submission to its end. Throws std::system_error.
+  static Fd listen(const std::string& job_id);
+
+  StatusServer(EventLoop& loop, Fd socket, Handlers handlers);
 
   // Sends every client a last snapshot, if its socket has room, and disconnects it.
   void close();

@@ -116,12 +116,13 @@ Offer offer_for(std::string_view name, Words words) {
     return is_after_dashes ? offer_argument({dashes + 1, words.end()}, page->options, nullptr)
                            : offer_argument(words, config::options(), nullptr);
   }
-  const bool takes_job = name != "run" && name != "doctor";
+  const bool takes_job = page->usage.find("JOB") != std::string_view::npos;
   if (takes_job && words.back().find('/') != std::string::npos) return {.kind = "folders"};
   if (name == "stop") return offer_argument(words, page->options, running_jobs);
   if (takes_job) return offer_argument(words, page->options, jobs);
   if (is_after_dashes) return {.kind = fmt::format("program {}", words.end() - dashes - 1)};
-  return offer_argument(words, config::options(), experiments);
+  return offer_argument(words, name == "sweep" ? config::sweep_options() : config::options(),
+                        experiments);
 }
 
 bool is_plain(const std::string& text) { return config::printable(text) == text; }

@@ -15,6 +15,7 @@
 #include "launcher/hosts/sync/folder_sync.hpp"
 #include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/host_setup.hpp"
+#include "launcher/job/start/shell_limits.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
@@ -67,8 +68,8 @@ class HostChecks {
     link::Prepare request;
     try {
       // Agents that check one machine at once must not contend for one job's lock.
-      request =
-          prepare_request(setup, hello, plan_, connector_.environment, "doctor-" + random_id(8));
+      request = prepare_request(setup, hello, plan_, connector_.environment,
+                                "doctor-" + random_id(8), shell_limits());
     } catch (const ProblemError& error) {
       return give_up(setup.id, error.problem);
     }

@@ -17,42 +17,11 @@ using Kind = Device::Kind;
 using Code = Problem::Code;
 using Texts = std::vector<std::string>;
 
-// "ada's python (pid 4242, 20480 MiB)".
-std::string describe_user(const link::GpuUser& user) {
-  Texts facts;
-  if (user.pid != 0) facts.push_back(fmt::format("pid {}", user.pid));
-  if (user.memory_mib != 0) facts.push_back(fmt::format("{} MiB", user.memory_mib));
-  const std::string program = user.program.empty() ? "an unseen process" : user.program;
-  return config::printable(fmt::format("{}{}{} ({})", user.user, user.user.empty() ? "" : "'s ",
-                                       program, join(facts, ", ")));
-}
-
-std::string describe_use(const link::Gpu& gpu) {
-  constexpr std::size_t kUsersNamed = 3;
-  std::vector<link::GpuUser> users = gpu.users;
-  std::stable_sort(users.begin(), users.end(),
-                   [](auto& a, auto& b) { return a.memory_mib > b.memory_mib; });
-  Texts names;
-  for (const link::GpuUser& user : users) names.push_back(describe_user(user));
-  if (names.size() > kUsersNamed) {
-    names.resize(kUsersNamed);
-    names.back() += fmt::format(" and {} more", users.size() - kUsersNamed);
-  }
-  return "in use by " + join(names, ", ");
-}
-
-// Why nothing can run on `gpu`; empty if something can.
-std::string obstacle_of(const link::Gpu& gpu) {
-  if (!gpu.defect.empty()) return fmt::format("broken ({})", config::printable(gpu.defect));
-  if (gpu.is_prohibited) return "in the compute mode Prohibited";
-  return gpu.lacks_instances ? "in MIG mode, and has no instance to run on" : "";
-}
-
 bool has_broken_gpu(const VisibleGpus& vendor) {
   return std::ranges::any_of(vendor.gpus, [](auto& one) { return !one.gpu.defect.empty(); });
 }
 
-std::string describe_gpu(const VisibleGpu& one, bool with_uuid) {
+std::string describe_gpu(const VisibleGpu& one, const ClaimsSeen& claims, bool with_uuid) {
   const link::Gpu& gpu = one.gpu;
   Texts facts{config::printable(gpu.name)};
   if (gpu.memory_mib != 0) facts.push_back(fmt::format("{} MiB", gpu.memory_mib));
@@ -60,18 +29,19 @@ std::string describe_gpu(const VisibleGpu& one, bool with_uuid) {
   if (gpu.is_integrated) facts.emplace_back("integrated, so taken only when named");
   if (std::string obstacle = obstacle_of(gpu); !obstacle.empty())
     facts.push_back(std::move(obstacle));
-  if (!gpu.users.empty()) facts.push_back(describe_use(gpu));
+  if (std::string use = why_not_free(one, claims); !use.empty()) facts.push_back(std::move(use));
   return one.name + ": " + join(facts, ", ");
 }
 
 class Chooser {
  public:
-  Chooser(const config::Host& host, const config::Plan& plan, const HostGpus& gpus)
-      : host_(host), type_(plan.accelerator), free_(plan.free), vendors_(gpus) {}
+  Chooser(const config::Host& host, const config::Plan& plan, const HostGpus& gpus,
+          const ClaimsSeen& claims)
+      : host_(host), type_(plan.accelerator), free_(plan.free), vendors_(gpus), claims_(claims) {}
 
   DeviceChoice choose() {
     if (host_.devices.value) {
-      for (const Device& device : *host_.devices.value) take_named(device);
+      for (const Device& device : named_devices(*host_.devices.value)) take_named(device);
     } else {
       take_all(find_vendor());
     }
@@ -79,19 +49,37 @@ class Chooser {
     for (const DeviceChoice::Worker& worker : choice_.workers) {
       if (worker.gpu == nullptr) continue;
       if (told.insert(worker.vendor).second) warn_of_trouble(*worker.vendor);
-      if (!worker.gpu->gpu.users.empty() && told.insert(worker.gpu).second) {
-        warn(Code::gpu_in_use,
-             fmt::format("{} is already {}", worker.device.name, describe_use(worker.gpu->gpu)));
+      const std::string use = describe_use(*worker.gpu, claims_);
+      if (!use.empty() && told.insert(worker.gpu).second) {
+        warn(Code::gpu_in_use, fmt::format("{} is already {}", worker.device.name, use));
       }
     }
     return std::move(choice_);
   }
 
  private:
-  void take_named(const Device& device) {
-    if (device.kind == Kind::cpu || device.kind == Kind::opencl) {
-      return choice_.workers.push_back({device});
+  static bool is_listed(const Device& device) {
+    return device.kind != Kind::cpu && device.kind != Kind::opencl;
+  }
+
+  // With --free, the rest of a list that -n has cut short stands in for those that are busy.
+  std::vector<Device> named_devices(std::vector<Device> devices) const {
+    if (!free_.value) return devices;
+    const std::size_t count = devices.size();
+    devices.insert(devices.end(), host_.further_devices.begin(), host_.further_devices.end());
+    for (std::size_t i = 0; i < count && devices.size() > count;) {
+      if (is_listed(devices[i]) && !why_not_free(*find_named(devices[i]).gpu, claims_).empty()) {
+        devices.erase(devices.begin() + static_cast<std::ptrdiff_t>(i));
+      } else {
+        ++i;
+      }
     }
+    devices.resize(count);
+    return devices;
+  }
+
+  void take_named(const Device& device) {
+    if (!is_listed(device)) return choice_.workers.push_back({device});
     const DeviceChoice::Worker worker = find_named(device);
     check_can_select(*worker.vendor);
     const link::Gpu& gpu = worker.gpu->gpu;
@@ -102,9 +90,9 @@ class Chooser {
     if (!is_of_type(gpu, type_.value)) {
       refuse(fmt::format("{} is no {} (accelerator: {})", named, type_.value, type_.source));
     }
-    if (free_.value && !gpu.users.empty()) {
-      refuse(fmt::format("{} is not free (free: {}); name another, or add --no-free", named,
-                         free_.source));
+    if (free_.value && !why_not_free(*worker.gpu, claims_).empty()) {
+      refuse(fmt::format("{} is not free (free: {}); name another, or add --wait or --no-free",
+                         named, free_.source));
     }
     choice_.workers.push_back(worker);
   }
@@ -165,10 +153,11 @@ class Chooser {
     for (const VisibleGpu& one : vendor.gpus) {
       if (count == std::ssize(choice_.workers)) return;
       if (!one.gpu.defect.empty()) continue;
+      const std::string use = free_.value ? why_not_free(one, claims_) : "";
       if (!obstacle_of(one.gpu).empty() && type_.value.empty()) {
-        leave_out(describe_gpu(one, false));
-      } else if (suits(one) && free_.value && !one.gpu.users.empty()) {
-        leave_out(fmt::format("{}, which is {}", one.name, describe_use(one.gpu)));
+        leave_out(describe_gpu(one, claims_, false));
+      } else if (suits(one) && !use.empty()) {
+        leave_out(fmt::format("{}, which is {}", one.name, use));
       } else if (suits(one)) {
         choice_.workers.push_back({{one.name, vendor.kind, one.number}, &vendor, &one});
       }
@@ -247,7 +236,8 @@ class Chooser {
     Texts masks;
     Texts doubts;
     for (const VisibleGpus& vendor : vendors_) {
-      for (const VisibleGpu& one : vendor.gpus) gpus.push_back(describe_gpu(one, with_uuids));
+      for (const VisibleGpu& one : vendor.gpus)
+        gpus.push_back(describe_gpu(one, claims_, with_uuids));
       if (!vendor.masked_by.empty()) masks.push_back(vendor.masked_by);
       if (vendor.doubt) doubts.push_back("\n" + vendor.doubt->text());
     }
@@ -276,14 +266,21 @@ class Chooser {
   const config::Setting<std::string>& type_;
   const config::Setting<bool>& free_;
   const HostGpus& vendors_;
+  const ClaimsSeen& claims_;
   DeviceChoice choice_;
 };
 
 }  // namespace
 
+std::string obstacle_of(const link::Gpu& gpu) {
+  if (!gpu.defect.empty()) return fmt::format("broken ({})", config::printable(gpu.defect));
+  if (gpu.is_prohibited) return "in the compute mode Prohibited";
+  return gpu.lacks_instances ? "in MIG mode, and has no instance to run on" : "";
+}
+
 DeviceChoice choose_devices(const config::Host& host, const config::Plan& plan,
-                            const HostGpus& gpus) {
-  return Chooser(host, plan, gpus).choose();
+                            const HostGpus& gpus, const ClaimsSeen& claims) {
+  return Chooser(host, plan, gpus, claims).choose();
 }
 
 }  // namespace platoon::launcher

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/plan.hpp"
-#include "launcher/hosts/devices/masks.hpp"
+#include "launcher/hosts/devices/gpu_use.hpp"
 
 namespace platoon::launcher {
 
@@ -21,9 +21,12 @@ struct DeviceChoice {
   std::vector<Problem> warnings;  // of GPUs that are in use, or left out
 };
 
+// Why nothing can run on `gpu`; empty if something can.
+std::string obstacle_of(const link::Gpu& gpu);
+
 // Finds the devices that were named for `host`, or else takes all that suit the plan.
 // Throws ProblemError.
 DeviceChoice choose_devices(const config::Host& host, const config::Plan& plan,
-                            const HostGpus& gpus);
+                            const HostGpus& gpus, const ClaimsSeen& claims);
 
 }  // namespace platoon::launcher

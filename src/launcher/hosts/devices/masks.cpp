@@ -23,6 +23,14 @@ constexpr const char* kZeMask = "ZE_AFFINITY_MASK";
 constexpr const char* kSyclMask = "ONEAPI_DEVICE_SELECTOR";
 constexpr std::string_view kLevelZero = "level_zero:";
 
+// Every release must give a GPU the same key. Only NVIDIA's UUIDs are sure to differ within a host.
+link::GpuKey claim_key_of(Kind kind, const link::Gpu& gpu, int tile = 0) {
+  const std::string place = gpu.bus.empty() ? std::to_string(gpu.index) : gpu.bus;
+  const std::uint64_t hash = fnv_hash(
+      kind == Kind::cuda && has_cuda_uuid(gpu) ? gpu.uuid : place + "/" + std::to_string(tile));
+  return static_cast<link::GpuKey>(hash ^ (hash >> 32)) | 1;
+}
+
 void count_off(Gpus& gpus, const std::string& prefix) {
   for (int number = 0; VisibleGpu & gpu : gpus) {
     gpu.number = number++;
@@ -69,7 +77,8 @@ Gpus in_bus_order(const std::vector<link::Gpu>& gpus) {
   Gpus numbered;
   for (const link::Gpu& gpu : gpus) {
     const auto place = std::distance(places.begin(), places.find(place_of(gpu)));
-    numbered.push_back({gpu, std::to_string(place), static_cast<int>(place)});
+    numbered.push_back(
+        {gpu, std::to_string(place), static_cast<int>(place), "", claim_key_of(Kind::cuda, gpu)});
   }
   return numbered;
 }
@@ -104,6 +113,7 @@ VisibleGpus read_nvidia(const link::GpuList& all, const Environment& environment
         for (VisibleGpu& one : vendor.gpus) {
           one.entry = trim(parts[one.number]);
           one.gpu = {.index = one.gpu.index, .name = "an NVIDIA GPU"};
+          one.key = 0;
         }
         return vendor;
       }
@@ -121,12 +131,20 @@ VisibleGpus read_nvidia(const link::GpuList& all, const Environment& environment
   return vendor;
 }
 
+// The partitions of one card share its bus.
+int first_on_bus(const std::vector<link::Gpu>& gpus, const link::Gpu& gpu) {
+  return std::ranges::find(gpus, gpu.bus, &link::Gpu::bus)->index;
+}
+
 // ROCr's mask comes first, and HIP's counts within it.
 VisibleGpus read_amd(const link::Inventory& inventory, const Environment& environment) {
   VisibleGpus vendor{Kind::rocm, inventory.amd};
   vendor.reads_cuda_mask = environment.contains(kCudaMask) && inventory.nvidia.gpus.empty();
   for (const link::Gpu& gpu : vendor.all.gpus) {
-    vendor.gpus.push_back({gpu, std::to_string(gpu.index)});
+    vendor.gpus.push_back(
+        {.gpu = gpu,
+         .entry = std::to_string(gpu.index),
+         .key = claim_key_of(Kind::rocm, gpu, gpu.index - first_on_bus(vendor.all.gpus, gpu))});
   }
   count_off(vendor.gpus, "rocm");
   const auto rocr = environment.find(kRocrMask);
@@ -162,7 +180,9 @@ Gpus split_into_tiles(const std::vector<link::Gpu>& cards, const Environment& en
       gpu.index = static_cast<int>(gpus.size());
       gpu.tiles /= parts;
       gpu.memory_mib /= parts;
-      gpus.push_back({gpu, gpu.defect.empty() ? std::to_string(working++) : ""});
+      gpus.push_back({.gpu = gpu,
+                      .entry = gpu.defect.empty() ? std::to_string(working++) : "",
+                      .key = claim_key_of(Kind::xpu, card, tile)});
     }
   }
   return gpus;

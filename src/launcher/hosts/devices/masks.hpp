@@ -18,9 +18,10 @@ namespace platoon::launcher {
 // A GPU, MIG instance or tile that the host's masks leave visible.
 struct VisibleGpu {
   link::Gpu gpu;
-  std::string entry;  // what names it in a worker's mask
-  int number = 0;     // the N of cudaN; with no mask, the MIG instances of a GPU share it
-  std::string name;   // for -D
+  std::string entry;     // what names it in a worker's mask
+  int number = 0;        // the N of cudaN; with no mask, the MIG instances of a GPU share it
+  std::string name;      // for -D
+  link::GpuKey key = 0;  // for claims; 0 if its identity is in doubt
 };
 
 // The visible GPUs of one vendor.

@@ -144,7 +144,8 @@ bool needs_gpu_list(const config::Host& host) {
 Placement place_workers(const config::Host& host, const config::Plan& plan,
                         const HostFacts& facts) {
   const HostGpus gpus = read_masks(facts.inventory, facts.environment);
-  const DeviceChoice choice = choose_devices(host, plan, gpus);
+  const DeviceChoice choice =
+      choose_devices(host, plan, gpus, {facts.inventory.claims, facts.job_id});
   Placement placement{.warnings = choice.warnings};
   bool has_intel = false;
   for (const DeviceChoice::Worker& chosen : choice.workers) {
@@ -152,7 +153,10 @@ Placement place_workers(const config::Host& host, const config::Plan& plan,
     worker.device = chosen.device.name;
     worker.device_index = chosen.device.index;
     if (chosen.gpu == nullptr) continue;
-    if (!chosen.vendor->doubt) worker.gpu = chosen.gpu->gpu;
+    if (!chosen.vendor->doubt) {
+      worker.gpu = chosen.gpu->gpu;
+      placement.to_claim.push_back(chosen.gpu->key);
+    }
     worker.gpu_key = key_of(chosen, facts);
     has_intel |= chosen.vendor->kind == Kind::xpu;
   }

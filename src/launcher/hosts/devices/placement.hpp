@@ -26,6 +26,7 @@ struct Placement {
 
   std::vector<Worker> workers;  // by local rank
   std::vector<Problem> warnings;
+  std::vector<link::GpuKey> to_claim;  // a GPU whose identity is in doubt cannot be claimed
 };
 
 bool needs_gpu_list(const config::Host& host);
@@ -35,6 +36,7 @@ struct HostFacts {
   const Environment& environment;  // the workers', with any mask that the host already has
   std::string own_name;
   CoreCount cores;
+  std::string job_id;
 };
 
 // Gives each of a host's workers its device and cores. Throws ProblemError.

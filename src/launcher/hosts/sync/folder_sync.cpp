@@ -19,10 +19,7 @@ namespace {
 Fd file_listing(const std::vector<std::string>& paths) {
   std::string bytes;
   for (const std::string& path : paths) bytes.append("./").append(path).push_back('\0');
-  Fd file = make_shared_memory(bytes.size());
-  write_all(file.get(), bytes);
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
+  return memory_file_of(bytes);
 }
 
 // The host's folders keep their own modes, and may be links to other disks. The times are ignored

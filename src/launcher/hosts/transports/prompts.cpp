@@ -49,7 +49,7 @@ Prompts::Prompts(EventLoop& loop, Console& console, Callback on_closed)
 
 Prompts::~Prompts() { console_.forget_question(); }
 
-bool Prompts::can_ask() const { return !is_stopped_ && has_terminal(); }
+bool Prompts::can_ask() const { return !is_stopped_ && console_.can_ask; }
 
 bool Prompts::direct_here(Environment& environment) {
   if (!can_ask()) return false;

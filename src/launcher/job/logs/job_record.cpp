@@ -20,16 +20,6 @@ using config::to_text;
 // Disk space to reserve for the outcome and its report.
 constexpr std::size_t kOutcomeBytes = 64 << 10;
 
-std::string utc_now() {
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
-  std::tm parts{};
-  ::gmtime_r(&now.tv_sec, &parts);
-  char text[32];
-  std::strftime(text, sizeof text, "%FT%T", &parts);
-  return fmt::format("{}.{:06}Z", text, now.tv_nsec / 1000);
-}
-
 JobStatus::Exit exit_of(ExitStatus status) {
   if (status.signal != 0) return {.signal = signal_name(status.signal)};
   return {.code = status.code};
@@ -67,6 +57,7 @@ JobStatus::Failure status_of(const Failure& failure, const Roster& roster) {
   JobStatus::Failure status{.kind = "host", .message = describe(failure, roster)};
   if (failure.host) status.host = roster.names[*failure.host];
   if (failure.is(stalled)) status.kind = "stall";
+  if (failure.is(time_limit)) status.kind = "time_limit";
   if (failure.is(launcher_paused) || failure.is(launcher_failed)) status.kind = "launcher";
   if (!failure.process) return status;
   const Roster::Process& process = roster.processes[*failure.process];
@@ -85,16 +76,55 @@ const char* state_of(const Roster& roster, const Outcome* outcome) {
 
 }  // namespace
 
-JobRecord::JobRecord(Console& console, std::shared_ptr<LogFolder> folder, std::string job_id,
-                     const config::Plan& plan)
+std::string utc_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  std::tm parts{};
+  ::gmtime_r(&now.tv_sec, &parts);
+  char text[32];
+  std::strftime(text, sizeof text, "%FT%T", &parts);
+  return fmt::format("{}.{:06}Z", text, now.tv_nsec / 1000);
+}
+
+JobStatus blank_status(const JobSpec& job) {
+  const config::Plan& plan = job.plan;
+  return {.format_version = kFormatVersion,
+          .platoon_version = version(),
+          .id = job.id,
+          .name = job.name(),
+          .launcher_host = this_host_name(),
+          .experiment = plan.command.experiment,
+          .program = plan.command.program,
+          .arguments = plan.command.arguments,
+          .workdir = plan.workdir.value,
+          .input_rank = plan.input_rank.value,
+          .shown_ranks = plan.show.value.describe(),
+          .options = plan.options,
+          .queued_at = job.queued_at,
+          .after = job.after,
+          .rerun_of = job.rerun_of,
+          .run = job.run};
+}
+
+std::string event_line(const char* name, const std::vector<EventField>& fields) {
+  Json json;
+  json["format_version"] = kFormatVersion;
+  json["time"] = utc_now();
+  json["event"] = name;
+  for (const EventField& field : fields) {
+    std::visit([&](const auto& value) { json[field.first] = value; }, field.second);
+  }
+  return to_text(json, -1);
+}
+
+JobRecord::JobRecord(Console& console, std::shared_ptr<LogFolder> folder, const JobSpec& job)
     : console_(console),
       folder_(std::move(folder)),
-      job_id_(std::move(job_id)),
-      plan_(plan),
+      job_(job),
       started_at_(utc_now()),
       events_(*folder_, kEventsFile, OutputLog::GapMark::line_break) {
   if (!events_.problem().empty()) throw std::runtime_error(events_.problem());
-  log_event("job_started", {{"id", job_id_}});
+  log_event("job_started", {{"id", job_.id}});
   // The callback outlives this record, so that a fatal error of the job process is logged too.
   console.copy_messages_to(
       [place = folder_, log = std::shared_ptr<OutputLog>()](const std::string& messages) mutable {
@@ -105,14 +135,7 @@ JobRecord::JobRecord(Console& console, std::shared_ptr<LogFolder> folder, std::s
 }
 
 void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
-  Json json;
-  json["format_version"] = kFormatVersion;
-  json["time"] = utc_now();
-  json["event"] = name;
-  for (const Field& field : fields) {
-    std::visit([&](const auto& value) { json[field.first] = value; }, field.second);
-  }
-  events_.write(to_text(json, -1));
+  events_.write(event_line(name, fields));
   events_.flush();
   if (!events_.problem().empty()) warn_once(events_.problem());
 }
@@ -154,22 +177,12 @@ void JobRecord::note_failure(const Roster& roster, const std::vector<Failure>& f
 }
 
 JobStatus JobRecord::status(const Roster& roster, const Outcome* outcome) const {
-  JobStatus status{.format_version = kFormatVersion,
-                   .platoon_version = version(),
-                   .id = job_id_,
-                   .name = plan_.name.value,
-                   .state = state_of(roster, outcome),
-                   .started_at = started_at_,
-                   .launcher_host = this_host_name(),
-                   .launcher_pid = ::getpid(),
-                   .experiment = plan_.command.experiment,
-                   .program = plan_.command.program,
-                   .arguments = plan_.command.arguments,
-                   .workdir = plan_.workdir.value,
-                   .input_rank = plan_.input_rank.value,
-                   .shown_ranks = plan_.show.value.describe(),
-                   .attempt = roster.attempt,
-                   .failed_attempts = history_.attempts()};
+  JobStatus status = blank_status(job_);
+  status.state = state_of(roster, outcome);
+  status.started_at = started_at_;
+  status.launcher_pid = ::getpid();
+  status.attempt = roster.attempt;
+  status.failed_attempts = history_.attempts();
   for (const Roster::Host& host : roster.hosts) status.hosts.push_back(status_of(host, roster));
   if (roster.controller() != nullptr) status.controller = status_of(*roster.controller());
   if (outcome == nullptr) return status;

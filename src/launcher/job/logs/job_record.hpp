@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/fd.hpp"
-#include "config/plan.hpp"
+#include "launcher/job/job_spec.hpp"
 #include "launcher/job/logs/output_log.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/job/report/report.hpp"
@@ -21,13 +21,22 @@
 
 namespace platoon::launcher {
 
+// The present time, as the records have it.
+std::string utc_now();
+
+// What a job's record says from the start, before it has a state.
+JobStatus blank_status(const JobSpec& job);
+
+using EventField = std::pair<const char*, std::variant<int, std::string>>;
+// A line for events.jsonl, with its end.
+std::string event_line(const char* name, const std::vector<EventField>& fields);
+
 class JobRecord {
  public:
-  using Field = std::pair<const char*, std::variant<int, std::string>>;
+  using Field = EventField;
 
   // Throws if the files cannot be made.
-  JobRecord(Console& console, std::shared_ptr<LogFolder> folder, std::string job_id,
-            const config::Plan& plan);
+  JobRecord(Console& console, std::shared_ptr<LogFolder> folder, const JobSpec& job);
 
   void log_event(const char* name, const std::vector<Field>& fields);
   void log_start(const Roster& roster, const Roster::Process& process);
@@ -51,8 +60,7 @@ class JobRecord {
 
   Console& console_;
   std::shared_ptr<LogFolder> folder_;
-  std::string job_id_;
-  const config::Plan& plan_;
+  const JobSpec& job_;
   std::string started_at_;
   OutputLog events_;
   Fd reserve_;

@@ -75,6 +75,11 @@ std::string create_log_folder(const std::string& log_dir, const std::string& nam
 LogFolder::LogFolder(const std::string& log_dir, const std::string& name)
     : folder_(create_log_folder(log_dir, name)) {}
 
+LogFolder::LogFolder(const std::string& path) : folder_(path) {
+  std::error_code reported_by_first_file;
+  fs::create_directory(path, reported_by_first_file);
+}
+
 // Whatever fails here makes the caller's own file fail too, and is reported there.
 void LogFolder::restore() {
   const fs::path folder = path();

@@ -15,6 +15,8 @@ class LogFolder {
  public:
   // Makes LOG_DIR/NAME/DATE_TIME, never one that exists, and points `latest` at it. Throws.
   LogFolder(const std::string& log_dir, const std::string& name);
+  // Takes the folder that a queue has chosen, and makes it if need be.
+  explicit LogFolder(const std::string& path);
 
   // Where it is now, or would be made again.
   const std::string& path() { return folder_.path(); }

@@ -325,13 +325,15 @@ void JobMachine::close_job() {
 ExitCode JobMachine::exit_code() const {
   if (!outcome_.failures.empty()) {
     const Failure& cause = outcome_.failures.front();
-    return cause.process || cause.is(Problem::Code::stalled) ? kWorkerFailed : kSystemFailed;
+    const bool is_programs = cause.process || cause.is(Code::stalled) || cause.is(Code::time_limit);
+    return is_programs ? kWorkerFailed : kSystemFailed;
   }
   if (outcome_.obstacles.empty()) return outcome_.signal == 0 ? kSuccess : kOtherFailure;
   // Something that every host lacks is a mistake in the command; if only some lack it, those hosts
   // have failed. The controller has just one host, so what that lacks is always a mistake.
   int lacking = 0;
   for (const Failure& obstacle : outcome_.obstacles) {
+    if (obstacle.is(Code::time_limit)) return kWorkerFailed;
     if (!obstacle.problem.is_lack()) continue;
     if (!obstacle.host || obstacle.host == policy_.sizes.controller_host()) return kBadInput;
     ++lacking;

@@ -9,13 +9,13 @@
 #include "launcher/hosts/connector.hpp"
 #include "launcher/job/frameworks/framework_setup.hpp"
 #include "launcher/job/start/open_files.hpp"
-#include "launcher/job/start/shell_limits.hpp"
 #include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
 
 link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
-                              const Environment& launcher_environment, const std::string& job_id) {
+                              const Environment& launcher_environment, const std::string& job_id,
+                              const link::ShellLimits& shell) {
   const Environment& login = hello.login_environment;
   try {
     host.config = config::with_login_devices(host.config, value_of(login, "PLATOON_DEVICES"));
@@ -23,6 +23,7 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
     throw ProblemError(Problem::Code::no_device, error.what());
   }
   host.own_name = hello.host_name;
+  host.job_id = job_id;
   host.network = {host.config.is_local, hello.interfaces, value_of(login, "SSH_CONNECTION")};
   host.environment = inherited_environment(login, launcher_environment, host.config);
   host.left_behind = hardware_left_behind(launcher_environment, host.environment);
@@ -36,7 +37,7 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
           .grace_ms = to_milliseconds(plan.grace.value),
           .host_timeout_ms = to_milliseconds(plan.host_timeout.value),
           .host = number_of(host.id),
-          .shell = inherits_limits ? link::ShellLimits{} : shell_limits(),
+          .shell = inherits_limits ? link::ShellLimits{} : shell,
           .digest_code = plan.hosts.size() > 1 || !host.config.is_local};
 }
 
@@ -49,22 +50,32 @@ std::optional<link::SyncTarget> sync_target(const HostSetup& host, const config:
   return link::SyncTarget{folder, host.environment};
 }
 
+void place_again(HostSetup& host, const config::Plan& plan) {
+  host.placement = place_workers(
+      host.config, plan, {host.gpus, host.environment, host.own_name, host.cores, host.job_id});
+  std::ranges::copy(host.limit_warnings, std::back_inserter(host.placement.warnings));
+}
+
 std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
                                 const config::Plan& plan) {
   std::vector<Problem> problems = prepared.problems;
   if (host.role != Role::worker) return problems;
+  host.gpus = prepared.gpus;
   host.cores = prepared.cores;
+  if (const int capacity = host.config.capacity; capacity > 0) {
+    const int workers = host.config.workers.value.value_or(capacity);
+    host.cores.usable = std::max(1, host.cores.usable * std::min(workers, capacity) / capacity);
+  }
+  host.limit_warnings = prepared.limit_warnings;
   host.mpi_use = prepared.mpi_use;
   host.file_settings = prepared.file_settings;
   host.code = prepared.code;
   if (auto mismatch = framework_mismatch(plan, host.mpi_use)) problems.push_back(*mismatch);
   try {
-    host.placement = place_workers(host.config, plan,
-                                   {prepared.gpus, host.environment, host.own_name, host.cores});
+    place_again(host, plan);
   } catch (const ProblemError& error) {
     problems.push_back(error.problem);
   }
-  std::ranges::copy(prepared.limit_warnings, std::back_inserter(host.placement.warnings));
   const Framework& framework = framework_named(
       plan.framework.value == "auto" ? host.mpi_use.framework : plan.framework.value);
   if (auto shortage = check_agent_files(prepared.open_file_limit, host.workers(),

@@ -23,6 +23,7 @@ struct HostSetup {
 
   // From the greeting.
   std::string own_name;  // what the host calls itself
+  std::string job_id;
   HostNetwork network;
   Environment environment;               // the workers', before the job's own variables
   std::vector<std::string> left_behind;  // see `hardware_left_behind`
@@ -30,11 +31,13 @@ struct HostSetup {
   std::vector<std::string> kept_files;  // newer than the launcher's, so --sync has left them
 
   // From the reply to Prepare.
+  link::Inventory gpus;
   Placement placement;
   CoreCount cores;
   link::MpiUse mpi_use;
   Environment file_settings;  // Platoon's defaults yield to these as they do to `environment`
   link::CodeDigests code;
+  std::vector<Problem> limit_warnings;
 
   // From the rendezvous.
   NetworkChoice network_choice;
@@ -51,10 +54,14 @@ struct HostSetup {
 
 // Takes in the host's greeting. Throws ProblemError if its login names bad devices.
 link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
-                              const Environment& launcher_environment, const std::string& job_id);
+                              const Environment& launcher_environment, const std::string& job_id,
+                              const link::ShellLimits& shell);
 
 // Where --sync must copy the folder to, if this host needs it. Call `prepare_request` first.
 std::optional<link::SyncTarget> sync_target(const HostSetup& host, const config::Plan& plan);
+
+// Places the workers anew, after `gpus` has changed. Throws ProblemError.
+void place_again(HostSetup& host, const config::Plan& plan);
 
 // Takes in the host's reply, and places its workers. Returns what keeps it from the job.
 std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,

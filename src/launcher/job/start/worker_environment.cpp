@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/text.hpp"
+#include "config/options.hpp"
 #include "launcher/hosts/transports/hardware_variables.hpp"
 
 namespace platoon::launcher {
@@ -121,6 +122,7 @@ Environment inherited_environment(const Environment& login, const Environment& l
   std::erase_if(environment, [](const auto& variable) {
     return is_among(variable.first, kOfAnOuterLauncher) && !is_among(variable.first, kOfNoLauncher);
   });
+  environment = config::without_outer_options(std::move(environment));
   for (const auto& [name, setting] : host.env) environment[name] = setting.value;
   return environment;
 }

@@ -1,0 +1,189 @@
+#include "launcher/commands/launching.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <fmt/core.h>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "config/describe.hpp"
+#include "config/error.hpp"
+#include "config/help/pages.hpp"
+#include "config/help/screens.hpp"
+#include "config/options.hpp"
+#include "launcher/commands/commands.hpp"
+#include "launcher/commands/common.hpp"
+#include "launcher/installation.hpp"
+#include "launcher/job/frameworks/framework_setup.hpp"
+#include "launcher/job/job.hpp"
+#include "launcher/job/logs/job_record.hpp"
+#include "launcher/job/start/shell_limits.hpp"
+#include "launcher/job/start/user_controller.hpp"
+#include "launcher/queue/foreground_job.hpp"
+#include "launcher/queue/queue_client.hpp"
+#include "launcher/terminal/front_end.hpp"
+#include "launcher/terminal/job_process.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+// `platoon-launcher ps` would start a job, which would fail and become the latest.
+void check_not_a_command(const config::Plan& plan) {
+  const std::string& name = plan.command.experiment;
+  const config::Page* page = config::find_page(name);
+  if (page != nullptr && page->is_command && plan.workdir.is_default() &&
+      form_of_program(name + "_worker") == ProgramForm::none) {
+    throw config::Error("there is no experiment " + name + " here; did you mean `platoon " + name +
+                        "`?");
+  }
+}
+
+void prepare_to_detach(const config::Plan& plan) {
+  // A reader of any other inherited descriptor would otherwise wait until the job ends.
+  ::closefrom(STDERR_FILENO + 1);
+  struct stat input {};
+  if (plan.input_rank.value && ::fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode)) {
+    say("warning: with --detach, standard input is left unread; give it to `platoon attach`");
+  }
+}
+
+const char* page_of(config::Verb verb) {
+  return verb == config::Verb::run ? "run" : verb == config::Verb::submit ? "submit" : "sweep";
+}
+
+bool is_option_variable(const std::string& name) {
+  return name == "PLATOONRC" ||
+         (name.starts_with("PLATOON_") &&
+          std::ranges::any_of(config::options(), [&](const config::Option& option) {
+            return option.variable_name() == name;
+          }));
+}
+
+// A rerun has the options of its first launch, and all other variables of its caller.
+Environment environment_for(Submission& submission, bool is_repeated) {
+  Environment environment = current_environment();
+  if (is_repeated) {
+    std::erase_if(environment,
+                  [](const auto& variable) { return is_option_variable(variable.first); });
+    environment.insert(submission.option_variables.begin(), submission.option_variables.end());
+    environment["PWD"] = submission.folder;
+  }
+  for (const auto& variable : environment) {
+    if (is_option_variable(variable.first)) submission.option_variables.insert(variable);
+  }
+  return environment;
+}
+
+void find_earlier_job(Launch& launch, bool is_repeated) {
+  std::string& after = launch.submission.after;
+  const std::string wanted = !is_repeated    ? launch.job.plan.after.value
+                             : after.empty() ? ""
+                                             : latest_rerun_of(after);
+  if (wanted.empty()) return;
+  const watch::KnownJob earlier = find_job({.job = wanted});
+  launch.job.after = after = earlier.view().id;
+  launch.after_folder = earlier.view().folder;
+}
+
+bool may_wait(const Launch& launch) {
+  return launch.job.plan.wait.value || !launch.job.after.empty();
+}
+
+int run_here(Launch launch) {
+  const config::Plan& plan = launch.job.plan;
+  const bool needs_allocator = may_wait(launch) || plan.gpus.value > 0;
+  if (!needs_allocator) store_launch(launch, /*must_last=*/false);
+  if (plan.detach.value) prepare_to_detach(plan);
+  return run_behind_front_end([&](Fd front_end) {
+    return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
+      if (plan.quiet.value) console.be_quiet();
+      return needs_allocator ? wait_and_run(loop, children, console, std::move(launch))
+                             : run_job(loop, children, console, launch.job).code;
+    });
+  });
+}
+
+int hand_to_queue(Launch launch) {
+  const config::Plan plan = launch.job.plan;
+  const std::string what =
+      launch.is_sweep() ? count_of(launch.submission.sweep.runs.size(), "run") + " of " : "";
+  const std::string name = launch.job.name();
+  watch::IndexEntry job{launch.job.id};
+  try {
+    job.folder = submit_to_queue(std::move(launch));
+  } catch (const ProblemError& refusal) {
+    say(refusal.what());
+    return refusal.problem.is_lack() ? kBadInput : kSystemFailed;
+  }
+  if (!plan.quiet.value)
+    say(fmt::format("queued {}{} ({}); logs in {}", what, name, job.id, job.folder));
+  return plan.detach.value ? print(job.id + "\n") : follow_own_sweep(job, plan.quiet.value);
+}
+
+int start(Launch launch, const std::optional<Repetition>& repetition) {
+  JobSpec& job = launch.job;
+  check_not_a_command(job.plan);
+  check_user_controller(job.plan, launch.environment);
+  find_earlier_job(launch, repetition.has_value());
+  job.id = random_id(12);
+  job.launched_ms = link::unix_milliseconds();
+  job.shell = shell_limits();
+  if (launch.is_sweep()) job.sweep_name = config::name_of_sweep(job.plan, launch.submission.sweep);
+  if (may_wait(launch)) job.queued_at = utc_now();
+  if (repetition) job.rerun_of = repetition->rerun_of;
+  if (repetition && repetition->is_one_of_several) {
+    if (!may_wait(launch)) {
+      throw config::Error(
+          fmt::format("{} does not go through the queue; rerun it alone", job.rerun_of));
+    }
+    job.plan.detach.value = true;
+  }
+  const bool needs_queue = launch.is_sweep() || (may_wait(launch) && job.plan.detach.value);
+  return needs_queue ? hand_to_queue(std::move(launch)) : run_here(std::move(launch));
+}
+
+}  // namespace
+
+int launch(Submission submission, const std::optional<Repetition>& repetition) {
+  const bool is_repeated = repetition.has_value();
+  Environment environment = environment_for(submission, is_repeated);
+  if (!is_repeated) submission.folder = working_folder(environment);
+  config::Invocation invocation = read_invocation({.arguments = submission.arguments,
+                                                   .environment = environment,
+                                                   .working_folder = submission.folder,
+                                                   .verb = submission.verb,
+                                                   .files = &submission.files,
+                                                   .is_repeated = is_repeated});
+  adapt_to_framework(invocation.plan);
+  if (!is_repeated) submission.sweep = std::move(invocation.sweep);
+  switch (invocation.action) {
+    case config::Invocation::Action::help:
+      return print(config::short_help(page_of(submission.verb)));
+    case config::Invocation::Action::version:
+      return print("platoon " + version() + "\n");
+    case config::Invocation::Action::dry_run:
+      return print(config::describe_as_table(invocation.plan));
+    case config::Invocation::Action::dry_run_json:
+      return print(config::describe_as_json(invocation.plan));
+    case config::Invocation::Action::run:
+      break;
+  }
+  if (!is_repeated) report_lost_jobs();
+  return start({std::move(submission), {std::move(invocation.plan)}, std::move(environment)},
+               repetition);
+}
+
+int run_command(const std::vector<std::string>& arguments) {
+  return reporting_errors([&] { return launch({config::Verb::run, arguments}); });
+}
+
+int submit_command(const std::vector<std::string>& arguments) {
+  return launch({config::Verb::submit, arguments});
+}
+
+int sweep_command(const std::vector<std::string>& arguments) {
+  return launch({config::Verb::sweep, arguments});
+}
+
+}  // namespace platoon::launcher

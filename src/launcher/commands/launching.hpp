@@ -1,0 +1,27 @@
+#pragma once
+
+// What `run`, `submit`, `sweep` and `rerun` share: from a submission to a job that runs or waits.
+
+#include <string>
+
+#include "launcher/queue/launch.hpp"
+#include "launcher/watch/job_index.hpp"
+
+namespace platoon::launcher {
+
+// What sets a rerun apart from a new launch.
+struct Repetition {
+  std::string rerun_of;  // empty if it repeats only one run of a sweep
+  bool is_one_of_several = false;
+};
+
+// Prints the help or the plan, or launches the job. Returns the exit code; throws config::Error.
+int launch(Submission submission, const std::optional<Repetition>& repetition = std::nullopt);
+
+// Follows a sweep that this command has queued, and stops it at a signal. Returns the exit code.
+int follow_own_sweep(const watch::IndexEntry& sweep, bool is_quiet);
+
+// Tells the user of jobs whose queue has died, and how to resume them.
+void report_lost_jobs();
+
+}  // namespace platoon::launcher

@@ -1,0 +1,136 @@
+// `platoon rerun`, and the notice that offers it after a queue has died.
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "config/error.hpp"
+#include "launcher/commands/commands.hpp"
+#include "launcher/commands/common.hpp"
+#include "launcher/commands/launching.hpp"
+#include "launcher/exit_code.hpp"
+#include "launcher/watch/presentation.hpp"
+#include "launcher/watch/unfinished_jobs.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+Submission submission_of(const std::string& id, const watch::JobView& job) {
+  if (std::optional<Submission> submission = load_submission(id)) return std::move(*submission);
+  throw config::Error(
+      fmt::format("the command of {} is not stored, as for a job of another user, of an earlier "
+                  "release or of over 90 days ago; start it anew",
+                  watch::title_of(job)));
+}
+
+// Those that never started go first, so that a sweep which has stopped early gets further.
+void keep_unsucceeded_runs(config::Sweep& sweep, const watch::JobView& job) {
+  const std::map<int, RunStatus> recorded = runs_recorded_in(job.folder);
+  if (recorded.empty()) {
+    throw config::Error(fmt::format(
+        "{}/{} is gone, so Platoon cannot tell which runs have succeeded", job.folder, kRunsFile));
+  }
+  std::vector<config::Sweep::Run> unstarted;
+  std::vector<config::Sweep::Run> started;
+  for (config::Sweep::Run& run : sweep.runs) {
+    const auto line = recorded.find(run.number);
+    if (line != recorded.end() && line->second.state == "succeeded") continue;
+    const std::optional<JobStatus> own = recorded_in(job.folder + "/" + run_folder(run.number));
+    if (!own || own->state != "succeeded") (own ? started : unstarted).push_back(std::move(run));
+  }
+  sweep.runs = std::move(unstarted);
+  sweep.runs.insert(sweep.runs.end(), started.begin(), started.end());
+}
+
+int rerun(const std::string& wanted, bool is_one_of_several) {
+  watch::JobView job = find_job({.job = wanted}).view();
+  if (const std::string latest = latest_rerun_of(job.id); latest != job.id) {
+    say(fmt::format("{} has been rerun as {}; taking that", watch::title_of(job), latest));
+    job = find_job({.job = latest}).view();
+  }
+  if (!job.is_over()) {
+    throw config::Error(watch::describe_job(job) + "; wait for its end, or stop it first");
+  }
+  Submission submission = submission_of(job.run ? job.run->sweep : job.id, job);
+  // A job that has started has had its turn after the other.
+  if (!job.started_at.empty()) submission.after.clear();
+  if (const std::optional<JobStatus::Run>& only = job.run) {
+    std::erase_if(submission.sweep.runs,
+                  [&](const config::Sweep::Run& run) { return run.number != only->number; });
+  } else if (job.sweep) {
+    keep_unsucceeded_runs(submission.sweep, job);
+    if (submission.sweep.runs.empty()) {
+      watch::unmark_unfinished(job.id);
+      say(fmt::format("every run of {} has succeeded, so there is none to rerun",
+                      watch::title_of(job)));
+      return kSuccess;
+    }
+  }
+  if (::chdir(submission.folder.c_str()) != 0)
+    throw_errno("cannot enter the job's folder " + submission.folder);
+  return launch(std::move(submission), Repetition{job.run ? "" : job.id, is_one_of_several});
+}
+
+std::string describe_loss(const watch::JobView& job) {
+  if (!job.sweep)
+    return watch::title_of(job) + (job.started_at.empty() ? " was waiting" : " was running");
+  const std::map<int, RunStatus> runs = runs_recorded_in(job.folder);
+  const auto left =
+      std::ranges::count_if(runs, [](const auto& run) { return run.second.state != "succeeded"; });
+  return fmt::format("{} had {} of {} left", watch::title_of(job), left,
+                     count_of(runs.size(), "run"));
+}
+
+}  // namespace
+
+int rerun_command(const config::Query& query) {
+  const std::string folder = working_folder(current_environment());
+  int code = kSuccess;
+  for (const std::string& wanted : query.jobs) {
+    // A job may be named by a path, which is relative to where the command was given.
+    std::ignore = ::chdir(folder.c_str());
+    code = std::max(code, reporting_errors([&] { return rerun(wanted, query.jobs.size() > 1); }));
+  }
+  return code;
+}
+
+void report_lost_jobs() {
+  constexpr std::size_t kJobsDescribed = 10;
+  const std::vector<watch::IndexEntry> unfinished = watch::unfinished_jobs();
+  if (unfinished.empty()) return;
+  const std::vector<std::string> alive = watch::listening_jobs();
+  std::vector<watch::JobView> lost;
+  for (const watch::IndexEntry& entry : unfinished) {
+    if (std::ranges::binary_search(alive, entry.id)) continue;
+    watch::KnownJob job(entry);
+    if (job.is_here()) continue;
+    job.catch_up();
+    // Its queue may have died just after its end, or the user may have removed its logs.
+    if (job.view().state != "lost" || job.view().name.empty() ||
+        latest_rerun_of(entry.id) != entry.id) {
+      watch::unmark_unfinished(entry.id);
+    } else {
+      lost.push_back(job.view());
+    }
+  }
+  if (lost.empty()) return;
+  std::ranges::sort(lost, {}, &JobStatus::launched_at);
+  std::vector<std::string> lines{
+      fmt::format("warning: {} lost, as when the queue's process is killed or its host reboots:",
+                  lost.size() == 1 ? "a job was" : std::to_string(lost.size()) + " jobs were")};
+  std::string ids;
+  for (const watch::JobView& job : lost) {
+    if (lines.size() <= kJobsDescribed) lines.push_back(describe_loss(job));
+    ids += " " + job.id;
+  }
+  if (lost.size() > kJobsDescribed)
+    lines.push_back(fmt::format("and {} more", lost.size() - kJobsDescribed));
+  lines.push_back("to resume: platoon rerun" + ids);
+  lines.emplace_back("to give one up: platoon stop JOB");
+  say(join(lines, "\n  "));
+}
+
+}  // namespace platoon::launcher

@@ -1,0 +1,25 @@
+#include "launcher/queue/dependency.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+// For a job whose launcher is on another host, and can be followed only by its record.
+constexpr std::chrono::seconds kRecordInterval{1};
+
+}  // namespace
+
+Dependency::Dependency(EventLoop& loop, const watch::IndexEntry& job,
+                       std::function<void(const watch::JobView&)> on_over)
+    : loop_(loop), job_(job), on_over_(std::move(on_over)) {
+  timer_.start({}, [this] { check(); });
+}
+
+void Dependency::check() {
+  socket_.reset();
+  job_.catch_up();
+  if (view().is_over()) return on_over_(view());
+  if (job_.socket() < 0) return timer_.start(kRecordInterval, [this] { check(); });
+  socket_.emplace(loop_, duplicate(job_.socket())).when_readable([this] { check(); });
+}
+
+}  // namespace platoon::launcher

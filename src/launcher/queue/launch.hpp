@@ -1,0 +1,31 @@
+#pragma once
+
+// A job or a sweep as its command hands it to a queue.
+
+#include "base/wire.hpp"
+#include "launcher/job/job_spec.hpp"
+#include "launcher/queue/submission.hpp"
+
+namespace platoon::launcher {
+
+struct Launch {
+  Submission submission;
+  JobSpec job;               // of a sweep: what its runs are made from
+  Environment environment;   // kept in memory only
+  std::string after_folder;  // the logs of the job `job.after`
+
+  bool is_sweep() const { return submission.verb == config::Verb::sweep; }
+
+  static auto fields(auto& self) {
+    return std::tie(self.submission, self.job, self.environment, self.after_folder);
+  }
+};
+
+// Stores its submission. Throws std::system_error if it `must_last` and cannot, or repeats a job
+// that has been rerun already. Containers often have no home to write to, and a job that somebody
+// watches runs there all the same.
+void store_launch(const Launch& launch, bool must_last);
+
+static_assert(wire::kTiesAllMembers<config::Plan> && wire::kTiesAllMembers<JobSpec>);
+
+}  // namespace platoon::launcher

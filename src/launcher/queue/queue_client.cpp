@@ -1,0 +1,137 @@
+#include "launcher/queue/queue_client.hpp"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "base/cores.hpp"
+#include "base/text.hpp"
+#include "launcher/installation.hpp"
+#include "launcher/queue/queue_protocol.hpp"
+#include "launcher/watch/job_index.hpp"
+#include "link/frames.hpp"
+#include "link/local_socket.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr int kGreetingTimeoutMs = 10'000;
+constexpr int kSharedQueueTries = 3;
+
+// A job inherits from its queue all that a child inherits, so commands that differ in any of that
+// get different queues. Those still share the GPUs in order, through the hosts.
+std::string queue_socket_name(const Environment& environment) {
+  struct stat program {};
+  ::stat("/proc/self/exe", &program);
+  std::error_code unknown;
+  std::string traits =
+      fmt::format("{} {} {} {} {} {}", program.st_dev, program.st_ino, program.st_mtim.tv_sec,
+                  watch::state_folder("").string(),
+                  std::filesystem::read_symlink("/proc/self/ns/mnt", unknown).string(),
+                  wire::encode(own_limits()) + wire::encode(own_cpus()));
+  // A scheduler ends the queue along with the allocation in which it was started.
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "FLUX_JOB_ID",
+                           "OAR_JOB_ID", "COBALT_JOBID", "PLATOON_JOB_ID"}) {
+    traits += " " + value_of(environment, name);
+  }
+  return fmt::format("platoon-queue-{}-{:016x}", ::geteuid(), fnv_hash(traits));
+}
+
+class QueueClient {
+ public:
+  // Connects to the queue of that name, which is started if need be. False if it does not greet.
+  bool connect(const std::string& name, const Environment& environment) {
+    namespace sockets = link::local_socket;
+    frames_ = {};
+    Fd listening;
+    try {
+      listening = sockets::listen(name, SOCK_STREAM);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::address_in_use) throw;
+    }
+    try {
+      socket_ = sockets::connect(name, SOCK_STREAM | SOCK_NONBLOCK);
+    } catch (const std::system_error&) {
+      return false;
+    }
+    if (listening) {
+      spawn({own_path(), {"platoon", kQueueProcessRequest}, environment, "/", listening.get()});
+      listening.close();
+    }
+    return sockets::peer_is_this_user(socket_.get()) && next(kGreetingTimeoutMs);
+  }
+
+  std::string submit(Launch launch) {
+    const std::string id = launch.job.id;
+    send(Submit{std::move(launch), has_terminal()});
+    while (const std::optional<FromQueue> message = next(-1)) {
+      if (const auto* accepted = std::get_if<Accepted>(&*message)) return accepted->log_folder;
+      if (const auto* refusal = std::get_if<Problem>(&*message)) throw ProblemError(*refusal);
+      if (const auto* say = std::get_if<Say>(&*message)) write_all(STDERR_FILENO, say->text);
+      if (const auto* question = std::get_if<Question>(&*message))
+        send(ask_on_terminal(*question, socket_.get()));
+    }
+    throw ProblemError(Problem::Code::launcher_failed,
+                       "the queue's process ended before it answered",
+                       fmt::format("submit the job again, unless `platoon ps` lists {}", id));
+  }
+
+  bool has_timed_out() const { return has_timed_out_; }
+
+ private:
+  void send(const ToQueue& message) {
+    const std::string payload = wire::encode(message);
+    if (payload.size() > link::kMaxFrameBytes) {
+      throw ProblemError(Problem::Code::launcher_failed,
+                         fmt::format("the job's values, variables and rc files exceed {} MiB",
+                                     link::kMaxFrameBytes >> 20),
+                         "split it up");
+    }
+    // If the queue has gone, `next` says so.
+    const auto before = std::signal(SIGPIPE, SIG_IGN);
+    write_all(socket_.get(), link::frame(payload));
+    std::signal(SIGPIPE, before);
+  }
+
+  std::optional<FromQueue> next(int timeout_ms) {
+    while (true) {
+      if (const auto frame = frames_.next()) return wire::decode<FromQueue>(*frame);
+      pollfd watched{socket_.get(), POLLIN, 0};
+      has_timed_out_ = ::poll(&watched, 1, timeout_ms) == 0;
+      if (has_timed_out_) return std::nullopt;
+      char buffer[4096];
+      const ssize_t count = ::read(socket_.get(), buffer, sizeof buffer);
+      if (count == 0 || (count < 0 && !may_retry())) return std::nullopt;
+      if (count > 0) frames_.append({buffer, static_cast<std::size_t>(count)});
+    }
+  }
+
+  Fd socket_;
+  link::FrameReader frames_;
+  bool has_timed_out_ = false;
+};
+
+}  // namespace
+
+std::string submit_to_queue(Launch launch) {
+  QueueClient client;
+  const std::string name = queue_socket_name(launch.environment);
+  // The queue may be just leaving. If it is frozen, or another user has taken its name, the job
+  // gets a queue of its own.
+  bool is_connected = false;
+  for (int tries = 0; tries < kSharedQueueTries && !is_connected && !client.has_timed_out();
+       ++tries) {
+    is_connected = client.connect(name, launch.environment);
+  }
+  if (!is_connected && !client.connect(name + "-" + random_id(8), launch.environment)) {
+    throw ProblemError(Problem::Code::launcher_failed, "the queue's process does not start",
+                       "check the host's free memory and `ulimit -u`");
+  }
+  return client.submit(std::move(launch));
+}
+
+}  // namespace platoon::launcher

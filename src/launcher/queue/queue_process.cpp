@@ -1,0 +1,158 @@
+#include "launcher/queue/queue_process.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "launcher/queue/detached_job.hpp"
+#include "launcher/queue/queue_protocol.hpp"
+#include "launcher/queue/queued_sweep.hpp"
+#include "launcher/terminal/front_end.hpp"
+#include "launcher/terminal/job_process.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+// The command that has started the queue has connected before, unless it was killed.
+constexpr std::chrono::seconds kFirstClientTimeout{10};
+
+class Queue {
+ public:
+  // `terminal` is the front end's side of `console`.
+  Queue(EventLoop& loop, Children& children, Console& console, Fd socket, const Fd& terminal)
+      : console_(console),
+        allocator_(loop, children, console),
+        context_{loop, children, allocator_},
+        terminal_(
+            loop, duplicate(terminal.get()), duplicate(terminal.get()),
+            {.on_frame = [this](std::string_view frame) { relay(wire::decode<ToFrontEnd>(frame)); },
+             .on_end = [](const std::string&) {}}),
+        listener_(loop, std::move(socket), [this](Fd client) { admit(std::move(client)); }) {
+    // Its jobs are then lost, and the next command offers to resume them.
+    console.listen({.on_signal = [&loop](const Signalled&) { loop.stop(); }});
+    tidy_timer_.start(kFirstClientTimeout, [this] { tidy(); });
+  }
+
+  ~Queue() { console_.listen({}); }
+
+ private:
+  struct Client {
+    std::optional<link::Channel> channel;
+    bool can_ask = false;
+  };
+
+  void admit(Fd socket) {
+    if (!link::local_socket::peer_is_this_user(socket.get())) return;
+    const int number = ++admitted_;
+    const auto on_frame = [this, number](std::string_view frame) {
+      ToQueue message = wire::decode<ToQueue>(frame);
+      if (auto* submit = std::get_if<Submit>(&message)) return add(number, std::move(*submit));
+      answer(std::get<TypedAnswer>(message));
+    };
+    try {
+      Fd output = duplicate(socket.get());
+      clients_[number].channel.emplace(
+          context_.loop, std::move(socket), std::move(output),
+          link::Channel::Handlers{on_frame,
+                                  [this, number](const std::string&) { part_with(number); }});
+    } catch (const std::system_error&) {
+      return;  // With no descriptors left here, the command starts another queue.
+    }
+    tell(number, QueueReady{});
+  }
+
+  void add(int number, Submit submit) {
+    clients_.at(number).can_ask = submit.can_ask;
+    console_.can_ask |= submit.can_ask;
+    QueueEntry::Handlers handlers{
+        .on_accepted =
+            [this, number](const std::string& folder, const std::vector<std::string>& warnings) {
+              accepted_.insert(number);
+              for (const std::string& warning : warnings)
+                tell(number, platoon_message("warning: passing over " + warning));
+              tell(number, Accepted{folder});
+            },
+        .on_refused = [this, number](const Problem& problem) { tell(number, problem); },
+        .on_ended = [this, number](const std::string&) { discard(number); }};
+    if (submit.launch.is_sweep()) {
+      entries_[number] =
+          std::make_unique<QueuedSweep>(context_, std::move(submit.launch), std::move(handlers));
+    } else {
+      entries_[number] =
+          std::make_unique<DetachedJob>(context_, std::move(submit.launch), std::move(handlers));
+    }
+  }
+
+  void tell(int number, const FromQueue& message) {
+    const auto client = clients_.find(number);
+    if (client != clients_.end() && client->second.channel)
+      client->second.channel->send(wire::encode(message));
+  }
+
+  // A job whose command leaves before it is accepted, as on Ctrl-C, is dropped.
+  void part_with(int number) {
+    clients_.erase(number);
+    if (accepted_.erase(number) == 0) entries_.erase(number);
+    if (asked_ == number) answer({});
+    console_.can_ask =
+        std::ranges::any_of(clients_, [](const auto& client) { return client.second.can_ask; });
+    tidy_timer_.start({}, [this] { tidy(); });
+  }
+
+  // What logins have to say or ask goes to the commands that are waiting for them.
+  void relay(const ToFrontEnd& message) {
+    const auto* question = std::get_if<Question>(&message);
+    for (const auto& [number, client] : clients_) {
+      if (const auto* say = std::get_if<Say>(&message)) tell(number, *say);
+      if (question != nullptr && client.can_ask) return tell(asked_ = number, *question);
+    }
+    if (question != nullptr) answer({});
+  }
+
+  void answer(const TypedAnswer& typed) {
+    asked_ = 0;
+    terminal_.send(wire::encode(ToJob{typed}));
+  }
+
+  void discard(int number) {
+    ended_.push_back(number);
+    tidy_timer_.start({}, [this] { tidy(); });
+  }
+
+  void tidy() {
+    for (const int number : std::exchange(ended_, {})) entries_.erase(number);
+    if (entries_.empty() && clients_.empty()) context_.loop.stop();
+  }
+
+  Console& console_;
+  Allocator allocator_;
+  const QueueEntry::Context context_;
+  link::Channel terminal_;
+  // An entry has the number of the client that has brought it.
+  std::map<int, std::unique_ptr<QueueEntry>> entries_;
+  std::map<int, Client> clients_;
+  std::set<int> accepted_;  // among the clients
+  std::vector<int> ended_;
+  int admitted_ = 0;
+  int asked_ = 0;  // the client that has a question on its terminal
+  Listener listener_;
+  Timer tidy_timer_{context_.loop};
+};
+
+}  // namespace
+
+int queue_process_main() {
+  ::prctl(PR_SET_NAME, "platoon-queue");
+  // A reader of any inherited descriptor would otherwise wait until the queue ends.
+  ::closefrom(STDERR_FILENO + 1);
+  Fd socket = duplicate(STDIN_FILENO);
+  leave_terminal();
+  std::pair<Fd, Fd> console_sides = make_socket_pair();
+  return run_job_process(std::move(console_sides.first), [&](EventLoop& loop, Children& children,
+                                                             Console& console) {
+    Queue queue(loop, children, console, std::move(socket), Fd(std::move(console_sides.second)));
+    loop.run();
+    return kSuccess;
+  });
+}
+
+}  // namespace platoon::launcher

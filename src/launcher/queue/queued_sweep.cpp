@@ -1,0 +1,176 @@
+#include "launcher/queue/queued_sweep.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+// How long a sweep that seems to be failing starts no run, while it waits for its first wave.
+constexpr std::chrono::seconds kSuspectPause{10};
+// The sweep's job.json may lag by this. Its socket and runs.jsonl do not.
+constexpr std::chrono::seconds kSweepSaveDelay{1};
+
+// A run whose job process was killed has a record without an outcome.
+void take_result(RunStatus& run, const RunProcess::End& end,
+                 const std::optional<JobStatus>& record) {
+  run.ended_at = utc_now();
+  if (record && record->outcome) {
+    const JobStatus::Failure cause =
+        record->state == "failed" ? record->cause() : JobStatus::Failure{};
+    run.state = record->state;
+    run.exit = cause.exit.is_known() ? cause.exit : record->exit();
+    run.cause = cause.message;
+    if (!cause.last_lines.empty()) run.last_line = cause.last_lines.back();
+  } else if (end.status.signal != 0) {
+    run.state = "lost";
+    run.cause = "its job process " + end.status.describe();
+  } else {
+    run.state = end.status.succeeded() ? "succeeded" : "failed";
+    run.exit.code = end.status.code;
+    run.cause = end.error;
+  }
+}
+
+}  // namespace
+
+QueuedSweep::QueuedSweep(const Context& context, Launch launch, Handlers handlers)
+    : QueueEntry(context, std::move(launch), std::move(handlers)) {
+  const config::Sweep& sweep = launch_.submission.sweep;
+  for (const config::Sweep::Run& run : sweep.runs) runs_[run.number] = &run;
+  status_.sweep = {sweep.names, {{"queued", static_cast<int>(runs_.size())}}};
+}
+
+RunStatus QueuedSweep::blank_run(int number, const char* state) const {
+  const config::Sweep& sweep = launch_.submission.sweep;
+  const config::Sweep::Run& run = *runs_.at(number);
+  RunStatus status{
+      .number = number, .name = config::name_of_run(launch_.job.plan, sweep, run), .state = state};
+  for (std::size_t i = 0; i < sweep.names.size(); ++i)
+    status.values[sweep.names[i]] = run.values[i];
+  return status;
+}
+
+void QueuedSweep::set_up() {
+  std::string lines;
+  for (const auto& [number, run] : runs_) lines += to_json_line(blank_run(number, "queued"));
+  OutputLog& index = index_.emplace(folder(), kRunsFile, OutputLog::GapMark::line_break);
+  index.write(lines);
+  index.flush();
+  if (!index.problem().empty()) throw std::runtime_error(index.problem());
+  flush_to_disk(index.path());
+}
+
+void QueuedSweep::note(const RunStatus& run, const std::string& before) {
+  if (--counts()[before] == 0) counts().erase(before);
+  ++counts()[run.state];
+  index_.value().write(to_json_line(run));
+  index_.value().flush();
+  if (!save_timer_.pending()) save_timer_.start(kSweepSaveDelay, [this] { save(); });
+}
+
+void QueuedSweep::start(Grant& grant) {
+  const int number = grant.run.number;
+  Running& run = running_[number];
+  run.status = blank_run(number, "running");
+  JobSpec job = grant.narrow(launch_.job);
+  job.plan = config::plan_of_run(std::move(job.plan), launch_.submission.sweep, *runs_.at(number));
+  job.id = run_id(status_.id, number);
+  job.sweep_name.clear();
+  job.run = {status_.id, number, run.status.values};
+
+  run.status.started_at = utc_now();
+  for (const config::Host& host : job.plan.hosts) run.status.hosts.push_back(host.name);
+  if (status_.started_at.empty()) {
+    status_.started_at = run.status.started_at;
+    status_.state = "running";
+    log_event("job_started", {{"id", status_.id}});
+  }
+  note(run.status, "queued");
+  early_stop_.note_start(number);
+  run.process.emplace(context_.loop, context_.children, launch_, grant, std::move(job),
+                      folder().path() + "/" + run_folder(number), Fd(),
+                      [this, &grant](const RunProcess::End& end) { end_run(grant, end); });
+}
+
+void QueuedSweep::end_run(Grant& grant, const RunProcess::End& end) {
+  const int number = grant.run.number;
+  RunStatus run = std::move(running_.at(number).status);
+  running_.erase(number);
+  log_obstacles(grant, end.obstacles);
+  request_.release(grant, end.obstacles);
+  if (!end.obstacles.empty()) {
+    early_stop_.forget(number);
+    note(blank_run(number, "queued"), "running");
+    if (stop_ || cause_) withdraw(stop_ ? "stopped" : "skipped");
+    return finish_if_over();
+  }
+  take_result(run, end,
+              end.status.succeeded() ? std::nullopt
+                                     : recorded_in(folder().path() + "/" + run_folder(number)));
+  note(run, "running");
+  run.state == "stopped" ? early_stop_.forget(number) : early_stop_.note_end(run);
+  check_early_stop(run);
+  finish_if_over();
+}
+
+void QueuedSweep::check_early_stop(const RunStatus& last) {
+  if (early_stop_.is_due() && last.state == "failed" && counts().contains("queued")) {
+    const std::string message = fmt::format(
+        "the sweep has stopped early, since its first {} runs all failed in the same way: {}{}",
+        early_stop_.failures(), last.cause,
+        last.last_line.empty() ? "" : "\n  | " + last.last_line);
+    give_up({.kind = "sweep", .message = message}, kWorkerFailed);
+  } else if (early_stop_.is_suspect() && !std::exchange(has_paused_, true)) {
+    request_.hold(true);
+    pause_timer_.start(kSuspectPause, [this] { request_.hold(false); });
+  } else if (!early_stop_.is_suspect() && pause_timer_.pending()) {
+    pause_timer_.cancel();
+    request_.hold(false);
+  }
+}
+
+void QueuedSweep::withdraw(const char* state, std::optional<int> number) {
+  for (const int withdrawn : request_.withdraw(number)) note(blank_run(withdrawn, state), "queued");
+}
+
+void QueuedSweep::stop(const Signalled& request) {
+  if (!stop_) stop_ = request;
+  withdraw("stopped");
+  for (auto& [number, run] : running_) run.process.value().signal(request);
+  finish_if_over();
+}
+
+void QueuedSweep::stop_run(int number) {
+  withdraw("stopped", number);
+  // It may have started since the user's command looked.
+  if (running_.contains(number))
+    running_.at(number).process.value().signal({SIGTERM, Sender::stop});
+  finish_if_over();
+}
+
+void QueuedSweep::give_up(const JobStatus::Failure& cause, ExitCode code) {
+  cause_ = cause;
+  code_ = code;
+  withdraw("skipped");
+  finish_if_over();
+}
+
+void QueuedSweep::finish_if_over() {
+  if (request_.has_runs_left()) return;
+  save_timer_.cancel();
+  const int failed =
+      static_cast<int>(runs_.size()) - (counts().contains("succeeded") ? counts()["succeeded"] : 0);
+  if (failed == 0) return finish("succeeded", {.exit = {.code = kSuccess}}, "");
+  if (stop_) {
+    const std::string signal = signal_name(stop_->signal);
+    return finish("stopped", {.exit = {.signal = signal}}, "the sweep was stopped by " + signal);
+  }
+  const JobStatus::Failure cause = cause_.value_or(JobStatus::Failure{
+      .kind = "sweep",
+      .message = fmt::format("{} of {} did not succeed", failed, count_of(runs_.size(), "run"))});
+  finish("failed", {.exit = {.code = code_}, .failures = {cause}}, cause.message);
+}
+
+}  // namespace platoon::launcher

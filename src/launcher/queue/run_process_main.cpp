@@ -1,0 +1,90 @@
+// The job process that a queue starts. It reaches its hosts through the queue's links.
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "config/hosts/host_list.hpp"
+#include "launcher/queue/run_process.hpp"
+#include "launcher/terminal/front_end.hpp"
+#include "launcher/terminal/job_process.hpp"
+
+namespace platoon::launcher {
+namespace {
+
+constexpr std::size_t kMaxOrderBytes = std::size_t{1} << 30;
+
+class QueueConnection {
+ public:
+  QueueConnection(EventLoop& loop, Console& console, Fd socket, const RunOrder& order)
+      : order_(order), socket_(loop, std::move(socket), [this, &console](const ToRun& message, Fd) {
+          if (const auto* signalled = std::get_if<Signalled>(&message))
+            return console.receive(*signalled);
+          const auto& ended = std::get<CarriedLinkEnded>(message);
+          if (auto link = links_.extract(ended.number)) link.mapped()(ended.problem);
+        }) {}
+
+  std::unique_ptr<Transport> carry(const config::Host& host, const Fd& socket,
+                                   Transport::OnEnd on_end) {
+    const std::string identity = config::identity(host);
+    socket_.send(OpenLink{++last_link_, identity}, socket.get());
+    auto transport = std::make_unique<QueueTransport>(order_.connections.at(identity));
+    links_[last_link_] = transport->lifetime.guard(std::move(on_end));
+    return transport;
+  }
+
+  void send(const FromRun& message) { socket_.send(message); }
+
+ private:
+  struct QueueTransport final : Transport {
+    explicit QueueTransport(std::string name) : connection(std::move(name)) {}
+    std::string name() const override { return connection; }
+
+    std::string connection;
+    Lifetime lifetime;
+  };
+
+  const RunOrder& order_;
+  RunSocket<ToRun, FromRun> socket_;
+  std::map<int, Transport::OnEnd> links_;
+  int last_link_ = 0;
+};
+
+Fd receive_descriptor(const Fd& socket) {
+  std::optional<link::local_socket::Packet> packet = link::local_socket::receive(socket.get());
+  if (!packet) throw_errno(std::string(kRunProcessRequest) + " is for Platoon's queue alone");
+  return std::move(packet->descriptor);
+}
+
+}  // namespace
+
+int run_process_main() {
+  ::prctl(PR_SET_NAME, "platoon");
+  Fd queue_socket = duplicate(STDIN_FILENO);
+  const Fd order_file = receive_descriptor(queue_socket);
+  const auto order = wire::decode<RunOrder>(
+      read_file("/proc/self/fd/" + std::to_string(order_file.get()), kMaxOrderBytes));
+  Fd status_socket = receive_descriptor(queue_socket);
+  leave_terminal();
+  // It is detached from the start, so its console leads nowhere.
+  Fd front_end = make_socket_pair().first;
+  return run_job_process(std::move(front_end), [&](EventLoop& loop, Children& children,
+                                                   Console& console) {
+    console.detach(order.job.id);
+    QueueConnection queue(loop, console, std::move(queue_socket), order);
+    const auto carrier = [&queue](const config::Host& host, Fd socket, Transport::OnEnd on_end) {
+      return queue.carry(host, socket, std::move(on_end));
+    };
+    try {
+      const JobEnd end = run_job(loop, children, console, order.job,
+                                 Handover{order.start, std::move(status_socket), carrier});
+      for (const auto& [host, problem] : end.obstacles)
+        queue.send(ReturnToQueue{host, shortened(problem)});
+      return end.code;
+    } catch (const std::exception& error) {
+      queue.send(SetUpFailed{shortened({.what = error.what()}).what});
+      return kSystemFailed;
+    }
+  });
+}
+
+}  // namespace platoon::launcher
