@@ -11,9 +11,10 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from support.hosts import Cluster, run
 from support.memory import peak_megabytes_in, status_of
@@ -165,21 +166,28 @@ def join(bench: Bench) -> None:
         print(f"  {workers:6} {taken:>7} s {cpu:>7} s {memory:>5} MiB", flush=True)
 
 
-PARTS = {part.__name__: part for part in (one_host, many_hosts, idle, scale, join)}
+AnyBench = TypeVar("AnyBench", bound=Bench)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/startup", description=__doc__)
+def run_parts(
+    program: str,
+    description: str,
+    kind: type[AnyBench],
+    parts: Sequence[Callable[[AnyBench], None]],
+) -> None:
+    """The command line of a benchmark."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(prog=program, description=description)
     parser.add_argument("--build-dir", type=Path, default=ROOT / "build")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
     settings = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(settings.build_dir.resolve(), settings.rounds, Path(folder))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        bench = kind(settings.build_dir.resolve(), settings.rounds, Path(folder))
         for name in settings.only:
-            PARTS[name](bench)
+            by_name[name](bench)
         bench.cluster.close()
 
 
 if __name__ == "__main__":
-    main()
+    run_parts("bench/startup", __doc__, Bench, (one_host, many_hosts, idle, scale, join))

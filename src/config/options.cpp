@@ -179,7 +179,7 @@ constexpr Option kOptions[] = {
     {"cpu", 0, nothing, lasting, "", "Workers take no GPU"},
     {"accelerator", 0, one, lasting, "TYPE", "Only GPUs of this type: T4, A100-80G (any)",
      field<&Plan::accelerator, as_accelerator>()},
-    {"free", 0, nothing, lasting, "", "Only GPUs that no other process is using",
+    {"free", 0, nothing, lasting, "", "Only GPUs that nobody else is using",
      field<&Plan::free, as_switch>()},
     {"wait", 0, nothing, lasting, "", "Queue until the GPUs are free",
      field<&Plan::wait, as_switch>()},
