@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -61,6 +62,51 @@ std::vector<IndexEntry> read_index() {
   return entries;
 }
 
+// A thread, since a home folder on a dead NFS server must not block a running job. All the jobs of
+// a queue share it.
+class IndexRegistration::Renewer {
+ public:
+  static std::shared_ptr<Renewer> shared() {
+    static std::weak_ptr<Renewer> known;
+    std::shared_ptr<Renewer> renewer = known.lock();
+    if (!renewer) known = renewer = std::make_shared<Renewer>();
+    return renewer;
+  }
+
+  void add(IndexRegistration& job) {
+    const std::scoped_lock lock(mutex_);
+    jobs_.insert(&job);
+  }
+
+  void remove(IndexRegistration& job) {
+    const std::scoped_lock lock(mutex_);
+    jobs_.erase(&job);
+  }
+
+ private:
+  void remove_oldest_links() const {
+    const std::vector<fs::path> links = links_oldest_first(folder_);
+    std::error_code ignored;
+    for (std::size_t i = 0; i + kJobsKept < links.size(); ++i) fs::remove(links[i], ignored);
+  }
+
+  void keep_renewing(const std::stop_token& stop) {
+    std::condition_variable_any pause;
+    do {
+      remove_oldest_links();
+      std::unique_lock lock(mutex_);
+      pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
+      // If one fails, the next may succeed, and the job does not depend on it.
+      for (IndexRegistration* job : jobs_) std::ignore = job->renew();
+    } while (!stop.stop_requested());
+  }
+
+  const fs::path folder_ = index_folder();
+  std::mutex mutex_;
+  std::set<IndexRegistration*> jobs_;
+  std::jthread thread_{[this](const std::stop_token& stop) { keep_renewing(stop); }};
+};
+
 IndexRegistration::IndexRegistration(IndexEntry job)
     : job_(std::move(job)), folder_(index_folder()) {
   if (folder_.empty()) {
@@ -68,8 +114,15 @@ IndexRegistration::IndexRegistration(IndexEntry job)
   } else if (const std::error_code error = renew()) {
     problem_ = fmt::format("cannot write to {}: {}", folder_.string(), error.message());
   } else {
-    renewer_ = std::jthread([this](const std::stop_token& stop) { keep_renewing(stop); });
+    renewer_ = Renewer::shared();
+    renewer_->add(*this);
   }
+}
+
+IndexRegistration::~IndexRegistration() {
+  if (!renewer_) return;
+  renewer_->remove(*this);
+  std::ignore = renew();
 }
 
 std::error_code IndexRegistration::renew() {
@@ -83,20 +136,6 @@ std::error_code IndexRegistration::renew() {
   }
   if (!error) link_ = fresh;
   return error;
-}
-
-void IndexRegistration::keep_renewing(const std::stop_token& stop) {
-  const std::vector<fs::path> links = links_oldest_first(folder_);
-  std::error_code ignored;
-  for (std::size_t i = 0; i + kJobsKept < links.size(); ++i) fs::remove(links[i], ignored);
-
-  std::mutex unshared;
-  std::unique_lock lock(unshared);
-  std::condition_variable_any pause;
-  do {
-    pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
-    ignored = renew();  // the next may succeed, and the job does not depend on it
-  } while (!stop.stop_requested());
 }
 
 }  // namespace platoon::launcher::watch

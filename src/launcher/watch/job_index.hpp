@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <thread>
@@ -33,20 +34,22 @@ std::vector<IndexEntry> read_index();
 class IndexRegistration {
  public:
   explicit IndexRegistration(IndexEntry job);
+  IndexRegistration(const IndexRegistration&) = delete;
+  ~IndexRegistration();
 
   // Why the job is not listed; empty if it is.
   const std::string& problem() const { return problem_; }
 
  private:
+  class Renewer;
+
   std::error_code renew();
-  void keep_renewing(const std::stop_token& stop);
 
   IndexEntry job_;
   std::filesystem::path folder_;
   std::filesystem::path link_;
   std::string problem_;
-  // A thread, since a home folder on a dead NFS server must not block the running job.
-  std::jthread renewer_;
+  std::shared_ptr<Renewer> renewer_;
 };
 
 }  // namespace platoon::launcher::watch
