@@ -42,33 +42,42 @@ std::set<link::GpuKey> gpus_held(const link::Claims& claims, const std::string& 
 
 }  // namespace
 
-// Only one process can listen on a lock's name, and that alone keeps two jobs that want a free GPU
-// apart. The list of holders adds the jobs that have taken theirs whether it was free or not.
+// Only one process can listen on a lock's name, and that keeps two jobs that want a free GPU apart.
+// The list of holders adds the jobs that have theirs without a lock: they took it whether it was
+// free or not, or the queue that had locked it for them has lost its agent.
 link::GpusClaimed ClaimService::claim(const link::ClaimGpus& request) {
   const std::string& job = request.holder.who.job;
   claims_.erase(job);
-  Sockets sockets;
-  bool is_granted = true;
+  // In ascending order, so that of two jobs which want the same GPUs, one gets them all.
+  std::set<link::GpuKey> to_lock;
+  const auto is_busy = [&](const link::Claims& claims) {
+    const std::set<link::GpuKey> busy = gpus_held(claims, job, /*by_it=*/false);
+    return std::ranges::any_of(to_lock, [&](link::GpuKey gpu) { return busy.contains(gpu); });
+  };
   if (request.must_be_free) {
     const link::Claims before = read_claims(list_claim_names());
+    to_lock.insert(request.holder.gpus.begin(), request.holder.gpus.end());
     // The queue holds the locks of the GPUs that it has reserved for the job.
-    const std::set<link::GpuKey> reserved = gpus_held(before, job, /*by_it=*/true);
-    const std::set<link::GpuKey> busy = gpus_held(before, job, /*by_it=*/false);
-    // In ascending order, so that of two jobs which want the same GPUs, one gets them all.
-    for (const link::GpuKey gpu :
-         std::set(request.holder.gpus.begin(), request.holder.gpus.end())) {
-      if (!is_granted || reserved.contains(gpu)) continue;
-      is_granted = !busy.contains(gpu) && (sockets[lock_name(gpu)] = try_to_listen(lock_name(gpu)));
-    }
+    for (const link::GpuKey gpu : gpus_held(before, job, /*by_it=*/true)) to_lock.erase(gpu);
+    if (is_busy(before)) return {false, current()};
   }
-  if (is_granted) {
+  Sockets sockets;
+  const bool is_locked = std::ranges::all_of(to_lock, [&](link::GpuKey gpu) {
+    return static_cast<bool>(sockets[lock_name(gpu)] = try_to_listen(lock_name(gpu)));
+  });
+  if (is_locked) {
     for (const std::string& name : names_of(request.holder, nonce_)) {
       sockets[name] = link::local_socket::listen(name);
     }
-    claims_[job] = std::move(sockets);
+    // A holder without a lock may have come meanwhile, or the first list may have skipped it.
+    link::Claims after = tell_subscribers();
+    if (!is_busy(after)) {
+      claims_[job] = std::move(sockets);
+      return {true, std::move(after)};
+    }
   }
   sockets.clear();
-  return {is_granted, is_granted ? tell_subscribers() : current()};
+  return {false, current()};
 }
 
 void ClaimService::release(const std::string& job) { claims_.erase(job); }
