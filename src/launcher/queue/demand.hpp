@@ -40,8 +40,9 @@ struct Demand {
 using GpuFilter = std::function<bool(LinkId, link::GpuKey)>;
 inline bool any_gpu(LinkId, link::GpuKey) { return true; }
 
-// Meets the demand from the GPUs that `is_open` admits: on as few hosts as possible, in equal
-// shares where possible, and on those with the fewest to spare, which keeps others whole.
+// Meets the demand from the GPUs that `is_open` admits, on as few hosts as possible. Equal shares
+// go to the hosts with the fewest to spare, which keeps others whole. If there can be none, the
+// shares are as even as possible.
 std::optional<Shares> meet(const Demand& demand, const GpuFilter& is_open);
 
 }  // namespace platoon::launcher

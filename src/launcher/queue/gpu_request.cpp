@@ -1,13 +1,16 @@
 #include "launcher/queue/gpu_request.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "base/wire.hpp"
 #include "launcher/hosts/devices/gpu_use.hpp"
 #include "launcher/queue/allocator.hpp"
 #include "launcher/queue/grant.hpp"
+#include "launcher/queue/submission.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -29,6 +32,19 @@ std::string first_few(const std::set<std::string>& all) {
          (all.size() > kNamed ? fmt::format(" and {} more", all.size() - kNamed) : "");
 }
 
+// A host that is down has made no offer, so what the job has asked of it counts too.
+std::string kind_of(const Demand& demand, const std::vector<RequestedHost>& hosts) {
+  std::string kind =
+      fmt::format("{} {} {}", demand.total, demand.needs_one_host, demand.least_hosts);
+  for (const RequestedHost& host : hosts) {
+    kind += fmt::format(" {}:", static_cast<int>(host.link->id));
+    const Demand::Offer* offer = host.offer ? &host.offer->offer : nullptr;
+    kind += offer == nullptr ? wire::encode(host.config)
+                             : fmt::format("{} {}", offer->least, wire::encode(offer->gpus));
+  }
+  return kind;
+}
+
 }  // namespace
 
 std::optional<Problem> RequestedHost::problem() const {
@@ -43,16 +59,18 @@ GpuRequest::GpuRequest(Allocator& allocator, const JobSpec& job, const Environme
   const config::Plan& plan = job.plan;
   for (const config::Host& host : plan.hosts)
     hosts_.push_back({host, allocator.links_.open(host, plan, environment)});
-  for (const int number : runs) pending_.push_back({number});
+  for (const int number : runs) pending_.push_back({number, static_cast<int>(pending_.size())});
   const int active_hosts = static_cast<int>(plan.hosts.size()) - plan.spares.value;
   candidate_ = {
       .who = job.claimant(),
       .demand = {.total = plan.cpu_workers + plan.gpus.value,
                  .needs_one_host = plan.cpu_workers > 0,
                  .least_hosts = plan.min_hosts.value > 0 ? plan.min_hosts.value : active_hosts},
-      .own = {0, job.launched_ms}};
+      .own = {0, job.launched_ms},
+      // One that is too far back to have been ranked is behind every colleague's job.
+      .precedence = {.held = std::numeric_limits<int>::max()}};
   candidate_.who.is_own = true;
-  allocator_.add(*this);
+  allocator_.update(*this);
 }
 
 GpuRequest::~GpuRequest() { allocator_.remove(*this); }
@@ -60,7 +78,7 @@ GpuRequest::~GpuRequest() { allocator_.remove(*this); }
 void GpuRequest::hold(bool is_held) {
   if (std::exchange(is_held_, is_held) && !is_held)
     candidate_.own.turn_ms = link::unix_milliseconds();
-  allocator_.wake();
+  allocator_.update(*this);
 }
 
 std::vector<int> GpuRequest::withdraw(std::optional<int> number) {
@@ -71,15 +89,14 @@ std::vector<int> GpuRequest::withdraw(std::optional<int> number) {
   };
   grants_.remove_if([&](const Grant& grant) { return !grant.is_complete() && take(grant.run); });
   std::erase_if(pending_, take);
-  allocator_.wake();
+  allocator_.update(*this);
   return numbers;
 }
 
 void GpuRequest::release(Grant& grant, const std::map<HostId, Problem>& obstacles) {
-  allocator_.wake();
   if (obstacles.empty()) {
     grants_.remove_if([&](const Grant& one) { return &one == &grant; });
-    return;
+    return allocator_.update(*this);
   }
   PendingRun run = grant.run;
   for (const auto& [id, problem] : obstacles) {
@@ -99,7 +116,7 @@ void GpuRequest::release(Grant& grant, const std::map<HostId, Problem>& obstacle
 }
 
 void GpuRequest::take_back(Grant& grant, PendingRun run) {
-  pending_.push_front(run);
+  pending_.insert(std::ranges::upper_bound(pending_, run.place, {}, &PendingRun::place), run);
   release(grant);
 }
 
@@ -108,6 +125,7 @@ void GpuRequest::review() {
   update_offers();
   candidate_.runs = static_cast<int>(pending_.size());
   if (!is_feasible_) judge_feasibility();
+  follows_predecessor_ = is_accepted_ && has_predecessor_running();
 }
 
 void GpuRequest::update_offers() {
@@ -154,10 +172,14 @@ void GpuRequest::judge_feasibility() {
     if (std::ranges::none_of(hosts_, may_return) ||
         (demand.total == 0 && std::ssize(hosts_) - lost_hosts < demand.least_hosts)) {
       pending_.clear();
+      allocator_.update(*this);
       return handlers_.on_refused(refusal());
     }
   }
-  if (!std::exchange(is_accepted_, true)) handlers_.on_accepted(host_problems());
+  if (std::exchange(is_accepted_, true)) return;
+  kind_ = kind_of(candidate_.demand, hosts_);
+  allocator_.update(*this);
+  handlers_.on_accepted(host_problems());
 }
 
 std::vector<std::string> GpuRequest::host_problems() const {
@@ -200,8 +222,23 @@ bool GpuRequest::is_at_limit() const {
   return !grants_.empty() && grants_.front().is_empty();
 }
 
+bool GpuRequest::has_link(LinkId id) const {
+  return std::ranges::any_of(hosts_,
+                             [&](const RequestedHost& host) { return host.link->id == id; });
+}
+
+bool GpuRequest::has_predecessor_running() const {
+  const auto is_predecessor = [this](const link::Holder& holder) {
+    const std::string job = job_of_run(holder.who.job);
+    return holder.who.is_own && job != job_.id && latest_rerun_of(job) == job_.id;
+  };
+  return !job_.rerun_of.empty() && std::ranges::any_of(hosts_, [&](const RequestedHost& host) {
+    return std::ranges::any_of(host.link->claims().holders, is_predecessor);
+  });
+}
+
 bool GpuRequest::is_candidate() const {
-  return is_accepted_ && !is_held_ && !pending_.empty() && !is_at_limit();
+  return is_accepted_ && !is_held_ && !follows_predecessor_ && !pending_.empty() && !is_at_limit();
 }
 
 bool GpuRequest::reserve(const Shares& shares) {
@@ -221,12 +258,13 @@ bool GpuRequest::reserve(const Shares& shares) {
   if (!is_sure) return false;
   grants_.emplace_back(*this, pending_.front(), shares);
   pending_.pop_front();
-  candidate_.runs = static_cast<int>(pending_.size());
+  allocator_.update(*this);
   return true;
 }
 
 std::string GpuRequest::waits_for() const {
   if (is_at_limit()) return "one of its runs to end";
+  if (follows_predecessor_) return "the workers of the job that it repeats to stop";
   const int size = candidate_.demand.size();
   if (job_.plan.cpu_workers > 0 && !candidate_.demand.offers.empty())
     return "room for " + count_of(size, "worker");

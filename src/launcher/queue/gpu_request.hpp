@@ -15,9 +15,13 @@ namespace platoon::launcher {
 class Allocator;
 class Grant;
 
+// The id of the sweep, if `id` is that of one of its runs.
+inline std::string job_of_run(const std::string& id) { return id.substr(0, id.find('.')); }
+
 // A run that has yet to start. A job that is no sweep has one, numbered 0.
 struct PendingRun {
   int number = 0;
+  int place = 0;  // in the order in which they start
   int tries = 0;
   bool has_tried_all_hosts = false;
 };
@@ -80,6 +84,9 @@ class GpuRequest {
   Problem refusal() const;
   bool has_all_answers() const;
   bool is_at_limit() const;
+  bool has_link(LinkId id) const;
+  // The workers of a job whose queue has died take their grace to stop, and its rerun must wait.
+  bool has_predecessor_running() const;
   bool is_candidate() const;
   // Returns false if the hosts' GPUs must first be listed again.
   bool reserve(const Shares& shares);
@@ -91,12 +98,14 @@ class GpuRequest {
   Handlers handlers_;
   std::vector<RequestedHost> hosts_;
   Candidate candidate_;
+  std::string kind_;  // the same for accepted requests that ask for the same GPUs
   std::deque<PendingRun> pending_;
   std::list<Grant> grants_;
   const Clock::time_point made_at_ = Clock::now();
   bool is_accepted_ = false;
   bool is_feasible_ = false;
   bool is_held_ = false;
+  bool follows_predecessor_ = false;
 };
 
 }  // namespace platoon::launcher

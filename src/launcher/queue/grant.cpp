@@ -48,7 +48,10 @@ void Grant::note_claim(bool is_granted) {
     return request_.take_back(*this, run);
   }
   is_complete_ = ++claims_granted_ >= claims_.size();
-  if (is_complete_) request_.handlers_.on_grant(*this);
+  if (!is_complete_) return;
+  ++request_.candidate_.runs_started;
+  request_.allocator_.note_claim_won();
+  request_.handlers_.on_grant(*this);
 }
 
 bool Grant::is_empty() const { return offers_.empty(); }

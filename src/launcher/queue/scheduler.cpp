@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace platoon::launcher {
 namespace {
@@ -10,6 +11,11 @@ using HostGpu = std::pair<LinkId, link::GpuKey>;
 
 bool is_launched_before(const link::Claimant& one, const link::Claimant& other) {
   return std::tie(one.queued_ms, one.job) < std::tie(other.queued_ms, other.job);
+}
+
+// The id of a sweep's run begins with the sweep's.
+bool is_of_later_job(const link::Claimant& run, const link::Claimant& job) {
+  return is_launched_before(job, run) && !run.job.starts_with(job.job);
 }
 
 link::Precedence worse_of(const link::Precedence& one, const link::Precedence& other) {
@@ -34,17 +40,23 @@ class SchedulingPass {
 
   void rank(Candidate& candidate) {
     int held = 0;
+    int held_for_sure = 0;
     for (const auto& [id, host] : hosts_) {
       for (const link::Holder& holder : host.claims.holders) {
-        if (!holder.who.is_own || holder.who.queued_ms > candidate.who.queued_ms) continue;
-        held += static_cast<int>(holder.gpus.size());
+        if (!holder.who.is_own || is_of_later_job(holder.who, candidate.who)) continue;
+        const int count = static_cast<int>(holder.gpus.size());
+        held += count;
+        if (!host.unconfirmed.contains(holder.who.job)) held_for_sure += count;
       }
       for (const link::Waiter& waiter : host.claims.waiters) {
         if (!waiter.who.is_own || !is_launched_before(waiter.who, candidate.who)) continue;
         inherited_ = worse_of(inherited_, waiter.precedence);
       }
     }
-    if (held != candidate.own.held) candidate.own = {held, now_ms_};
+    // A sweep at its --max-parallel is no candidate, so a whole run can pass unseen.
+    const std::pair progress{held_for_sure, candidate.runs_started};
+    if (std::exchange(candidate.progress, progress) != progress) candidate.own.turn_ms = now_ms_;
+    candidate.own.held = held;
     candidate.precedence = inherited_ = worse_of(inherited_, candidate.own);
   }
 
@@ -61,15 +73,17 @@ class SchedulingPass {
       link::Waiter waiter{candidate.who, candidate.precedence, candidate.demand.size(),
                           candidate.runs};
       int needed = keeps_free_gpus ? candidate.demand.total + offer.least : 0;
+      bool wants_further_gpu = false;
       for (const link::GpuKey gpu : offer.gpus) {
         if (is_open(candidate, offer.host, gpu)) {
           if (needed-- <= 0) continue;
           kept_.insert({offer.host, gpu});
         }
         waiter.wanted.push_back(gpu);
+        wants_further_gpu |= wanted_.insert({offer.host, gpu}).second;
       }
       std::vector<link::Waiter>& shown = waiters[offer.host];
-      if (shown.size() < kWaitersShown) shown.push_back(std::move(waiter));
+      if (shown.size() < kWaitersShown || wants_further_gpu) shown.push_back(std::move(waiter));
     }
   }
 
@@ -95,7 +109,9 @@ class SchedulingPass {
   const HostStates& hosts_;
   std::int64_t now_ms_;
   std::map<HostGpu, std::int64_t> held_since_;
-  std::set<HostGpu> kept_;  // for this queue's earlier candidates
+  // These two are of this queue's earlier candidates.
+  std::set<HostGpu> kept_;
+  std::set<HostGpu> wanted_;
   link::Precedence inherited_{0, std::numeric_limits<std::int64_t>::min()};
 };
 
@@ -106,6 +122,10 @@ bool goes_before(const link::Waiter& waiter, const Candidate& candidate) {
     return is_launched_before(waiter.who, candidate.who);
   }
   return worse_of(waiter.precedence, candidate.precedence) == candidate.precedence;
+}
+
+int longest_back_off_ms(int races_lost_in_a_row) {
+  return 15 << std::clamp(races_lost_in_a_row, 1, 7);
 }
 
 Decision decide(const HostStates& hosts, std::span<Candidate* const> candidates,

@@ -6,7 +6,8 @@
 //
 // 1. Waiting jobs have one order. A user's own go by the time of their launch. Between users, the
 //    one whose earlier jobs hold fewer GPUs goes first, and then the one who has waited longer
-//    since that number changed. Later jobs do not count, so they cannot push an earlier one back.
+//    since one of them started or ended. Later jobs do not count, so they cannot push an earlier
+//    one back, and nor can a claim that has lost a race.
 // 2. A job starts on GPUs that are free, and that no job before it wants. The first in the order
 //    thus waits only for jobs that run, and there is no deadlock.
 // 3. A job that waits wants the busy GPUs that suit it, and the free ones that it will need.
@@ -23,13 +24,15 @@
 namespace platoon::launcher {
 
 inline constexpr std::int64_t kPatienceMs = 60'000;
-// A queue shows only its first jobs on each host. The rest wait behind those anyway.
+// A queue shows its first jobs on each host, and of the rest only those that want a further GPU.
 inline constexpr std::size_t kWaitersShown = 16;
 
 struct HostState {
   // With the claims that this queue is still making, and without its own waiting jobs.
   link::Claims claims;
   std::set<link::GpuKey> used_outside;
+  // The holders that are this queue's, and whose claim is not granted yet or has been given up.
+  std::set<std::string> unconfirmed;
 };
 using HostStates = std::map<LinkId, HostState>;
 
@@ -37,10 +40,12 @@ using HostStates = std::map<LinkId, HostState>;
 struct Candidate {
   link::Claimant who;
   Demand demand;
-  int runs = 1;
+  int runs = 1;  // that wait
+  int runs_started = 0;
   // `decide` keeps these up to date. The first starts as {0, when the job began to wait}.
   link::Precedence own;
-  link::Precedence precedence;  // no better than that of the user's earlier jobs
+  link::Precedence precedence;   // no better than that of the user's earlier jobs
+  std::pair<int, int> progress;  // when its turn began: the GPUs held for sure, and `runs_started`
 };
 
 struct Decision {
@@ -56,5 +61,9 @@ Decision decide(const HostStates& hosts, std::span<Candidate* const> candidates,
                 std::int64_t now_ms);
 
 bool goes_before(const link::Waiter& waiter, const Candidate& candidate);
+
+// Two queues that each get a part of what both want would do so again and again. So each pauses for
+// a random time up to this, which must come to exceed the delay of its slowest link.
+int longest_back_off_ms(int races_lost_in_a_row);
 
 }  // namespace platoon::launcher
