@@ -29,6 +29,11 @@ class Member(Starter):
         self.env = env or {}
         self.folder = folder or lab.launcher.folder
 
+    def on(self, host):
+        """The same user, whose commands run on that test host."""
+        enter = self.lab.cluster.hosts[host].command("env", "-C", self.folder)
+        return Member(self.lab, [*enter, *self.command], self.env, self.folder)
+
     def start(self, *arguments, env=None, **options):
         program, *words = [*self.command, *arguments]
         return self.lab.launcher.start(
@@ -96,9 +101,8 @@ class Lab(Member):
             if folder.stat().st_mode & 0o001 == 0:
                 folder.chmod(folder.stat().st_mode | 0o011)
         become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
-        enter = self.cluster.hosts[host].command("env", "-C", home / "project") if host else []
-        words = [*enter, *become, self._shared_program()]
-        return Member(self, words, {"HOME": str(home)}, home / "project")
+        user = Member(self, [*become, self._shared_program()], {"HOME": str(home)}, home / "project")
+        return user.on(host) if host else user
 
     def _shared_program(self):
         """The build folder may be closed to other users."""
