@@ -79,6 +79,9 @@ class ClaimReader {
       waiter.wanted.assign(kept_[job].begin(), kept_[job].end());
       claims.waiters.push_back(std::move(waiter));
     }
+    std::ranges::stable_sort(claims.waiters, {}, [](const link::Waiter& waiter) {
+      return std::tuple(waiter.precedence.held, waiter.precedence.turn_ms, waiter.who.queued_ms);
+    });
     return claims;
   }
 

@@ -34,7 +34,7 @@ bool is_obstacle(const std::string& name);
 
 // The names that are on this host now.
 ClaimNames list_claim_names();
-// Names of an unknown form are skipped.
+// Names of an unknown form are skipped. The waiters come in the order in which they would start.
 link::Claims read_claims(const ClaimNames& names);
 
 }  // namespace platoon::agent
