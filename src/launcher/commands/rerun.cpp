@@ -108,9 +108,11 @@ void report_lost_jobs() {
     watch::KnownJob job(entry);
     if (job.is_here()) continue;
     job.catch_up();
-    // Its queue may have died just after its end, or the user may have removed its logs.
+    // Its queue may have died just after its end, or before it took the place of the job that it
+    // repeats. Or the user may have removed its logs.
+    const std::string& repeated = job.view().rerun_of;
     if (job.view().state != "lost" || job.view().name.empty() ||
-        latest_rerun_of(entry.id) != entry.id) {
+        latest_rerun_of(repeated.empty() ? entry.id : repeated) != entry.id) {
       watch::unmark_unfinished(entry.id);
     } else {
       lost.push_back(job.view());

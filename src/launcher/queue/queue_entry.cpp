@@ -48,9 +48,13 @@ void QueueEntry::accept(const std::vector<std::string>& warnings) {
     set_up();
     folder().write_record(record());
     if (context_.is_detached) flush_to_disk(folder().path() + "/" + kRecordFile);
+    // Storing a rerun takes the mark off the job that it repeats, so it must have its own by then.
+    const bool is_rerun = !job.rerun_of.empty();
+    if (context_.is_detached && is_rerun) watch::mark_unfinished({job.id, folder().path()});
     store_launch(launch_, context_.is_detached);
-    if (context_.is_detached) watch::mark_unfinished({job.id, folder().path()});
+    if (context_.is_detached && !is_rerun) watch::mark_unfinished({job.id, folder().path()});
   } catch (const std::runtime_error& error) {
+    watch::unmark_unfinished(job.id);
     request_.withdraw();
     dependency_.reset();
     server_.reset();
