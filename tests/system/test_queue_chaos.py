@@ -147,7 +147,8 @@ class Colleague:
         if result.code == 0:
             self.accepted |= dict.fromkeys(runs, gpus)
         else:
-            assert result.code < 0 or "the queue's process ended" in result.err, result.err
+            # A fault has hit the command, its queue, or the queue's first login.
+            assert result.code < 0 or re.search("process ended|`ssh h.` works", result.err), result.err
 
     def records(self):
         """Of its jobs, its sweeps and their runs."""

@@ -127,6 +127,8 @@ void HostLink::receive(const link::ToLauncher& message) {
 void HostLink::lose(const Problem& problem) {
   hosts_.drop(HostId{});
   problem_ = problem;
+  // ssh ends in the same way when a login fails and when a connection that has worked breaks.
+  if (is_up() && problem.code == Problem::Code::login_failed) problem_->code = Problem::Code::link_lost;
   request_.reset();
   asked_at_.reset();
   tunnels_.reset();
@@ -134,7 +136,9 @@ void HostLink::lose(const Problem& problem) {
   inventory_.reset();
   claims_ = {};
   announced_.clear();
-  const bool is_refused = problem.code == Problem::Code::login_failed;
+  const bool is_refused = problem_->code == Problem::Code::login_failed;
+  // A host that has been down for long may fail a login or two while it starts.
+  if (std::exchange(was_refused_, is_refused) != is_refused && is_refused) failures_ = 0;
   timer_.start(std::min<Clock::duration>(250ms * (1 << std::min(failures_++, 12)),
                                          is_refused ? kLongestLoginPause : kLongestReconnectPause),
                [this] { reconnect(); });
