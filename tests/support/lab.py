@@ -101,7 +101,9 @@ class Lab(Member):
             if folder.stat().st_mode & 0o001 == 0:
                 folder.chmod(folder.stat().st_mode | 0o011)
         become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
-        user = Member(self, [*become, self._shared_program()], {"HOME": str(home)}, home / "project")
+        user = Member(
+            self, [*become, self._shared_program()], {"HOME": str(home)}, home / "project"
+        )
         return user.on(host) if host else user
 
     def _shared_program(self):

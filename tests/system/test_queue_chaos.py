@@ -148,7 +148,7 @@ class Colleague:
             self.accepted |= dict.fromkeys(runs, gpus)
         else:
             # A fault has hit the command, its queue, or the queue's first login.
-            assert result.code < 0 or re.search("process ended|`ssh h.` works", result.err), result.err
+            assert result.code < 0 or result.code == 3, result.err
 
     def records(self):
         """Of its jobs, its sweeps and their runs."""

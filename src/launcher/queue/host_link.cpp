@@ -128,7 +128,8 @@ void HostLink::lose(const Problem& problem) {
   hosts_.drop(HostId{});
   problem_ = problem;
   // ssh ends in the same way when a login fails and when a connection that has worked breaks.
-  if (is_up() && problem.code == Problem::Code::login_failed) problem_->code = Problem::Code::link_lost;
+  if (is_up() && problem.code == Problem::Code::login_failed)
+    problem_->code = Problem::Code::link_lost;
   request_.reset();
   asked_at_.reset();
   tunnels_.reset();

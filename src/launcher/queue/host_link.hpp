@@ -79,7 +79,7 @@ class HostLink {
   std::optional<link::Tunnels> tunnels_;
   std::uint32_t last_tunnel_ = link::kRsyncTunnel;
   std::optional<Problem> problem_;
-  int failures_ = 0;  // in a row
+  int failures_ = 0;          // in a row
   bool was_refused_ = false;  // at the last of them
   std::optional<Clock::time_point> asked_at_ = Clock::now();
   PendingRequest request_;
