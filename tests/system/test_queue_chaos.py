@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from support.launcher import PATIENCE, wait_until_gone
+from support.launcher import PATIENCE, wait_until, wait_until_gone
 
 GPUS = {"h1": 4, "h2": 4, "h3": 2}
 # The options that ask for that many GPUs.
@@ -199,13 +199,17 @@ class Colleague:
             assert own[-1][2] == attempt, f"{name} ran again after its success"
 
 
+def set_up_board(lab):
+    for name in ("events", "violations"):
+        (lab.board / name).touch()
+        (lab.board / name).chmod(0o666)
+
+
 def play(lab, seed, launches, faults):
     lab.equip(**GPUS)
     lab.cluster.add("desk")
     lab.launcher.env["PLATOON_HOST_TIMEOUT"] = "3"
-    for name in ("events", "violations"):
-        (lab.board / name).touch()
-        (lab.board / name).chmod(0o666)
+    set_up_board(lab)
     ada, bo, cy = map(lab.add_user, ("ada", "bo", "cy"))
     colleagues = [
         Colleague(lab, "ada", "head", ada, seed),
@@ -230,6 +234,18 @@ def play(lab, seed, launches, faults):
     print(f"{runs} runs in {attempts} attempts, {resumed} notices, struck {dict(chaos.struck)}")
     assert runs >= launches
     return resumed
+
+
+def test_the_workers_notice_a_gpu_and_a_run_that_are_in_use_twice(lab):
+    lab.equip(head=1)
+    set_up_board(lab)
+    job = ["-D", "cuda0", "--", "sh", "-c", WORKER, lab.board, "twin"]
+    first = lab.succeed("run", "--detach", *job, PATIENCE).out.strip()
+    wait_until((lab.board / "events").read_text)
+    lab.succeed("run", *job, 0)
+    found = (lab.board / "violations").read_text()
+    assert "head:cuda0 is booked twice" in found
+    assert f"runs beside run_twin/{first}" in found
 
 
 def test_no_gpu_is_booked_twice_and_no_accepted_run_is_lost(lab):
