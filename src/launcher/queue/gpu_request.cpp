@@ -45,6 +45,23 @@ std::string kind_of(const Demand& demand, const std::vector<RequestedHost>& host
   return kind;
 }
 
+// Adds those who use the GPUs that the host has offered, and those who are ahead for them.
+void list_rivals(const RequestedHost& host, const Candidate& candidate,
+                 std::set<std::string>& users, std::set<std::string>& ahead) {
+  const auto suits = [&gpus = host.offer->offer.gpus](link::GpuKey gpu) {
+    return std::ranges::count(gpus, gpu) > 0;
+  };
+  for (const link::Holder& holder : host.link->claims().holders) {
+    if (std::ranges::any_of(holder.gpus, suits)) users.insert(describe_claimant(holder.who));
+  }
+  if (std::ranges::any_of(host.link->used_outside(), suits))
+    users.insert("a program outside Platoon on " + host.config.name);
+  for (const link::Waiter& waiter : host.link->claims().waiters) {
+    if (goes_before(waiter, candidate) && std::ranges::any_of(waiter.wanted, suits))
+      ahead.insert(describe_claimant(waiter.who));
+  }
+}
+
 }  // namespace
 
 std::optional<Problem> RequestedHost::problem() const {
@@ -262,7 +279,8 @@ bool GpuRequest::reserve(const Shares& shares) {
   return true;
 }
 
-std::string GpuRequest::waits_for() const {
+std::string GpuRequest::waits_for() {
+  update_offers();  // the allocator leaves those of a job that is far back as they were
   if (is_at_limit()) return "one of its runs to end";
   if (follows_predecessor_) return "the workers of the job that it repeats to stop";
   const int size = candidate_.demand.size();
@@ -277,18 +295,7 @@ std::string GpuRequest::waits_for() const {
     } else if (!host.offer || host.link->is_slow()) {
       absent.insert(host.config.name + " (no answer yet)");
     } else {
-      const auto suits = [&gpus = host.offer->offer.gpus](link::GpuKey gpu) {
-        return std::ranges::count(gpus, gpu) > 0;
-      };
-      for (const link::Holder& holder : host.link->claims().holders) {
-        if (std::ranges::any_of(holder.gpus, suits)) users.insert(describe_claimant(holder.who));
-      }
-      if (std::ranges::any_of(host.link->used_outside(), suits))
-        users.insert("a program outside Platoon on " + host.config.name);
-      for (const link::Waiter& waiter : host.link->claims().waiters) {
-        if (goes_before(waiter, candidate_) && std::ranges::any_of(waiter.wanted, suits))
-          ahead.insert(describe_claimant(waiter.who));
-      }
+      list_rivals(host, candidate_, users, ahead);
     }
   }
   std::string text =

@@ -71,7 +71,7 @@ class GpuRequest {
   bool has_runs_waiting() const { return !pending_.empty(); }
   bool has_runs_left() const { return !pending_.empty() || !grants_.empty(); }
   // In words that follow "it waits for".
-  std::string waits_for() const;
+  std::string waits_for();
 
  private:
   friend class Allocator;
