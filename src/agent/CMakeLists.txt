@@ -10,11 +10,14 @@ platoon_module(agent
           processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/carried_agents.cpp services/examination.cpp services/prober.cpp services/services.cpp
           services/sync_target.cpp
+          snapshots/copy_changes.cpp snapshots/copy_service.cpp snapshots/private_copy.cpp
+          snapshots/project_links.cpp snapshots/redirection.cpp
           workers/code_files.cpp workers/exit_causes.cpp workers/leftovers.cpp
           workers/preflight.cpp workers/shell_traps.cpp workers/stop_signals.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
           workers/worker_limits.cpp
-  PUBLIC platoon_agent_gpus)
+  PUBLIC platoon_agent_gpus
+  PRIVATE Threads::Threads)
 
 add_executable(platoon-agent main.cpp)
 target_link_libraries(platoon-agent PRIVATE platoon_agent)

@@ -115,6 +115,7 @@ void Agent::serve(const link::Subscribe& subscribe, const SendReply& reply) {
 
 void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
   job_ = prepare;
+  copy_.redirect(job_);
   schedule_heartbeat();
   // Time enough for an earlier agent to stop its workers, or for its keeper to kill it if frozen.
   const auto timeout =

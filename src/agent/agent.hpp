@@ -10,6 +10,7 @@
 #include "agent/claims/claim_service.hpp"
 #include "agent/job_lock.hpp"
 #include "agent/services/services.hpp"
+#include "agent/snapshots/copy_service.hpp"
 #include "agent/worker_group.hpp"
 #include "base/children.hpp"
 #include "link/channel.hpp"
@@ -47,6 +48,11 @@ class Agent {
   void serve(const link::ListGpus& request, const SendReply& reply);
   void serve(const link::Subscribe& subscribe, const SendReply& reply);
   void serve(const link::ClaimGpus& request, const SendReply& reply);
+  void serve(const link::OpenCopy& open, const SendReply& reply) { copy_.serve(open, reply); }
+  void serve(const link::StoreSnapshotPiece& piece, const SendReply& reply) {
+    copy_.serve(piece, reply);
+  }
+  void serve(const link::CloseCopy& close, const SendReply& reply) { copy_.serve(close, reply); }
   static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
@@ -70,6 +76,7 @@ class Agent {
   SpawnRequest worker_;
   std::optional<JobLock> job_lock_;
   ClaimService claims_{loop_};
+  CopyService copy_{loop_};
   Services services_{loop_, children_,
                      [this](const link::ToLauncher& message) { report(message); }};
   std::optional<WorkerGroup> group_;

@@ -30,6 +30,12 @@ platoon_module(launcher_hosts
   PUBLIC platoon_launcher_terminal
   PRIVATE PkgConfig::ssh2 fmt::fmt Threads::Threads)
 
+platoon_module(launcher_snapshot
+  SOURCES snapshot/git.cpp snapshot/host_copies.cpp snapshot/project_listing.cpp
+          snapshot/take_snapshot.cpp
+  PUBLIC platoon_launcher_hosts
+  PRIVATE fmt::fmt)
+
 platoon_module(launcher_watch
   SOURCES watch/attempt_history.cpp watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp
           watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
@@ -56,8 +62,8 @@ platoon_module(launcher_job
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp
-          job/notify.cpp job/start/gpu_claiming.cpp
-  PUBLIC platoon_launcher_job_logic platoon_launcher_watch
+          job/notify.cpp job/start/gpu_claiming.cpp job/start/snapshot_start.cpp
+  PUBLIC platoon_launcher_job_logic platoon_launcher_snapshot platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 
 # The parts of queue/ that do no I/O.
@@ -78,6 +84,7 @@ platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
           commands/logs.cpp commands/ps.cpp commands/stop.cpp
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
+          commands/launch_code.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
   PUBLIC platoon_launcher_queue

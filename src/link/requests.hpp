@@ -20,6 +20,7 @@
 #include "link/inventory.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
+#include "link/snapshot.hpp"
 
 namespace platoon::link {
 
@@ -311,9 +312,10 @@ struct Examine {
 using RequestId = std::uint64_t;
 
 struct Request {
-  using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
-                            ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
-                            ClaimGpus, RunAgent, Subscribe>;
+  using Body =
+      std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
+                   ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus, ClaimGpus,
+                   RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -321,10 +323,10 @@ struct Request {
 
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
-  using Body =
-      std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                   Inspection, Measured, ClockRead, Examined, LeftoversKilled, FilesDescribed,
-                   SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed>;
+  using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
+                            Inspection, Measured, ClockRead, Examined, LeftoversKilled,
+                            FilesDescribed, SyncChecked, GpusListed, GpusClaimed, AgentEnded,
+                            Subscribed, CopyOpened, PieceStored, CopyClosed>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

@@ -14,6 +14,7 @@
 #include "config/options.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
+#include "launcher/commands/launch_code.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/job/frameworks/framework_setup.hpp"
 #include "launcher/job/job.hpp"
@@ -118,13 +119,16 @@ int hand_to_queue(Launch launch) {
   }
   if (!plan.quiet.value)
     say(fmt::format("queued {}{} ({}); logs in {}", what, name, job.id, job.folder));
-  return plan.detach.value ? print(job.id + "\n") : follow_own_sweep(job, plan.quiet.value);
+  if (plan.detach.value) return print(job.id + "\n");
+  const int code = follow_own_sweep(job, plan.quiet.value);
+  name_files_of_runs(job.folder);
+  return code;
 }
 
 int start(Launch launch, const std::optional<Repetition>& repetition) {
   JobSpec& job = launch.job;
   check_not_a_command(job.plan);
-  check_user_controller(job.plan, launch.environment);
+  if (!launch.submission.code.snapshot) check_user_controller(job.plan, launch.environment);
   find_earlier_job(launch, repetition.has_value());
   job.id = random_id(12);
   job.launched_ms = link::unix_milliseconds();
@@ -139,6 +143,7 @@ int start(Launch launch, const std::optional<Repetition>& repetition) {
     }
     job.plan.detach.value = true;
   }
+  choose_code(launch, repetition.has_value());
   const bool needs_queue = launch.is_sweep() || (may_wait(launch) && job.plan.detach.value);
   return needs_queue ? hand_to_queue(std::move(launch)) : run_here(std::move(launch));
 }

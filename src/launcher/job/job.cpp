@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <deque>
+#include <filesystem>
 #include <map>
 #include <set>
 
@@ -20,8 +21,12 @@
 #include "launcher/job/start/gpu_claiming.hpp"
 #include "launcher/job/start/open_files.hpp"
 #include "launcher/job/start/rendezvous.hpp"
+#include "launcher/job/start/snapshot_start.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/job/stop_requests.hpp"
+#include "launcher/snapshot/git.hpp"
+#include "launcher/snapshot/host_copies.hpp"
+#include "launcher/snapshot/take_snapshot.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -64,6 +69,7 @@ class Job {
     renew_roster();
     record_.save(roster_, nullptr);
     if (!handover_) control_.announce();
+    if (!spec_.code.snapshot && !spec_.run) ask_for_commit();
     console_.listen(
         {.on_signal = [this](const Signalled& signalled) { interrupt(signalled); },
          .on_caught_up =
@@ -89,6 +95,7 @@ class Job {
     end_attempt();
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_->path());
     if (!report.empty()) console_.say(report);
+    name_written_files();
     console_.note_stop(outcome.signal);
     // Whoever follows the logs stops reading once the record has an outcome.
     record_.log_event("job_ended", {});
@@ -121,6 +128,38 @@ class Job {
   void tell(const char* event, const JobStatus& status, const std::string& detail) {
     notify(connector_.children, {plan_.notify.value, connector_.environment}, *log_folder_, status,
            event, detail);
+  }
+
+  // --- The job's code
+
+  void ask_for_commit() {
+    const Environment& environment = connector_.environment;
+    git_.emplace(loop_, connector_.children, environment, code_folder(plan_, environment, "."),
+                 [this](const GitState& git) {
+                   record_.code() = {git.commit, git.is_dirty};
+                   // While workers start, the roster is incomplete, and is about to be saved.
+                   if (attempt_ && attempt_->has_started()) record_.save(roster_, nullptr);
+                 });
+  }
+
+  void name_written_files() {
+    record_.code().folder = copies_.folder();
+    if (machine_.outcome().attempt < 0) return;
+    for (const std::string& notice : copies_.notices()) {
+      console_.say(notice);
+      if (!spec_.run) continue;
+      // Nobody reads the launcher.log of each of a sweep's runs.
+      LogFolder sweep(std::filesystem::path(log_folder_->path()).parent_path());
+      OutputLog log(sweep, kLauncherLogFile);
+      log.write(platoon_message(fmt::format("run {}: {}", spec_.run->number, notice)).text);
+      log.flush();
+    }
+  }
+
+  void finish() {
+    const auto stop = [this] { stop_requests_.when_settled([this] { loop_.stop(); }); };
+    const auto await_git = [this, stop] { git_ ? git_->when_done(stop) : stop(); };
+    copies_.when_done([this, await_git] { leftovers_.when_done(await_git); });
   }
 
   // --- Hosts
@@ -167,12 +206,20 @@ class Job {
       request.folder = controller_command_->folder;
     }
     if (handover_ && handover_->start.inventories.contains(host)) request.list_gpus = false;
+    std::optional<link::OpenCopy> open_copy;
+    if (spec_.code.snapshot) open_copy = open_copy_request(spec_, setup, request);
     const auto ask = [this, host, request](const SyncResult& copied) {
       if (copied.problem) return fail(*copied.problem, host);
       setups_[host].kept_files = copied.kept;
       preparations_[host] = hosts_.ask(
           host, request, kNoDeadline, [this, host](const auto& result) { prepared(host, result); });
     };
+    if (open_copy) {
+      return copies_.open(host, *open_copy, [this, ask](const std::optional<Problem>& problem) {
+        record_.code().folder = copies_.folder();
+        ask({problem});
+      });
+    }
     const auto target = sync_target(setup, plan_);
     target ? sync_.begin(host, *target, ask) : ask({});
   }
@@ -194,6 +241,7 @@ class Job {
   // A request or copy over an old link must not be reported as a failure of the new one.
   void cancel_preparing(HostId host) {
     sync_.cancel(host);
+    copies_.cancel(host);
     preparations_.erase(host);
     claiming_.cancel(host);
     if (handover_) handover_->start.inventories.erase(host);
@@ -337,8 +385,7 @@ class Job {
       case Action::Kind::announce_restart:
         return announce_restart();
       case Action::Kind::finish:
-        return leftovers_.when_done(
-            [this] { stop_requests_.when_settled([this] { loop_.stop(); }); });
+        return finish();
       case Action::Kind::connect:
         cancel_preparing(host);
         setups_[host] = blank_setup(host);
@@ -348,8 +395,10 @@ class Job {
       case Action::Kind::kill_workers:
         return hosts_.send(host, link::Kill{});
       case Action::Kind::close_link:
-        return hosts_.close(host);
+        return copies_.close(host, [this, host] { hosts_.close(host); });
       case Action::Kind::drop_link:
+        // A host may take long to move the job's results, and is given up only if it falls silent.
+        if (copies_.is_closing(host)) return;
         cancel_preparing(host);
         return hosts_.drop(host);
       case Action::Kind::warn_of_absence:
@@ -471,7 +520,7 @@ class Job {
       handover_ ? std::make_shared<LogFolder>(handover_->start.log_folder)
                 : std::make_shared<LogFolder>(plan_.log_dir.value, plan_.name.value);
   const std::optional<ControllerCommand> controller_command_ =
-      user_controller_command(plan_, connector_.environment, log_folder_->path());
+      user_controller_command(plan_, spec_.code, connector_.environment, log_folder_->path());
   const JobMachine::Policy policy_ = policy_of(connector_, controller_command_.has_value());
   const std::optional<HostId> controller_host_ = policy_.sizes.controller_host();
   JobRecord record_{console_, log_folder_, spec_};
@@ -483,6 +532,8 @@ class Job {
   LeftoverRemoval leftovers_{connector_, id_};
   StopRequests stop_requests_{connector_, stop_handlers()};
   FolderSync sync_{connector_, hosts_, FolderSync::Mode::copy};
+  HostCopies copies_{hosts_, connector_.environment};
+  std::optional<GitStateQuery> git_;
   std::set<std::string> kept_warnings_given_;
   Rendezvous rendezvous_{
       connector_,

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "config/plan.hpp"
+#include "launcher/snapshot/job_code.hpp"
 #include "launcher/watch/job_status.hpp"
 #include "link/requests.hpp"
 
@@ -23,13 +24,14 @@ struct JobSpec {
   std::string after;
   std::string rerun_of;
   std::optional<JobStatus::Run> run;
+  JobCode code;
 
   const std::string& name() const { return sweep_name.empty() ? plan.name.value : sweep_name; }
   link::Claimant claimant() const { return {id, name(), launched_ms}; }
 
   static auto fields(auto& self) {
     return std::tie(self.plan, self.id, self.sweep_name, self.launched_ms, self.shell,
-                    self.queued_at, self.after, self.rerun_of, self.run);
+                    self.queued_at, self.after, self.rerun_of, self.run, self.code);
   }
 };
 

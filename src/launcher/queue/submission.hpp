@@ -13,6 +13,7 @@
 
 #include "config/context.hpp"
 #include "config/sweep/sweep.hpp"
+#include "launcher/snapshot/job_code.hpp"
 
 namespace platoon::launcher {
 
@@ -24,10 +25,11 @@ struct Submission {
   config::SavedFiles files;
   config::Sweep sweep;
   std::string after;  // the id that --after stood for
+  JobCode code;       // empty without a snapshot
 
   static auto fields(auto& self) {
     return std::tie(self.verb, self.arguments, self.folder, self.option_variables, self.files,
-                    self.sweep, self.after);
+                    self.sweep, self.after, self.code);
   }
 };
 

@@ -68,6 +68,13 @@ JobStatus::Failure status_of(const Failure& failure, const Roster& roster) {
   return status;
 }
 
+JobStatus::Code code_of(const JobCode& code) {
+  JobStatus::Code status;
+  if (code.git) status = {code.git->commit, code.git->is_dirty};
+  if (code.snapshot) status.snapshot = code.snapshot->digest;
+  return status;
+}
+
 const char* state_of(const Roster& roster, const Outcome* outcome) {
   if (outcome == nullptr) return roster.processes.empty() ? "starting" : "running";
   if (!outcome->failures.empty() || !outcome->obstacles.empty()) return "failed";
@@ -100,6 +107,7 @@ JobStatus blank_status(const JobSpec& job) {
           .input_rank = plan.input_rank.value,
           .shown_ranks = plan.show.value.describe(),
           .options = plan.options,
+          .code = code_of(job.code),
           .queued_at = job.queued_at,
           .after = job.after,
           .rerun_of = job.rerun_of,
@@ -122,6 +130,7 @@ JobRecord::JobRecord(Console& console, std::shared_ptr<LogFolder> folder, const 
       folder_(std::move(folder)),
       job_(job),
       started_at_(utc_now()),
+      code_(code_of(job.code)),
       events_(*folder_, kEventsFile, OutputLog::GapMark::line_break) {
   if (!events_.problem().empty()) throw std::runtime_error(events_.problem());
   log_event("job_started", {{"id", job_.id}});
@@ -180,6 +189,7 @@ JobStatus JobRecord::status(const Roster& roster, const Outcome* outcome) const 
   JobStatus status = blank_status(job_);
   status.state = state_of(roster, outcome);
   status.started_at = started_at_;
+  status.code = code_;
   status.launcher_pid = ::getpid();
   status.attempt = roster.attempt;
   status.failed_attempts = history_.attempts();

@@ -44,6 +44,8 @@ class JobRecord {
   // Records how an attempt has failed.
   void note_failure(const Roster& roster, const std::vector<Failure>& failures,
                     const Explanation& explanation);
+  // What is learnt of the code while the job runs.
+  JobStatus::Code& code() { return code_; }
   // Replaces job.json in one step. `outcome` is null until the job is over.
   void save(const Roster& roster, const Outcome* outcome);
   // Frees the disk space that was reserved for the outcome, in case the disk has filled up.
@@ -62,6 +64,7 @@ class JobRecord {
   std::shared_ptr<LogFolder> folder_;
   const JobSpec& job_;
   std::string started_at_;
+  JobStatus::Code code_;
   OutputLog events_;
   Fd reserve_;
   AttemptHistory history_;

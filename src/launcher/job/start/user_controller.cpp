@@ -8,30 +8,23 @@
 #include "launcher/job/start/worker_environment.hpp"
 
 namespace platoon::launcher {
-namespace {
 
 namespace fs = std::filesystem;
 
-struct Found {
-  std::string file;
-  std::string folder;
-};
-
 // An experiment's controller may lie beside the launcher, or beside workers that --workdir moved.
-std::optional<Found> find_controller(const config::Plan& plan, const Environment& environment) {
-  if (!plan.command.controller.empty()) return Found{plan.command.controller, "."};
+std::optional<ControllerProgram> find_controller(const config::Plan& plan,
+                                                 const Environment& environment) {
+  if (!plan.command.controller.empty()) return ControllerProgram{plan.command.controller, "."};
   if (plan.command.experiment.empty()) return std::nullopt;
   const std::string workdir = expand_home(plan.workdir.value, environment);
   const std::string executable = "./" + plan.command.experiment + "_controller";
   for (const std::string& folder : {std::string("."), workdir}) {
     const ProgramForm form = form_of_program(fs::path(folder) / executable);
-    if (form == ProgramForm::executable) return Found{executable, folder};
-    if (form == ProgramForm::script) return Found{executable + ".py", folder};
+    if (form == ProgramForm::executable) return ControllerProgram{executable, folder};
+    if (form == ProgramForm::script) return ControllerProgram{executable + ".py", folder};
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 void check_user_controller(const config::Plan& plan, const Environment& environment) {
   const config::Command& command = plan.command;
@@ -44,9 +37,11 @@ void check_user_controller(const config::Plan& plan, const Environment& environm
 }
 
 std::optional<ControllerCommand> user_controller_command(const config::Plan& plan,
+                                                         const JobCode& code,
                                                          const Environment& environment,
                                                          const std::string& log_folder) {
-  const std::optional<Found> found = find_controller(plan, environment);
+  const std::optional<ControllerProgram> found =
+      code.snapshot ? code.controller : find_controller(plan, environment);
   if (!found) return std::nullopt;
   link::WorkerCommand command{.program = found->file};
   if (found->file.ends_with(".py")) {
