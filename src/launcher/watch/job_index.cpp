@@ -8,6 +8,7 @@
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "link/state_folder.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
@@ -47,13 +48,7 @@ bool read_links(std::vector<IndexEntry>& entries) {
 
 }  // namespace
 
-fs::path state_folder(const char* name) {
-  const Environment environment = current_environment();
-  const fs::path state = value_of(environment, "XDG_STATE_HOME");
-  if (state.is_absolute()) return state / "platoon" / name;
-  const fs::path home = value_of(environment, "HOME");
-  return home.is_absolute() ? home / ".local/state/platoon" / name : "";
-}
+fs::path state_folder(const char* name) { return link::state_folder(current_environment(), name); }
 
 std::vector<IndexEntry> read_index() {
   std::vector<IndexEntry> entries;
