@@ -65,7 +65,7 @@ std::optional<std::vector<std::string>> read_names(const std::string& folder) {
 
 std::string child_path(const std::string& folder, std::string_view name) {
   const bool needs_slash = !folder.empty() && !name.empty() && !folder.ends_with('/');
-  return (needs_slash ? folder + "/" : folder).append(name);
+  return folder + (needs_slash ? "/" : "") + std::string(name);
 }
 
 std::string parent_path(const std::string& path) {

@@ -1,5 +1,7 @@
 #include "launcher/snapshot/take_snapshot.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "config/error.hpp"
@@ -66,7 +68,8 @@ link::ProjectSnapshot take_snapshot(const config::Plan& plan, const Environment&
     link::SnapshotDraft draft(store.taken());
     draft.append_project(project.top, std::move(listing.entries));
     draft.commit();
-    store.remove_old();
+    // Where workers run, their agents do this, and more.
+    if (std::ranges::none_of(plan.hosts, &config::Host::is_local)) store.remove_old();
 
     // The path that the user knows it by is the likelier to be the same on other hosts.
     std::string known = without_subfolder(folder, project.subfolder);
