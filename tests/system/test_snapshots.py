@@ -95,7 +95,12 @@ def test_a_queued_job_runs_the_files_as_they_were_submitted(project, lab):
     record = lab.record(job)
     (file,) = project.stored()
     commit = project.git("rev-parse", "HEAD")
-    assert record["code"] == {"commit": commit, "dirty": True, "snapshot": file.name, "folder": None}
+    assert record["code"] == {
+        "commit": commit,
+        "dirty": True,
+        "snapshot": file.name,
+        "folder": None,
+    }
     assert "hush" not in json.dumps(record)
     assert project.stored("copies") == []
     for private in (file, project.state / "snapshots", project.state / "copies"):
@@ -106,7 +111,7 @@ def test_a_queued_job_runs_the_files_as_they_were_submitted(project, lab):
 def test_ignored_paths_lead_to_the_real_project(project, has_git):
     if not has_git:
         shutil.rmtree(project.top / ".git")
-    rules = "data\n*.npy\n!small.npy\ncheckpoints/\n/out/plots/\nlogs/*\n!logs/.gitkeep\n.env\n"
+    rules = "data/raw/\ndata\n*.npy\n!small.npy\ncheckpoints/\n/out/plots/\nlogs/*\n!logs/.gitkeep\n.env\n"
     project.write({".gitignore": rules + "runs\ntry_*/\ndist/\nresult\n", "logs/.gitkeep": ""})
     project.write(dict.fromkeys(["data/x", "sub/big.npy", "sub/small.npy", "../shared/x"], "old "))
     project.write({"env/pyvenv.cfg": "old "})
@@ -141,7 +146,7 @@ def test_a_folder_that_would_replace_a_result_stays_in_the_copy(project, lab):
 
 def test_written_files_stay_in_the_copy_through_restarts_and_reruns(project, lab):
     project.write({"main": "echo x >>count; [ $(wc -l <count) = 3 ]"})
-    failed = lab.run("run", "--cpu", "--snapshot", "--max-restarts=1", "--", "sh", "main")
+    failed = lab.run("run", "--cpu", "--snapshot", "--max-restarts=1", *shell(". ./main"))
     copy = Path(lab.record("sh")["code"]["folder"])
     assert failed.code == 1
     assert f"the job wrote 1 file in {copy} on head: count" in failed.err
@@ -163,7 +168,9 @@ def test_no_run_of_a_sweep_sees_what_another_has_written(project, lab):
           2) printf X 1<>a;; 4) cp -p b a;; 6) rm b;; 7) chmod +x a;; 8) mkdir c;; 9) touch ../up;;
         esac
     """
-    result = lab.succeed("sweep", "--cpu", "--max-parallel=1", "--each=n=1..11", *shell(script), "{n}")
+    result = lab.succeed(
+        "sweep", "--cpu", "--max-parallel=1", "--each=n=1..11", *shell(script), "{n}"
+    )
     sweep = lab.ps("sh")
     copies = project.stored("copies")
     assert [copy.name for copy in copies] == [f"{sweep['id']}.{n}" for n in (2, 4, 9)]
@@ -203,7 +210,7 @@ def test_hosts_that_share_a_home_share_the_copy(project, lab):
     project.write({f"file{n}": "text" for n in range(200)})
     lab.cluster.add("h1", "h2", "h3")
     copies = lab.cluster.home / ".local/state/platoon/copies"
-    assert project.run("cat file199", "-H", "h1,h2,h3").err == ""
+    assert project.run("cat file199", "-H", "h1,h2,h3", "--quiet").err == ""
     assert list(copies.iterdir()) == []
     result = project.run("touch rank$RANK", "-H", "h1,h2,h3")
     assert result.err.count("the job wrote 3 files") == 1
@@ -256,8 +263,8 @@ def test_an_editable_install_imports_the_snapshot(project, layout):
             "pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'setuptools.build_meta'",
             "setup.py": f"import setuptools; setuptools.setup(name='pkg', packages=['pkg'], {where})",
             "../site/sitecustomize.py": "import builtins; builtins.site_has_run = True",
-            "bin/main.py": "import pkg.part, helper\n"
-            "print(pkg.age, pkg.part.age, helper.age, site_has_run)",
+            "bin/main.py": "import os, pkg.part, helper\n"
+            "print(pkg.age, pkg.part.age, helper.age, site_has_run, os.environ['UV_NO_SYNC'])",
         }
     )
     python = project.top / ".venv/bin/python"
@@ -271,7 +278,7 @@ def test_an_editable_install_imports_the_snapshot(project, layout):
     project.write(dict.fromkeys(modules, "age = 'newer'"))
     if layout != "links":
         shutil.rmtree(project.top / folder)
-    assert project.finish(job) == "old old old True\n"
+    assert project.finish(job) == "old old old True 1\n"
 
 
 def test_equal_snapshots_are_stored_once_and_hold_no_logs(project, lab):
@@ -282,8 +289,11 @@ def test_equal_snapshots_are_stored_once_and_hold_no_logs(project, lab):
     project.run("true")
     project.run("true")
     assert len(project.stored()) == 1
+
+    (unused,) = project.stored("snapshots/unused")
+    make_old(unused, 1)
     project.write({"main": "edit"})
-    project.run("true")
+    project.run(f'until [ ! -e "{unused}" ]; do sleep 0.02; done')
     assert len(project.stored()) == 2
 
 
@@ -323,12 +333,18 @@ def test_old_snapshots_and_abandoned_copies_go_but_results_stay(project, lab):
     (used,) = project.stored()
     old = used.with_name("0" * 16)
     shutil.copy(used, old)
-    for path in [*project.state.glob("snapshots/**/*"), *project.state.glob("copies/*/.platoon/open")]:
+    for path in [
+        *project.state.glob("snapshots/**/*"),
+        *project.state.glob("copies/*/.platoon/open"),
+    ]:
         make_old(path, 100)
     make_old(used, 1)
     project.run("true")
     assert project.stored() == [used]
-    assert sorted(path.name for path in project.state.glob("copies/*/model/[rs]*")) == ["result", "saved"]
+    assert sorted(path.name for path in project.state.glob("copies/*/model/[rs]*")) == [
+        "result",
+        "saved",
+    ]
     assert len(project.stored("copies")) == 2
     assert kept.exists()
 

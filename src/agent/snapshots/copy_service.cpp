@@ -31,6 +31,8 @@ struct CopyService::State {
     copy.emplace(*store, file, request.snapshot, request.name,
                  expand_home(request.snapshot.host_project, request.environment));
     copy->open();
+    // While the job runs, so that no GPU waits for it.
+    std::thread(remove_unwanted_copies, *store, digest).detach();
     return {copy->folder()};
   }
 

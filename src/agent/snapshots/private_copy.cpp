@@ -26,6 +26,9 @@ struct CopyOrigin {
 };
 
 constexpr std::chrono::days kAbandonedAfter{7};
+// A queue starts the next job of a snapshot within a moment, if it has one.
+constexpr std::chrono::seconds kUnwantedAfter{3};
+constexpr const char* kDraftPrefix = "draft-";
 constexpr std::size_t kWrittenFilesNamed = 5;
 
 fs::path record_of(const fs::path& outer) { return outer / kOwnFolder / "record"; }
@@ -100,7 +103,7 @@ bool PrivateCopy::take_unused() {
 }
 
 void PrivateCopy::make() {
-  const fs::path draft = store_.unused() / ("draft-" + random_id(12));
+  const fs::path draft = store_.unused() / (kDraftPrefix + random_id(12));
   // In the past, so that any write changes it, on a file system with a coarse clock too.
   const std::time_t modified = std::time(nullptr) / 2 * 2 - 2;
   try {
@@ -139,11 +142,19 @@ link::CopyClosed PrivateCopy::close(bool may_be_shared) {
     store_.discard(outer_);
   } else {
     // The next job makes its own, for the project as it is then.
-    for (const std::string& link : changes.links) ::unlink(link.c_str());
+    for (const std::string& path : changes.links) ::unlink(path.c_str());
     ::utimensat(AT_FDCWD, outer_.c_str(), nullptr, 0);
     fs::rename(outer_, store_.unused() / (unused_prefix() + random_id(8)));
   }
   return closed;
+}
+
+void remove_unwanted_copies(const link::SnapshotStore& store, const std::string& digest) {
+  for (const std::string& name : link::names_in_or_none(store.unused())) {
+    const fs::path copy = store.unused() / name;
+    if (name.starts_with(kDraftPrefix) || name.starts_with(digest)) continue;
+    if (link::is_older_than(copy, kUnwantedAfter)) store.discard(copy);
+  }
 }
 
 void close_abandoned_copies(const link::SnapshotStore& store) {

@@ -48,6 +48,9 @@ class PrivateCopy {
   Fd record_;
 };
 
+// Removes the unchanged copies of other snapshots than `digest` that no job has come for.
+void remove_unwanted_copies(const link::SnapshotStore& store, const std::string& digest);
+
 // Examines the copies whose jobs were killed before they could, once these are a week old.
 void close_abandoned_copies(const link::SnapshotStore& store);
 

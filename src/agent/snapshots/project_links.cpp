@@ -33,7 +33,7 @@ constexpr std::string_view kFoldersOfTools[] = {
 
 bool is_folder_of_tool(const std::string& path) {
   return std::ranges::any_of(kFoldersOfTools, [&](std::string_view name) {
-    return path == name || path.ends_with("/" + std::string(name));
+    return ("/" + path + "/").find("/" + std::string(name) + "/") != std::string::npos;
   });
 }
 
@@ -62,11 +62,9 @@ bool has_link_above(const std::string& copy, const std::string& path) {
 
 void link_path(const ProjectLinks& links, const std::string& path) {
   const fs::path place = child_path(links.copy, path);
+  if (has_link_above(links.copy, path)) return;
   std::error_code taken;
-  if (!links.entries.contains(link::parent_path(path))) {
-    if (has_link_above(links.copy, path)) return;
-    fs::create_directories(place.parent_path(), taken);
-  }
+  fs::create_directories(place.parent_path(), taken);
   fs::create_symlink(child_path(links.real, path), place, taken);
 }
 
@@ -125,25 +123,27 @@ void ProjectLinks::make() const {
   const auto is_open_to_link = [this](const std::string& path) {
     return !entries.contains(path) && fs::path(path).filename() != link::kPythonCache;
   };
-  for (const std::string& path : snapshot.left_out) {
-    if (kind_at(child_path(real, path)) != PathKind::none) link_path(*this, path);
-  }
+  std::set<std::string> listed(snapshot.left_out.begin(), snapshot.left_out.end());
   for (const auto& [path, is_folder] : link::paths_named_by(snapshot.rules, snapshot.subfolder)) {
     if (!is_open_to_link(path)) continue;
     const std::string there = child_path(real, path);
     // A link that leads nowhere would make the job's own mkdir fail.
     std::error_code not_made;
     if (is_folder && !is_folder_of_tool(path)) fs::create_directories(there, not_made);
-    if (leads_to_folder(there)) link_path(*this, path);
+    if (leads_to_folder(there)) listed.insert(path);
   }
   for (const std::string& folder : folders_of(entries)) {
     for (const std::string& name : link::names_in_or_none(child_path(real, folder))) {
       const std::string path = child_path(folder, name);
       if (is_open_to_link(path) &&
           link::is_ignored(snapshot.rules, path, leads_to_folder(child_path(real, path)))) {
-        link_path(*this, path);
+        listed.insert(path);
       }
     }
+  }
+  // In this order, a folder is linked before any path within it could take its place.
+  for (const std::string& path : listed) {
+    if (kind_at(child_path(real, path)) != PathKind::none) link_path(*this, path);
   }
   link_neighbours(*this);
 }
@@ -170,6 +170,8 @@ std::vector<std::string> ProjectLinks::move_ignored_folders() const {
         has_link_above(copy, path) || link::names_in(from).empty() || would_replace(from, to)) {
       continue;
     }
+    // A Python environment works only where it was made.
+    if (kind_at(from + "/pyvenv.cfg") != PathKind::none) continue;
     move_folder(from, to);
     if (leads_to_folder(to)) moved.push_back(path);
   }

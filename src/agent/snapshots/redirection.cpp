@@ -76,6 +76,11 @@ void redirect_into(const PrivateCopy& copy, link::Prepare& job) {
     for (std::string& part : parts) paths.redirect(part, lists_folders);
     value = join(parts, ":");
   }
+  // Otherwise `uv run` would install the copy into the real project's environment.
+  if (std::error_code missing; copy.entries().contains("pyproject.toml") &&
+                               fs::is_symlink(copy.folder() + "/.venv", missing)) {
+    job.environment.emplace("UV_NO_SYNC", "1");
+  }
   std::string& python_path = job.environment["PYTHONPATH"];
   python_path = copy.own_folder() + (python_path.empty() ? "" : ":" + python_path);
   job.environment[kPythonHookVariable] = copy.folder() + "\n" + join(paths.projects(), "\n");

@@ -1,5 +1,6 @@
 #include "launcher/commands/launch_code.hpp"
 
+#include <cstring>
 #include <filesystem>
 
 #include <fmt/core.h>
@@ -7,6 +8,7 @@
 #include "base/text.hpp"
 #include "config/error.hpp"
 #include "launcher/commands/common.hpp"
+#include "launcher/job/start/snapshot_start.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/snapshot/git.hpp"
 #include "launcher/snapshot/take_snapshot.hpp"
@@ -62,16 +64,17 @@ void name_files_of_runs(const std::string& sweep_folder) {
   constexpr std::size_t kLinesShown = 10;
   constexpr std::size_t kMaxLogBytes = std::size_t{64} << 20;
   const std::string log = sweep_folder + "/" + kLauncherLogFile;
-  const std::string lead(trim(platoon_message("run").text));
   std::vector<std::string> lines;
   for (const std::string& line : nonblank_lines(read_file_or_empty(log, kMaxLogBytes))) {
-    if (line.starts_with(lead + " ")) lines.push_back(line.substr(lead.rfind(' ') + 1));
+    if (line.starts_with(kMessagePrefix + std::string(kRunNoticeLead))) {
+      lines.push_back(line.substr(std::strlen(kMessagePrefix)));
+    }
   }
   if (const std::size_t count = lines.size(); count > kLinesShown) {
     lines.resize(kLinesShown);
     lines.push_back(fmt::format("and {} more in {}", count - kLinesShown, log));
   }
-  if (!lines.empty()) say("where the runs' files are:\n  " + join(lines, "\n  "));
+  for (const std::string& line : lines) say(line);
 }
 
 }  // namespace platoon::launcher

@@ -151,7 +151,8 @@ class Job {
       // Nobody reads the launcher.log of each of a sweep's runs.
       LogFolder sweep(std::filesystem::path(log_folder_->path()).parent_path());
       OutputLog log(sweep, kLauncherLogFile);
-      log.write(platoon_message(fmt::format("run {}: {}", spec_.run->number, notice)).text);
+      const std::string line = fmt::format("{}{}: {}", kRunNoticeLead, spec_.run->number, notice);
+      log.write(platoon_message(line).text);
       log.flush();
     }
   }

@@ -9,8 +9,6 @@
 
 namespace platoon::launcher {
 
-namespace fs = std::filesystem;
-
 // An experiment's controller may lie beside the launcher, or beside workers that --workdir moved.
 std::optional<ControllerProgram> find_controller(const config::Plan& plan,
                                                  const Environment& environment) {
@@ -19,7 +17,7 @@ std::optional<ControllerProgram> find_controller(const config::Plan& plan,
   const std::string workdir = expand_home(plan.workdir.value, environment);
   const std::string executable = "./" + plan.command.experiment + "_controller";
   for (const std::string& folder : {std::string("."), workdir}) {
-    const ProgramForm form = form_of_program(fs::path(folder) / executable);
+    const ProgramForm form = form_of_program(std::filesystem::path(folder) / executable);
     if (form == ProgramForm::executable) return ControllerProgram{executable, folder};
     if (form == ProgramForm::script) return ControllerProgram{executable + ".py", folder};
   }
@@ -50,9 +48,10 @@ std::optional<ControllerCommand> user_controller_command(const config::Plan& pla
   }
   const std::string& experiment = plan.command.experiment;
   std::vector<std::string>& arguments = command.arguments;
-  arguments.insert(arguments.end(),
-                   {experiment.empty() ? plan.name.value : experiment, fs::absolute(log_folder),
-                    std::ssize(plan.hosts) - plan.spares.value > 1 ? "--multi" : "--single"});
+  arguments.insert(
+      arguments.end(),
+      {experiment.empty() ? plan.name.value : experiment, std::filesystem::absolute(log_folder),
+       std::ssize(plan.hosts) - plan.spares.value > 1 ? "--multi" : "--single"});
   arguments.insert(arguments.end(), plan.command.controller_arguments.begin(),
                    plan.command.controller_arguments.end());
   return ControllerCommand{std::move(command), found->folder};
