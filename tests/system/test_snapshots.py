@@ -111,8 +111,9 @@ def test_a_queued_job_runs_the_files_as_they_were_submitted(project, lab):
 def test_ignored_paths_lead_to_the_real_project(project, has_git):
     if not has_git:
         shutil.rmtree(project.top / ".git")
-    rules = "data/raw/\ndata\n*.npy\n!small.npy\ncheckpoints/\n/out/plots/\nlogs/*\n!logs/.gitkeep\n.env\n"
-    project.write({".gitignore": rules + "runs\ntry_*/\ndist/\nresult\n", "logs/.gitkeep": ""})
+    rules = "data/raw/\ndata\n*.npy\n!small.npy\ncheckpoints/\n/out/plots/\nlogs/*\n"
+    rules += "!logs/.gitkeep\n.env\nruns\ntry_*/\ndist/\nresult\n"
+    project.write({".gitignore": rules, "logs/.gitkeep": ""})
     project.write(dict.fromkeys(["data/x", "sub/big.npy", "sub/small.npy", "../shared/x"], "old "))
     project.write({"env/pyvenv.cfg": "old "})
     script = """
@@ -260,8 +261,10 @@ def test_an_editable_install_imports_the_snapshot(project, layout):
     project.write(
         {
             ".gitignore": "build/\n*.egg-info/\n",
-            "pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'setuptools.build_meta'",
-            "setup.py": f"import setuptools; setuptools.setup(name='pkg', packages=['pkg'], {where})",
+            "pyproject.toml": "[build-system]\nrequires = []\n"
+            "build-backend = 'setuptools.build_meta'",
+            "setup.py": "from setuptools import setup\n"
+            f"setup(name='pkg', packages=['pkg'], {where})",
             "../site/sitecustomize.py": "import builtins; builtins.site_has_run = True",
             "bin/main.py": "import os, pkg.part, helper\n"
             "print(pkg.age, pkg.part.age, helper.age, site_has_run, os.environ['UV_NO_SYNC'])",
