@@ -362,3 +362,32 @@ def test_a_job_without_a_snapshot_records_its_commit(project, lab):
         assert (code["commit"], code["dirty"]) == (project.git("rev-parse", "HEAD"), is_dirty)
         assert code["snapshot"] is None
         project.write({"main": "edit"})
+
+
+def test_a_stopped_job_names_its_files_and_one_that_cannot_start_leaves_none(project, lab):
+    missing = lab.run("run", "--cpu", "--snapshot", "--", "./missing")
+    assert missing.code == 2
+    assert project.stored("copies") == []
+
+    job = lab.succeed("submit", "--cpu", *shell("touch saved; " + PAUSE)).out.strip()
+    wait_until((lab.board / "paused").exists)
+    assert Path(lab.record(job)["code"]["folder"], "saved").exists()
+    lab.succeed("stop", job)
+    assert "on head: saved" in Path(lab.ps(job)["logs"], "launcher.log").read_text()
+
+
+def test_a_new_agent_goes_on_in_the_same_copy(project, lab):
+    lab.cluster.add("h1")
+    script = "if [ -e saved ]; then echo resumed; else touch saved; kill -KILL $PPID; fi"
+    result = project.run(script, "-H", "h1", "--max-restarts=1")
+    assert result.lines_of(0) == ["resumed"]
+    assert "on h1: saved" in result.err
+
+
+def test_a_host_that_cannot_hold_the_copy_is_named(project, lab):
+    lab.cluster.add("h1")
+    (lab.cluster.home / ".local").touch()
+    result = lab.run("run", "--cpu", "--snapshot", "-H", "h1", "--", "true")
+    assert result.code == 3
+    assert "h1: the job's copy of the project cannot be made" in result.err
+    assert "XDG_STATE_HOME" in result.err

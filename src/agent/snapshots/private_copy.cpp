@@ -130,9 +130,15 @@ link::CopyClosed PrivateCopy::close(bool may_be_shared) {
   if (!is_still_at(record, record_of(outer_), info)) return {};
 
   link::CopyClosed closed;
-  closed.moved = ProjectLinks{snapshot_, entries_, real_, folder()}.move_ignored_folders();
-  CopyChanges changes = find_changes({file_, entries_, real_, folder()},
-                                     {info.st_mtim.tv_sec, info.st_ctim}, may_be_shared);
+  const auto search = [&] {
+    return find_changes({file_, entries_, real_, folder()}, {info.st_mtim.tv_sec, info.st_ctim},
+                        may_be_shared);
+  };
+  CopyChanges changes = search();
+  if (!changes.written.empty()) {
+    closed.moved = ProjectLinks{snapshot_, entries_, real_, folder()}.move_ignored_folders();
+    if (!closed.moved.empty()) changes = search();
+  }
   closed.written = changes.written.size();
   if (closed.written > 0) {
     changes.written.resize(std::min(changes.written.size(), kWrittenFilesNamed));
