@@ -19,7 +19,7 @@ constexpr Option kHelp{"help", 'h', nothing, once, "", "Print a short help"};
 constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7"};
 
 constexpr Option kPs[] = {
-    {"all", 0, nothing, once, "", "List every known job"},
+    {"all", 0, nothing, once, "", "List every known job, and every run of a sweep"},
     {"watch", 0, nothing, once, "", "Keep it up to date, until q or the job's end"},
     {"json", 0, nothing, once, "", "Print JSON"},
     kHelp,
@@ -64,7 +64,7 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
   if (takes_several && jobs.empty()) {
     throw Error(fmt::format("`platoon {}` needs a job; `platoon ps` lists them", command));
   }
-  if (line.has("all") && !jobs.empty()) {
+  if (command == "stop" && line.has("all") && !jobs.empty()) {
     throw Error(fmt::format("--all means every job; leave it or {} out", quote(jobs[0])));
   }
   if (jobs.size() > 1 && !takes_several) {

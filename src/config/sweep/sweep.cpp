@@ -129,24 +129,6 @@ void check_name(const Word& name, const Sweep& sweep, const Plan& plan) {
                            printable(name.text), non_ascii_note(name.text)));
 }
 
-// In one pass, so that braces within a value stay as they are.
-std::string substitute(std::string_view text, const Values& names, const Values& values) {
-  std::string result;
-  for (std::size_t close = 0; (close = text.find('}')) != std::string_view::npos;
-       text.remove_prefix(close + 1)) {
-    const std::size_t open = text.rfind('{', close);
-    const auto name = open == std::string_view::npos
-                          ? names.end()
-                          : std::ranges::find(names, text.substr(open + 1, close - open - 1));
-    if (name == names.end()) {
-      result += text.substr(0, close + 1);
-    } else {
-      result.append(text.substr(0, open)).append(values[name - names.begin()]);
-    }
-  }
-  return result.append(text);
-}
-
 }  // namespace
 
 Sweep read_sweep(const CommandLine& line, const Plan& plan, const LaunchContext& context,
@@ -175,6 +157,24 @@ Sweep read_sweep(const CommandLine& line, const Plan& plan, const LaunchContext&
     }
   }
   return sweep;
+}
+
+// In one pass, so that braces within a value stay as they are.
+std::string substitute(std::string_view text, const Values& names, const Values& values) {
+  std::string result;
+  for (std::size_t close = 0; (close = text.find('}')) != std::string_view::npos;
+       text.remove_prefix(close + 1)) {
+    const std::size_t open = text.rfind('{', close);
+    const auto name = open == std::string_view::npos
+                          ? names.end()
+                          : std::ranges::find(names, text.substr(open + 1, close - open - 1));
+    if (name == names.end()) {
+      result += text.substr(0, close + 1);
+    } else {
+      result.append(text.substr(0, open)).append(values[name - names.begin()]);
+    }
+  }
+  return result.append(text);
 }
 
 Plan plan_of_run(Plan plan, const Sweep& sweep, const Sweep::Run& run) {

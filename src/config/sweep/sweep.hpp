@@ -3,6 +3,7 @@
 // The runs of a sweep, from --each and --table, and the plan of each.
 
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -29,6 +30,10 @@ struct Sweep {
 // Throws Error.
 Sweep read_sweep(const CommandLine& line, const Plan& plan, const LaunchContext& context,
                  const Warn& warn);
+
+// `text` with each {NAME} replaced by the value at the same place in `values`.
+std::string substitute(std::string_view text, const std::vector<std::string>& names,
+                       const std::vector<std::string>& values);
 
 // `plan` with the run's value in place of each {NAME}.
 Plan plan_of_run(Plan plan, const Sweep& sweep, const Sweep::Run& run);

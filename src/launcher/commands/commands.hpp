@@ -20,8 +20,9 @@ int bench_command(const std::vector<std::string>& arguments);
 
 // These are about a job that has been started.
 int ps_command(const config::Query& query);
-int logs_command(const config::Query& query);
+int logs_command(config::Query query);
 int attach_command(config::Query query);
+int wait_command(const config::Query& query);
 int stop_command(const config::Query& query);
 int rerun_command(const config::Query& query);
 

@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 
 #include "base/environment.hpp"
 #include "base/fd.hpp"
+#include "base/process.hpp"
 #include "config/command_line.hpp"
 #include "config/error.hpp"
 #include "config/hosts/own_names.hpp"
@@ -62,14 +64,27 @@ int print(const std::string& text) {
 
 void say(const std::string& text) { write_all(STDERR_FILENO, platoon_message(text).text); }
 
-watch::KnownJob find_job(const config::Query& query) {
-  std::vector<watch::KnownJob> others = watch::list_jobs();
-  watch::KnownJob job = watch::take_job(others, query.job);
-  const auto later = std::ranges::find_if(others, [&](const watch::KnownJob& other) {
-    return other.view().name == query.job && other.view().launched_at() > job.view().launched_at();
+std::size_t locate_job(std::vector<watch::KnownJob>& jobs, const std::string& wanted) {
+  const std::size_t place = watch::place_of(jobs, wanted);
+  const auto later = std::ranges::find_if(jobs, [&](const watch::KnownJob& other) {
+    return other.view().name == wanted &&
+           other.view().launched_at() > jobs[place].view().launched_at();
   });
-  if (later != others.end()) say("passing over a later job: " + watch::describe_job(later->view()));
-  return job;
+  if (later != jobs.end()) say("passing over a later job: " + watch::describe_job(later->view()));
+  return place;
+}
+
+watch::KnownJob find_job(const config::Query& query) {
+  std::vector<watch::KnownJob> jobs = watch::list_jobs();
+  const std::size_t place = locate_job(jobs, query.job);
+  return std::move(jobs[place]);
+}
+
+int exit_code_of(const watch::JobView& job) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (signal_name(signal) == job.exit().signal) return kStoppedBySignal + signal;
+  }
+  return job.exit().code.value_or(job.state == "lost" ? kOtherFailure : kWorkerFailed);
 }
 
 config::Invocation read_invocation(config::LaunchContext context) {

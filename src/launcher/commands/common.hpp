@@ -36,6 +36,11 @@ int with_invocation(std::vector<std::string> arguments,
 
 // The job that `query` names. Prints a notice if a later job has the same name.
 watch::KnownJob find_job(const config::Query& query);
+// The same, as its place in `jobs`; see watch::place_of.
+std::size_t locate_job(std::vector<watch::KnownJob>& jobs, const std::string& wanted);
+
+// What a command that has followed `job` to its end exits with.
+int exit_code_of(const watch::JobView& job);
 
 // Writes to standard output. Returns kSuccess, or throws.
 int print(const std::string& text);

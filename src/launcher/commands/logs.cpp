@@ -1,9 +1,10 @@
-// `platoon logs`, and `platoon attach`, which follows the logs too.
+// `platoon logs`, and `platoon attach`, which follows a job's logs or a sweep's runs.
 
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -11,6 +12,7 @@
 #include "config/error.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
+#include "launcher/commands/follow_sweep.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/terminal/input_reader.hpp"
 #include "launcher/watch/known_job.hpp"
@@ -21,6 +23,8 @@ namespace platoon::launcher {
 namespace {
 
 constexpr int kLinesOnAttaching = 10;
+// For what only files tell: the start of a run, and the output of the runs of a sweep.
+constexpr std::chrono::milliseconds kRunsInterval{100};
 
 void check_choice(const watch::JobView& job, const config::Query& query) {
   if (query.attempt > job.attempt) {
@@ -86,42 +90,131 @@ Printed print_logs(watch::KnownJob& job, const config::Query& query, bool attach
   job.catch_up();
   if (query.attempt && query.attempt < job.view().attempt) {
     reader.print_report(fmt::format("attempt {} failed", *query.attempt));
-  } else if (job.view().state == "failed" || job.view().state == "stopped") {
-    reader.print_report("");
+  } else if (job.view().exit().is_known()) {
+    reader.print_closing_messages();
   }
   if (printer.has_lost_output()) return Printed::not_written;
   return reader.has_failed() ? Printed::with_gaps : Printed::all;
 }
 
-int exit_code_of(const JobStatus::Exit& exit) {
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if (signal_name(signal) == exit.signal) return 128 + signal;
+bool has_job_process(const watch::JobView& job) {
+  return job.state != "queued" && (!job.run || job.launcher_pid);
+}
+
+// All that a job prints after its start has been awaited is new, so `query` loses its tail.
+void await_start(watch::KnownJob& job, config::Query& query) {
+  if (has_job_process(job.view()) || job.view().is_over()) return;
+  say(watch::describe_job(job.view()));
+  query.tail.reset();
+  while (!has_job_process(job.view()) && !job.view().is_over()) job.await_news(kRunsInterval);
+}
+
+// Prints the logs of a sweep's runs: those that have started by number, and others as they start.
+class SweepLogs {
+ public:
+  SweepLogs(watch::KnownJob& job, config::Query query)
+      : job_(job), query_(std::move(query)), sweep_(job.view()) {}
+
+  Printed print() {
+    Footer::erase_on(SIGINT);
+    Footer::erase_on(SIGTSTP);
+    for (const auto& [number, line] : sweep_.runs()) take_change(line);
+    print_own_messages();
+    query_.tail.reset();
+    while (query_.follow && !job_.view().is_over() && !printer_.has_lost_output()) {
+      printer_.draw_footer();
+      job_.await_news(kRunsInterval);
+      for (const int number : sweep_.catch_up()) take_change(sweep_.runs().at(number));
+      for (auto& [number, run] : open_) run.reader.print_news();
+      print_own_messages();
+    }
+    printer_.erase_footer();
+    if (printer_.has_lost_output()) return Printed::not_written;
+    return has_gaps_ ? Printed::with_gaps : Printed::all;
   }
-  return exit.code.value_or(kOtherFailure);
+
+ private:
+  struct OpenRun {
+    OpenRun(watch::JobView run, int number, const config::Query& query, Printer& printer)
+        : view(std::move(run)),
+          reader(view, query, selection_of(view, query, /*attaches=*/false), printer,
+                 fmt::format("run {}", number)) {}
+
+    watch::JobView view;
+    watch::LogReader reader;
+  };
+
+  void take_change(const RunStatus& line) {
+    const int number = line.number;
+    if (printer_.has_lost_output() || (line.started_at.empty() && !open_.contains(number))) return;
+    const watch::JobView view = watch::view_of_run(job_.view(), line);
+    OpenRun& run = open_.try_emplace(number, view, number, query_, printer_).first->second;
+    run.reader.print_news();
+    if (query_.follow && !watch::has_ended(line)) return;
+    run.reader.finish();
+    if (watch::has_ended(line) && !query_.attempt) run.reader.print_closing_messages();
+    has_gaps_ |= run.reader.has_failed();
+    open_.erase(number);
+  }
+
+  void print_own_messages() {
+    messages_.move_to(job_.view().folder + "/" + kLauncherLogFile);
+    printer_.show(Say{messages_.read()});
+  }
+
+  watch::KnownJob& job_;
+  config::Query query_;
+  watch::SweepView sweep_;
+  Printer printer_{/*raises_sigpipe=*/false};
+  watch::GrowingFile messages_{""};
+  std::map<int, OpenRun> open_;
+  bool has_gaps_ = false;
+};
+
+int attach_to_sweep(watch::KnownJob& job, const config::Query& query) {
+  const watch::JobView& view = job.view();
+  if (query.ranks) {
+    throw config::Error(fmt::format(
+        "{} is a sweep; for the output of its runs, use `platoon logs -f`", watch::title_of(view)));
+  }
+  if (!view.is_over())
+    say(fmt::format("following {}; Ctrl-C leaves it running", watch::title_of(view)));
+  follow_sweep(job);
+  return exit_code_of(view);
 }
 
 }  // namespace
 
-int logs_command(const config::Query& query) {
+int logs_command(config::Query query) {
   watch::KnownJob job = find_job(query);
-  check_choice(job.view(), query);
+  const watch::JobView& view = job.view();
+  if (query.follow && !view.sweep) await_start(job, query);
+  if (!view.sweep) check_choice(view, query);
+  if (view.run && !has_job_process(view)) {
+    say(watch::describe_job(view));
+    return kSuccess;
+  }
   // A running job makes its folder again when it next prints.
-  if (!has_logs(job.view()) && (!query.follow || job.view().is_over())) {
+  if (!has_logs(view) && (!query.follow || view.is_over())) {
     say(fmt::format("the logs of {} were moved or removed; if moved, give their folder as the job",
-                    watch::title_of(job.view())));
+                    watch::title_of(view)));
     return kSystemFailed;
   }
-  const Printed printed = print_logs(job, query, /*attaches=*/false);
-  if (job.view().state == "lost") say(watch::describe_job(job.view()));
+  if (view.state == "queued") say(watch::describe_job(view));
+  const Printed printed =
+      view.sweep ? SweepLogs(job, query).print() : print_logs(job, query, /*attaches=*/false);
+  if (view.state == "lost") say(watch::describe_job(view));
   return printed == Printed::all ? kSuccess : kSystemFailed;
 }
 
 int attach_command(config::Query query) {
   watch::KnownJob job = find_job(query);
   const watch::JobView& view = job.view();
-  check_choice(view, query);
+  if (view.sweep) return attach_to_sweep(job, query);
   query.follow = true;
   query.tail = kLinesOnAttaching;
+  await_start(job, query);
+  check_choice(view, query);
   if (!view.is_over()) {
     say(fmt::format("following {}; {}Ctrl-C leaves it running", watch::title_of(view),
                     job.takes_input()
@@ -129,8 +222,10 @@ int attach_command(config::Query query) {
                         : ""));
   }
   if (print_logs(job, query, /*attaches=*/true) == Printed::not_written) return kSystemFailed;
-  if (view.state != "failed" && view.state != "stopped") say(watch::describe_job(view));
-  return exit_code_of(view.exit());
+  const bool has_report =
+      (view.state == "failed" || view.state == "stopped") && has_job_process(view);
+  if (!has_report) say(watch::describe_job(view));
+  return exit_code_of(view);
 }
 
 }  // namespace platoon::launcher

@@ -1,13 +1,13 @@
-// `platoon ps`: lists the jobs, or shows the processes of one.
+// `platoon ps`: lists the jobs, or shows the processes of a job or the runs of a sweep.
 
 #include <unistd.h>
 
 #include <thread>
 
-#include "base/text.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/exit_code.hpp"
+#include "launcher/terminal/live_screen.hpp"
 #include "launcher/watch/known_job.hpp"
 #include "launcher/watch/presentation.hpp"
 
@@ -22,23 +22,20 @@ constexpr std::chrono::milliseconds kWatchInterval = 1s;
 // Prints one table or JSON value, or with --watch one after another.
 class Display {
  public:
-  explicit Display(const config::Query& query)
-      : query_(query), redraws_(query.watch && !query.json && is_screen(STDOUT_FILENO)) {}
+  explicit Display(const config::Query& query) : query_(query) {
+    if (query.watch && !query.json) screen_.emplace();
+  }
 
   void show(const auto& subject) {
-    const bool is_first = !std::exchange(has_shown_, true);
+    watch::TableOptions options{takes_colour(STDOUT_FILENO), query_.all};
+    if (is_screen(STDOUT_FILENO)) options.width = width_of(STDOUT_FILENO);
     if (query_.json) {
       print(watch::as_json(subject, query_.watch ? -1 : 2));
-    } else if (!redraws_) {
-      print((is_first ? "" : "\n") + watch::as_table(subject, {takes_colour(STDOUT_FILENO)}));
+    } else if (screen_) {
+      options.lines = screen_->lines();
+      screen_->draw(watch::as_table(subject, options));
     } else {
-      const auto height = static_cast<std::size_t>(height_of(STDOUT_FILENO));
-      // Scroll the screen's old content away rather than erase it. The last frame stays after
-      // Ctrl-C.
-      if (is_first) print(std::string(height - 1, '\n'));
-      const std::string table = watch::as_table(subject, {takes_colour(STDOUT_FILENO), height - 1});
-      print("\033[H\033[K" +
-            unwrapped(join(split(table, '\n'), "\n\033[K"), width_of(STDOUT_FILENO)) + "\033[J");
+      print(watch::as_table(subject, options));
     }
   }
 
@@ -52,20 +49,39 @@ class Display {
 
  private:
   const config::Query& query_;
-  bool redraws_;
-  bool has_shown_ = false;
+  std::optional<LiveScreen> screen_;
   Clock::time_point frame_began_ = Clock::now();
 };
 
-void show_all(Display& display) {
+void add_runs(const watch::JobView& sweep, std::vector<watch::JobView>& views) {
+  for (const auto& [number, line] : runs_recorded_in(sweep.folder))
+    views.push_back(watch::view_of_run(sweep, line));
+}
+
+void show_all(Display& display, bool has_runs) {
   do {
     std::vector<watch::JobView> views;
-    for (const watch::KnownJob& job : watch::list_jobs()) views.push_back(job.view());
+    for (const watch::KnownJob& job : watch::list_jobs()) {
+      views.push_back(watch::with_true_counts(job.view()));
+      if (has_runs && job.view().sweep) add_runs(job.view(), views);
+    }
     display.show(views);
   } while (display.await_next_frame());
 }
 
+void show_sweep(Display& display, watch::KnownJob& job) {
+  watch::SweepView sweep(job.view());
+  display.show(sweep);
+  while (!job.view().is_over() && display.await_next_frame()) {
+    job.catch_up();
+    job.measure({});
+    sweep.catch_up();
+    display.show(sweep);
+  }
+}
+
 void show_one(Display& display, watch::KnownJob job) {
+  if (job.view().sweep) return show_sweep(display, job);
   // The first window is short, so that --watch starts as quickly as a plain `ps`.
   for (auto window = kFirstWindow;; window = kWatchInterval) {
     const std::optional<watch::Readings> readings = job.measure(window);
@@ -81,7 +97,7 @@ void show_one(Display& display, watch::KnownJob job) {
 
 int ps_command(const config::Query& query) {
   Display display(query);
-  query.job.empty() ? show_all(display) : show_one(display, find_job(query));
+  query.job.empty() ? show_all(display, query.all) : show_one(display, find_job(query));
   return kSuccess;
 }
 

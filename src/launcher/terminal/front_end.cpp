@@ -15,6 +15,7 @@
 #include "base/wire.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/terminal/input_reader.hpp"
+#include "launcher/terminal/live_screen.hpp"
 #include "launcher/terminal/printer.hpp"
 #include "launcher/terminal/protocol.hpp"
 #include "link/frames.hpp"
@@ -66,6 +67,7 @@ class FrontEnd {
   int run() {
     std::thread signal_thread([this] { relay_signals(); });
     print_until_job_ends();
+    screen_.reset();
     printed_all_ = true;
     ::pthread_kill(signal_thread.native_handle(), SIGCHLD);
     signal_thread.join();
@@ -99,7 +101,19 @@ class FrontEnd {
   void on(const auto& printable) { printer_.show(printable); }
   void on(const WantInput&) { input_.want(); }
 
+  void on(const ScreenFrame& frame) {
+    printer_.erase_footer();
+    try {
+      if (!screen_) screen_.emplace();
+      screen_->draw(frame.text);
+    } catch (const std::system_error&) {
+      // Nobody sees the frames any more, which ends the command as a closed pipe does.
+      ::kill(::getpid(), sigismember(&signals_, SIGPIPE) == 1 ? SIGPIPE : SIGTERM);
+    }
+  }
+
   void on(const Question& question) {
+    screen_.reset();  // it would take the answer's keys
     printer_.erase_footer();
     send(ask_on_terminal(question, socket_.get()));
   }
@@ -153,6 +167,7 @@ class FrontEnd {
   pid_t job_;
   sigset_t signals_;
   Printer printer_;
+  std::optional<LiveScreen> screen_;
   InputReader input_;
   std::mutex sending_;
   std::atomic<bool> printed_all_ = false;

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/fd.hpp"
+#include "base/text.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -83,7 +84,7 @@ int Printer::draw_footer() {
   restore_prompt();
   if (open_line_.fd >= 0 && is_screen(open_line_.fd)) return -1;
   std::vector<std::string> rows;
-  if (!status_.empty()) rows.push_back(status_);
+  if (!status_.empty()) rows = split(status_, '\n');
   for (const std::uint32_t id : streams_with_bars_) {
     const PrintedStream& stream = streams_.at(id);
     if (!stream.rows) continue;

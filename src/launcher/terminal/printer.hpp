@@ -34,6 +34,9 @@ class Printer {
   void erase_footer() { footer_.erase(); }
   // Call this with the user's input, whose echo may have ended a prompt's line.
   void note_input(std::string_view input);
+  std::uint32_t unused_stream() const {
+    return streams_.empty() ? 0 : streams_.rbegin()->first + 1;
+  }
   bool has_lost_output() const { return !broken_.empty(); }
 
  private:

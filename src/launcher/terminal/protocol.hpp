@@ -55,8 +55,15 @@ struct ShowUnfinished {
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
-// One line at the foot of the terminal, which the next replaces. Empty text clears it.
+// Lines at the foot of the terminal, which the next replaces. Empty text clears it.
 struct StatusLine {
+  std::string text;
+  static auto fields(auto& self) { return std::tie(self.text); }
+};
+
+// What --watch shows now; see LiveScreen. At q the front end exits, and the job process gets
+// SIGHUP.
+struct ScreenFrame {
   std::string text;
   static auto fields(auto& self) { return std::tie(self.text); }
 };
@@ -71,7 +78,7 @@ struct Detached {
 };
 
 using ToFrontEnd = std::variant<Say, OpenStream, Output, EndLine, ShowUnfinished, StatusLine,
-                                Question, WantInput, Detached>;
+                                Question, WantInput, Detached, ScreenFrame>;
 
 // --- To the job process
 

@@ -22,21 +22,6 @@ winsize size_of(int fd) {
   return size.ws_row > 0 && size.ws_col > 0 ? size : winsize{.ws_row = 24, .ws_col = 80};
 }
 
-std::string cut(const std::string& line, int width) {
-  std::size_t last_column = 0;
-  int columns = 0;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line.compare(i, 2, "\033[") == 0) {
-      for (i += 2; i < line.size() && line[i] < '@';) ++i;
-    } else if ((line[i] & 0xC0) != 0x80) {
-      if (++columns > width)
-        return line.substr(0, last_column) + (line.find('\033') < i ? kPlain : "") + ">";
-      last_column = i;
-    }
-  }
-  return line;
-}
-
 TypedAnswer read_line(int terminal, const termios& mode, int job) {
   constexpr int kModeIntervalMs = 100;
   pollfd watched[] = {{terminal, POLLIN, 0}, {job, POLLRDHUP, 0}};
@@ -113,9 +98,24 @@ std::string coloured(const std::string& text, const char* colour) {
   return std::string("\033[") + colour + "m" + text + kPlain;
 }
 
+std::string cut_to(const std::string& line, int width) {
+  std::size_t last_column = 0;
+  int columns = 0;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (line.compare(i, 2, "\033[") == 0) {
+      for (i += 2; i < line.size() && line[i] < '@';) ++i;
+    } else if ((line[i] & 0xC0) != 0x80) {
+      if (++columns > width)
+        return line.substr(0, last_column) + (line.find('\033') < i ? kPlain : "") + ">";
+      last_column = i;
+    }
+  }
+  return line;
+}
+
 std::string unwrapped(const std::string& lines, int width) {
   std::vector<std::string> rows = split(lines, '\n');
-  for (std::string& row : rows) row = cut(row, width);
+  for (std::string& row : rows) row = cut_to(row, width);
   return "\033[?7l" + join(rows, "\n") + "\033[?7h";
 }
 

@@ -44,8 +44,9 @@ std::string printable_lines(const std::string& lines);
 inline constexpr const char* kPlain = "\033[0m";
 // `colour` is an SGR code, such as "36".
 std::string coloured(const std::string& text, const char* colour);
-// Cuts each line that is wider than `width`, and ends it with '>'. A character counts as one
-// column, and the terminal itself cuts what is still too wide.
+// Cuts a line that is wider than `width`, and ends it with '>'. A character counts as one column.
+std::string cut_to(const std::string& line, int width);
+// The same for each of `lines`. The terminal itself cuts what is still too wide.
 std::string unwrapped(const std::string& lines, int width);
 
 }  // namespace platoon::launcher

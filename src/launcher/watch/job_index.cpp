@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <set>
+#include <thread>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -14,35 +17,60 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kJobsKept = 200;
+constexpr std::size_t kEndedJobsKept = 200;
 constexpr std::chrono::minutes kRenewalInterval{1};
+
+// A queue that goes on keeps the jobs that have ended within this time, however many, since a
+// script may yet wait for all that it has submitted.
+constexpr std::chrono::hours kRecentEnd{24};
+constexpr const char* kLiveTag = "live";
 
 fs::path index_folder() { return state_folder("jobs"); }
 
-std::vector<fs::path> links_oldest_first(const fs::path& folder) {
-  std::vector<fs::path> links;
+struct LinkName {
+  std::string text;
+  WallTime time;
+  std::string id;
+  bool is_live = false;
+};
+
+std::vector<LinkName> links_oldest_first(const fs::path& folder) {
+  std::vector<LinkName> links;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (std::error_code gone; entry->is_symlink(gone)) links.push_back(entry->path());
+    const std::string name = entry->path().filename();
+    const std::vector<std::string> parts = split(name, '-');
+    const auto time = parse_number<WallTime::rep>(parts.front());
+    if (std::error_code gone; time && entry->is_symlink(gone)) {
+      links.push_back({name, WallTime(WallTime::duration(*time)), parts.back(),
+                       parts.size() > 2 && parts[1] == kLiveTag});
+    }
   }
-  std::ranges::sort(links, {}, &fs::path::native);
+  std::ranges::sort(links, {}, &LinkName::time);
   return links;
 }
 
 // Returns false if a link vanished meanwhile, as it does when it is renewed.
 bool read_links(std::vector<IndexEntry>& entries) {
+  const fs::path index = index_folder();
   bool is_whole = true;
-  for (const fs::path& link : links_oldest_first(index_folder())) {
-    const std::vector<std::string> name = split(link.filename().native(), '-');
-    const auto time = parse_number<WallTime::rep>(name.front());
+  for (const LinkName& link : links_oldest_first(index)) {
     std::error_code gone;
-    const fs::path folder = fs::read_symlink(link, gone);
-    if (time && !gone)
-      entries.push_back({name.back(), folder, WallTime(WallTime::duration(*time))});
+    const fs::path folder = fs::read_symlink(index / link.text, gone);
+    if (!gone) entries.push_back({link.id, folder, link.time});
     if (gone) is_whole = false;
   }
   return is_whole;
+}
+
+void remove_old_links(const fs::path& folder, WallTime ended_before) {
+  const WallTime expiry = std::chrono::system_clock::now() - kLinkExpiry;
+  std::vector<LinkName> ended = links_oldest_first(folder);
+  std::erase_if(ended, [&](const LinkName& link) { return link.is_live && link.time > expiry; });
+  std::error_code ignored;
+  for (std::size_t i = 0; i + kEndedJobsKept < ended.size() && ended[i].time < ended_before; ++i)
+    fs::remove(folder / ended[i].text, ignored);
 }
 
 }  // namespace
@@ -61,42 +89,101 @@ std::vector<IndexEntry> read_index() {
   return entries;
 }
 
-IndexRegistration::IndexRegistration(IndexEntry job)
-    : job_(std::move(job)), folder_(index_folder()) {
-  if (folder_.empty()) {
+class IndexRegistration::Link {
+ public:
+  Link(IndexEntry job, fs::path folder) : job_(std::move(job)), folder_(std::move(folder)) {}
+
+  // Does nothing once the job has ended.
+  std::error_code renew(bool is_live) {
+    const std::lock_guard lock(mutex_);
+    if (!is_live_) return {};
+    is_live_ = is_live;
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    const std::string tag = is_live ? fmt::format("{}-", kLiveTag) : "";
+    const fs::path fresh = folder_ / fmt::format("{:020}-{}{}", now.count(), tag, job_.id);
+    std::error_code error;
+    fs::rename(path_, fresh, error);
+    if (error) {
+      fs::create_directories(folder_, error);
+      if (!error) fs::create_symlink(job_.folder, fresh, error);
+    }
+    if (!error) path_ = fresh;
+    return error;
+  }
+
+ private:
+  std::mutex mutex_;
+  IndexEntry job_;
+  fs::path folder_;
+  fs::path path_;
+  bool is_live_ = true;
+};
+
+// A thread, since a home folder on a dead NFS server must not block the running job.
+class IndexRegistration::Renewer {
+ public:
+  explicit Renewer(fs::path folder) : folder_(std::move(folder)) {}
+
+  // The one of this process, which lasts while it has a link. For the event loop's thread alone.
+  static std::shared_ptr<Renewer> shared(const fs::path& folder) {
+    static std::weak_ptr<Renewer> current;
+    std::shared_ptr<Renewer> renewer = current.lock();
+    if (!renewer) current = renewer = std::make_shared<Renewer>(folder);
+    return renewer;
+  }
+
+  void add(std::shared_ptr<Link> link) {
+    const std::lock_guard lock(mutex_);
+    links_.insert(std::move(link));
+  }
+
+  void remove(const std::shared_ptr<Link>& link) {
+    const std::lock_guard lock(mutex_);
+    links_.erase(link);
+    has_shrunk_ = true;
+  }
+
+ private:
+  void run(const std::stop_token& stop) {
+    remove_old_links(folder_, WallTime::max());
+    std::condition_variable_any pause;
+    while (true) {
+      std::unique_lock lock(mutex_);
+      pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
+      if (stop.stop_requested()) return;
+      const std::set<std::shared_ptr<Link>> links = links_;
+      const bool has_shrunk = std::exchange(has_shrunk_, false);
+      lock.unlock();
+      // After a failure the next round may succeed, and no job depends on it.
+      for (const std::shared_ptr<Link>& link : links) std::ignore = link->renew(/*is_live=*/true);
+      if (has_shrunk) remove_old_links(folder_, std::chrono::system_clock::now() - kRecentEnd);
+    }
+  }
+
+  const fs::path folder_;
+  std::mutex mutex_;
+  std::set<std::shared_ptr<Link>> links_;
+  bool has_shrunk_ = false;
+  std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
+};
+
+IndexRegistration::IndexRegistration(IndexEntry job) {
+  const fs::path folder = index_folder();
+  link_ = std::make_shared<Link>(std::move(job), folder);
+  if (folder.empty()) {
     problem_ = "neither HOME nor XDG_STATE_HOME is set";
-  } else if (const std::error_code error = renew()) {
-    problem_ = fmt::format("cannot write to {}: {}", folder_.string(), error.message());
+  } else if (const std::error_code error = link_->renew(/*is_live=*/true)) {
+    problem_ = fmt::format("cannot write to {}: {}", folder.string(), error.message());
   } else {
-    renewer_ = std::jthread([this](const std::stop_token& stop) { keep_renewing(stop); });
+    renewer_ = Renewer::shared(folder);
+    renewer_->add(link_);
   }
 }
 
-std::error_code IndexRegistration::renew() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  const fs::path fresh = folder_ / fmt::format("{:020}-{}", now.count(), job_.id);
-  std::error_code error;
-  fs::rename(link_, fresh, error);
-  if (error) {
-    fs::create_directories(folder_, error);
-    if (!error) fs::create_symlink(job_.folder, fresh, error);
-  }
-  if (!error) link_ = fresh;
-  return error;
-}
-
-void IndexRegistration::keep_renewing(const std::stop_token& stop) {
-  const std::vector<fs::path> links = links_oldest_first(folder_);
-  std::error_code ignored;
-  for (std::size_t i = 0; i + kJobsKept < links.size(); ++i) fs::remove(links[i], ignored);
-
-  std::mutex unshared;
-  std::unique_lock lock(unshared);
-  std::condition_variable_any pause;
-  do {
-    pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
-    ignored = renew();  // the next may succeed, and the job does not depend on it
-  } while (!stop.stop_requested());
+IndexRegistration::~IndexRegistration() {
+  if (!renewer_) return;
+  renewer_->remove(link_);
+  std::ignore = link_->renew(/*is_live=*/false);
 }
 
 }  // namespace platoon::launcher::watch

@@ -2,12 +2,13 @@
 
 // The index of the user's recent jobs: a folder of links to their log folders, named TIME-ID. TIME
 // is when the job was last known to run, which is all that another host can learn of its launcher.
+// Until the job ends, the name is TIME-live-ID, which earlier releases read in the same way.
 
 #include <chrono>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 namespace platoon::launcher::watch {
@@ -29,24 +30,24 @@ std::filesystem::path state_folder(const char* name);
 // Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
 
-// Adds a job to the index, and renews its link until destroyed. It also removes the oldest links.
+// Adds a job to the index, and renews its link until destroyed. It also removes the oldest links of
+// ended jobs. All registrations of a process share one thread.
 class IndexRegistration {
  public:
   explicit IndexRegistration(IndexEntry job);
+  IndexRegistration(const IndexRegistration&) = delete;
+  ~IndexRegistration();
 
   // Why the job is not listed; empty if it is.
   const std::string& problem() const { return problem_; }
 
  private:
-  std::error_code renew();
-  void keep_renewing(const std::stop_token& stop);
+  class Link;
+  class Renewer;
 
-  IndexEntry job_;
-  std::filesystem::path folder_;
-  std::filesystem::path link_;
+  std::shared_ptr<Link> link_;
+  std::shared_ptr<Renewer> renewer_;
   std::string problem_;
-  // A thread, since a home folder on a dead NFS server must not block the running job.
-  std::jthread renewer_;
 };
 
 }  // namespace platoon::launcher::watch

@@ -1,10 +1,12 @@
 #include "launcher/watch/job_status.hpp"
 
 #include <concepts>
+#include <cstring>
 #include <filesystem>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "config/context.hpp"
 #include "config/json.hpp"
 
 namespace platoon::launcher {
@@ -249,6 +251,13 @@ std::string read_record_file(const std::string& folder, const char* name) {
 
 }  // namespace
 
+std::vector<std::string> JobStatus::command() const {
+  if (program.empty() && experiment.empty()) return {};
+  std::vector<std::string> words{program.empty() ? experiment : program};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return words;
+}
+
 int JobStatus::world_size() const {
   std::size_t size = 0;
   for (const Host& host : hosts) size += host.workers.size();
@@ -280,11 +289,19 @@ std::optional<JobStatus> recorded_in(const std::string& folder) {
   return job_status_from_json(read_record_file(folder, kRecordFile));
 }
 
-std::map<int, RunStatus> runs_recorded_in(const std::string& folder) {
+std::optional<RunStatus> run_status_of(std::string_view line) {
+  auto run = parse_fields<RunStatus>(line);
+  if (run.number <= 0) return std::nullopt;
+  return run;
+}
+
+std::map<int, RunStatus> runs_recorded_in(const std::string& folder, std::string_view text) {
+  const std::string file = read_record_file(folder, kRunsFile);
   std::map<int, RunStatus> runs;
-  for (const std::string& line : split(read_record_file(folder, kRunsFile), '\n')) {
-    auto run = parse_fields<RunStatus>(line);
-    if (run.number > 0) runs[run.number] = std::move(run);
+  for (std::string_view rest = file; !rest.empty();) {
+    const std::string_view line = config::take_line(rest);
+    if (::memmem(line.data(), line.size(), text.data(), text.size()) == nullptr) continue;
+    if (std::optional<RunStatus> run = run_status_of(line)) runs[run->number] = std::move(*run);
   }
   return runs;
 }

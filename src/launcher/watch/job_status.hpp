@@ -165,6 +165,8 @@ struct JobStatus {
 
   // When the user gave the command.
   const std::string& launched_at() const { return queued_at.empty() ? started_at : queued_at; }
+  // The program or the experiment, and the arguments.
+  std::vector<std::string> command() const;
   int world_size() const;
   std::vector<std::string> host_names() const;
   // These two are empty while the job has no outcome.
@@ -201,8 +203,10 @@ struct RunStatus {
 };
 
 std::string to_json_line(RunStatus status);
-// The runs of the sweep in `folder`, by number.
-std::map<int, RunStatus> runs_recorded_in(const std::string& folder);
+// Nothing if `line` is damaged.
+std::optional<RunStatus> run_status_of(std::string_view line);
+// The runs of the sweep in `folder`, by number. Only the lines that hold `text` are read.
+std::map<int, RunStatus> runs_recorded_in(const std::string& folder, std::string_view text = "");
 
 // The line of events.jsonl that tells of a worker's or the controller's start.
 struct StartEvent {

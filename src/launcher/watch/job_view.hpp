@@ -31,7 +31,10 @@ struct JobView : JobStatus {
 
   // Whether it runs where this user cannot ask it anything, so that its logs are all there is.
   bool is_out_of_reach() const { return is_elsewhere || !other_user.empty(); }
-  bool is_over() const { return exit().is_known() || state == "lost"; }
+  bool is_over() const {
+    // A run that never started has no exit.
+    return exit().is_known() || state == "lost" || (run && outcome);
+  }
 };
 
 // Lists the job's processes, each with its state, its reading and the age of its logs, and marks

@@ -33,6 +33,34 @@ Json summary_of(const JobView& job) {
   json["logs"] = text_or_null(job.folder);
   json["queued_at"] = text_or_null(job.queued_at);
   json["waits_for"] = text_or_null(job.waits_for);
+  json["command"] = job.command();
+  json["code"] = {{"commit", text_or_null(job.code.commit)},
+                  {"dirty", job.code.is_dirty ? Json(*job.code.is_dirty) : Json()},
+                  {"folder", text_or_null(job.code.folder)}};
+  json["sweep"] = job.sweep ? Json{{"names", job.sweep->names}, {"runs", job.sweep->runs}} : Json();
+  json["run"] = Json();
+  if (job.run) {
+    json["run"] = {
+        {"sweep", job.run->sweep}, {"number", job.run->number}, {"values", job.run->values}};
+  }
+  return json;
+}
+
+Json describe(const RunStatus& run, const SweepView& sweep) {
+  Json json;
+  json["id"] = run_id(sweep.job().id, run.number);
+  json["number"] = run.number;
+  json["name"] = run.name;
+  json["values"] = run.values;
+  json["state"] = run.state;
+  json["hosts"] = run.hosts;
+  json["started_at"] = text_or_null(run.started_at);
+  json["ended_at"] = text_or_null(run.ended_at);
+  json["exit_code"] = or_null(run.exit.code);
+  json["signal"] = text_or_null(run.exit.signal);
+  json["cause"] = text_or_null(run.cause);
+  json["last_line"] = text_or_null(run.last_line);
+  json["logs"] = run.started_at.empty() ? Json() : Json(sweep.folder_of(run.number));
   return json;
 }
 
@@ -79,6 +107,16 @@ std::string as_json(const JobView& job, int indent) {
       json["controller"] = describe(worker);
     }
   }
+  return config::to_text(json, indent);
+}
+
+std::string as_json(const SweepView& sweep, int indent) {
+  Json json = summary_of(sweep.job());
+  json["sweep"]["runs"] = sweep.counts();
+  json["workers"] = Json::array();
+  json["controller"] = Json();
+  Json& runs = json["runs"] = Json::array();
+  for (const auto& [number, run] : sweep.runs()) runs.push_back(describe(run, sweep));
   return config::to_text(json, indent);
 }
 

@@ -7,12 +7,15 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
+#include <thread>
 
 #include <fmt/core.h>
 
 #include "base/environment.hpp"
+#include "base/text.hpp"
 #include "config/error.hpp"
 #include "config/messages.hpp"
+#include "launcher/watch/presentation.hpp"
 #include "launcher/watch/unfinished_jobs.hpp"
 
 namespace platoon::launcher::watch {
@@ -54,6 +57,76 @@ auto latest_of(std::vector<KnownJob>& jobs, const auto& fits) {
   return here == jobs.end() ? latest : here;
 }
 
+// The job among those that `may_be` allows which has that name or id, or else the end of `jobs`.
+auto match(std::vector<KnownJob>& jobs, const std::string& wanted, const auto& may_be) {
+  const auto is_named = [&](const KnownJob& job) {
+    return job.view().name == wanted && may_be(job);
+  };
+  const auto has_id = [&](const KnownJob& job) {
+    return wanted.size() >= kShortestId && job.view().id.starts_with(wanted) && may_be(job);
+  };
+  // A name means a running job first, even if a later job of that name has already ended.
+  auto found =
+      latest_of(jobs, [&](const KnownJob& job) { return is_named(job) && !job.view().is_over(); });
+  if (found == jobs.end()) found = latest_of(jobs, is_named);
+  if (found == jobs.end() && (wanted.empty() || wanted == "latest"))
+    found = latest_of(jobs, may_be);
+  if (found != jobs.end()) return found;
+  if (std::ranges::count_if(jobs, has_id) > 1)
+    throw config::Error(fmt::format("several ids start with {}; give more digits", wanted));
+  return std::ranges::find_if(jobs, has_id);
+}
+
+KnownJob run_of(const JobView& sweep, int number) {
+  KnownJob run({run_id(sweep.id, number), sweep.folder + "/" + run_folder(number), sweep.alive_at});
+  run.await_greeting();
+  if (!run.view().name.empty()) return run;
+  throw config::Error(fmt::format("{} has no run {}; `platoon ps {}` lists its runs",
+                                  title_of(sweep), number, config::printable(sweep.id)));
+}
+
+// A run of that name, if it has a better claim than `rival`, a job of that name, which may be null.
+std::optional<KnownJob> run_named(const std::vector<KnownJob>& jobs, const std::string& name,
+                                  const JobView* rival) {
+  if (rival != nullptr && !rival->is_over()) return std::nullopt;
+  for (const bool is_over : {false, true}) {
+    for (const KnownJob& job : jobs) {
+      const JobView& sweep = job.view();
+      if (!sweep.sweep || sweep.is_over() != is_over || sweep.name == name) continue;
+      if (is_over && rival != nullptr && rival->launched_at() > sweep.launched_at()) continue;
+      const std::vector<RunStatus> runs = runs_named(sweep.folder, name);
+      if (runs.size() > 1) {
+        throw config::Error(fmt::format(
+            "{} runs of {} go by {}; name one by its number, such as {}", runs.size(),
+            title_of(sweep), config::quote(name), run_id(sweep.id, runs.front().number)));
+      }
+      if (!runs.empty()) return run_of(sweep, runs.front().number);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<KnownJob> run_by_number(std::vector<KnownJob>& jobs, const std::string& wanted) {
+  const std::optional<RunName> name = split_run_name(wanted);
+  if (!name) return std::nullopt;
+  const auto sweep =
+      match(jobs, name->sweep, [](const KnownJob& job) { return job.view().sweep.has_value(); });
+  if (sweep == jobs.end()) return std::nullopt;
+  return run_of(sweep->view(), name->number);
+}
+
+// A run gets its folder and its record only when it starts.
+std::optional<KnownJob> run_without_record(std::filesystem::path path) {
+  if (!path.has_filename()) path = path.parent_path();
+  const std::string name = path.filename();
+  const int number = parse_number<int>(name.substr(name.find('_') + 1)).value_or(0);
+  std::error_code missing;
+  const std::string folder = std::filesystem::canonical(path.parent_path(), missing);
+  const std::optional<JobStatus> sweep = recorded_in(folder);
+  if (name != run_folder(number) || !sweep || !sweep->sweep) return std::nullopt;
+  return run_of({*sweep, folder, indexed(sweep->id).alive_at}, number);
+}
+
 KnownJob job_in_folder(const std::vector<KnownJob>& jobs, const std::string& path) {
   std::error_code missing;
   const std::string folder = std::filesystem::canonical(path, missing);
@@ -68,13 +141,15 @@ KnownJob job_in_folder(const std::vector<KnownJob>& jobs, const std::string& pat
                                     config::quote(path)));
   }
   if (!status) {
+    if (std::optional<KnownJob> run = run_without_record(path)) return std::move(*run);
     throw config::Error(
         fmt::format("{} has no job.json that can be read; name a job's log folder, such as "
                     "PLATOON_LOGS/NAME/latest",
                     config::quote(path)));
   }
-  KnownJob job({status->id, folder, indexed(status->id).alive_at});
-  job.await_greeting(Clock::now() + kGreetingTimeout);
+  KnownJob job(
+      {status->id, folder, indexed(status->run ? status->run->sweep : status->id).alive_at});
+  job.await_greeting();
   return job;
 }
 
@@ -95,6 +170,8 @@ KnownJob job_in_folder(const std::vector<KnownJob>& jobs, const std::string& pat
 KnownJob::KnownJob(const IndexEntry& entry)
     : client_(entry.id), view_{{.id = entry.id}, entry.folder, entry.alive_at} {}
 
+void KnownJob::await_greeting() { await_greeting(Clock::now() + kGreetingTimeout); }
+
 void KnownJob::await_greeting(Clock::time_point deadline) {
   if (listen(deadline) || !is_here()) return;
   read_record();
@@ -110,7 +187,43 @@ bool KnownJob::catch_up() {
   return wants_input;
 }
 
+void KnownJob::await_news(std::chrono::milliseconds longest) {
+  if (is_here()) {
+    listen(Clock::now() + longest);
+  } else {
+    std::this_thread::sleep_for(longest);
+  }
+  catch_up();
+}
+
+// A run that has not started is its sweep's to stop.
+void KnownJob::ask_to_stop(bool skips_grace) {
+  client_.send(stop_.emplace(AskStop{skips_grace}));
+  if (view_.run) sweep_.emplace(view_.run->sweep).send(AskStopRun{view_.run->number});
+}
+
+void KnownJob::reconnect() {
+  client_ = StatusClient(view_.id);
+  has_been_greeted_ = false;
+  if (is_here() && stop_) client_.send(*stop_);
+}
+
+// Only its sweep knows of a run that has no job process. Returns false if this is no run, or its
+// folder has left the sweep's.
+bool KnownJob::read_run() {
+  const std::optional<RunName> name = split_run_name(view_.id);
+  if (!name) return false;
+  // The sweep is read first, or a run that ends with it in between would seem lost.
+  KnownJob sweep({name->sweep, std::filesystem::path(view_.folder).parent_path(), view_.alive_at});
+  sweep.read_record();
+  const std::optional<RunStatus> line = run_numbered(sweep.view().folder, name->number);
+  if (!sweep.view().sweep || !line) return false;
+  view_ = view_of_run(sweep.view(), *line);
+  return true;
+}
+
 void KnownJob::read_record() {
+  if (!is_here() && read_run()) return;
   // This is asked before the record is read, or a job that ends in between would seem lost.
   const bool may_be_anothers = !was_here_ && !is_here() && other_owner_of(view_.folder);
   std::optional<uid_t> user = may_be_anothers ? other_user_running(view_.id) : std::nullopt;
@@ -155,11 +268,12 @@ std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
 }
 
 std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
+  // A run has a socket only while it has a job process.
+  if (!is_here() && view_.run && !view_.is_over()) reconnect();
   std::optional<ToClient> news = client_.next(deadline);
   // A queue hangs up when it hands the job to its job process, and that when it hands it back.
   if (!is_here() && std::exchange(has_been_greeted_, false) && !view_.exit().is_known()) {
-    client_ = StatusClient(view_.id);
-    if (is_here() && stop_) client_.send(*stop_);
+    reconnect();
     if (is_here()) return listen(deadline);
   }
   if (const Snapshot* snapshot = news ? std::get_if<Snapshot>(&*news) : nullptr) {
@@ -181,6 +295,7 @@ std::vector<KnownJob> list_jobs() {
   for (const std::string& id : listening_jobs()) entries[id] = {id};
   for (const IndexEntry& entry : unfinished_jobs()) entries[entry.id] = entry;
   for (const IndexEntry& entry : read_index()) entries[entry.id] = entry;
+  std::erase_if(entries, [](const auto& entry) { return split_run_name(entry.first).has_value(); });
   std::vector<KnownJob> jobs;
   jobs.reserve(entries.size());
   for (const auto& [id, entry] : entries) jobs.emplace_back(entry);
@@ -199,31 +314,30 @@ std::vector<KnownJob> list_jobs() {
   return jobs;
 }
 
-KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
-  if (wanted.find('/') != std::string::npos || wanted == ".") return job_in_folder(jobs, wanted);
-  const auto is_named = [&](const KnownJob& job) { return job.view().name == wanted; };
-  const auto has_id = [&](const KnownJob& job) {
-    return wanted.size() >= kShortestId && job.view().id.starts_with(wanted);
+std::size_t place_of(std::vector<KnownJob>& jobs, const std::string& wanted) {
+  const auto add = [&jobs](KnownJob job) {
+    jobs.push_back(std::move(job));
+    return jobs.size() - 1;
   };
-  // A name means a running job first, even if a later job of that name has already ended.
-  auto found =
-      latest_of(jobs, [&](const KnownJob& job) { return is_named(job) && !job.view().is_over(); });
-  if (found == jobs.end()) found = latest_of(jobs, is_named);
-  if (found == jobs.end() && (wanted.empty() || wanted == "latest")) {
-    found = latest_of(jobs, [](const KnownJob&) { return true; });
-  }
-  if (found == jobs.end()) {
-    found = std::ranges::find_if(jobs, [&](const KnownJob& job) { return job.view().id == wanted; });
-  }
-  if (found == jobs.end()) {
-    if (std::ranges::count_if(jobs, has_id) > 1) {
-      throw config::Error(fmt::format("several ids start with {}; give more digits", wanted));
-    }
-    found = std::ranges::find_if(jobs, has_id);
-  }
-  if (found == jobs.end()) reject_unknown_job(jobs, wanted);
-  KnownJob job = std::move(*found);
-  jobs.erase(found);
+  if (wanted.find('/') != std::string::npos || wanted == ".")
+    return add(job_in_folder(jobs, wanted));
+  const auto found = match(jobs, wanted, [](const KnownJob& job) { return !job.view().run; });
+  const JobView* job = found == jobs.end() ? nullptr : &found->view();
+  std::optional<KnownJob> run;
+  // What names a run exactly, as an id does, needs no search through every sweep.
+  const auto is_its_sweep = [&](const KnownJob& one) { return wanted.starts_with(one.view().id); };
+  if (job == nullptr && std::ranges::any_of(jobs, is_its_sweep)) run = run_by_number(jobs, wanted);
+  if (!run && (job == nullptr || job->name == wanted)) run = run_named(jobs, wanted, job);
+  if (!run && job == nullptr) run = run_by_number(jobs, wanted);
+  if (run) return add(std::move(*run));
+  if (job == nullptr) reject_unknown_job(jobs, wanted);
+  return found - jobs.begin();
+}
+
+KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted) {
+  const auto place = static_cast<std::ptrdiff_t>(place_of(jobs, wanted));
+  KnownJob job = std::move(jobs[place]);
+  jobs.erase(jobs.begin() + place);
   return job;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // Finds the user's jobs, and follows the status of one: from its job process if that runs on this
-// host, and otherwise from its log folder.
+// host, and otherwise from its log folder. A run of a sweep counts as a job, even before it starts.
 
 #include <optional>
 #include <string>
@@ -17,6 +17,7 @@ class KnownJob {
  public:
   // Connects to the job process. `view` is empty until `await_greeting`.
   explicit KnownJob(const IndexEntry& entry);
+  void await_greeting();
   void await_greeting(Clock::time_point deadline);
 
   // The view's name is empty if neither the job process nor its record is left.
@@ -26,8 +27,14 @@ class KnownJob {
   int socket() const { return is_here() ? client_.socket() : -1; }
   // Brings `view` up to date without waiting. Returns whether the job has asked for input.
   bool catch_up();
+  // The same, after waiting for a message, for `longest` at most.
+  void await_news(std::chrono::milliseconds longest);
+  // A queue tells of no change but a job's start and end, unless it is asked. This does not wait.
+  void ask_for_status() const { client_.send(link::Measure{}); }
 
-  void ask_to_stop(bool skips_grace) { client_.send(stop_.emplace(AskStop{skips_grace})); }
+  void ask_to_stop(bool skips_grace);
+  // Only for a sweep that this command has queued.
+  void pass_signal(const Signalled& signalled) const { client_.send(signalled); }
   bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
   void give_input(const std::string& bytes) { client_.send(link::Input{bytes}); }
   // Blocks for `window`. Returns nothing if the job process gives no readings.
@@ -37,24 +44,30 @@ class KnownJob {
   std::optional<ToClient> listen(Clock::time_point deadline);
 
  private:
+  void reconnect();
   void read_record();
+  bool read_run();
   void take(JobStatus status);
   bool has_expired_link();
   void take_folder(const std::string& folder);
 
   StatusClient client_;
   JobView view_;
-  std::optional<AskStop> stop_;    // as last asked for
-  bool has_been_greeted_ = false;  // on the present connection
+  std::optional<AskStop> stop_;        // as last asked for
+  std::optional<StatusClient> sweep_;  // which gets a run's AskStopRun only while this is open
+  bool has_been_greeted_ = false;      // on the present connection
   bool was_here_ = false;
   bool is_this_version_ = false;
 };
 
-// This user's running and recent jobs, the latest first.
+// This user's unfinished and recent jobs and sweeps, the latest first. It has no runs.
 std::vector<KnownJob> list_jobs();
 
-// Takes the one that `wanted` stands for out of `jobs`: a name, an id or the start of one, a log
-// folder, or "latest" or nothing. Throws config::Error.
+// The place in `jobs` of the one that `wanted` stands for: a name, an id or the start of one,
+// SWEEP.N, a log folder, or "latest" or nothing. One that `jobs` lacks is added at the end. Throws
+// config::Error.
+std::size_t place_of(std::vector<KnownJob>& jobs, const std::string& wanted);
+// The same, but takes it out.
 KnownJob take_job(std::vector<KnownJob>& jobs, const std::string& wanted);
 
 }  // namespace platoon::launcher::watch

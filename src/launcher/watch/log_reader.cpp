@@ -1,6 +1,7 @@
 #include "launcher/watch/log_reader.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <limits>
 
@@ -38,16 +39,58 @@ std::vector<StartEvent> starts_in_status(const JobStatus& job, int attempt) {
   return starts;
 }
 
+// Each keeps its prefix and its last newline. The later lines of a message are indented.
+std::vector<std::string> split_messages(std::string_view log) {
+  const std::string mark = "\n" + std::string(kMessagePrefix);
+  std::vector<std::string> messages;
+  while (!log.empty()) {
+    const std::size_t end = std::min(log.find(mark), log.size() - 1) + 1;
+    messages.emplace_back(log.substr(0, end));
+    log.remove_prefix(end);
+  }
+  return messages;
+}
+
+bool begins_with(const std::string& message, const std::string& words) {
+  return message.starts_with(kMessagePrefix + words);
+}
+
+// Whether it tells that a stop or a restart is under way. launcher.log has only words to go by, and
+// outlasts the release that wrote it.
+bool is_notice(const std::string& message) {
+  return begins_with(message, "restart ") || begins_with(message, "got SIG") ||
+         begins_with(message, "the job is stopping") || begins_with(message, "scontrol ") ||
+         message.substr(0, message.find('\n')).ends_with("stopping the workers");
+}
+
 }  // namespace
 
+std::string closing_messages(const JobView& job) {
+  std::vector<std::string> messages;
+  try {
+    messages = split_messages(GrowingFile(job.folder + "/" + kLauncherLogFile).read());
+  } catch (const std::system_error& error) {
+    return platoon_message("warning: " + config::printable(error.what())).text;
+  }
+  std::string closing;
+  for (auto message = std::ranges::find_if(messages.rbegin(), messages.rend(), is_notice).base();
+       message != messages.end(); ++message) {
+    const bool is_about_results =
+        !job.code.folder.empty() && message->find(job.code.folder) != std::string::npos;
+    if (!begins_with(*message, "warning: ") || is_about_results) closing += *message;
+  }
+  return closing;
+}
+
 LogReader::LogReader(const JobView& job, const config::Query& query, Selection selection,
-                     Printer& printer)
+                     Printer& printer, std::string title)
     : job_(job),
       folder_(job.folder),
       query_(query),
       selection_(std::move(selection)),
       input_rank_(job.input_rank),
       printer_(printer),
+      title_(std::move(title)),
       events_(job.folder + "/" + kEventsFile),
       messages_(job.folder + "/" + kLauncherLogFile),
       attempt_(query.attempt.value_or(job.attempt)) {
@@ -64,7 +107,7 @@ void LogReader::tolerating_errors(const std::function<void()>& reading) {
   } catch (const std::system_error& error) {
     has_failed_ = true;
     if (!warnings_.insert(error.what()).second) return;
-    printer_.show(platoon_message("warning: " + config::printable(error.what())));
+    print_messages(platoon_message("warning: " + config::printable(error.what())).text);
   }
 }
 
@@ -77,17 +120,21 @@ void LogReader::warn_of_missing_logs() {
   }
   if (known_starts_.empty() && attempt_ < job_.attempt) {
     has_failed_ = true;
-    printer_.show(platoon_message(
-        fmt::format("warning: {} does not list the logs of attempt {}; see the folder itself",
-                    kEventsFile, attempt_)));
+    print_messages(
+        platoon_message(
+            fmt::format("warning: {} does not list the logs of attempt {}; see the folder itself",
+                        kEventsFile, attempt_))
+            .text);
   }
   if (missing.empty()) return;
   has_failed_ |= missing.size() == streams_.size() && (!query_.follow || job_.is_over());
-  printer_.show(platoon_message(
-      fmt::format("warning: {}{} moved or removed", config::printable(missing.front()),
-                  missing.size() == 1
-                      ? " was"
-                      : fmt::format(" and {} were", count_of(missing.size() - 1, "other log")))));
+  print_messages(
+      platoon_message(
+          fmt::format("warning: {}{} moved or removed", config::printable(missing.front()),
+                      missing.size() == 1
+                          ? " was"
+                          : fmt::format(" and {} were", count_of(missing.size() - 1, "other log"))))
+          .text);
 }
 
 std::string LogReader::read_news(GrowingFile& file, const char* name) {
@@ -131,9 +178,11 @@ void LogReader::open(std::vector<StartEvent> starts) {
       attempt_ = start.attempt;
     }
     if (!selection_(start.rank)) continue;
+    std::string label = label_of(start.host, start.rank);
+    if (!title_.empty()) label.insert(1, title_ + " ");
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      const auto id = static_cast<std::uint32_t>(streams_.size());
-      printer_.show(OpenStream{id, fd, label_of(start.host, start.rank), start.host});
+      const std::uint32_t id = printer_.unused_stream();
+      printer_.show(OpenStream{id, fd, label, start.host});
       const std::string& name = fd == STDOUT_FILENO ? start.output : start.error;
       streams_.push_back({id, name, GrowingFile(folder_.path() + "/" + name),
                           start.rank && start.rank == input_rank_});
@@ -151,7 +200,7 @@ void LogReader::print_news() {
       std::stable_partition(starts.begin(), starts.end(), std::not_fn(is_of_restart));
   open({starts.begin(), restart});
   print_streams();
-  printer_.show(Say{messages});
+  print_messages(messages);
   has_printed_messages_ |= !messages.empty();
   if (restart == starts.end()) return;
   open({restart, starts.end()});
@@ -171,18 +220,32 @@ void LogReader::print_streams() {
   }
 }
 
+void LogReader::print_messages(const std::string& messages) {
+  if (title_.empty()) return printer_.show(Say{messages});
+  for (std::string& message : split_messages(messages)) {
+    if (begins_with(message, "")) message.insert(std::strlen(kMessagePrefix), title_ + ": ");
+    printer_.show(Say{message});
+  }
+}
+
 void LogReader::finish() {
   for (const Stream& stream : std::exchange(streams_, {})) printer_.show(EndLine{stream.id});
 }
 
 void LogReader::print_report(const std::string& start) {
   if (has_printed_messages_) return;
-  const std::string mark = "\n" + std::string(kMessagePrefix);
   GrowingFile whole(messages_.path());
-  const std::string messages = "\n" + read_news(whole, kLauncherLogFile);
-  const std::size_t last = messages.rfind(mark + start);
-  if (last == std::string::npos) return;
-  printer_.show(Say{messages.substr(last + 1, messages.find(mark, last + 1) - last)});
+  const std::vector<std::string> messages = split_messages(read_news(whole, kLauncherLogFile));
+  const auto last = std::find_if(messages.rbegin(), messages.rend(),
+                                 [&](const std::string& one) { return begins_with(one, start); });
+  if (last != messages.rend()) print_messages(*last);
+}
+
+void LogReader::print_closing_messages() {
+  if (has_printed_messages_) return;
+  JobView job = job_;
+  job.folder = folder_.path();
+  print_messages(closing_messages(job));
 }
 
 std::chrono::milliseconds LogReader::interval() const {

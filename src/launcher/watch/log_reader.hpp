@@ -16,20 +16,28 @@
 
 namespace platoon::launcher::watch {
 
+// The messages at the end of the launcher.log of a job or sweep that is over: its report, and what
+// else Platoon had to say of its results. They come as they were printed.
+std::string closing_messages(const JobView& job);
+
 class LogReader {
  public:
   // Whether to print a rank's output. The controller has no rank.
   using Selection = std::function<bool(std::optional<int> rank)>;
 
   // Takes the attempt and the tail from `query`. `job` must outlive the reader, and may change
-  // meanwhile. A file that cannot be read gets a warning, and holds up no other.
-  LogReader(const JobView& job, const config::Query& query, Selection selection, Printer& printer);
+  // meanwhile. A file that cannot be read gets a warning, and holds up no other. `title` goes into
+  // each label and message, where several jobs share the printer.
+  LogReader(const JobView& job, const config::Query& query, Selection selection, Printer& printer,
+            std::string title = "");
 
   void print_news();
   // Ends unfinished lines.
   void finish();
   // Prints the launcher's last message that begins with `start`, unless its messages were printed.
   void print_report(const std::string& start);
+  // The same for the closing messages.
+  void print_closing_messages();
 
   // Whether a chosen attempt had been followed by another when `print_news` began.
   bool has_seen_end() const { return has_seen_end_; }
@@ -49,6 +57,7 @@ class LogReader {
   std::vector<StartEvent> read_starts();
   void open(std::vector<StartEvent> starts);
   void print_streams();
+  void print_messages(const std::string& messages);
   void warn_of_missing_logs();
   void tolerating_errors(const std::function<void()>& reading);
   std::string read_news(GrowingFile& file, const char* name);
@@ -59,6 +68,7 @@ class LogReader {
   Selection selection_;
   std::optional<int> input_rank_;
   Printer& printer_;
+  std::string title_;
   GrowingFile events_;
   std::string unfinished_event_;
   GrowingFile messages_;

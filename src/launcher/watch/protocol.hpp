@@ -65,7 +65,8 @@ struct AskStopRun {
   static auto fields(auto& self) { return std::tie(self.number); }
 };
 
-// Each link::Input is answered by WantInput once the job has room for another.
-using ToServer = std::variant<AskStop, link::Measure, link::Input, AskStopRun>;
+// Each link::Input is answered by WantInput once the job has room for another. Signalled goes only
+// to a sweep, from the command that has queued it, which is the same executable as its queue.
+using ToServer = std::variant<AskStop, link::Measure, link::Input, AskStopRun, Signalled>;
 
 }  // namespace platoon::launcher::watch

@@ -1,4 +1,4 @@
-// The tables and one-line descriptions of jobs that presentation.hpp declares.
+// The tables and one-line descriptions of jobs that presentation.hpp and cells.hpp declare.
 
 #include <algorithm>
 #include <ctime>
@@ -8,16 +8,16 @@
 #include "base/text.hpp"
 #include "config/messages.hpp"
 #include "launcher/terminal/tty.hpp"
-#include "launcher/watch/presentation.hpp"
+#include "launcher/watch/cells.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
 
-using Row = std::vector<std::string>;
 using Seconds = std::chrono::duration<double>;
 
 constexpr std::size_t kEndedJobsShown = 10;
-constexpr const char* kNone = "-";
+constexpr int kWidestListedCommand = 100;
+constexpr std::size_t kCommitDigits = 12;
 constexpr const char* kYellow = "33";
 
 std::string span(Seconds time) {
@@ -39,8 +39,8 @@ std::string since(const std::string& recorded) {
 }
 
 std::string duration_of(const JobView& job) {
-  if (!job.is_over()) return since(job.started_at);
-  return job.ended_at().empty() ? kNone : span(time_of(job.ended_at()) - time_of(job.started_at));
+  if (job.started_at.empty() || (job.is_over() && job.ended_at().empty())) return kNone;
+  return time_between(job.started_at, job.ended_at());
 }
 
 std::string size(std::uint64_t mib) {
@@ -55,16 +55,44 @@ std::string gpu_cell(const link::GpuUse& gpu) {
   return parts.empty() ? kNone : join(parts, " ");
 }
 
+std::string command_of(const JobView& job) {
+  Row words = job.command();
+  for (std::string& word : words) {
+    // A sweep's {NAME} needs no quotes, and reads better without.
+    std::string bare = word;
+    std::erase_if(bare, [&job](char c) { return job.sweep && (c == '{' || c == '}'); });
+    if (config::shell_word(bare) != bare) word = config::shell_word(word);
+  }
+  return words.empty() ? kNone : config::printable(join(words, " "));
+}
+
+std::string state_cell(const JobView& job) {
+  std::string text = job.is_elsewhere ? job.state + " on " + job.launcher_host : job.state;
+  if (!job.sweep) return text;
+  const RunCounts& counts = job.sweep->runs;
+  return fmt::format("{} {}/{}", text, counts.contains("succeeded") ? counts.at("succeeded") : 0,
+                     count_runs(counts));
+}
+
 Row row_of(const JobView& job) {
-  Row hosts = job.host_names();
-  if (hosts.size() > 3) hosts = {hosts[0], hosts[1], fmt::format("+{}", hosts.size() - 2)};
+  const bool has_no_place = job.hosts.empty() && !job.launcher_pid;
   return {job.id,
           job.name,
-          job.is_elsewhere ? job.state + " on " + job.launcher_host : job.state,
-          since(job.started_at) + " ago",
+          state_cell(job),
+          job.started_at.empty() ? kNone : since(job.started_at) + " ago",
           duration_of(job),
-          std::to_string(job.world_size()),
-          join(hosts, ",")};
+          has_no_place ? kNone : std::to_string(job.world_size()),
+          job.hosts.empty() ? kNone : list_hosts(job.host_names()),
+          cut_to(command_of(job), kWidestListedCommand)};
+}
+
+// What is too long for a job's row, and goes on a line below it.
+std::string note_on(const JobView& job) {
+  Row parts;
+  if (job.sweep && job.state != "succeeded") parts.push_back(describe_counts(job.sweep->runs));
+  if (!job.waits_for.empty() && !job.is_over() && !job.run)
+    parts.push_back("waits for " + config::printable(job.waits_for));
+  return parts.empty() ? "" : "  " + join(parts, "; ") + "\n";
 }
 
 Row row_of(const ProcessView& worker) {
@@ -92,32 +120,29 @@ Row row_of(const ProcessView& worker) {
 std::string describe_state(const JobView& job) {
   if (job.state == "lost")
     return "is lost: its launcher is gone and left no outcome, as when it is killed";
+  if (job.is_over() && job.started_at.empty()) {
+    return fmt::format("{}{}{}, before it started", job.state == "failed" ? "" : "was ", job.state,
+                       job.ended_at().empty() ? "" : " " + since(job.ended_at()) + " ago");
+  }
   if (job.is_over()) {
     return fmt::format("{}{} {} ago, after {}", job.state == "stopped" ? "was " : "", job.state,
                        since(job.ended_at()), duration_of(job));
   }
-  return fmt::format("is {}{}{}; it started {} ago", job.state,
+  return fmt::format("is {}{}{}; it {} {} ago{}", job.state,
                      job.other_user.empty() ? "" : " as the user " + job.other_user,
                      job.is_elsewhere ? " on " + job.launcher_host + ", by its logs" : "",
-                     since(job.started_at));
+                     job.started_at.empty() ? "was submitted" : "started",
+                     since(job.started_at.empty() ? job.queued_at : job.started_at),
+                     job.waits_for.empty() ? "" : ", and waits for " + job.waits_for);
 }
 
-std::string heading_of(const JobView& job) {
-  std::string text = describe_job(job);
-  if (job.attempt > 0) text += fmt::format(", with {}", count_of(job.attempt, "restart"));
-  if (const JobStatus::Failure cause = job.cause(); !cause.message.empty()) {
-    text += job.state == "failed" ? "\ncause: " : "\nlast failure: ";
-    text += config::printable(split(cause.message, '\n').front());
-    if (!cause.last_lines.empty()) text += "\n  | " + config::printable(cause.last_lines.back());
-  }
-  if (job.exit().signal == "SIGHUP") {
-    text += "\ncause: its terminal closed, or its command was killed; --detach outlasts both";
-  }
-  return text + fmt::format("\nlogs: {}\n", config::printable(job.folder));
-}
-
-std::string count_left_out(std::size_t rows, const char* advice = "") {
-  return rows == 0 ? "" : fmt::format("... and {} more{}\n", rows, advice);
+// Empty if nothing is known of it.
+std::string describe_code(const JobStatus::Code& code) {
+  Row parts;
+  if (!code.commit.empty()) parts.push_back("commit " + code.commit.substr(0, kCommitDigits));
+  if (code.is_dirty.value_or(false)) parts.emplace_back("with uncommitted changes");
+  if (!code.folder.empty()) parts.push_back("copied to " + code.folder);
+  return config::printable(join(parts, ", "));
 }
 
 // A line for each reason.
@@ -137,6 +162,43 @@ std::string list_stragglers(const JobView& job) {
 
 }  // namespace
 
+std::string time_between(const std::string& start, const std::string& end) {
+  return end.empty() ? since(start) : span(time_of(end) - time_of(start));
+}
+
+std::string list_hosts(Row hosts) {
+  if (hosts.size() > 3) hosts = {hosts[0], hosts[1], fmt::format("+{}", hosts.size() - 2)};
+  return join(hosts, ",");
+}
+
+std::string heading_of(const JobView& job) {
+  std::string text = describe_job(job);
+  if (job.attempt > 0) text += fmt::format(", with {}", count_of(job.attempt, "restart"));
+  if (const JobStatus::Failure cause = job.cause(); !cause.message.empty()) {
+    text += job.state == "failed" ? "\ncause: " : "\nlast failure: ";
+    text += config::printable(split(cause.message, '\n').front());
+    if (!cause.last_lines.empty()) text += "\n  | " + config::printable(cause.last_lines.back());
+  }
+  if (job.exit().signal == "SIGHUP") {
+    text += "\ncause: its terminal closed, or its command was killed; --detach outlasts both";
+  }
+  if (!job.run || !job.started_at.empty()) text += "\nlogs: " + config::printable(job.folder);
+  text += "\ncommand: " + command_of(job);
+  if (const std::string code = describe_code(job.code); !code.empty()) text += "\ncode: " + code;
+  return text + "\n";
+}
+
+Row lines_of(const std::vector<Row>& rows, const TableOptions& options) {
+  Row lines = split(config::align(rows), '\n');
+  lines.pop_back();
+  for (std::string& line : lines) line = cut_to(line, options.width);
+  return lines;
+}
+
+std::string count_left_out(std::size_t rows, const char* advice) {
+  return rows == 0 ? "" : fmt::format("... and {} more{}\n", rows, advice);
+}
+
 std::string title_of(const JobView& job) {
   return config::printable(fmt::format("{} ({})", job.name, job.id));
 }
@@ -146,19 +208,33 @@ std::string describe_job(const JobView& job) {
 }
 
 std::string as_table(const std::vector<JobView>& jobs, const TableOptions& options) {
-  std::vector<Row> rows{{"ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"}};
   std::vector<const JobView*> shown;
   shown.reserve(jobs.size());
   for (const JobView& job : jobs) shown.push_back(&job);
-  std::ranges::stable_sort(shown, std::greater{}, [](const JobView* job) {
-    return std::pair(!job->is_over(), job->alive_at);
+  // A screen that is too short keeps the jobs that run, and then those that are next.
+  std::ranges::sort(shown, std::greater{}, [&jobs](const JobView* job) {
+    const bool is_queued = job->state == "queued";
+    return std::tuple(!job->is_over(), !is_queued, is_queued ? std::nullopt : job->alive_at,
+                      job->run ? jobs.data() - job : job - jobs.data());
   });
   const std::size_t unfinished = std::ranges::count(jobs, false, &JobView::is_over);
-  const std::size_t room = std::max<std::size_t>(options.lines, 3) - 2;
-  shown.resize(std::min({shown.size(), unfinished + kEndedJobsShown, room}));
+  if (!options.shows_all) shown.resize(std::min(shown.size(), unfinished + kEndedJobsShown));
+  std::size_t used = 2;
+  const auto overflow = std::ranges::find_if(shown, [&](const JobView* job) {
+    used += note_on(*job).empty() ? 1 : 2;
+    return used > std::max<std::size_t>(options.lines, 4);
+  });
+  const bool is_screen_full = overflow != shown.end();
+  shown.erase(overflow, shown.end());
   std::ranges::sort(shown);
+
+  std::vector<Row> rows{{"ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS", "COMMAND"}};
   for (const JobView* job : shown) rows.push_back(row_of(*job));
-  return config::align(rows) + count_left_out(jobs.size() - shown.size(), ", which --json lists");
+  const Row lines = lines_of(rows, options);
+  std::string text = lines.front() + "\n";
+  for (std::size_t i = 0; i < shown.size(); ++i) text += lines[i + 1] + "\n" + note_on(*shown[i]);
+  return text +
+         count_left_out(jobs.size() - shown.size(), is_screen_full ? "" : ", which --all lists");
 }
 
 std::string as_table(const JobView& job, const TableOptions& options) {

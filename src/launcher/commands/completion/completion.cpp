@@ -75,7 +75,8 @@ Offer offer_options(Known known, const std::string& typed) {
 }
 
 // Offers an option, an option's value, or the result of `operands` if that is not null.
-Offer offer_argument(Words words, Known known, Candidates (*operands)()) {
+Offer offer_argument(Words words, Known known, Candidates (*operands)(),
+                     bool takes_several = false) {
   const std::string& typed = words.back();
   const Position at = position_after(words.first(words.size() - 1), known);
   if (at.needs_value || (at.option != nullptr && !typed.starts_with('-'))) {
@@ -86,7 +87,7 @@ Offer offer_argument(Words words, Known known, Candidates (*operands)()) {
       return offer_value(*option, typed.substr(0, equals + 1), typed.substr(equals + 1));
     }
   }
-  if (!typed.starts_with('-') && !at.has_operand && operands != nullptr) {
+  if (!typed.starts_with('-') && (takes_several || !at.has_operand) && operands != nullptr) {
     if (Candidates names = operands(); !names.empty()) return {std::move(names)};
   }
   return offer_options(known, typed);
@@ -119,7 +120,8 @@ Offer offer_for(std::string_view name, Words words) {
   const bool takes_job = page->usage.find("JOB") != std::string_view::npos;
   if (takes_job && words.back().find('/') != std::string::npos) return {.kind = "folders"};
   if (name == "stop") return offer_argument(words, page->options, running_jobs);
-  if (takes_job) return offer_argument(words, page->options, jobs);
+  const bool takes_several = page->usage.find("JOB...") != std::string_view::npos;
+  if (takes_job) return offer_argument(words, page->options, jobs, takes_several);
   if (is_after_dashes) return {.kind = fmt::format("program {}", words.end() - dashes - 1)};
   return offer_argument(words, name == "sweep" ? config::sweep_options() : config::options(),
                         experiments);
