@@ -72,6 +72,7 @@ class JobControl {
 
   void serve(const watch::AskStop& stop, const Reply&);
   static void serve(const watch::AskStopRun&, const Reply&) {}
+  static void serve(const Signalled&, const Reply&) {}
   void serve(const link::Measure& measure, const Reply& reply);
   void serve(const link::Input& input, const Reply& reply);
 

@@ -99,6 +99,8 @@ void QueueEntry::serve() {
                                        const watch::StatusServer::Reply& reply) {
     if (const auto* asked = std::get_if<watch::AskStop>(&request)) {
       stop({SIGTERM, asked->skips_grace ? Sender::stop_now : Sender::stop});
+    } else if (const auto* signalled = std::get_if<Signalled>(&request)) {
+      stop(*signalled);
     } else if (const auto* run = std::get_if<watch::AskStopRun>(&request)) {
       stop_run(run->number);
       reply(snapshot());

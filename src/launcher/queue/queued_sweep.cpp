@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "launcher/watch/sweep_view.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -17,12 +18,7 @@ void take_result(RunStatus& run, const RunProcess::End& end,
                  const std::optional<JobStatus>& record) {
   run.ended_at = utc_now();
   if (record && record->outcome) {
-    const JobStatus::Failure cause =
-        record->state == "failed" ? record->cause() : JobStatus::Failure{};
-    run.state = record->state;
-    run.exit = cause.exit.is_known() ? cause.exit : record->exit();
-    run.cause = cause.message;
-    if (!cause.last_lines.empty()) run.last_line = cause.last_lines.back();
+    watch::take_outcome(run, *record);
   } else if (end.status.signal != 0) {
     run.state = "lost";
     run.cause = "its job process " + end.status.describe();
