@@ -27,6 +27,10 @@ void HostCommand::finish(std::string output, ExitCode code) {
   connector.loop.stop();
 }
 
+void HostCommand::show_frame(std::string text) {
+  if (!console_.congested()) console_.show(ScreenFrame{std::move(text)});
+}
+
 int run_host_command(const std::string& name, std::vector<std::string> arguments,
                      const std::function<ExitCode(HostCommand&)>& body) {
   // As in a dry run, no program is needed, and --json is allowed.

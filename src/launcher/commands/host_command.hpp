@@ -38,6 +38,8 @@ class HostCommand {
   ExitCode run();
   // Prints `output` on standard output, and makes `run` return `code`.
   void finish(std::string output, ExitCode code);
+  // For --watch: shows `text` in place of the last frame. The key q then makes `run` return.
+  void show_frame(std::string text);
 
   Connector& connector;
   const bool wants_json;
