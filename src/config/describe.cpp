@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <span>
 
 #include <fmt/core.h>
 
@@ -16,12 +17,53 @@ namespace {
 
 using Row = std::vector<std::string>;
 
+constexpr std::size_t kRunsDescribed = 10;
+
+Row words_of(const Command& command) {
+  Row words{command.experiment + command.program};
+  words.insert(words.end(), command.arguments.begin(), command.arguments.end());
+  return words;
+}
+
+Row words_of(const Command& command, const Sweep& sweep, const Sweep::Run& run) {
+  Row words = words_of(command);
+  for (std::string& word : words) word = substitute(word, sweep.names, run.values);
+  return words;
+}
+
+std::string as_typed(Row words) {
+  for (std::string& word : words) word = shell_word(word);
+  return printable(join(words, " "));
+}
+
 std::string describe_command(const Command& command) {
   if (command.experiment.empty() && command.program.empty()) return "Program: none given\n";
-  Row words{shell_word(command.experiment + command.program)};
-  for (const std::string& argument : command.arguments) words.push_back(shell_word(argument));
   return fmt::format("{}: {}\n", command.program.empty() ? "Experiment" : "Program",
-                     printable(join(words, " ")));
+                     as_typed(words_of(command)));
+}
+
+std::string describe_runs(const Command& command, const Sweep& sweep) {
+  if (sweep.runs.empty()) return "";
+  const std::size_t shown = std::min(sweep.runs.size(), kRunsDescribed);
+  std::vector<Row> rows{{"RUN"}};
+  rows[0].insert(rows[0].end(), sweep.names.begin(), sweep.names.end());
+  rows[0].emplace_back("COMMAND");
+  for (const Sweep::Run& run : std::span(sweep.runs).first(shown)) {
+    Row& row = rows.emplace_back(run.values);
+    row.insert(row.begin(), std::to_string(run.number));
+    row.push_back(as_typed(words_of(command, sweep, run)));
+  }
+  const std::size_t rest = sweep.runs.size() - shown;
+  return fmt::format("\nSweep: {}\n{}{}", count_of(sweep.runs.size(), "run"), align(rows),
+                     rest == 0 ? "" : fmt::format("... and {} more, which --json lists\n", rest));
+}
+
+Json run_as_json(const Plan& plan, const Sweep& sweep, const Sweep::Run& run) {
+  Json json{{"number", run.number}, {"name", name_of_run(plan, sweep, run)}};
+  for (std::size_t i = 0; i < sweep.names.size(); ++i)
+    json["values"][sweep.names[i]] = run.values[i];
+  json["command"] = words_of(plan.command, sweep, run);
+  return json;
 }
 
 std::string address(const Host& host) {
@@ -133,12 +175,13 @@ Json host_as_json(const Host& host) {
 
 }  // namespace
 
-std::string describe_as_table(const Plan& plan) {
-  return fmt::format("{}\n{}\n{}{}", describe_command(plan.command), describe_hosts(plan),
-                     describe_settings(plan), describe_variables(plan.hosts));
+std::string describe_as_table(const Plan& plan, const Sweep& sweep) {
+  return fmt::format("{}\n{}\n{}{}{}", describe_command(plan.command), describe_hosts(plan),
+                     describe_settings(plan), describe_variables(plan.hosts),
+                     describe_runs(plan.command, sweep));
 }
 
-std::string describe_as_json(const Plan& plan) {
+std::string describe_as_json(const Plan& plan, const Sweep& sweep) {
   Json json;
   json["command"] = {{"experiment", text_or_null(plan.command.experiment)},
                      {"program", text_or_null(plan.command.program)},
@@ -153,6 +196,7 @@ std::string describe_as_json(const Plan& plan) {
         {"value", std::visit([](const auto& held) { return Json(held); }, value)},
         {"source", source}};
   }
+  for (const Sweep::Run& run : sweep.runs) json["runs"].push_back(run_as_json(plan, sweep, run));
   return to_text(json);
 }
 

@@ -5,11 +5,12 @@
 #include <string>
 
 #include "config/plan.hpp"
+#include "config/sweep/sweep.hpp"
 
 namespace platoon::config {
 
-// Both end with a newline.
-std::string describe_as_table(const Plan& plan);
-std::string describe_as_json(const Plan& plan);
+// Both end with a newline. The table has the first runs of a sweep, and the JSON all.
+std::string describe_as_table(const Plan& plan, const Sweep& sweep = {});
+std::string describe_as_json(const Plan& plan, const Sweep& sweep = {});
 
 }  // namespace platoon::config

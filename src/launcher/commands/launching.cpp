@@ -163,9 +163,9 @@ int launch(Submission submission, const std::optional<Repetition>& repetition) {
     case config::Invocation::Action::version:
       return print("platoon " + version() + "\n");
     case config::Invocation::Action::dry_run:
-      return print(config::describe_as_table(invocation.plan));
+      return print(config::describe_as_table(invocation.plan, submission.sweep));
     case config::Invocation::Action::dry_run_json:
-      return print(config::describe_as_json(invocation.plan));
+      return print(config::describe_as_json(invocation.plan, submission.sweep));
     case config::Invocation::Action::run:
       break;
   }
