@@ -51,7 +51,7 @@ constexpr ForeignOption kForeignOptions[] = {
     {"f force 9 kill", "now", "did you mean --now?"},
     {"v V", "version", "did you mean --version?"},
     {"f follow w", "watch", "did you mean --watch?"},
-    {"a all", "watch", "the latest jobs are listed without it, and all of them with --json"},
+    {"a", "all", "did you mean --all?"},
     {"watch", "follow", "did you mean --follow?"},
     {"n lines", "tail", "did you mean --tail?"},
     {"r show", "rank", "did you mean --rank?"},
