@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import termios
 import time
 from pathlib import Path
 
@@ -11,8 +12,9 @@ import pytest
 
 from support.gpus import AMD, NVIDIA, Gpu
 from support.hosts import run
-from support.launcher import python
+from support.launcher import python, wait_until
 from support.long_jobs import PUPPETS, kill_launcher
+from support.terminal import TerminalJob
 
 # Rank 1 keeps the others waiting.
 STRAGGLING = """
@@ -48,8 +50,8 @@ def test_it_lists_running_and_ended_jobs_from_any_folder_the_latest_first(launch
         ("good", "succeeded", 0),
     ]
     titles, first, *others = (line.split() for line in jobs.succeed("ps").out.splitlines())
-    assert titles == ["ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS"]
-    assert first[:3] + first[-2:] == [running, "long", "running", "2", "head"]
+    assert titles == ["ID", "NAME", "STATE", "STARTED", "TIME", "WORKERS", "HOSTS", "COMMAND"]
+    assert first[:3] + first[6:10] == [running, "long", "running", "2", "head", "sh", "-c"]
     assert [row[2] for row in others] == ["lost", "failed", "succeeded"]
     cause, error = jobs.succeed("ps", "bad").out.splitlines()[1:3]
     assert cause.startswith("cause: rank 0 on head")
@@ -77,7 +79,8 @@ def test_a_long_job_is_not_crowded_out_by_short_ones(launcher, jobs):
     old = jobs.detach()
     for _ in range(205):
         launcher.succeed("--cpu", "--", "true")
-    assert len(jobs.ps()) in (200, 201)
+    assert len(jobs.ps()) == 202
+    assert len(jobs.succeed("ps", "--all").out.splitlines()) == 203
     table = jobs.succeed("ps").out.splitlines()
     assert (len(table), table[-2].split()[0]) == (13, old)
 
@@ -101,6 +104,9 @@ def test_a_job_goes_by_name_id_or_folder(launcher, jobs):
         (["logs", "unheard-of"], "`platoon ps` lists them"),
         (["stop", ""], "is empty"),
         (["stop", "train", "other"], "takes one job"),
+        (["stop", "train", "--all"], "--all means every job"),
+        (["wait"], "needs a job"),
+        (["wait", "train", "trian"], "did you mean 'train'?"),
         (["ps", "/tmp"], "has no job.json"),
         (["ps", "--wach"], "did you mean --watch?"),
         (["stop", "--force"], "did you mean --now?"),
@@ -306,7 +312,7 @@ def test_a_watch_redraws_one_table_and_marks_the_straggler(jobs):
     assert sum(row.startswith("RANK") for row in watch.rows) == 1
     assert (watch.colour_of("1*"), watch.colour_of("cpu0")) == ("brown", "default")
     watch.type("\x03")
-    assert watch.finish() == -signal.SIGINT
+    assert (watch.finish(), watch.echoes) == (-signal.SIGINT, True)
     assert jobs.ps("latest")["state"] == "running"
 
 
@@ -317,4 +323,59 @@ def test_a_watch_of_more_workers_than_rows_keeps_the_straggler_in_sight(jobs):
     watch.wait_until(lambda rows: any("straggler" in row for row in rows))
     assert job in watch.rows[0]
     assert watch.rows[1].endswith(">")
-    assert [row.split()[0] for row in watch.rows[-4:-1]] == ["6", "28*", "..."]
+    assert [row.split()[0] for row in watch.rows[-4:-1]] == ["5", "28*", "..."]
+
+
+@pytest.mark.parametrize("job", [[], ["latest"]])
+def test_q_leaves_a_watch(jobs, job):
+    jobs.detach()
+    watch = jobs.on_terminal("ps", *job, "--watch")
+    watch.answer("running", "xq")
+    assert (watch.finish(), watch.echoes) == (0, True)
+    assert "xq" not in watch.screen
+
+
+def test_a_suspended_watch_gives_the_terminal_back_and_takes_it_again(launcher, jobs):
+    jobs.detach()
+    # Unlike bash, dash leaves the terminal's modes as it finds them.
+    script = 'set -m; "$0" ps --watch; echo suspended; read line; fg'
+    shell = TerminalJob(launcher, "-c", script, jobs.program, program="/bin/dash")
+
+    def echoes():
+        return bool(termios.tcgetattr(shell.keyboard)[3] & termios.ECHO)
+
+    shell.wait_for("running")
+    assert not echoes()
+    shell.type("\x1a")
+    shell.wait_for("suspended")
+    assert echoes()
+    shell.type("\n")
+    wait_until(lambda: not echoes())
+    shell.type("q")
+    assert (shell.finish(), shell.echoes) == (0, True)
+
+
+def test_the_list_fits_a_narrow_terminal_and_one_job_has_its_whole_command(jobs):
+    command = ["sh", "-c", "sleep infinity\n", "x" * 300]
+    job = jobs.detach(command=["--", *command])
+    terminal = jobs.on_terminal("ps")
+    terminal.finish()
+    _, row = terminal.rows
+    assert (len(row), row[-1], "sh -c 'sleep" in row) == (80, ">", True)
+    assert f"\ncommand: sh -c 'sleep infinity\\x0a' {'x' * 300}\n" in jobs.succeed("ps", job).out
+    assert jobs.ps(job)["command"] == command
+
+
+def test_a_job_shows_its_code_and_passes_on_its_closing_messages(launcher, jobs):
+    launcher.run("--cpu", "--", "false")
+    code = {"commit": "1234abcd" * 5, "dirty": True, "folder": "/copies/7"}
+    (launcher.logs() / "job.json").write_text(json.dumps(launcher.record() | {"code": code}))
+    with (launcher.logs() / "launcher.log").open("a") as log:
+        log.write("platoon: its files are in /copies/7\n")
+    assert jobs.ps("false")["code"] == code
+    line = "code: commit 1234abcd1234, with uncommitted changes, copied to /copies/7\n"
+    assert line in jobs.succeed("ps", "false").out
+    for command in "wait", "attach":
+        said = jobs.run(command, "false").err
+        assert said.startswith("platoon: the job failed")
+        assert "its files are in /copies/7" in said

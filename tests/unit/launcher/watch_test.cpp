@@ -2,14 +2,19 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <list>
 
 #include <doctest/doctest.h>
 
 #include "launcher/watch/attempt_history.hpp"
 #include "launcher/watch/growing_file.hpp"
+#include "launcher/watch/job_index.hpp"
 #include "launcher/watch/job_view.hpp"
+#include "launcher/watch/log_reader.hpp"
+#include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
@@ -178,6 +183,128 @@ TEST_CASE("a straggler has fallen silent while most others print") {
   CHECK(stragglers(job, waits({0, 0, 0})) == std::vector{0});
   print_ago(2, 30min);
   CHECK(stragglers(job, waits({0, 0, 0})).empty());
+}
+
+TEST_CASE("many jobs share one thread, and only those that have ended leave the index") {
+  const Folder folder;
+  ::setenv("XDG_STATE_HOME", folder.path.c_str(), 1);
+  const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
+  const auto before = threads();
+  std::list<IndexRegistration> jobs;
+  for (int n = 0; n < 500; ++n) jobs.emplace_back(IndexEntry{std::to_string(n), "logs"});
+  CHECK(threads() <= before + 1);
+
+  // As another process would, which finds the links of 250 queued jobs.
+  const fs::path saved = folder.path / "saved";
+  jobs.erase(std::next(jobs.begin(), 250), jobs.end());
+  fs::copy(state_folder("jobs"), saved,
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  jobs.clear();
+  fs::remove_all(state_folder("jobs"));
+  fs::rename(saved, state_folder("jobs"));
+  jobs.emplace_back(IndexEntry{"new", "logs"});
+  jobs.clear();
+
+  const std::vector<IndexEntry> index = read_index();
+  CHECK(std::ranges::count_if(index, [](const IndexEntry& job) {
+          return job.id != "new" && std::stoi(job.id) < 250;
+        }) == 250);
+  CHECK(index.size() <= 451);
+  CHECK(index.back().id == "new");
+  ::unsetenv("XDG_STATE_HOME");
+}
+
+TEST_CASE("closing messages are those after the last stop or restart, less other warnings") {
+  const auto closing = [](const std::string& log) {
+    const Folder folder;
+    folder.append(kLauncherLogFile, log);
+    return closing_messages({{.code = {.folder = "/copy"}}, folder.path});
+  };
+  const std::string warning = "platoon: warning: h1 does not answer\n";
+  const std::string notice = "platoon: rank 0 on h1 failed; stopping the workers\n";
+  const std::string report = "platoon: the job failed: rank 0\n  | stopping the workers\n";
+  const std::string files = "platoon: warning: it wrote files\n  in /copy\n";
+  CHECK(closing("").empty());
+  CHECK(closing(warning).empty());
+  CHECK(closing(warning + notice + report + files) == report + files);
+  CHECK(closing(notice + report + "platoon: restart 1 of 2\n" + files) == files);
+}
+
+struct RecordedSweep : Folder {
+  void note(const RunStatus& run) const { append(kRunsFile, to_json_line(run)); }
+
+  JobView job{{.id = "abc", .name = "lr", .state = "running", .sweep = {{{"n"}}}}, path};
+};
+
+TEST_CASE_FIXTURE(RecordedSweep, "a sweep's runs are read as they change, whole lines only") {
+  note({.number = 1, .state = "queued"});
+  note({.number = 2, .state = "queued"});
+  SweepView sweep(job);
+  CHECK(sweep.counts() == RunCounts{{"queued", 2}});
+  const std::string last = to_json_line({.number = 1, .state = "failed"});
+  note({.number = 2, .state = "running"});
+  note({.number = 1, .state = "running"});
+  note({.number = 2, .state = "succeeded"});
+  append(kRunsFile, "damaged\n" + last.substr(0, 20));
+  CHECK(sweep.catch_up() == std::vector{1, 2});
+  append(kRunsFile, last.substr(20));
+  CHECK(sweep.catch_up() == std::vector{1});
+  CHECK(sweep.counts() == RunCounts{{"failed", 1}, {"succeeded", 1}});
+}
+
+TEST_CASE_FIXTURE(RecordedSweep, "in a lost sweep, a run's own record knows better") {
+  for (const int number : {1, 2, 3}) note({.number = number, .state = "queued"});
+  note({.number = 2, .state = "running", .started_at = "2026"});
+  fs::create_directory(path / run_folder(1));
+  append(run_folder(1) + "/" + kRecordFile, to_json({.format_version = 1,
+                                                     .id = "abc.1",
+                                                     .state = "succeeded",
+                                                     .outcome = JobStatus::Outcome{"2026", {0}}}));
+  job.state = "lost";
+  CHECK(SweepView(job).counts() == RunCounts{{"succeeded", 1}, {"lost", 2}});
+  CHECK(view_of_run(job, run_numbered(path, 1).value()).state == "succeeded");
+  CHECK(view_of_run(job, run_numbered(path, 2).value()).state == "lost");
+}
+
+TEST_CASE_FIXTURE(RecordedSweep, "a run is found by its own number or name, and not by a value") {
+  note({.number = 1, .name = "a\"b", .values = {{"name", "c"}, {"x", "\"number\":12,"}}});
+  note({.number = 12, .name = "c"});
+  CHECK(run_numbered(path, 12).value().name == "c");
+  CHECK_FALSE(run_numbered(path, 2));
+  CHECK(runs_named(path, "a\"b").at(0).number == 1);
+  CHECK(runs_named(path, "c").size() == 1);
+}
+
+TEST_CASE_FIXTURE(RecordedSweep, "a summary groups equal causes, and stays short") {
+  for (int number = 1; number <= 1000; ++number) {
+    const std::string line =
+        number > 20 ? "out of memory at step " + std::to_string(number) : std::string(number, 'x');
+    note({.number = number,
+          .values = {{"n", "\033c"}},
+          .state = "failed",
+          .started_at = "2026",
+          .cause = "rank 0 on h" + std::to_string(number % 4),
+          .last_line = line});
+  }
+  const std::string summary = summarise(SweepView(job));
+  CAPTURE(summary);
+  CHECK(summary.find("run 21 (n=\\x1bc): rank 0 on h1\n    | out of memory") <
+        summary.find("run 1 "));
+  CHECK(summary.find("979 other runs failed in the same way: 22, 23") != std::string::npos);
+  CHECK(summary.find("16 more runs failed in other ways") != std::string::npos);
+  CHECK(std::ranges::count(summary, '\n') < 24);
+}
+
+TEST_CASE("the list hides no unfinished job, and a short screen keeps the one that runs") {
+  std::vector<JobView> jobs(30, {{.name = "waits", .state = "queued", .waits_for = "a GPU"}});
+  jobs.push_back({{.name = "runs", .state = "running", .program = "train\n"}});
+  const std::string whole = as_table(jobs, {});
+  CHECK(std::ranges::count(whole, '\n') == 62);
+  CHECK(whole.ends_with("'train\\x0a'\n"));
+  const std::string cut = as_table(jobs, {.lines = 7, .width = 30});
+  CHECK(std::ranges::count(cut, '\n') == 7);
+  CHECK(cut.find("running") != std::string::npos);
+  CHECK(cut.ends_with(">\n... and 28 more\n"));
 }
 
 }  // namespace
