@@ -72,6 +72,18 @@ bool has_decimal_comma(const std::string& value) {
   return parts.size() == 2 && parts[0] == "0" && parse_number<double>(parts[1]);
 }
 
+// Empty if none of `values` looks like a slip. A row of totals or of units has empty cells too.
+std::string doubt_about(const Values& values, const Values& names) {
+  if (const auto odd = std::ranges::find_if(values, has_decimal_comma); odd != values.end()) {
+    return fmt::format("{} is passed on as it is; if it is a number, write it with a point",
+                       quote(*odd));
+  }
+  const auto empty = std::ranges::find_if(values, &std::string::empty);
+  if (empty == values.end()) return "";
+  return fmt::format("{} is empty, and is passed on as that; if the row is no run, remove it",
+                     quote(names[empty - values.begin()]));
+}
+
 Axis read_table(const Word& path, LaunchContext context, const Warn& warn) {
   context.files = nullptr;  // the runs are stored, and so the table need not be
   const std::string text = read_text(path, context);
@@ -86,15 +98,16 @@ Axis read_table(const Word& path, LaunchContext context, const Warn& warn) {
     Values& values = row->fields;
     while (values.size() > axis.names.size() && values.back().empty()) values.pop_back();
     if (values.size() != axis.names.size()) {
+      const bool may_follow_title = axis.rows.empty() && values.size() > axis.names.size();
       throw Error(fmt::format(
-          "{}: the row has {}, but the first has {}; put a value that holds the "
-          "separator in double quotes",
-          row->source, count_of(values.size(), "value"), count_of(axis.names.size(), "name")));
+          "{}: the row has {}, but the first has {}; {}put a value that holds the separator in "
+          "double quotes",
+          row->source, count_of(values.size(), "value"), count_of(axis.names.size(), "name"),
+          may_follow_title ? "remove any title above the row of names, and " : ""));
     }
-    const auto odd = std::ranges::find_if(values, has_decimal_comma);
-    if (odd != values.end() && !std::exchange(has_warned, true)) {
-      warn(fmt::format("{}: {} is passed on as it is; if it is a number, write it with a point",
-                       row->source, quote(*odd)));
+    if (const std::string doubt = doubt_about(values, axis.names);
+        !doubt.empty() && !std::exchange(has_warned, true)) {
+      warn(row->source + ": " + doubt);
     }
     axis.rows.push_back(std::move(values));
   }
@@ -122,11 +135,19 @@ void check_name(const Word& name, const Sweep& sweep, const Plan& plan) {
     reject(name, "is not a name; give each list of values one, such as lr");
   }
   if (std::ranges::count(sweep.names, name.text) > 0) reject(name, "is given twice; keep one");
-  bool is_used = mentions(plan.name.value, name.text);
-  for_each_template(plan, [&](const std::string& text) { is_used |= mentions(text, name.text); });
+  bool is_used = false;
+  bool differs_in_case = false;
+  const auto look_at = [&](const std::string& text) {
+    is_used |= mentions(text, name.text);
+    differs_in_case |= mentions(to_lower(text), to_lower(name.text));
+  };
+  look_at(plan.name.value);
+  for_each_template(plan, look_at);
   if (is_used) return;
-  reject(name, fmt::format("is never used; write {{{}}} in the arguments, in -e or in --name{}",
-                           printable(name.text), non_ascii_note(name.text)));
+  reject(name, fmt::format("is never used; write {{{}}} in the arguments, in -e or in --name{}{}",
+                           printable(name.text),
+                           differs_in_case ? ", with the same capitals" : ", or remove it",
+                           non_ascii_note(name.text)));
 }
 
 }  // namespace

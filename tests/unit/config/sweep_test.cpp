@@ -50,6 +50,7 @@ TEST_CASE_FIXTURE(SweepLaunch, "a table is read as spreadsheets save it") {
 
 TEST_CASE_FIXTURE(SweepLaunch, "a table's values stay text") {
   CHECK(table("a,b\n007,1e-3\nNA,\n") == "007|1e-3 NA|");
+  CHECK(warned() == Has("t.csv:3: 'b' is empty"));
   CHECK(table("a,b\r\n\"[1, 2]\",\" \"\"x\"\"\r\ny\"\r\n") == "[1, 2]| \"x\"\ny");
   CHECK(table("a,b\n1..3,5\" disk;é\n") == "1..3|5\" disk;é");
   CHECK(warned() == "");
@@ -68,6 +69,8 @@ TEST_CASE_FIXTURE(SweepLaunch, "a table that cannot be read is refused, with its
   CHECK(table("a,b\n1\n") == Has("t.csv:2: the row has 1 value"));
   CHECK(table("a,b\n1,\"x\n2,y\n") == Has("t.csv:2: a quote is never closed"));
   CHECK(table("a,b\n1,\"x\"y\n") == Has("t.csv:2: text follows a closing quote"));
+  CHECK(table("My runs,\n,\na,b\n1,x\n") == Has("remove any title above the row of names"));
+  CHECK(table("A,b\n1,x\n") == Has("with the same capitals"));
   CHECK(table("a,a\n1,2\n") == Has("given twice"));
   CHECK(table("a,b,c\n1,2,3\n") == Has("t.csv:1: 'c' is never used"));
 }
