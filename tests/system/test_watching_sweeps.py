@@ -1,4 +1,4 @@
-"""A sweep in the foreground, and how `ps`, `logs`, `attach`, `wait` and `stop` take it and its runs."""
+"""A sweep in the foreground, and how the commands that watch a job take a sweep and its runs."""
 
 import json
 import os
@@ -74,7 +74,11 @@ def test_a_terminal_gets_a_live_table_that_gives_way_to_the_summary(lab):
 
 
 def test_ctrl_c_reaches_the_runs_as_such_and_a_second_kills_them(lab):
-    script = "import time\ntry: open('up', 'w'); time.sleep(999)\nfinally: open('saving', 'w'); time.sleep(999)"
+    script = """if True:
+        import time
+        try: open("up", "w"); time.sleep(999)
+        finally: open("saving", "w"); time.sleep(999)
+    """
     command = ["sweep", *NAMED, "--grace=999", "--", "python3", "-c", script, "{n}"]
     terminal = TerminalJob(lab.launcher, *command, program=lab.program)
     terminal.wait_for("RUN")
