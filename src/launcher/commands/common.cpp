@@ -75,7 +75,7 @@ std::size_t locate_job(std::vector<watch::KnownJob>& jobs, const std::string& wa
 }
 
 watch::KnownJob find_job(const config::Query& query) {
-  std::vector<watch::KnownJob> jobs = watch::list_jobs();
+  std::vector<watch::KnownJob> jobs = watch::list_jobs_for(query.job);
   const std::size_t place = locate_job(jobs, query.job);
   return std::move(jobs[place]);
 }

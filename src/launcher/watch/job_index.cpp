@@ -52,10 +52,11 @@ std::vector<LinkName> links_oldest_first(const fs::path& folder) {
 }
 
 // Returns false if a link vanished meanwhile, as it does when it is renewed.
-bool read_links(std::vector<IndexEntry>& entries) {
+bool read_links(std::vector<IndexEntry>& entries, const std::string& only_id = "") {
   const fs::path index = index_folder();
   bool is_whole = true;
   for (const LinkName& link : links_oldest_first(index)) {
+    if (!only_id.empty() && link.id != only_id) continue;
     std::error_code gone;
     const fs::path folder = fs::read_symlink(index / link.text, gone);
     if (!gone) entries.push_back({link.id, folder, link.time});
@@ -87,6 +88,12 @@ std::vector<IndexEntry> read_index() {
   std::vector<IndexEntry> entries;
   if (!read_links(entries)) read_links(entries);
   return entries;
+}
+
+IndexEntry indexed(const std::string& id) {
+  std::vector<IndexEntry> entries{{id}};
+  if (!read_links(entries, id)) read_links(entries, id);
+  return entries.back();
 }
 
 class IndexRegistration::Link {

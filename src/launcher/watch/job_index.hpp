@@ -29,6 +29,8 @@ std::filesystem::path state_folder(const char* name);
 
 // Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
+// The entry of one job. It has only the id if there is none.
+IndexEntry indexed(const std::string& id);
 
 // Adds a job to the index, and renews its link until destroyed. It also removes the oldest links of
 // ended jobs. All registrations of a process share one thread.

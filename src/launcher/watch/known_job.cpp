@@ -28,6 +28,7 @@ constexpr Clock::duration kGreetingTimeout = 2s;
 // hosts.
 constexpr Clock::duration kReadingsTimeout = 7s;
 constexpr std::size_t kShortestId = 4;
+constexpr std::size_t kIdDigits = 12;
 
 // As sudo takes it.
 std::string user_name_of(uid_t user) {
@@ -39,12 +40,6 @@ std::optional<uid_t> other_owner_of(const std::string& folder) {
   struct stat record {};
   if (::stat((folder + "/" + kRecordFile).c_str(), &record) != 0) return std::nullopt;
   return record.st_uid == ::geteuid() ? std::nullopt : std::optional(record.st_uid);
-}
-
-IndexEntry indexed(const std::string& id) {
-  const std::vector<IndexEntry> index = read_index();
-  const auto found = std::ranges::find(index.rbegin(), index.rend(), id, &IndexEntry::id);
-  return found == index.rend() ? IndexEntry{id} : *found;
 }
 
 // The latest job that fits. A job that runs here wins over a later one of another host, since hosts
@@ -311,6 +306,17 @@ std::vector<KnownJob> list_jobs() {
   std::ranges::sort(jobs, [](const KnownJob& one, const KnownJob& other) {
     return one.view().launched_at() > other.view().launched_at();
   });
+  return jobs;
+}
+
+std::vector<KnownJob> list_jobs_for(const std::string& wanted) {
+  const std::optional<RunName> run = split_run_name(wanted);
+  const std::string id = run ? run->sweep : wanted;
+  if (id.size() != kIdDigits || id.find_first_not_of("0123456789abcdef") != std::string::npos)
+    return list_jobs();
+  std::vector<KnownJob> jobs;
+  jobs.emplace_back(indexed(id)).await_greeting();
+  if (jobs.front().view().name.empty() || jobs.front().view().folder.empty()) return list_jobs();
   return jobs;
 }
 

@@ -62,6 +62,9 @@ class KnownJob {
 
 // This user's unfinished and recent jobs and sweeps, the latest first. It has no runs.
 std::vector<KnownJob> list_jobs();
+// The same, but only the job or sweep itself if `wanted` gives its whole id. A script that submits
+// thousands of jobs with --after would otherwise have the queue describe them all, each time.
+std::vector<KnownJob> list_jobs_for(const std::string& wanted);
 
 // The place in `jobs` of the one that `wanted` stands for: a name, an id or the start of one,
 // SWEEP.N, a log folder, or "latest" or nothing. One that `jobs` lacks is added at the end. Throws

@@ -15,6 +15,8 @@ namespace platoon::launcher::watch {
 
 namespace {
 
+constexpr std::size_t kFirstMessagesShown = 5;
+
 // The starts of an attempt as the job's status has them, in case events.jsonl has lost them. An
 // earlier attempt on the same hosts had the same logs as the latest, in a folder of its own.
 std::vector<StartEvent> starts_in_status(const JobStatus& job, int attempt) {
@@ -66,20 +68,24 @@ bool is_notice(const std::string& message) {
 }  // namespace
 
 std::string closing_messages(const JobView& job) {
+  const std::string log = job.folder + "/" + kLauncherLogFile;
   std::vector<std::string> messages;
   try {
-    messages = split_messages(GrowingFile(job.folder + "/" + kLauncherLogFile).read());
+    messages = split_messages(GrowingFile(log).read());
   } catch (const std::system_error& error) {
     return platoon_message("warning: " + config::printable(error.what())).text;
   }
-  std::string closing;
-  for (auto message = std::ranges::find_if(messages.rbegin(), messages.rend(), is_notice).base();
-       message != messages.end(); ++message) {
-    const bool is_about_results =
-        !job.code.folder.empty() && message->find(job.code.folder) != std::string::npos;
-    if (!begins_with(*message, "warning: ") || is_about_results) closing += *message;
+  messages.erase(messages.begin(),
+                 std::ranges::find_if(messages.rbegin(), messages.rend(), is_notice).base());
+  std::erase_if(messages, [](const std::string& one) { return begins_with(one, "warning: "); });
+  // Each run of a sweep may add one. The last is the sweep's own report, if it has any.
+  if (job.sweep && messages.size() > kFirstMessagesShown + 2) {
+    const std::string left_out =
+        fmt::format("and {} more in {}", messages.size() - kFirstMessagesShown - 1, log);
+    messages.erase(messages.begin() + kFirstMessagesShown + 1, messages.end() - 1);
+    messages[kFirstMessagesShown] = platoon_message(left_out).text;
   }
-  return closing;
+  return join(messages, "");
 }
 
 LogReader::LogReader(const JobView& job, const config::Query& query, Selection selection,

@@ -214,20 +214,25 @@ TEST_CASE("many jobs share one thread, and only those that have ended leave the 
   ::unsetenv("XDG_STATE_HOME");
 }
 
-TEST_CASE("closing messages are those after the last stop or restart, less other warnings") {
+TEST_CASE("closing messages are those after the last stop or restart, less warnings") {
   const auto closing = [](const std::string& log) {
     const Folder folder;
     folder.append(kLauncherLogFile, log);
-    return closing_messages({{.code = {.folder = "/copy"}}, folder.path});
+    return closing_messages({{.sweep = JobStatus::Sweep{}}, folder.path});
   };
   const std::string warning = "platoon: warning: h1 does not answer\n";
   const std::string notice = "platoon: rank 0 on h1 failed; stopping the workers\n";
   const std::string report = "platoon: the job failed: rank 0\n  | stopping the workers\n";
-  const std::string files = "platoon: warning: it wrote files\n  in /copy\n";
+  const std::string files = "platoon: it wrote files\n  in /copy\n";
   CHECK(closing("").empty());
   CHECK(closing(warning).empty());
   CHECK(closing(warning + notice + report + files) == report + files);
   CHECK(closing(notice + report + "platoon: restart 1 of 2\n" + files) == files);
+  std::string many;
+  for (int run = 0; run < 100; ++run) many += files;
+  const std::string capped = closing(many + report);
+  CHECK(capped.starts_with(many.substr(0, 5 * files.size()) + "platoon: and 95 more in "));
+  CHECK(capped.ends_with("launcher.log\n" + report));
 }
 
 struct RecordedSweep : Folder {
