@@ -2,13 +2,13 @@
 
 // The index of the user's recent jobs: a folder of links to their log folders, named TIME-ID. TIME
 // is when the job was last known to run, which is all that another host can learn of its launcher.
+// Until the job ends, the name is TIME-live-ID, which earlier releases read in the same way.
 
 #include <chrono>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 namespace platoon::launcher::watch {
@@ -29,8 +29,11 @@ std::filesystem::path state_folder(const char* name);
 
 // Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
+// The entry of one job. It has only the id if there is none.
+IndexEntry indexed(const std::string& id);
 
-// Adds a job to the index, and renews its link until destroyed. It also removes the oldest links.
+// Adds a job to the index, and renews its link until destroyed. It also removes the oldest links of
+// ended jobs. All registrations of a process share one thread.
 class IndexRegistration {
  public:
   explicit IndexRegistration(IndexEntry job);
@@ -41,15 +44,12 @@ class IndexRegistration {
   const std::string& problem() const { return problem_; }
 
  private:
+  class Link;
   class Renewer;
 
-  std::error_code renew();
-
-  IndexEntry job_;
-  std::filesystem::path folder_;
-  std::filesystem::path link_;
-  std::string problem_;
+  std::shared_ptr<Link> link_;
   std::shared_ptr<Renewer> renewer_;
+  std::string problem_;
 };
 
 }  // namespace platoon::launcher::watch
