@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from startup import Bench, Contender, run_parts
+
 from support.gpus import NVIDIA, Gpu, StandIns
 from support.hosts import run
 from support.memory import peak_megabytes_in, status_of

@@ -86,6 +86,8 @@ platoon_module(launcher
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
           commands/launch_code.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
+          commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
+          commands/gpus/lab_view.cpp
           commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
   PUBLIC platoon_launcher_queue
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)

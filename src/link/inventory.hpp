@@ -20,8 +20,9 @@ struct GpuUser {
   std::string user;
   std::string program;
   std::int64_t memory_mib = 0;
+  std::int64_t started_ms = 0;  // since 1970
   static auto fields(auto& self) {
-    return std::tie(self.pid, self.user, self.program, self.memory_mib);
+    return std::tie(self.pid, self.user, self.program, self.memory_mib, self.started_ms);
   }
 };
 

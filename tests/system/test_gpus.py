@@ -2,8 +2,11 @@
 
 import json
 import os
+import time
+from datetime import datetime
 
 from support.gpus import User
+from support.hosts import run
 from support.launcher import wait_until
 from support.terminal import TerminalJob
 
@@ -27,7 +30,8 @@ def test_it_shows_holders_outsiders_faults_and_waiting_jobs(lab):
     claimed, outside, broken, kept = first["gpus"]
     assert [(holder["user"], holder["job"]) for holder in claimed["holders"]] == [("ada", train)]
     assert (outside["load_percent"], outside["memory_mib"]) == (40, 15360)
-    assert outside["processes"][0]["since"] < claimed["holders"][0]["since"]
+    started = datetime.fromisoformat(outside["processes"][0]["since"]).timestamp()
+    assert abs(time.time() - started - int(run("ps", "-o", "etimes=", os.getpid()))) < 3
     assert broken["health"].startswith("broken")
     assert kept["kept_for"]["job"] == large
     assert not any(gpu["free"] for gpu in first["gpus"])
@@ -53,10 +57,10 @@ def test_watching_keeps_its_connections_and_q_leaves(lab):
     lab.update("h1")
     watch = TerminalJob(lab.launcher, "gpus", "--watch", program=lab.program, size=(24, 120))
     watch.wait_until(lambda rows: sum("free" in row for row in rows) == 2)
-    assert any("[|||   ] 50%" in row for row in watch.rows())
+    assert any("[|||   ] 50%" in row for row in watch.rows)
     assert watch.colour_of("free") == "green"
     lab.detach("train", "-n1")
     watch.wait_until(lambda rows: any("root: train" in row for row in rows))
     assert (lab.cluster.hosts["h1"].folder / "sshd.log").read_text().count("Accepted") == 2
     watch.type("q")
-    assert watch.finish().code == 0
+    assert watch.finish() == 0

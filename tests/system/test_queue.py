@@ -232,7 +232,8 @@ def test_a_time_limit_stops_the_job_with_its_grace_and_without_a_restart(lab):
 
 
 def test_notify_hears_of_hangs_restarts_and_ends_and_delays_nothing(lab):
-    hook = 'cat >>events; echo "$PLATOON_EVENT $PLATOON_MESSAGE$PLATOON_NOTIFY" >>said; exec cat <>orders0'
+    hook = 'cat >>events; echo "$PLATOON_EVENT $PLATOON_MESSAGE$PLATOON_NOTIFY" >>said'
+    hook += "; exec cat <>orders0"
     options = ["--cpu", "--stall-timeout=1", "--max-restarts=1", "--name=$(touch x)"]
     script = '[ "$TORCHELASTIC_RESTART_COUNT" = 1 ] || sleep 100'
     lab.succeed("run", *options, "--", "sh", "-c", script, env={"PLATOON_NOTIFY": hook})

@@ -106,6 +106,15 @@ link::GpuUser Hardware::identify(int pid, std::string program, std::int64_t memo
     if (line.starts_with("Uid:"))
       user.user = user_name_of(leading_number(line.substr(4)), query_.root);
   }
+  // The fields that follow the program's name have no spaces. The start is in ticks since the boot.
+  constexpr std::size_t kStartField = 19;
+  const std::string stat = read(folder + "/stat");
+  const std::vector<std::string> fields = words_of(stat.substr(stat.rfind(')') + 1));
+  if (fields.size() > kStartField) {
+    const std::int64_t age_s = leading_number(read("/proc/uptime")) -
+                               leading_number(fields[kStartField]) / ::sysconf(_SC_CLK_TCK);
+    user.started_ms = link::unix_milliseconds() - 1000 * age_s;
+  }
   return user;
 }
 

@@ -117,6 +117,9 @@ succeed. For the other options, see `platoon help run`.
       .options = sweep_options().first(sweep_options().size() - options().size())};
 }
 
+constexpr Option kGpusOptions[] = {
+    {"watch", 0, Option::Takes::nothing, Option::Scope::once, "", "Keep it up to date, until q"}};
+
 Page gpus_page() {
   return {
       .name = "gpus",
@@ -130,7 +133,8 @@ Page gpus_page() {
 Platoon or not. A host that cannot be reached is a row, and no failure.
 
 It reads the same options and files as a job: see `platoon help run`.
-)"};
+)",
+      .options = kGpusOptions};
 }
 
 Page doctor_page() {

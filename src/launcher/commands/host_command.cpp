@@ -32,16 +32,19 @@ void HostCommand::show_frame(std::string text) {
 }
 
 int run_host_command(const std::string& name, std::vector<std::string> arguments,
-                     const std::function<ExitCode(HostCommand&)>& body) {
+                     const std::function<ExitCode(HostCommand&)>& body,
+                     const std::function<void(config::Plan&)>& prepare) {
   // As in a dry run, no program is needed, and --json is allowed.
   arguments.insert(arguments.begin(), "--dry-run");
   return with_invocation(std::move(arguments), [&](const config::Invocation& invocation) {
     using enum config::Invocation::Action;
     if (invocation.action == help) return print(config::short_help(name));
     if (invocation.action == version) return print("platoon " + launcher::version() + "\n");
+    config::Plan plan = invocation.plan;
+    if (prepare) prepare(plan);
     return run_behind_front_end([&](Fd front_end) {
       return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
-        Connector connector(loop, children, console, invocation.plan);
+        Connector connector(loop, children, console, plan);
         HostCommand command(connector, console, invocation.action == dry_run_json);
         return body(command);
       });

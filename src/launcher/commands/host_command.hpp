@@ -50,7 +50,9 @@ class HostCommand {
 };
 
 // Reads `arguments`, answers --help with the page `name`, and otherwise returns what `body` does.
+// `prepare` runs before that, while the process still has its terminal.
 int run_host_command(const std::string& name, std::vector<std::string> arguments,
-                     const std::function<ExitCode(HostCommand&)>& body);
+                     const std::function<ExitCode(HostCommand&)>& body,
+                     const std::function<void(config::Plan&)>& prepare = nullptr);
 
 }  // namespace platoon::launcher

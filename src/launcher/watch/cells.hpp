@@ -1,7 +1,9 @@
 #pragma once
 
-// What table.cpp lends to sweep_table.cpp, so that jobs and runs read alike.
+// What table.cpp lends to the tables of sweeps and GPUs, so that all read alike.
 
+#include <chrono>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -13,7 +15,11 @@ using Row = std::vector<std::string>;
 
 inline constexpr const char* kNone = "-";
 
-// "4m 2s", from one recorded time to another, or to now if that is empty.
+// "4m 2s".
+std::string span(std::chrono::duration<double> time);
+// "512M" or "7.5G".
+std::string size(std::uint64_t mib);
+// A span, from one recorded time to another, or to now if that is empty.
 std::string time_between(const std::string& start, const std::string& end);
 // "a,b,+3".
 std::string list_hosts(Row hosts);

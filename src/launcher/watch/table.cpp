@@ -20,14 +20,6 @@ constexpr int kWidestListedCommand = 100;
 constexpr std::size_t kCommitDigits = 12;
 constexpr const char* kYellow = "33";
 
-std::string span(Seconds time) {
-  const auto s = static_cast<std::int64_t>(std::max(0.0, time.count()));
-  if (s < 60) return fmt::format("{}s", s);
-  if (s < 3600) return fmt::format("{}m {}s", s / 60, s % 60);
-  if (s < 86400) return fmt::format("{}h {}m", s / 3600, s / 60 % 60);
-  return fmt::format("{}d {}h", s / 86400, s / 3600 % 24);
-}
-
 std::chrono::system_clock::time_point time_of(const std::string& recorded) {
   std::tm parts{.tm_mday = 1, .tm_year = 70};
   ::strptime(recorded.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
@@ -41,11 +33,6 @@ std::string since(const std::string& recorded) {
 std::string duration_of(const JobView& job) {
   if (job.started_at.empty() || (job.is_over() && job.ended_at().empty())) return kNone;
   return time_between(job.started_at, job.ended_at());
-}
-
-std::string size(std::uint64_t mib) {
-  return mib < 1000 ? fmt::format("{}M", mib)
-                    : fmt::format("{:.1f}G", static_cast<double>(mib) / 1024);
 }
 
 std::string gpu_cell(const link::GpuUse& gpu) {
@@ -161,6 +148,19 @@ std::string list_stragglers(const JobView& job) {
 }
 
 }  // namespace
+
+std::string span(Seconds time) {
+  const auto s = static_cast<std::int64_t>(std::max(0.0, time.count()));
+  if (s < 60) return fmt::format("{}s", s);
+  if (s < 3600) return fmt::format("{}m {}s", s / 60, s % 60);
+  if (s < 86400) return fmt::format("{}h {}m", s / 3600, s / 60 % 60);
+  return fmt::format("{}d {}h", s / 86400, s / 3600 % 24);
+}
+
+std::string size(std::uint64_t mib) {
+  return mib < 1000 ? fmt::format("{}M", mib)
+                    : fmt::format("{:.1f}G", static_cast<double>(mib) / 1024);
+}
 
 std::string time_between(const std::string& start, const std::string& end) {
   return end.empty() ? since(start) : span(time_of(end) - time_of(start));

@@ -123,8 +123,9 @@ Offer offer_for(std::string_view name, Words words) {
   const bool takes_several = page->usage.find("JOB...") != std::string_view::npos;
   if (takes_job) return offer_argument(words, page->options, jobs, takes_several);
   if (is_after_dashes) return {.kind = fmt::format("program {}", words.end() - dashes - 1)};
-  return offer_argument(words, name == "sweep" ? config::sweep_options() : config::options(),
-                        experiments);
+  std::vector<Option> known(page->options.begin(), page->options.end());
+  if (name != "run") known.insert(known.end(), config::options().begin(), config::options().end());
+  return offer_argument(words, known, experiments);
 }
 
 bool is_plain(const std::string& text) { return config::printable(text) == text; }

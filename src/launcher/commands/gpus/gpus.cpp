@@ -52,24 +52,27 @@ class GpuSurvey {
   Entry& entry_of(HostId host) { return entries_[number_of(host)]; }
 
   void greet(HostId host, const link::Hello& hello) {
-    entry_of(host).question = {inherited_environment(hello.login_environment, connector_.environment, hosts_[host].host()),
-                               3 * connector_.host_timeout.count(), /*with_loads=*/true};
+    entry_of(host).question = {
+        inherited_environment(hello.login_environment, connector_.environment, hosts_[host].host()),
+        3 * connector_.host_timeout.count(), /*with_loads=*/true};
     ask(host);
   }
 
   void ask(HostId host) {
     Entry& entry = entry_of(host);
-    entry.request = hosts_.ask(host, entry.question, kNoDeadline, [this, host, &entry](Result<link::GpusListed> result) {
-      entry.timer.start(kRefreshInterval, [this, host] { ask(host); });
-      take(host, std::move(result));
-    });
+    entry.request = hosts_.ask(host, entry.question, kNoDeadline,
+                               [this, host, &entry](Result<link::GpusListed> result) {
+                                 entry.timer.start(kRefreshInterval, [this, host] { ask(host); });
+                                 take(host, std::move(result));
+                               });
   }
 
   void lose(HostId host, const Problem& problem) {
     Entry& entry = entry_of(host);
     entry.request.reset();
-    entry.timer.start(problem.code == Problem::Code::login_failed ? kRefusedLoginPause : kRetryPause,
-                      [this, host] { hosts_.reconnect(host); });
+    entry.timer.start(
+        problem.code == Problem::Code::login_failed ? kRefusedLoginPause : kRetryPause,
+        [this, host] { hosts_.reconnect(host); });
     take(host, {problem});
   }
 
@@ -90,16 +93,18 @@ class GpuSurvey {
   std::string text(int json_indent) {
     LabView lab;
     for (const HostId host : hosts_.ids()) lab.add(hosts_.name(host), entry_of(host).answer);
-    return command_.wants_json ? as_json(lab, json_indent) : as_table(lab, style_.has_bars, style_.has_colour);
+    return command_.wants_json ? as_json(lab, json_indent)
+                               : as_table(lab, style_.has_bars, style_.has_colour);
   }
 
   HostCommand& command_;
   Style style_;
   Connector& connector_ = command_.connector;
-  HostSet hosts_{connector_,
-                 connector_.plan.hosts,
-                 {.on_connected = [this](HostId host, const link::Hello& hello) { greet(host, hello); },
-                  .on_lost = [this](HostId host, const Problem& problem) { lose(host, problem); }}};
+  HostSet hosts_{
+      connector_,
+      connector_.plan.hosts,
+      {.on_connected = [this](HostId host, const link::Hello& hello) { greet(host, hello); },
+       .on_lost = [this](HostId host, const Problem& problem) { lose(host, problem); }}};
   std::deque<Entry> entries_;
   std::size_t answered_ = 0;
   Timer frame_timer_{connector_.loop};
@@ -110,7 +115,8 @@ class GpuSurvey {
 
 int gpus_command(std::vector<std::string> arguments) {
   // The job process has no terminal to ask.
-  const gpus::Style style{std::erase(arguments, "--watch") > 0, is_screen(STDOUT_FILENO), takes_colour(STDOUT_FILENO)};
+  const gpus::Style style{std::erase(arguments, "--watch") > 0, is_screen(STDOUT_FILENO),
+                          takes_colour(STDOUT_FILENO)};
   const auto adjust = [](config::Plan& plan) {
     if (plan.host_timeout.is_default()) plan.host_timeout.value = gpus::kGlanceTimeout;
     report_lost_jobs();

@@ -17,7 +17,9 @@ Json time_or_null(std::int64_t unix_ms) {
 }
 
 Json json_of(const link::Claimant& who) {
-  return {{"user", text_or_null(who.user)}, {"job", text_or_null(who.job)}, {"name", text_or_null(who.name)}};
+  return {{"user", text_or_null(who.user)},
+          {"job", text_or_null(who.job)},
+          {"name", text_or_null(who.name)}};
 }
 
 Json json_of(const GpuView& view) {
@@ -50,7 +52,8 @@ Json json_of(const GpuView& view) {
 std::string as_json(const LabView& lab, int indent) {
   Json json{{"hosts", Json::array()}, {"waiting", Json::array()}};
   for (const HostView& host : lab.hosts) {
-    Json& entry = json["hosts"].emplace_back(Json{{"name", host.name}, {"problem", nullptr}, {"gpus", Json::array()}});
+    Json& entry = json["hosts"].emplace_back(
+        Json{{"name", host.name}, {"problem", nullptr}, {"gpus", Json::array()}});
     if (!host.problems.empty()) entry["problem"] = combine(host.problems).text();
     if (!host.has_answered) entry["problem"] = "no answer yet";
     for (const GpuView& view : host.gpus) entry["gpus"].push_back(json_of(view));

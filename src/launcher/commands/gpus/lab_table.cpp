@@ -27,7 +27,8 @@ std::string age_of(std::int64_t since_ms) {
 }
 
 std::string bar(std::int64_t part, std::int64_t whole) {
-  const auto filled = std::clamp<std::int64_t>((2 * kBarWidth * part + whole) / (2 * whole), 0, kBarWidth);
+  const auto filled =
+      std::clamp<std::int64_t>((2 * kBarWidth * part + whole) / (2 * whole), 0, kBarWidth);
   return fmt::format("[{:{}}] ", std::string(filled, '|'), kBarWidth);
 }
 
@@ -49,20 +50,25 @@ std::string holder_cell(const GpuView& view) {
   for (const link::Holder& holder : view.holders) {
     const link::Claimant& who = holder.who;
     names.push_back(who.job.empty() ? "a job that is starting"
-                                    : fmt::format("{}: {} ({}) for {}", who.user, who.name, who.job, age_of(holder.since_ms)));
+                                    : fmt::format("{}: {} ({}) for {}", who.user, who.name, who.job,
+                                                  age_of(holder.since_ms)));
   }
   for (const link::GpuUser& user : view.gpu.users) {
     // A holder's own programs are most likely its workers.
-    const auto is_theirs = [&](const link::Holder& holder) { return user.user.empty() || holder.who.user == user.user; };
+    const auto is_theirs = [&](const link::Holder& holder) {
+      return user.user.empty() || holder.who.user == user.user;
+    };
     if (std::ranges::any_of(view.holders, is_theirs)) continue;
-    names.push_back(fmt::format("{}{}{}{}, outside Platoon", user.user.empty() ? "" : user.user + ": ",
+    names.push_back(fmt::format("{}{}{}{}, outside Platoon",
+                                user.user.empty() ? "" : user.user + ": ",
                                 user.program.empty() ? "an unseen process" : user.program,
                                 user.pid == 0 ? "" : fmt::format(" (pid {})", user.pid),
                                 user.started_ms == 0 ? "" : " for " + age_of(user.started_ms)));
   }
   if (!view.obstacle.empty()) names.insert(names.begin(), view.obstacle);
   if (!names.empty()) return join(names, "; ");
-  if (view.kept_for) return fmt::format("kept for {}: {}", view.kept_for->user, view.kept_for->name);
+  if (view.kept_for)
+    return fmt::format("kept for {}: {}", view.kept_for->user, view.kept_for->name);
   return view.has_unknown_users ? "unknown, since its users cannot be listed" : "free";
 }
 
@@ -83,8 +89,10 @@ std::string type_cell(std::string_view name) {
 // What a host has besides its GPUs. It takes the whole row, so that it widens no column.
 Row remarks_on(const HostView& host) {
   Row remarks;
-  for (const Problem& problem : host.problems) remarks.push_back(join(nonblank_lines(problem.text()), " "));
-  if (remarks.empty() && host.gpus.empty()) remarks.emplace_back(host.has_answered ? "no GPU" : "no answer yet");
+  for (const Problem& problem : host.problems)
+    remarks.push_back(join(nonblank_lines(problem.text()), " "));
+  if (remarks.empty() && host.gpus.empty())
+    remarks.emplace_back(host.has_answered ? "no GPU" : "no answer yet");
   return remarks;
 }
 
@@ -93,13 +101,15 @@ std::string gpu_table(const LabView& lab, bool has_bars, bool has_colour) {
   std::vector<std::pair<std::string, const char*>> notes{{}};  // each row's remark and colour
   for (const HostView& host : lab.hosts) {
     for (const GpuView& view : host.gpus) {
-      rows.push_back({host.name, view.device, type_cell(view.gpu.name), memory_cell(view, has_bars), load_cell(view, has_bars),
-                      view.obstacle.empty() ? "ok" : "bad", holder_cell(view)});
+      rows.push_back({host.name, view.device, type_cell(view.gpu.name), memory_cell(view, has_bars),
+                      load_cell(view, has_bars), view.obstacle.empty() ? "ok" : "bad",
+                      holder_cell(view)});
       notes.emplace_back("", colour_of(view));
     }
     for (const std::string& remark : remarks_on(host)) {
       rows.push_back({host.name, ""});
-      notes.emplace_back(config::printable(remark), host.problems.empty() ? nullptr : kTroubleColour);
+      notes.emplace_back(config::printable(remark),
+                         host.problems.empty() ? nullptr : kTroubleColour);
     }
   }
   Row lines = split(config::align(rows), '\n');
@@ -114,8 +124,9 @@ std::string gpu_table(const LabView& lab, bool has_bars, bool has_colour) {
 std::string waiter_table(const std::vector<WaiterView>& waiters) {
   std::vector<Row> rows{{"WAITING", "NAME", "USER", "GPUS", "RUNS", "QUEUED", "HOSTS"}};
   for (const auto& [waiter, hosts] : waiters) {
-    rows.push_back({waiter.who.job, waiter.who.name, waiter.who.user, std::to_string(waiter.size), std::to_string(waiter.runs),
-                    age_of(waiter.who.queued_ms) + " ago", watch::list_hosts(hosts)});
+    rows.push_back({waiter.who.job, waiter.who.name, waiter.who.user, std::to_string(waiter.size),
+                    std::to_string(waiter.runs), age_of(waiter.who.queued_ms) + " ago",
+                    watch::list_hosts(hosts)});
   }
   return config::align(rows);
 }
@@ -123,7 +134,8 @@ std::string waiter_table(const std::vector<WaiterView>& waiters) {
 }  // namespace
 
 std::string as_table(const LabView& lab, bool has_bars, bool has_colour) {
-  return gpu_table(lab, has_bars, has_colour) + (lab.waiters.empty() ? "" : "\n" + waiter_table(lab.waiters));
+  return gpu_table(lab, has_bars, has_colour) +
+         (lab.waiters.empty() ? "" : "\n" + waiter_table(lab.waiters));
 }
 
 }  // namespace platoon::launcher::gpus

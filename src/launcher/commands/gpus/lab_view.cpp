@@ -7,8 +7,12 @@
 namespace platoon::launcher::gpus {
 namespace {
 
-GpuView view_of_gpu(const VisibleGpu& one, const VisibleGpus& vendor, const link::GpusListed& listed) {
-  GpuView view{.device = one.name, .gpu = one.gpu, .obstacle = obstacle_of(one.gpu), .has_unknown_users = !vendor.all.users_fault.empty()};
+GpuView view_of_gpu(const VisibleGpu& one, const VisibleGpus& vendor,
+                    const link::GpusListed& listed) {
+  GpuView view{.device = one.name,
+               .gpu = one.gpu,
+               .obstacle = obstacle_of(one.gpu),
+               .has_unknown_users = !vendor.all.users_fault.empty()};
   // The load is known only for a whole card.
   const auto load = listed.loads.find(one.gpu.bus);
   if (load != listed.loads.end() && !one.gpu.is_instance()) view.use = load->second;
@@ -16,7 +20,8 @@ GpuView view_of_gpu(const VisibleGpu& one, const VisibleGpus& vendor, const link
     if (std::ranges::count(holder.gpus, one.key) > 0) view.holders.push_back(holder);
   }
   for (const link::Waiter& waiter : listed.inventory.claims.waiters) {
-    if (!view.is_used() && !view.kept_for && std::ranges::count(waiter.wanted, one.key) > 0) view.kept_for = waiter.who;
+    if (!view.is_used() && !view.kept_for && std::ranges::count(waiter.wanted, one.key) > 0)
+      view.kept_for = waiter.who;
   }
   return view;
 }
@@ -41,14 +46,17 @@ void LabView::add(const std::string& host, const std::optional<Result<link::Gpus
       view.problems.push_back(*vendor.all.fault);
     }
     for (const std::string& bus : vendor.all.lost) {
-      view.problems.push_back({Problem::Code::gpu_left_out, "no driver has started the GPU at " + bus});
+      view.problems.push_back(
+          {Problem::Code::gpu_left_out, "no driver has started the GPU at " + bus});
     }
   }
   for (const link::Waiter& waiter : listed.inventory.claims.waiters) {
-    auto known = std::ranges::find(waiters, waiter.who.job, [](const WaiterView& one) { return one.waiter.who.job; });
+    auto known = std::ranges::find(waiters, waiter.who.job,
+                                   [](const WaiterView& one) { return one.waiter.who.job; });
     if (known == waiters.end()) {
       const auto place = [](const WaiterView& one) { return place_in_line(one.waiter); };
-      known = waiters.insert(std::ranges::upper_bound(waiters, place_in_line(waiter), {}, place), {waiter});
+      known = waiters.insert(std::ranges::upper_bound(waiters, place_in_line(waiter), {}, place),
+                             {waiter});
     }
     known->hosts.push_back(host);
   }

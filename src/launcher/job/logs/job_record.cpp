@@ -83,14 +83,18 @@ const char* state_of(const Roster& roster, const Outcome* outcome) {
 
 }  // namespace
 
-std::string utc_now() {
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
+std::string utc_text(std::chrono::microseconds since_1970) {
+  const std::time_t seconds = std::chrono::floor<std::chrono::seconds>(since_1970).count();
   std::tm parts{};
-  ::gmtime_r(&now.tv_sec, &parts);
+  ::gmtime_r(&seconds, &parts);
   char text[32];
   std::strftime(text, sizeof text, "%FT%T", &parts);
-  return fmt::format("{}.{:06}Z", text, now.tv_nsec / 1000);
+  return fmt::format("{}.{:06}Z", text, since_1970.count() % 1'000'000);
+}
+
+std::string utc_now() {
+  return utc_text(std::chrono::floor<std::chrono::microseconds>(
+      std::chrono::system_clock::now().time_since_epoch()));
 }
 
 JobStatus blank_status(const JobSpec& job) {

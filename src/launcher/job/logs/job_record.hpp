@@ -21,7 +21,8 @@
 
 namespace platoon::launcher {
 
-// The present time, as the records have it.
+// A time as the records have it.
+std::string utc_text(std::chrono::microseconds since_1970);
 std::string utc_now();
 
 // What a job's record says from the start, before it has a state.
