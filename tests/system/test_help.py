@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent.parent
-COMMANDS = ["run", "ps", "logs", "attach", "stop", "doctor", "bench", "help"]
+COMMANDS = ["run", "submit", "sweep", "gpus", "ps", "logs", "attach", "wait", "stop", "rerun"]
+COMMANDS += ["doctor", "bench", "help"]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kJobNote =
     R"(JOB is a name (its running or latest job), an id or its first 4 or more digits,
-`latest`, or the path of a log folder.)";
+`latest`, the path of a log folder, or SWEEP.N for one run of a sweep.)";
 
 constexpr const char* kExitStatus = R"(  0  Success
   1  A worker or the controller failed
@@ -180,7 +180,7 @@ Page job_page(std::string_view name, std::string_view summary, std::string_view 
           .note = fmt::format("{}\n\n{}{}\n", note, kJobNote,
                               usage.find("[JOB]") == usage.npos || name == "ps"
                                   ? ""
-                                  : " The default is the latest job."),
+                                  : "\nThe default is the latest job."),
           .options = query_options(name)};
 }
 

@@ -1,6 +1,5 @@
 #include "launcher/commands/launch_code.hpp"
 
-#include <cstring>
 #include <filesystem>
 
 #include <fmt/core.h>
@@ -12,7 +11,6 @@
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/snapshot/git.hpp"
 #include "launcher/snapshot/take_snapshot.hpp"
-#include "launcher/terminal/protocol.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -58,23 +56,6 @@ void choose_code(Launch& launch, bool is_repeated) {
   if (!stored.snapshot && launch.is_sweep()) {
     launch.job.code.git = git_state_of(launch.environment, folder);
   }
-}
-
-void name_files_of_runs(const std::string& sweep_folder) {
-  constexpr std::size_t kLinesShown = 10;
-  constexpr std::size_t kMaxLogBytes = std::size_t{64} << 20;
-  const std::string log = sweep_folder + "/" + kLauncherLogFile;
-  std::vector<std::string> lines;
-  for (const std::string& line : nonblank_lines(read_file_or_empty(log, kMaxLogBytes))) {
-    if (line.starts_with(kMessagePrefix + std::string(kRunNoticeLead))) {
-      lines.push_back(line.substr(std::strlen(kMessagePrefix)));
-    }
-  }
-  if (const std::size_t count = lines.size(); count > kLinesShown) {
-    lines.resize(kLinesShown);
-    lines.push_back(fmt::format("and {} more in {}", count - kLinesShown, log));
-  }
-  for (const std::string& line : lines) say(line);
 }
 
 }  // namespace platoon::launcher

@@ -119,10 +119,7 @@ int hand_to_queue(Launch launch) {
   }
   if (!plan.quiet.value)
     say(fmt::format("queued {}{} ({}); logs in {}", what, name, job.id, job.folder));
-  if (plan.detach.value) return print(job.id + "\n");
-  const int code = follow_own_sweep(job, plan.quiet.value);
-  name_files_of_runs(job.folder);
-  return code;
+  return plan.detach.value ? print(job.id + "\n") : follow_own_sweep(job, plan.quiet.value);
 }
 
 int start(Launch launch, const std::optional<Repetition>& repetition) {
