@@ -11,9 +11,10 @@ if(NOT PLATOON_BOOST_OPTIONS_LIBRARY)
 endif()
 
 platoon_module(config
-  SOURCES command.cpp command_line.cpp context.cpp describe.cpp device_list.cpp messages.cpp
+  SOURCES command.cpp command_line.cpp context.cpp device_list.cpp messages.cpp
           options.cpp query.cpp ranges.cpp shell_script.cpp unknown_option.cpp words.cpp
           hosts/host_list.cpp hosts/hostfile.cpp hosts/own_names.cpp rc/ini.cpp rc/rc_files.cpp
+          planning/describe.cpp
           planning/inner_launcher.cpp planning/layers.cpp planning/load.cpp planning/placement.cpp
           planning/variables.cpp sweep/csv.cpp sweep/sweep.cpp
           help/bench_options.cpp help/pages.cpp help/screens.cpp help/unknown_command.cpp

@@ -59,13 +59,13 @@ bool file_exists(const Word& path, const LaunchContext& context) {
 }
 
 std::string read_text(const Word& path, const LaunchContext& context) {
+  SavedFiles unsaved;
+  const std::string full = local_path(path, context);
+  std::optional<std::string>& saved = (context.files != nullptr ? *context.files : unsaved)[full];
+  if (saved) return *saved;
   std::string text;
   try {
-    SavedFiles unsaved;
-    const std::string full = local_path(path, context);
-    std::optional<std::string>& saved = (context.files != nullptr ? *context.files : unsaved)[full];
-    if (!saved) saved = read_file(full, kMaxFileBytes + 1);
-    text = *saved;
+    text = read_file(full, kMaxFileBytes + 1);
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::is_a_directory) reject(path, "is a folder, not a file");
     reject(path, fmt::format("cannot be read: {}", error.code().message()));
@@ -80,7 +80,7 @@ std::string read_text(const Word& path, const LaunchContext& context) {
   text = replace_all(text, "\xEF\xBB\xBF", "");
   // Text pasted from a web page has no-break spaces, which Python strips like any others.
   text = replace_all(text, "\xC2\xA0", " ");
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  return saved.emplace(replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n"));
 }
 
 std::optional<std::string> tool_output(std::vector<std::string> command,

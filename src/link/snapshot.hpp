@@ -62,8 +62,11 @@ struct CopyClosed {
   std::uint32_t written = 0;
   std::vector<std::string> first_written;
   std::vector<std::string> moved;  // ignored folders that have gone to the real project
+  // Ignored paths of the real project that have changed meanwhile, where that may surprise the
+  // user.
+  std::vector<std::string> changed;
   static auto fields(auto& self) {
-    return std::tie(self.is_in_use, self.written, self.first_written, self.moved);
+    return std::tie(self.is_in_use, self.written, self.first_written, self.moved, self.changed);
   }
 };
 

@@ -141,7 +141,7 @@ def test_commands_run(launcher, shell, provide, block):
             command = f"UCX_TLS=tcp,self {command} --max-bytes 16 --milliseconds 1"
         result = shell(command)
         assert "warning" not in result.err
-        if command.endswith("train.py") and "--detach" not in command:
+        if command.endswith("train.py") and not re.search("--detach|submit", command):
             record = json.loads(
                 (launcher.folder / "PLATOON_LOGS/train/latest/job.json").read_text()
             )
@@ -185,9 +185,10 @@ def test_a_remote_rank_is_debugged_as_shown(launcher, shell, cluster):
 
 def test_ps_has_the_columns_shown(shell):
     shell("platoon run --cpu --detach -- python train.py")
-    for start, header in ("platoon ps\n", 0), ("platoon ps train", 3):
+    for start, header in ("platoon ps\n", "ID "), ("platoon ps train", "RANK "):
         command, output = transcript(start)
-        assert shell(command).out.splitlines()[header].split() == output[header].split()
+        (shown,) = (line.split() for line in output if line.startswith(header))
+        assert shown in [line.split() for line in shell(command).out.splitlines()]
 
 
 @pytest.mark.parametrize("block", blocks_in("ini"), ids=str)

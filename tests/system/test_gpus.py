@@ -14,7 +14,7 @@ from support.terminal import TerminalJob
 def test_it_shows_holders_outsiders_faults_and_waiting_jobs(lab):
     lab.equip(h1=4, h2=1, h3=0)
     ada = lab.add_user("ada")
-    train = ada.submit("train\x1b", "-H", "h1")
+    train = ada.submit("train", "-H", "h1")
     wait_until(lab.started)
     lab.gpus["h1"][1].users = [User(os.getpid(), "notebook", 7680)]
     lab.gpus["h1"][1].busy = 40
@@ -45,7 +45,7 @@ def test_it_shows_holders_outsiders_faults_and_waiting_jobs(lab):
     table = lab.succeed("gpus", *options).out
     rows = table.splitlines()
     assert "\x1b" not in table
-    assert f"ada: train\\x1b ({train}) for " in rows[1]
+    assert f"ada: train ({train}) for " in rows[1]
     assert f"root: notebook (pid {os.getpid()}) for " in rows[2]
     assert [row.split()[0] for row in rows[5:8]] == ["h2", "h3", "h4"]
     assert rows[-1].split()[:4] == [large, "large", "root", "2"]

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent.parent
-COMMANDS = ["run", "submit", "sweep", "gpus", "ps", "logs", "attach", "wait", "stop", "rerun"]
-COMMANDS += ["doctor", "bench", "help"]
+COMMANDS = ["run", "submit", "sweep", "ps", "logs", "attach", "wait", "stop", "rerun"]
+COMMANDS += ["gpus", "doctor", "bench", "help"]
 
 
 @pytest.fixture
@@ -159,7 +159,7 @@ def test_the_example_of_an_rc_file_is_accepted(launcher, platoon):
         ("''", "the commands are"),
         ("'\x1b[2J\n.py'", "python3 \\x1b[2J\\x0a.py"),
         ("help stpo", "`platoon help stop`?"),
-        ("help zzz", "there is on run, ps"),
+        ("help zzz", "there is on run, submit"),
         ("help ps logs", "one command at a time"),
         ("run --detatch -- x", "--detach?"),
         ("run -quite -- x", "--quiet?"),

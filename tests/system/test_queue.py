@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import signal
 import stat
 from pathlib import Path
@@ -208,10 +210,49 @@ def test_rerun_keeps_the_options_and_takes_the_callers_environment(lab):
     show = ["--name=show", "--", "sh", "-c", "echo $WORLD_SIZE $FROM_RC $OWN $PWD"]
     lab.succeed("run", *show, env={"PLATOON_PER_HOST": "2", "OWN": "old"})
     first = lab.ps("show")["id"]
-    rc.write_text("[env]\nFROM_RC = second\n")
+    rc.write_text("[env]\nFROM_RC = second\n[platoon]\ncpu = false\n")
     again = lab.succeed("rerun", "show", env={"PLATOON_PER_HOST": "3", "OWN": "new"}, cwd="/")
-    assert again.lines_of(1) == [f"2 first new {lab.folder}"]
+    assert again.lines_of(1) == [f"2 second new {lab.folder}"]
     assert lab.record("show")["rerun_of"] == first
+
+
+def test_a_plain_job_stores_no_value_of_a_variable(lab):
+    lab.succeed("run", "--cpu", "-e", "A=hunter2", "--env=B=b=hunter2", "--", "printenv", "A", "B")
+    assert not any(b"hunter2" in path.read_bytes() for path in lab.home.rglob("*/submissions/*"))
+    assert "A=VALUE platoon rerun" in lab.run("rerun", "printenv").err
+    assert lab.succeed("rerun", "printenv", env={"A": "1", "B": "2"}).lines_of(0) == ["1", "2"]
+    lab.succeed("run", "--cpu", "--wait", "-e", "A=kept", "--", "printenv", "A")
+    assert lab.succeed("rerun", "printenv").lines_of(0) == ["kept"]
+
+
+def test_a_job_that_a_job_submits_is_warned_of_and_not_lost_in_silence(lab):
+    inner = [lab.program, "submit", "--cpu", "--no-snapshot", *lab.job("inner")]
+    outer = lab.succeed("run", "--cpu", "--snapshot", "--name=outer", "--", *inner)
+    assert "cannot outlast the job that launches it" in outer.err
+    assert "to resume: platoon rerun" in lab.succeed("ps").err
+
+
+def test_a_snapshot_outlasts_the_folder_that_it_was_submitted_from(lab):
+    lab.equip(head=1)
+    lab.submit("first")
+    (lab.folder / "exp").mkdir()
+    lab.launcher.write("exp/note", "kept")
+    options = ["--log-dir", lab.home / "logs"]
+    lab.succeed("submit", *options, "--", "cat", "note", cwd=lab.folder / "exp")
+    shutil.rmtree(lab.folder / "exp")
+    lab.end("first")
+    lab.succeed("wait", "cat")
+    lab.succeed("wait", lab.succeed("rerun", "cat").out.strip())
+
+
+def test_rsh_may_be_a_relative_path_and_two_names_do_not_double_a_host(lab):
+    lab.equip(h1=1)
+    enter = shlex.join(lab.cluster.hosts["h1"].command())
+    lab.launcher.write("rsh", f'#!/bin/sh\nexec {enter} "$2"\n', executable=True)
+    options = ["--rsh", "./rsh {host}", "-H", "one,other"]
+    assert "the hosts have only 1" in lab.run("submit", *options, "--gpus=2", "--", "true").err
+    lab.submit("job", *options)
+    assert lab.places("job") == ["h1:cuda0"]
 
 
 def test_workers_get_the_jobs_folder_and_not_the_queues_options(lab):

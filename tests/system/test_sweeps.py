@@ -1,6 +1,7 @@
 """How a sweep's runs are made, packed, stopped and run again."""
 
 import json
+import signal
 from pathlib import Path
 
 from support.launcher import wait_until
@@ -53,6 +54,38 @@ def test_a_failed_run_stops_no_other_and_rerun_takes_only_those(lab):
     lab.succeed("rerun", "sh", env={"MENDED": "1"})
     assert sorted((lab.board / "ran").read_text().split()) == ["3", "6"]
     assert "there is none to rerun" in lab.succeed("rerun", "sh").err
+
+
+def test_a_run_is_never_rerun_both_alone_and_with_its_sweep(lab):
+    for name in ("r1", "r2"):
+        lab.end(name, code=1)
+    first = lab.succeed("sweep", "--detach", "--cpu", "--each=n=1,2", *lab.job("r{n}")).out.strip()
+    lab.run("wait", first)
+    alone = lab.succeed("rerun", f"{first}.2").out.strip()
+    rest = lab.succeed("rerun", first)
+    assert f"leaving out run 2, which has been rerun as {alone}" in rest.err
+    assert "has been rerun with its sweep" in lab.run("rerun", f"{first}.1").err
+    lab.run("wait", alone, rest.out.strip())
+    assert sorted(name for name, *_ in lab.starts()) == ["r1", "r1", "r2", "r2"]
+
+
+def test_a_signal_for_the_workers_reaches_every_run(lab):
+    script = 'trap exit USR1; echo $1 a b c >>"$0/starts"; sleep 1000 & wait'
+    command = ["--", "sh", "-c", script, lab.board, "{n}"]
+    sweep = lab.start("sweep", "--cpu", "-Hlocalhost:2", "--each=n=1,2", *command)
+    wait_until(lambda: len(lab.starts()) == 2)
+    sweep.wait_for("queued", stream="stderr")
+    wait_until(lambda: Path(f"/proc/{sweep.process.pid}/task").stat().st_nlink > 3)
+    sweep.process.send_signal(signal.SIGUSR1)
+    sweep.finish()
+    assert "stopped" not in states_of(lab, "sh")
+
+
+def test_an_ignored_file_that_runs_overwrite_is_named(lab):
+    lab.launcher.write(".gitignore", "*.pt\n")
+    lab.launcher.write("model.pt", "by hand")
+    result = lab.succeed("sweep", "--cpu", "--each=n=1", "--", "sh", "-c", "echo {n} >model.pt")
+    assert "have changed while it ran: model.pt" in result.err
 
 
 def test_a_sweep_whose_first_runs_fail_alike_stops_early(lab):

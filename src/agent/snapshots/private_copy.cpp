@@ -59,6 +59,7 @@ bool lock_file(const Fd& file, int operation) {
 PrivateCopy::PrivateCopy(link::SnapshotStore store, const std::string& snapshot_file,
                          link::ProjectSnapshot snapshot, const std::string& name, std::string real)
     : store_(std::move(store)),
+      is_received_(fs::path(snapshot_file).parent_path() == store_.received()),
       file_(snapshot_file),
       snapshot_(std::move(snapshot)),
       real_(std::move(real)),
@@ -122,6 +123,23 @@ void PrivateCopy::make() {
   if (::rename(draft.c_str(), outer_.c_str()) != 0) store_.discard(draft);
 }
 
+// A single file is one that all jobs of the project overwrite. A folder is the usual place for
+// results, unless it is on a file system that the user is not looking at.
+std::vector<std::string> PrivateCopy::changed_through(const std::vector<std::string>& links) const {
+  std::error_code unknown;
+  const fs::file_time_type opened = fs::last_write_time(open_mark_of(outer_), unknown);
+  std::vector<std::string> paths;
+  for (const std::string& link : links) {
+    const fs::path path = fs::path(link).lexically_normal().lexically_relative(folder());
+    if (unknown || *path.begin() == ".." || paths.size() == kWrittenFilesNamed) continue;
+    std::error_code gone;
+    const bool matters =
+        fs::is_regular_file(link, gone) || (is_received_ && !fs::is_empty(link, gone));
+    if (matters && fs::last_write_time(link, gone) >= opened && !gone) paths.push_back(path);
+  }
+  return paths;
+}
+
 link::CopyClosed PrivateCopy::close(bool may_be_shared) {
   record_.close();
   const Fd record(::open(record_of(outer_).c_str(), O_RDWR | O_CLOEXEC));
@@ -139,6 +157,7 @@ link::CopyClosed PrivateCopy::close(bool may_be_shared) {
     closed.moved = ProjectLinks{snapshot_, entries_, real_, folder()}.move_ignored_folders();
     if (!closed.moved.empty()) changes = search();
   }
+  closed.changed = changed_through(changes.links);
   closed.written = changes.written.size();
   if (closed.written > 0) {
     changes.written.resize(std::min(changes.written.size(), kWrittenFilesNamed));

@@ -38,8 +38,10 @@ class PrivateCopy {
   std::string unused_prefix() const;
   bool take_unused();
   void make();
+  std::vector<std::string> changed_through(const std::vector<std::string>& links) const;
 
   link::SnapshotStore store_;
+  bool is_received_;  // from a launcher that has another file system
   link::SnapshotFile file_;
   link::ProjectSnapshot snapshot_;
   EntriesByPath entries_;

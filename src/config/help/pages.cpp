@@ -31,8 +31,7 @@ Page run_page() {
           "platoon run [options] -- PROGRAM [ARG...]\n"
           "platoon run EXPERIMENT [options]",
       .options = options(),
-      .common_options = {"hosts", "devices", "per-host", "cpu", "env", "max-restarts", "detach",
-                         "dry-run"},
+      .common_options = {"hosts", "devices", "per-host", "cpu", "env", "detach", "dry-run"},
       .sections = {
           {"Description",
            R"(Starts the workers, here or over SSH, and prints their output. If one fails,
@@ -90,7 +89,7 @@ Page submit_page() {
           .summary = "queue a job, to start when its GPUs are free",
           .examples = R"(  platoon submit -- python train.py               on any one free GPU
   platoon submit --gpus 8 -- python train.py      on any eight
-  platoon submit --after train -- python test.py  once that job has succeeded
+  platoon submit --after train -- python test.py  once train succeeds
 )",
           .usage = "platoon submit [run's options] -- PROGRAM [ARG...]",
           .note = R"(The same as `platoon run --wait --detach --snapshot`, with one GPU unless the
@@ -105,7 +104,7 @@ Page sweep_page() {
   return {
       .name = "sweep",
       .summary = "queue one run for each combination of values",
-      .examples = R"(  platoon sweep --each lr=0.1,0.01 --each seed=1..5 -- python t.py {lr} {seed}
+      .examples = R"(  platoon sweep --each lr=0.1,0.01 --each n=1..5 -- python t.py {lr} {n}
   platoon sweep --table runs.csv --gpus 2 --detach -- python t.py --lr {lr}
 )",
       .usage = "platoon sweep --each NAME=V,V... [run's options] -- PROGRAM [ARG...]",
@@ -240,7 +239,7 @@ Ctrl-C leaves them as they are.)");
 
 Page rerun_page() {
   return job_page("rerun", "run a job again, or the rest of a sweep",
-                  R"(  platoon rerun train    the job named train, or its runs that did not succeed
+                  R"(  platoon rerun train    that job, or its runs that did not succeed
   platoon rerun 3fa9.17  run 17 of a sweep
 )",
                   "platoon rerun JOB...",
@@ -343,8 +342,8 @@ folder that holds Platoon's bin and share.
 std::span<const Page> pages() {
   // Made at the first call, so that a launch does not pay for it.
   static const std::vector<Page> all = [] {
-    std::vector<Page> made{run_page(),    submit_page(), sweep_page(), gpus_page(), ps_page(),
-                           logs_page(),   attach_page(), wait_page(),  stop_page(), rerun_page(),
+    std::vector<Page> made{run_page(),    submit_page(), sweep_page(), ps_page(),    logs_page(),
+                           attach_page(), wait_page(),   stop_page(),  rerun_page(), gpus_page(),
                            doctor_page(), bench_page(),  help_page()};
     made.push_back(overview(made));
     made.push_back(rc_page());

@@ -22,7 +22,8 @@ class CsvReader {
     }
     std::string_view lines = trim(rest_);
     const std::string_view header = take_line(lines);
-    const std::size_t first = header.find_first_of(",;\t");
+    const std::size_t name_end = header.starts_with('"') ? header.find('"', 1) : 0;
+    const std::size_t first = header.find_first_of(",;\t", name_end);
     if (first != std::string_view::npos) separator_ = header[first];
   }
 

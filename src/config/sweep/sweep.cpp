@@ -69,7 +69,10 @@ Axis read_each(const Word& word) {
 
 bool has_decimal_comma(const std::string& value) {
   const Values parts = split(value, ',');
-  return parts.size() == 2 && parts[0] == "0" && parse_number<double>(parts[1]);
+  if (parts.size() != 2 || !parse_number<int>(parts[0]) || !parse_number<double>(parts[1]))
+    return false;
+  // 64,32 is more likely a list, such as of the sizes of layers.
+  return parts[0].size() == 1 || parts[1].find_first_of("eE") != std::string::npos;
 }
 
 // Empty if none of `values` looks like a slip. A row of totals or of units has empty cells too.

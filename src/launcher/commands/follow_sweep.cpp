@@ -126,7 +126,7 @@ class OwnSweep {
 
   // Each run decides whether a second signal skips its grace.
   void pass_on(const Signalled& signalled) {
-    if (is_for_workers(signalled.signal)) return;
+    if (is_for_workers(signalled.signal)) return job_.pass_signal(signalled);
     if (!job_.is_here()) return loop_.stop();
     job_.pass_signal(signalled);
     if (std::exchange(is_stopping_, true)) return;

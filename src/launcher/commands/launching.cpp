@@ -7,11 +7,11 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "config/describe.hpp"
 #include "config/error.hpp"
 #include "config/help/pages.hpp"
 #include "config/help/screens.hpp"
 #include "config/options.hpp"
+#include "config/planning/describe.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/launch_code.hpp"
@@ -122,6 +122,15 @@ int hand_to_queue(Launch launch) {
   return plan.detach.value ? print(job.id + "\n") : follow_own_sweep(job, plan.quiet.value);
 }
 
+// Every process that a job starts ends with it, and so may the copy of the project that it runs in.
+void prepare_inner_launch(JobSpec& job) {
+  std::string& logs = job.plan.log_dir.value;
+  logs = std::filesystem::weakly_canonical(logs);
+  if (!job.plan.detach.value || job.plan.slurm.value) return;
+  say("warning: this job cannot outlast the job that launches it; end that with `platoon wait " +
+      job.id + "`, or queue this one from outside with --after");
+}
+
 int start(Launch launch, const std::optional<Repetition>& repetition) {
   JobSpec& job = launch.job;
   check_not_a_command(job.plan);
@@ -140,6 +149,7 @@ int start(Launch launch, const std::optional<Repetition>& repetition) {
     }
     job.plan.detach.value = true;
   }
+  if (launch.environment.contains("PLATOON_JOB_ID")) prepare_inner_launch(job);
   choose_code(launch, repetition.has_value());
   const bool needs_queue = launch.is_sweep() || (may_wait(launch) && job.plan.detach.value);
   return needs_queue ? hand_to_queue(std::move(launch)) : run_here(std::move(launch));

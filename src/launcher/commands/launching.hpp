@@ -11,7 +11,7 @@ namespace platoon::launcher {
 
 // What sets a rerun apart from a new launch.
 struct Repetition {
-  std::string rerun_of;  // empty if it repeats only one run of a sweep
+  std::string rerun_of;
   bool is_one_of_several = false;
 };
 

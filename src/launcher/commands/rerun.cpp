@@ -12,6 +12,7 @@
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/launching.hpp"
 #include "launcher/exit_code.hpp"
+#include "launcher/queue/secrets.hpp"
 #include "launcher/watch/presentation.hpp"
 #include "launcher/watch/unfinished_jobs.hpp"
 
@@ -38,6 +39,11 @@ void keep_unsucceeded_runs(config::Sweep& sweep, const watch::JobView& job) {
   for (config::Sweep::Run& run : sweep.runs) {
     const auto line = recorded.find(run.number);
     if (line != recorded.end() && line->second.state == "succeeded") continue;
+    const std::string id = run_id(job.id, run.number);
+    if (const std::string alone = latest_rerun_of(id); alone != id) {
+      say(fmt::format("leaving out run {}, which has been rerun as {}", run.number, alone));
+      continue;
+    }
     const std::optional<JobStatus> own = recorded_in(job.folder + "/" + run_folder(run.number));
     if (!own || own->state != "succeeded") (own ? started : unstarted).push_back(std::move(run));
   }
@@ -45,8 +51,20 @@ void keep_unsucceeded_runs(config::Sweep& sweep, const watch::JobView& job) {
   sweep.runs.insert(sweep.runs.end(), started.begin(), started.end());
 }
 
-int rerun(const std::string& wanted, bool is_one_of_several) {
-  watch::JobView job = find_job({.job = wanted}).view();
+void check_not_taken_over(const watch::JobView& run, const JobStatus::Run& place) {
+  const std::string latest = latest_rerun_of(place.sweep);
+  if (latest == place.sweep || run.state == "succeeded") return;
+  throw config::Error(fmt::format("run {} has been rerun with its sweep; see `platoon ps {}`",
+                                  place.number, latest));
+}
+
+void restore_variables(Submission& submission) {
+  const std::vector<std::string> names = restore_env(submission, current_environment());
+  if (!names.empty())
+    say(fmt::format("taking the value of -e {} from your environment", join(names, ", ")));
+}
+
+int rerun(watch::JobView job, bool is_one_of_several) {
   if (const std::string latest = latest_rerun_of(job.id); latest != job.id) {
     say(fmt::format("{} has been rerun as {}; taking that", watch::title_of(job), latest));
     job = find_job({.job = latest}).view();
@@ -58,20 +76,23 @@ int rerun(const std::string& wanted, bool is_one_of_several) {
   // A job that has started has had its turn after the other.
   if (!job.started_at.empty()) submission.after.clear();
   if (const std::optional<JobStatus::Run>& only = job.run) {
+    check_not_taken_over(job, *only);
     std::erase_if(submission.sweep.runs,
                   [&](const config::Sweep::Run& run) { return run.number != only->number; });
   } else if (job.sweep) {
     keep_unsucceeded_runs(submission.sweep, job);
     if (submission.sweep.runs.empty()) {
       watch::unmark_unfinished(job.id);
-      say(fmt::format("every run of {} has succeeded, so there is none to rerun",
+      say(fmt::format("every run of {} has succeeded or been rerun, so there is none to rerun",
                       watch::title_of(job)));
       return kSuccess;
     }
   }
-  if (::chdir(submission.folder.c_str()) != 0)
+  restore_variables(submission);
+  if (!submission.code.snapshot) say("the job has no snapshot, so it runs the code as it is now");
+  if (::chdir(submission.folder_to_enter().c_str()) != 0)
     throw_errno("cannot enter the job's folder " + submission.folder);
-  return launch(std::move(submission), Repetition{job.run ? "" : job.id, is_one_of_several});
+  return launch(std::move(submission), Repetition{job.id, is_one_of_several});
 }
 
 std::string describe_loss(const watch::JobView& job) {
@@ -87,12 +108,14 @@ std::string describe_loss(const watch::JobView& job) {
 }  // namespace
 
 int rerun_command(const config::Query& query) {
-  const std::string folder = working_folder(current_environment());
+  std::vector<watch::JobView> jobs;
+  jobs.reserve(query.jobs.size());
+  for (const std::string& wanted : query.jobs) jobs.push_back(find_job({.job = wanted}).view());
+  // A job with --after must find the rerun of the one that it follows.
+  std::ranges::stable_sort(jobs, {}, &JobStatus::launched_at);
   int code = kSuccess;
-  for (const std::string& wanted : query.jobs) {
-    // A job may be named by a path, which is relative to where the command was given.
-    std::ignore = ::chdir(folder.c_str());
-    code = std::max(code, reporting_errors([&] { return rerun(wanted, query.jobs.size() > 1); }));
+  for (const watch::JobView& job : jobs) {
+    code = std::max(code, reporting_errors([&] { return rerun(job, jobs.size() > 1); }));
   }
   return code;
 }

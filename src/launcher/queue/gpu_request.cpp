@@ -147,6 +147,7 @@ void GpuRequest::review() {
 
 void GpuRequest::update_offers() {
   candidate_.demand.offers.clear();
+  std::set<std::pair<std::string, GpuKeys>> offered;
   for (RequestedHost& host : hosts_) {
     HostLink& link = *host.link;
     if (!link.is_up()) {
@@ -157,7 +158,9 @@ void GpuRequest::update_offers() {
       host.offer = offer_of(link, host.config, job_.plan, environment_);
     }
     if (!host.offer || (link.inventory() && is_candidate())) link.list_if_due();
-    if (host.offer && host.is_usable() && !link.is_slow())
+    if (!host.offer || !host.is_usable() || link.is_slow()) continue;
+    // Two names of one machine do not double its GPUs.
+    if (job_.plan.gpus.value == 0 || offered.emplace(link.machine(), host.offer->offer.gpus).second)
       candidate_.demand.offers.push_back(host.offer->offer);
   }
 }

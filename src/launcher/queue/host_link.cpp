@@ -102,6 +102,7 @@ void HostLink::reconnect() {
 }
 
 void HostLink::subscribe(const link::Hello& hello) {
+  own_name_ = hello.host_name;
   login_environment_ = hello.login_environment;
   tunnels_.emplace(connector_.loop,
                    [this](link::TunnelFrame frame) { hosts_.send(HostId{}, std::move(frame)); });

@@ -35,6 +35,8 @@ class HostLink {
   // The rest hold while it is up. `revision` changes with all but the GPUs' use.
   int revision() const { return revision_; }
   int cores() const { return cores_.value_or(CoreCount{}).usable; }
+  // The same for two names of one machine.
+  std::string machine() const { return own_name_ + " " + (inventory_ ? inventory_->boot_id : ""); }
   const Environment& login_environment() const { return login_environment_; }
   // What the workers of a launch would have on this host.
   Environment environment_for(const config::Host& host, const Environment& launcher) const;
@@ -87,6 +89,7 @@ class HostLink {
 
   int revision_ = 0;
   std::optional<CoreCount> cores_;
+  std::string own_name_;
   Environment login_environment_;
   link::Claims claims_;
   std::vector<link::Waiter> announced_;

@@ -24,7 +24,7 @@ constexpr int kSharedQueueTries = 3;
 
 // A job inherits from its queue all that a child inherits, so commands that differ in any of that
 // get different queues. Those still share the GPUs in order, through the hosts.
-std::string queue_socket_name(const Environment& environment) {
+std::string queue_socket_name(const Environment& environment, const std::string& folder) {
   struct stat program {};
   ::stat("/proc/self/exe", &program);
   std::error_code unknown;
@@ -33,6 +33,7 @@ std::string queue_socket_name(const Environment& environment) {
                   watch::state_folder("").string(),
                   std::filesystem::read_symlink("/proc/self/ns/mnt", unknown).string(),
                   wire::encode(own_limits()) + wire::encode(own_cpus()));
+  traits += folder;
   // A scheduler ends the queue along with the allocation in which it was started.
   for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "FLUX_JOB_ID",
                            "OAR_JOB_ID", "COBALT_JOBID", "PLATOON_JOB_ID"}) {
@@ -43,6 +44,8 @@ std::string queue_socket_name(const Environment& environment) {
 
 class QueueClient {
  public:
+  explicit QueueClient(std::string folder) : folder_(std::move(folder)) {}
+
   // Connects to the queue of that name, which is started if need be. False if it does not greet.
   bool connect(const std::string& name, const Environment& environment) {
     namespace sockets = link::local_socket;
@@ -59,7 +62,7 @@ class QueueClient {
       return false;
     }
     if (listening) {
-      spawn({own_path(), {"platoon", kQueueProcessRequest}, environment, "/", listening.get()});
+      spawn({own_path(), {"platoon", kQueueProcessRequest}, environment, folder_, listening.get()});
       listening.close();
     }
     return sockets::peer_is_this_user(socket_.get()) && next(kGreetingTimeoutMs);
@@ -110,6 +113,7 @@ class QueueClient {
     }
   }
 
+  std::string folder_;  // the queue's
   Fd socket_;
   link::FrameReader frames_;
   bool has_timed_out_ = false;
@@ -118,8 +122,11 @@ class QueueClient {
 }  // namespace
 
 std::string submit_to_queue(Launch launch) {
-  QueueClient client;
-  const std::string name = queue_socket_name(launch.environment);
+  // The command of --rsh may have relative paths.
+  const std::string folder =
+      launch.job.plan.rsh.value.empty() ? "/" : launch.submission.folder_to_enter();
+  QueueClient client(folder);
+  const std::string name = queue_socket_name(launch.environment, folder);
   // The queue may be just leaving. If it is frozen, or another user has taken its name, the job
   // gets a queue of its own.
   bool is_connected = false;

@@ -104,7 +104,7 @@ void QueueEntry::serve() {
     if (const auto* asked = std::get_if<watch::AskStop>(&request)) {
       stop({SIGTERM, asked->skips_grace ? Sender::stop_now : Sender::stop});
     } else if (const auto* signalled = std::get_if<Signalled>(&request)) {
-      stop(*signalled);
+      is_for_workers(signalled->signal) ? signal_workers(*signalled) : stop(*signalled);
     } else if (const auto* run = std::get_if<watch::AskStopRun>(&request)) {
       stop_run(run->number);
       reply(snapshot());
@@ -160,6 +160,7 @@ void QueueEntry::log_obstacles(const Grant& grant, const std::map<HostId, Proble
 }
 
 Fd QueueEntry::hand_over() {
+  if (server_) server_->close();
   server_.reset();
   return duplicate(socket_.get());
 }
@@ -179,7 +180,7 @@ void QueueEntry::finish(const char* state, JobStatus::Outcome outcome, const std
   log_event("job_ended", {});
   save();
   const NotifyHook hook{launch_.job.plan.notify.value, launch_.environment,
-                        launch_.submission.folder};
+                        launch_.submission.folder_to_enter()};
   notify(context_.children, hook, folder(), status_, "job_ended", status_.cause().message);
   close(report);
 }

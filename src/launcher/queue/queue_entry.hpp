@@ -43,6 +43,7 @@ class QueueEntry {
   virtual void set_up() {}
   virtual void start(Grant& grant) = 0;
   virtual void stop(const Signalled& request);
+  virtual void signal_workers(const Signalled&) {}
   virtual void stop_run(int /*number*/) {}
   virtual void keep_waiting() {}
   // Ends it, since it can never start.

@@ -134,8 +134,12 @@ void QueuedSweep::withdraw(const char* state, std::optional<int> number) {
 void QueuedSweep::stop(const Signalled& request) {
   if (!stop_) stop_ = request;
   withdraw("stopped");
-  for (auto& [number, run] : running_) run.process.value().signal(request);
+  signal_workers(request);
   finish_if_over();
+}
+
+void QueuedSweep::signal_workers(const Signalled& signalled) {
+  for (auto& [number, run] : running_) run.process.value().signal(signalled);
 }
 
 void QueuedSweep::stop_run(int number) {

@@ -24,6 +24,7 @@ class QueuedSweep final : public QueueEntry {
   void set_up() override;
   void start(Grant& grant) override;
   void stop(const Signalled& request) override;
+  void signal_workers(const Signalled& signalled) override;
   void stop_run(int number) override;
   void give_up(const JobStatus::Failure& cause, ExitCode code) override;
 

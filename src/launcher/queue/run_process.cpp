@@ -20,7 +20,7 @@ RunProcess::RunProcess(EventLoop& loop, Children& children, const Launch& launch
     child_ = children.start({.path = "/proc/self/exe",
                              .arguments = {"platoon", kRunProcessRequest},
                              .environment = launch.environment,
-                             .folder = launch.submission.folder,
+                             .folder = launch.submission.folder_to_enter(),
                              .input = far.get(),
                              .dies_with_parent = true},
                             [this](ExitStatus status) { end(status); });

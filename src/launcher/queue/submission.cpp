@@ -13,6 +13,7 @@
 #include "base/wire.hpp"
 #include "config/error.hpp"
 #include "launcher/queue/launch.hpp"
+#include "launcher/queue/secrets.hpp"
 #include "launcher/watch/unfinished_jobs.hpp"
 
 namespace platoon::launcher {
@@ -62,18 +63,31 @@ void store_submission(const std::string& id, const Submission& submission,
   }
   if (is_durable) flush_to_disk(folder);
   if (!rerun_of.empty()) watch::unmark_unfinished(rerun_of);
-  // Ids are random, so one launch in 256 pays for the clean-up.
-  if (id.starts_with("00")) remove_old_submissions(folder);
+  // Ids are random, so one launch in 16 pays for the clean-up.
+  if (id.starts_with('0')) remove_old_submissions(folder);
 }
 
 }  // namespace
 
 void store_launch(const Launch& launch, bool must_last) {
+  Submission stored = launch.submission;
+  // Slurm starts the job from what is stored, with nobody there to supply the rest.
+  if (!launch.job.plan.slurm.value) drop_env_sections(stored);
+  if (launch.job.queued_at.empty()) drop_env_values(stored);
   try {
-    store_submission(launch.job.id, launch.submission, launch.job.rerun_of, must_last);
+    store_submission(launch.job.id, stored, launch.job.rerun_of, must_last);
   } catch (const std::system_error& error) {
     if (must_last || error.code() == std::errc::file_exists) throw;
   }
+}
+
+std::string Submission::folder_to_enter() const {
+  std::filesystem::path path = folder;
+  for (std::error_code missing;
+       code.snapshot && path.has_relative_path() && !is_directory(path, missing);) {
+    path = path.parent_path();
+  }
+  return path;
 }
 
 std::optional<Submission> load_submission(const std::string& id) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// What is stored of each launch, so that `platoon rerun` can repeat it. It holds the values of -e,
-// and so only its user may read it. The environment is not stored: a rerun takes its caller's.
+// What is stored of each launch, so that `platoon rerun` can repeat it. That of a queued job holds
+// the values of -e, and so only its user may read it. The environment is not stored: a rerun takes
+// its caller's.
 //
 // A submission is the file ~/.local/state/platoon/submissions/ID: a line with its version, and then
 // the encoding of base/wire.hpp. Users keep these across upgrades, so any change to the members
@@ -26,6 +27,9 @@ struct Submission {
   config::Sweep sweep;
   std::string after;  // the id that --after stood for
   JobCode code;       // empty without a snapshot
+
+  // `folder`, or for a job with a snapshot its nearest parent if it has gone since.
+  std::string folder_to_enter() const;
 
   static auto fields(auto& self) {
     return std::tie(self.verb, self.arguments, self.folder, self.option_variables, self.files,

@@ -149,6 +149,10 @@ std::vector<std::string> HostCopies::notices() const {
                        copy.request.snapshot.host_project),
            "");
     }
+    if (copy.closed && !copy.closed->changed.empty()) {
+      note(host, "the job shares the ignored paths of " + copy.request.snapshot.host_project,
+           ", of which these have changed while it ran: " + join(copy.closed->changed, ", "));
+    }
     if (!may_hold_files(copy)) continue;
     if (copy.closed && !copy.closed->is_in_use) {
       note(host,

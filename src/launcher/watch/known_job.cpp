@@ -27,6 +27,8 @@ constexpr Clock::duration kGreetingTimeout = 2s;
 // How long readings may take after the window. It is longer than the job process waits for its
 // hosts.
 constexpr Clock::duration kReadingsTimeout = 7s;
+// A launcher that has run out of descriptors hangs up on every client.
+constexpr int kMostHangUps = 10;
 constexpr std::size_t kShortestId = 4;
 constexpr std::size_t kIdDigits = 12;
 
@@ -199,7 +201,6 @@ void KnownJob::ask_to_stop(bool skips_grace) {
 
 void KnownJob::reconnect() {
   client_ = StatusClient(view_.id);
-  has_been_greeted_ = false;
   if (is_here() && stop_) client_.send(*stop_);
 }
 
@@ -265,14 +266,16 @@ std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
 std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
   // A run has a socket only while it has a job process.
   if (!is_here() && view_.run && !view_.is_over()) reconnect();
+  const bool was_connected = is_here();
   std::optional<ToClient> news = client_.next(deadline);
   // A queue hangs up when it hands the job to its job process, and that when it hands it back.
-  if (!is_here() && std::exchange(has_been_greeted_, false) && !view_.exit().is_known()) {
+  if (was_connected && !is_here() && ++hang_ups_ <= kMostHangUps && !view_.exit().is_known()) {
     reconnect();
     if (is_here()) return listen(deadline);
   }
   if (const Snapshot* snapshot = news ? std::get_if<Snapshot>(&*news) : nullptr) {
-    was_here_ = has_been_greeted_ = true;
+    was_here_ = true;
+    hang_ups_ = 0;
     view_.alive_at = std::chrono::system_clock::now();
     is_this_version_ = snapshot->version == kVersion;
     take_folder(snapshot->folder);

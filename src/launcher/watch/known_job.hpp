@@ -55,7 +55,7 @@ class KnownJob {
   JobView view_;
   std::optional<AskStop> stop_;        // as last asked for
   std::optional<StatusClient> sweep_;  // which gets a run's AskStopRun only while this is open
-  bool has_been_greeted_ = false;      // on the present connection
+  int hang_ups_ = 0;                   // since the last status
   bool was_here_ = false;
   bool is_this_version_ = false;
 };

@@ -1,4 +1,4 @@
-#include "config/describe.hpp"
+#include "config/planning/describe.hpp"
 #include "unit/config/launch.hpp"
 
 namespace platoon::config {
@@ -149,8 +149,12 @@ d      .platoonrc:3  ?      every GPU    default
 A remote host whose login sets PLATOON_DEVICES uses those devices instead.
 
 SETTING          VALUE  FROM
+gpus             0      default
 accelerator      -      default
 free             false  default
+wait             false  default
+after            -      default
+slurm            none   default
 isolate-devices  false  default
 bind             auto   default
 gpu-path         auto   default
@@ -158,15 +162,18 @@ python           -      default
 framework        auto   default
 workdir          /w     command line
 sync             false  default
+snapshot         false  default
 rsh              -      default
 network          -      default
 ports            -      default
 grace            2.5    .platoonrc:4
 host-timeout     20     default
 stall-timeout    0      default
+time-limit       0      default
 max-restarts     0      default
 spares           0      default
 min-hosts        0      default
+notify           -      default
 name             fit    default
 log-dir          /l     command line
 show             all    default

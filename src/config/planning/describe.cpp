@@ -1,4 +1,4 @@
-#include "config/describe.hpp"
+#include "config/planning/describe.hpp"
 
 #include <algorithm>
 #include <functional>
