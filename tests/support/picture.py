@@ -1,4 +1,4 @@
-"""The README's pictures: a real shell on a real terminal, as SVG. Run it through scripts/picture."""
+"""The README's pictures: a real shell on a real terminal, as SVG. scripts/picture runs this."""
 
 import html
 import itertools
@@ -17,7 +17,7 @@ from support.long_jobs import LongJobs
 from support.terminal import TerminalJob
 
 ROOT = Path(__file__).parent.parent.parent
-ROWS, COLUMNS = 60, 96
+ROWS, COLUMNS = 60, 108
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8.4, 19, 16
 BACKGROUND = "#1b1f27"
 # By pyte's names, in which brown is yellow.
@@ -94,10 +94,10 @@ def record_sweep(build_dir, folder):
 
 
 def draw_row(cells, number):
-    for (colour, is_bold), run in itertools.groupby(
+    for (colour, is_bold), stretch in itertools.groupby(
         range(COLUMNS), lambda column: (cells[column].fg, cells[column].bold)
     ):
-        columns = list(run)
+        columns = list(stretch)
         padded = "".join(cells[column].data for column in columns)
         if text := padded.strip():
             x = MARGIN + (columns[0] + padded.index(text)) * CELL_WIDTH
