@@ -90,6 +90,7 @@ std::vector<int> ClaimService::sockets_of(const std::string& job) {
 
 // The new names come before the old ones go, so that nobody sees a gap.
 void ClaimService::announce(const std::vector<link::Waiter>& waiters) {
+  if (waiters.empty() && waiters_.empty()) return;
   Sockets sockets;
   for (const link::Waiter& waiter : waiters) {
     for (const std::string& name : names_of(waiter, nonce_)) {
