@@ -41,6 +41,8 @@ platoon_module(launcher_watch
           watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
           watch/status_client.cpp watch/status_server.cpp watch/table.cpp watch/tracked_folder.cpp
           watch/sweep_table.cpp watch/sweep_view.cpp watch/unfinished_jobs.cpp
+          watch/utc_time.cpp watch/slurm/slurm_jobs_view.cpp watch/slurm/slurm_record.cpp
+          watch/slurm/slurm_tools.cpp
   PUBLIC platoon_launcher_terminal
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
@@ -80,6 +82,11 @@ platoon_module(launcher_queue
   PUBLIC platoon_launcher_job platoon_launcher_queue_logic
   PRIVATE fmt::fmt)
 
+platoon_module(launcher_slurm
+  SOURCES slurm/sbatch.cpp slurm/sbatch_options.cpp slurm/slurm_job.cpp
+  PUBLIC platoon_launcher_queue
+  PRIVATE fmt::fmt)
+
 platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
           commands/logs.cpp commands/ps.cpp commands/stop.cpp
@@ -89,7 +96,7 @@ platoon_module(launcher
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp
           commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
-  PUBLIC platoon_launcher_queue
+  PUBLIC platoon_launcher_slurm
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
 file(RELATIVE_PATH agent_dir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}

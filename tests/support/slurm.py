@@ -4,12 +4,14 @@
 looks for its parts in /usr, so they are laid over that, inside `tests/support/isolate`.
 """
 
+import contextlib
 import os
 import stat
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from support.gpus import NVIDIA, Gpu, StandIns
 from support.hosts import HEAD_ADDRESS, Cluster, run
 from support.launcher import wait_until
 
@@ -33,6 +35,7 @@ MpiDefault=none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=100
+MaxArraySize=20
 GresTypes=gpu
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
@@ -95,3 +98,23 @@ class Slurm:
             daemon.kill()
             daemon.wait()
         run("umount", "--lazy", "/usr")
+
+
+@contextlib.contextmanager
+def three_nodes(folder: Path) -> Iterator[Slurm]:
+    """The nodes n1 to n3 on the hosts h1 to h3, which have 4 GPUs each and take no SSH login."""
+    cluster = Cluster(folder)
+    slurm = Slurm(cluster)
+    slurm.tools = folder / "tools"
+    stand_ins = StandIns(folder / "gpus", slurm.tools)
+    for host in cluster.add("h1", "h2", "h3", sshd_options="DenyUsers root"):
+        stand_ins.give(*(Gpu(NVIDIA, "NVIDIA L4", 23034) for _ in range(4)), host=host)
+        # That has replaced /dev, where Slurm needs terminals.
+        pts = "mkdir /dev/pts; mount -t devpts devpts /dev/pts; ln -s pts/ptmx /dev/ptmx"
+        host.run("sh", "-ec", pts)
+    # Slurm's name for a node need not be its host name.
+    slurm.start({"n1": "h1", "n2": "h2", "n3": "h3"}, gpus=4)
+    yield slurm
+    slurm.close()
+    stand_ins.close()
+    cluster.close()

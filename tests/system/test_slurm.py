@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support.gpus import NVIDIA, Gpu, StandIns
-from support.hosts import Cluster, run
+from support.hosts import run
 from support.launcher import wait_until, wait_until_gone
-from support.slurm import Slurm
+from support.slurm import three_nodes
 
 pytestmark = pytest.mark.full
 
@@ -36,22 +35,8 @@ MPI_PROGRAM = Path(__file__).parents[1] / "programs/mpi/ranks.c"
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    cluster = Cluster(folder)
-    slurm = Slurm(cluster)
-    slurm.tools = folder / "tools"
-    stand_ins = StandIns(folder / "gpus", slurm.tools)
-    for host in cluster.add("h1", "h2", "h3", sshd_options="DenyUsers root"):
-        stand_ins.give(*(Gpu(NVIDIA, "NVIDIA L4", 23034) for _ in range(4)), host=host)
-        # That has replaced /dev, where Slurm needs terminals.
-        pts = "mkdir /dev/pts; mount -t devpts devpts /dev/pts; ln -s pts/ptmx /dev/ptmx"
-        host.run("sh", "-ec", pts)
-    # Slurm's name for a node need not be its host name.
-    slurm.start({"n1": "h1", "n2": "h2", "n3": "h3"}, gpus=4)
-    yield slurm
-    slurm.close()
-    stand_ins.close()
-    cluster.close()
+    with three_nodes(tmp_path_factory.mktemp("site")) as slurm:
+        yield slurm
 
 
 @pytest.fixture

@@ -8,17 +8,21 @@
 
 #include "base/environment.hpp"
 #include "base/fd.hpp"
+#include "base/problem.hpp"
 #include "base/process.hpp"
 #include "config/command_line.hpp"
 #include "config/error.hpp"
 #include "config/hosts/own_names.hpp"
+#include "launcher/commands/launching.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/hosts/transports/helper_socket.hpp"
 #include "launcher/queue/queue_process.hpp"
 #include "launcher/queue/queue_protocol.hpp"
 #include "launcher/queue/run_process.hpp"
+#include "launcher/slurm/slurm_job.hpp"
 #include "launcher/terminal/protocol.hpp"
 #include "launcher/watch/presentation.hpp"
+#include "launcher/watch/slurm/slurm_jobs_view.hpp"
 
 namespace platoon::launcher {
 
@@ -110,6 +114,12 @@ std::optional<int> run_as_internal_process(const std::vector<std::string>& argum
   // Not `exit`, as in the job process that a front end forks.
   if (arguments.size() == 1 && arguments[0] == kRunProcessRequest)
     ::_exit(reporting_errors(run_process_main));
+  if (arguments.size() == 4 && arguments[0] == kSlurmJobRequest) {
+    ::_exit(reporting_errors(
+        [&] { return slurm_job_main({arguments[1], arguments[2]}, arguments[3]); }));
+  }
+  if (arguments.size() == 3 && arguments[0] == watch::kSlurmEndRequest)
+    return reporting_errors([&] { return slurm_end_main({arguments[1], arguments[2]}); });
   return run_as_helper(arguments);
 }
 
@@ -120,6 +130,9 @@ int reporting_errors(const std::function<int()>& command) {
     say(error.what());
     return kBadInput;
   } catch (const std::system_error& error) {
+    say(error.what());
+    return kSystemFailed;
+  } catch (const ProblemError& error) {
     say(error.what());
     return kSystemFailed;
   } catch (const std::exception& error) {

@@ -127,8 +127,15 @@ class OwnSweep {
   // Each run decides whether a second signal skips its grace.
   void pass_on(const Signalled& signalled) {
     if (is_for_workers(signalled.signal)) return;
-    if (!job_.is_here()) return loop_.stop();
-    job_.pass_signal(signalled);
+    if (!job_.view().slurm_job.empty()) {
+      // An array is meant to outlast the login that has submitted it.
+      if (signalled.signal == SIGHUP) return loop_.stop();
+      job_.ask_to_stop(/*skips_grace=*/is_stopping_ && signalled.sender == Sender::keyboard);
+    } else if (job_.is_here()) {
+      job_.pass_signal(signalled);
+    } else {
+      return loop_.stop();
+    }
     if (std::exchange(is_stopping_, true)) return;
     console_.say(fmt::format("got {}; stopping the sweep{}", signal_name(signalled.signal),
                              signalled.signal == SIGINT ? " (Ctrl-C again kills it at once)" : ""));

@@ -23,6 +23,9 @@
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/queue/foreground_job.hpp"
 #include "launcher/queue/queue_client.hpp"
+#include "launcher/slurm/sbatch.hpp"
+#include "launcher/slurm/sbatch_options.hpp"
+#include "launcher/slurm/slurm_job.hpp"
 #include "launcher/terminal/front_end.hpp"
 #include "launcher/terminal/job_process.hpp"
 
@@ -105,26 +108,45 @@ int run_here(Launch launch) {
   });
 }
 
+// salloc and srun set SLURM_JOB_ID too, but not ENVIRONMENT.
+bool is_in_batch_script() {
+  const Environment environment = current_environment();
+  return environment.contains("SLURM_JOB_ID") && value_of(environment, "ENVIRONMENT") == "BATCH";
+}
+
 int hand_to_queue(Launch launch) {
   const config::Plan plan = launch.job.plan;
   const std::string what =
       launch.is_sweep() ? count_of(launch.submission.sweep.runs.size(), "run") + " of " : "";
   const std::string name = launch.job.name();
   watch::IndexEntry job{launch.job.id};
+  std::string where;
   try {
-    job.folder = submit_to_queue(std::move(launch));
+    if (plan.slurm.value) {
+      const SlurmReceipt receipt = submit_to_slurm(std::move(launch));
+      if (!receipt.remarks.empty()) say(receipt.remarks);
+      job.folder = receipt.log_folder;
+      where = " as Slurm's job " + receipt.slurm_job;
+    } else {
+      job.folder = submit_to_queue(std::move(launch));
+    }
   } catch (const ProblemError& refusal) {
     say(refusal.what());
     return refusal.problem.is_lack() ? kBadInput : kSystemFailed;
   }
   if (!plan.quiet.value)
-    say(fmt::format("queued {}{} ({}); logs in {}", what, name, job.id, job.folder));
+    say(fmt::format("queued {}{} ({}){}; logs in {}", what, name, job.id, where, job.folder));
+  if (plan.detach.value && is_in_batch_script()) {
+    say("warning: Slurm ends this job when the batch script ends; end the script with `platoon "
+        "wait " + job.id + "`");
+  }
   return plan.detach.value ? print(job.id + "\n") : follow_own_sweep(job, plan.quiet.value);
 }
 
 int start(Launch launch, const std::optional<Repetition>& repetition) {
   JobSpec& job = launch.job;
   check_not_a_command(job.plan);
+  if (job.plan.slurm.value) check_fit_for_slurm(launch);
   if (!launch.submission.code.snapshot) check_user_controller(job.plan, launch.environment);
   find_earlier_job(launch, repetition.has_value());
   job.id = random_id(12);
@@ -145,12 +167,8 @@ int start(Launch launch, const std::optional<Repetition>& repetition) {
   return needs_queue ? hand_to_queue(std::move(launch)) : run_here(std::move(launch));
 }
 
-}  // namespace
-
-int launch(Submission submission, const std::optional<Repetition>& repetition) {
-  const bool is_repeated = repetition.has_value();
-  Environment environment = environment_for(submission, is_repeated);
-  if (!is_repeated) submission.folder = working_folder(environment);
+config::Invocation invocation_of(Submission& submission, const Environment& environment,
+                                 bool is_repeated) {
   config::Invocation invocation = read_invocation({.arguments = submission.arguments,
                                                    .environment = environment,
                                                    .working_folder = submission.folder,
@@ -158,6 +176,43 @@ int launch(Submission submission, const std::optional<Repetition>& repetition) {
                                                    .files = &submission.files,
                                                    .is_repeated = is_repeated});
   adapt_to_framework(invocation.plan);
+  return invocation;
+}
+
+Launch launch_handed_to_slurm(const std::string& id) {
+  std::optional<Submission> submission = load_submission(id);
+  if (!submission) {
+    throw config::Error(fmt::format(
+        "{} has no {}; with --slurm, set XDG_STATE_HOME to a folder that the nodes share",
+        this_host_name(), (watch::state_folder("submissions") / id).string()));
+  }
+  if (::chdir(submission->folder.c_str()) != 0)
+    throw_errno("cannot enter the job's folder " + submission->folder);
+  const Environment environment = environment_for(*submission, /*is_repeated=*/true);
+  Environment for_plan = environment;
+  leave_hosts_to_slurm(for_plan);
+  config::Plan plan = invocation_of(*submission, for_plan, /*is_repeated=*/true).plan;
+  return {std::move(*submission), {std::move(plan)}, environment};
+}
+
+}  // namespace
+
+int slurm_job_main(const watch::IndexEntry& job, const std::string& state_home) {
+  // sbatch's --export may have dropped the variable. There is no other thread yet.
+  if (watch::state_folder("slurm").parent_path().parent_path() != state_home)
+    ::setenv("XDG_STATE_HOME", state_home.c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  return run_slurm_job(launch_handed_to_slurm(job.id), job);
+}
+
+int slurm_end_main(const watch::IndexEntry& job) {
+  return tell_of_slurm_end(launch_handed_to_slurm(job.id), job);
+}
+
+int launch(Submission submission, const std::optional<Repetition>& repetition) {
+  const bool is_repeated = repetition.has_value();
+  Environment environment = environment_for(submission, is_repeated);
+  if (!is_repeated) submission.folder = working_folder(environment);
+  config::Invocation invocation = invocation_of(submission, environment, is_repeated);
   if (!is_repeated) submission.sweep = std::move(invocation.sweep);
   switch (invocation.action) {
     case config::Invocation::Action::help:

@@ -18,6 +18,10 @@ struct Repetition {
 // Prints the help or the plan, or launches the job. Returns the exit code; throws config::Error.
 int launch(Submission submission, const std::optional<Repetition>& repetition = std::nullopt);
 
+// The processes of kSlurmJobRequest and kSlurmEndRequest. Both return the exit code.
+int slurm_job_main(const watch::IndexEntry& job, const std::string& state_home);
+int slurm_end_main(const watch::IndexEntry& job);
+
 // Follows a sweep that this command has queued, and stops it at a signal. Returns the exit code.
 int follow_own_sweep(const watch::IndexEntry& sweep, bool is_quiet);
 

@@ -23,6 +23,7 @@ constexpr std::size_t kOthersListed = 10;
 
 // Says why not, if it cannot.
 bool can_stop(const watch::JobView& view) {
+  if (!view.slurm_job.empty() && view.other_user.empty()) return true;
   if (!view.other_user.empty()) {
     say(fmt::format("{}\n  only that user can stop it, with `platoon stop {}`{}",
                     watch::describe_job(view), config::printable(view.id),

@@ -19,10 +19,11 @@ struct JobSpec {
   std::string sweep_name;  // of a sweep itself, whose plan has the pattern for its runs' names
   std::int64_t launched_ms = 0;  // since 1970; it orders a user's jobs on the hosts
   link::ShellLimits shell;       // of the command that launched it
-  // These four go into job.json.
+  // These five go into job.json.
   std::string queued_at;
   std::string after;
   std::string rerun_of;
+  std::string slurm_job;
   std::optional<JobStatus::Run> run;
   JobCode code;
 
@@ -31,7 +32,7 @@ struct JobSpec {
 
   static auto fields(auto& self) {
     return std::tie(self.plan, self.id, self.sweep_name, self.launched_ms, self.shell,
-                    self.queued_at, self.after, self.rerun_of, self.run, self.code);
+                    self.queued_at, self.after, self.rerun_of, self.slurm_job, self.run, self.code);
   }
 };
 

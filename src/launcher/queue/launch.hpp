@@ -15,6 +15,8 @@ struct Launch {
   std::string after_folder;  // the logs of the job `job.after`
 
   bool is_sweep() const { return submission.verb == config::Verb::sweep; }
+  // The line of a run that has not started.
+  RunStatus blank_run(const config::Sweep::Run& run, const char* state) const;
 
   static auto fields(auto& self) {
     return std::tie(self.submission, self.job, self.environment, self.after_folder);
@@ -25,6 +27,8 @@ struct Launch {
 // that has been rerun already. Containers often have no home to write to, and a job that somebody
 // watches runs there all the same.
 void store_launch(const Launch& launch, bool must_last);
+// Undoes that, for a launch that was refused afterwards.
+void forget_launch(const Launch& launch);
 
 static_assert(wire::kTiesAllMembers<config::Plan> && wire::kTiesAllMembers<JobSpec>);
 

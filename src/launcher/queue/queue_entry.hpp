@@ -36,13 +36,14 @@ class QueueEntry {
   QueueEntry(const QueueEntry&) = delete;
   virtual ~QueueEntry() = default;
 
+  virtual void stop(const Signalled& request);
+
  protected:
   QueueEntry(const Context& context, Launch launch, Handlers handlers);
 
   // Its log folder has been made. Throws std::system_error, which refuses it.
   virtual void set_up() {}
   virtual void start(Grant& grant) = 0;
-  virtual void stop(const Signalled& request);
   virtual void stop_run(int /*number*/) {}
   virtual void keep_waiting() {}
   // Ends it, since it can never start.

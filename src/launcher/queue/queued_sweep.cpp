@@ -39,13 +39,7 @@ QueuedSweep::QueuedSweep(const Context& context, Launch launch, Handlers handler
 }
 
 RunStatus QueuedSweep::blank_run(int number, const char* state) const {
-  const config::Sweep& sweep = launch_.submission.sweep;
-  const config::Sweep::Run& run = *runs_.at(number);
-  RunStatus status{
-      .number = number, .name = config::name_of_run(launch_.job.plan, sweep, run), .state = state};
-  for (std::size_t i = 0; i < sweep.names.size(); ++i)
-    status.values[sweep.names[i]] = run.values[i];
-  return status;
+  return launch_.blank_run(*runs_.at(number), state);
 }
 
 void QueuedSweep::set_up() {

@@ -68,12 +68,29 @@ void store_submission(const std::string& id, const Submission& submission,
 
 }  // namespace
 
+RunStatus Launch::blank_run(const config::Sweep::Run& run, const char* state) const {
+  const config::Sweep& sweep = submission.sweep;
+  RunStatus status{
+      .number = run.number, .name = config::name_of_run(job.plan, sweep, run), .state = state};
+  for (std::size_t i = 0; i < sweep.names.size(); ++i)
+    status.values[sweep.names[i]] = run.values[i];
+  return status;
+}
+
 void store_launch(const Launch& launch, bool must_last) {
   try {
     store_submission(launch.job.id, launch.submission, launch.job.rerun_of, must_last);
   } catch (const std::system_error& error) {
     if (must_last || error.code() == std::errc::file_exists) throw;
   }
+}
+
+void forget_launch(const Launch& launch) {
+  const std::filesystem::path folder = submissions_folder();
+  std::error_code missing;
+  if (!launch.job.rerun_of.empty())
+    std::filesystem::remove(folder / (launch.job.rerun_of + ".next"), missing);
+  std::filesystem::remove(folder / launch.job.id, missing);
 }
 
 std::optional<Submission> load_submission(const std::string& id) {

@@ -33,6 +33,7 @@ Json summary_of(const JobView& job) {
   json["logs"] = text_or_null(job.folder);
   json["queued_at"] = text_or_null(job.queued_at);
   json["waits_for"] = text_or_null(job.waits_for);
+  json["slurm_job"] = text_or_null(job.slurm_job);
   json["command"] = job.command();
   json["code"] = {{"commit", text_or_null(job.code.commit)},
                   {"dirty", job.code.is_dirty ? Json(*job.code.is_dirty) : Json()},

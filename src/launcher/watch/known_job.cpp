@@ -16,6 +16,8 @@
 #include "config/error.hpp"
 #include "config/messages.hpp"
 #include "launcher/watch/presentation.hpp"
+#include "launcher/watch/slurm/slurm_jobs_view.hpp"
+#include "launcher/watch/slurm/slurm_record.hpp"
 #include "launcher/watch/unfinished_jobs.hpp"
 
 namespace platoon::launcher::watch {
@@ -193,6 +195,7 @@ void KnownJob::await_news(std::chrono::milliseconds longest) {
 
 // A run that has not started is its sweep's to stop.
 void KnownJob::ask_to_stop(bool skips_grace) {
+  if (!view_.slurm_job.empty()) return cancel_in_slurm(view_, skips_grace);
   client_.send(stop_.emplace(AskStop{skips_grace}));
   if (view_.run) sweep_.emplace(view_.run->sweep).send(AskStopRun{view_.run->number});
 }
@@ -225,6 +228,12 @@ void KnownJob::read_record() {
   // Another job may have taken the place of a folder that was removed.
   if (auto status = recorded_in(view_.folder); status && status->id == view_.id)
     take(std::move(*status));
+  else if (!view_.slurm_job.empty() && !is_here())
+    view_.slurm_job.clear();  // without its record it cannot be followed, and counts as lost
+  if (!view_.slurm_job.empty() && !is_here()) {
+    if (!is_with_slurm(view_.id) && !view_.outcome) user = other_owner_of(view_.folder);
+    if (!user) return consult_slurm(view_);
+  }
   if (view_.exit().is_known() || is_here()) return;
   view_.is_elsewhere = !view_.launcher_host.empty() && view_.launcher_host != this_host_name() &&
                        !was_here_ && !user;
@@ -289,6 +298,7 @@ std::vector<KnownJob> list_jobs() {
   std::map<std::string, IndexEntry> entries;
   for (const std::string& id : listening_jobs()) entries[id] = {id};
   for (const IndexEntry& entry : unfinished_jobs()) entries[entry.id] = entry;
+  for (const IndexEntry& entry : jobs_with_slurm()) entries[entry.id] = entry;
   for (const IndexEntry& entry : read_index()) entries[entry.id] = entry;
   std::erase_if(entries, [](const auto& entry) { return split_run_name(entry.first).has_value(); });
   std::vector<KnownJob> jobs;

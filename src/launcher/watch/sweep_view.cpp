@@ -44,6 +44,7 @@ JobStatus blank_record(const JobView& sweep, const RunStatus& line) {
                    .program = config::substitute(sweep.program, names, values),
                    .code = sweep.code,
                    .queued_at = sweep.queued_at,
+                   .slurm_job = sweep.slurm_job,
                    .run = JobStatus::Run{sweep.id, line.number, line.values}};
   for (const std::string& argument : sweep.arguments)
     record.arguments.push_back(config::substitute(argument, names, values));
@@ -114,6 +115,11 @@ JobView view_of_run(const JobView& sweep, const RunStatus& line) {
       may_have_record ? own_record(sweep, line.number) : std::nullopt;
   JobView run{record ? *record : blank_record(sweep, line),
               sweep.folder + "/" + run_folder(line.number), sweep.alive_at};
+  // Slurm also stops a run in order to requeue it, which only the run's line will tell.
+  if (!sweep.slurm_job.empty() && run.state == "stopped" && !has_ended(line) && !sweep.is_over()) {
+    run.outcome.reset();
+    run.state = "stopping";
+  }
   if (run.is_over()) return run;
   if (has_ended(line)) {
     run.state = line.state;
@@ -123,7 +129,8 @@ JobView view_of_run(const JobView& sweep, const RunStatus& line) {
   } else {
     if (!record) run.state = line.state == "queued" ? "queued" : "starting";
     if (run.state == "queued") run.waits_for = "its turn in the sweep " + sweep.id;
-    run.is_elsewhere = sweep.is_elsewhere;
+    if (run.state == "queued" && !sweep.slurm_job.empty()) run.waits_for = sweep.waits_for;
+    run.is_elsewhere = sweep.is_elsewhere || (record && !sweep.slurm_job.empty());
     run.other_user = sweep.other_user;
   }
   return run;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <ctime>
 #include <system_error>
 
 #include <fmt/core.h>
@@ -83,20 +82,6 @@ const char* state_of(const Roster& roster, const Outcome* outcome) {
 
 }  // namespace
 
-std::string utc_text(std::chrono::microseconds since_1970) {
-  const std::time_t seconds = std::chrono::floor<std::chrono::seconds>(since_1970).count();
-  std::tm parts{};
-  ::gmtime_r(&seconds, &parts);
-  char text[32];
-  std::strftime(text, sizeof text, "%FT%T", &parts);
-  return fmt::format("{}.{:06}Z", text, since_1970.count() % 1'000'000);
-}
-
-std::string utc_now() {
-  return utc_text(std::chrono::floor<std::chrono::microseconds>(
-      std::chrono::system_clock::now().time_since_epoch()));
-}
-
 JobStatus blank_status(const JobSpec& job) {
   const config::Plan& plan = job.plan;
   return {.format_version = kFormatVersion,
@@ -115,6 +100,7 @@ JobStatus blank_status(const JobSpec& job) {
           .queued_at = job.queued_at,
           .after = job.after,
           .rerun_of = job.rerun_of,
+          .slurm_job = job.slurm_job,
           .run = job.run};
 }
 

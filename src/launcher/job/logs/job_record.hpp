@@ -18,12 +18,9 @@
 #include "launcher/job/roster.hpp"
 #include "launcher/terminal/console.hpp"
 #include "launcher/watch/attempt_history.hpp"
+#include "launcher/watch/utc_time.hpp"
 
 namespace platoon::launcher {
-
-// A time as the records have it.
-std::string utc_text(std::chrono::microseconds since_1970);
-std::string utc_now();
 
 // What a job's record says from the start, before it has a state.
 JobStatus blank_status(const JobSpec& job);

@@ -1,0 +1,330 @@
+"""`submit` and `sweep` on a real Slurm: inside an allocation, and handed over with --slurm."""
+
+import json
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.lab import Lab
+from support.launcher import wait_until
+from support.slurm import three_nodes
+
+pytestmark = pytest.mark.full
+
+# Takes a moment to save its work when it is told to stop.
+SAVER = """
+import os, signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+open(f"{sys.argv[1]}/ready_{sys.argv[2]}", "w").close()
+signal.sigwait([signal.SIGTERM])
+time.sleep(float(sys.argv[3]))
+open(f"{sys.argv[1]}/saved_{sys.argv[2]}", "w").close()
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with three_nodes(tmp_path_factory.mktemp("site")) as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def user(site, launcher, jobs):
+    launcher.env |= site.env | {"PATH": f"{launcher.tools}:{site.tools}:{launcher.env['PATH']}"}
+    lab = Lab(launcher, jobs, site.cluster, None)
+    yield lab
+    lab.close()
+    site.ask("scancel", "--user=root")
+    site.wait_until_idle()
+
+
+def saver(user, name, seconds=1):
+    return ["--", "python3", "-c", SAVER, user.board, name, seconds]
+
+
+def marks(user, kind):
+    return sorted(file.name.partition("_")[2] for file in user.board.glob(f"{kind}_*"))
+
+
+def states(user, sweep):
+    lines = Path(user.ps(sweep)["logs"], "runs.jsonl").read_text().splitlines()
+    return {run["number"]: run["state"] for run in map(json.loads, lines)}
+
+
+def details(site, user, job):
+    return site.ask("scontrol", "show", "job", user.ps(job)["slurm_job"])
+
+
+def hook(user):
+    return ["--notify", f'sleep 0.3; echo "$PLATOON_MESSAGE" >>{user.board}/notices']
+
+
+def notices(user):
+    wait_until((user.board / "notices").exists)
+    return (user.board / "notices").read_text().splitlines()
+
+
+def batch(user, request, *arguments, start="exec", end=""):
+    command = shlex.join(map(str, [user.program, *arguments]))
+    user.launcher.write("job.sh", f"#!/bin/sh\n{start} {command} >out 2>err\n{end}\n")
+    result = user.launcher.succeed("--parsable", *request.split(), "job.sh", program="sbatch")
+    return result.out.strip()
+
+
+def await_slurm(site):
+    wait_until(lambda: not site.ask("squeue", "--noheader").strip())
+
+
+# --- Inside an allocation
+
+
+@pytest.mark.parametrize("tool", ["salloc", "sbatch"])
+@pytest.mark.parametrize(
+    ("asked", "options"), [("-N2 --gres=gpu:2", []), ("-N2 --ntasks-per-node=2", ["--cpu"])]
+)
+def test_a_sweep_packs_its_runs_into_the_allocation(site, user, tool, asked, options):
+    sweep = ["sweep", *options, "--each", "n=1,2,3,4,5,6", *user.job("r{n}")]
+    if tool == "salloc":
+        user.launcher.start(*asked.split(), user.program, *sweep, program="salloc")
+    else:
+        batch(user, asked, *sweep)
+    places = [user.places(f"r{n}")[0] for n in range(1, 5)]
+    assert sorted(place[:2] for place in places) == ["h1", "h1", "h2", "h2"]
+    assert options or len(set(places)) == 4
+    assert site.ask("squeue", "-hs", "-o", "%j").split().count("platoon") == 2
+    assert len(user.started()) == 4
+    for n in range(1, 7):
+        user.end(f"r{n}")
+    await_slurm(site)
+    assert user.ps()[0]["sweep"]["runs"] == {"succeeded": 6}
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("end", ["scancel", "time limit"])
+def test_runs_save_when_slurm_ends_their_allocation(site, user, nodes, end):
+    sweep = ["sweep", "--each", "n=1,2,3", *saver(user, "{n}")]
+    job = batch(user, f"-N{nodes} --gres=gpu:{2 // nodes} --time=5", *sweep)
+    wait_until(lambda: len(marks(user, "ready")) == 2)
+    if end == "scancel":
+        site.ask("scancel", job)
+    else:
+        site.ask("scontrol", "update", f"job={job}", "EndTime=now+1")
+    await_slurm(site)
+    assert marks(user, "saved") == ["1", "2"]
+    (ended,) = user.ps()
+    assert (ended["state"], ended["sweep"]["runs"]) == ("stopped", {"stopped": 3})
+
+
+def test_a_batch_script_is_told_to_wait_for_what_it_submits(site, user):
+    user.end("a")
+    wait = f'{user.program} wait "$(cat out)"'
+    batch(user, "-N2 --gres=gpu:1", "submit", "--gpus", 2, *user.job("a"), start="", end=wait)
+    await_slurm(site)
+    assert "end the script with `platoon wait" in (user.folder / "err").read_text()
+    assert user.ps("a")["state"] == "succeeded"
+    assert [place[:2] for place in user.places("a")] == ["h1", "h2"]
+
+
+def test_a_sweep_that_its_batch_script_leaves_behind_does_not_seem_to_run_on(site, user):
+    sweep = ["sweep", "--detach", "--each", "n=1,2", *user.job("r{n}")]
+    end = f"until [ -s {user.board}/starts ]; do sleep 0.1; done"
+    batch(user, "--gres=gpu:1", *sweep, start="", end=end)
+    await_slurm(site)
+    assert "end the script with `platoon wait" in (user.folder / "err").read_text()
+
+
+# --- With --slurm
+
+
+def test_a_job_runs_its_snapshot_on_the_hosts_that_slurm_gives(site, user):
+    user.launcher.env["PLATOON_HOSTS"] = "h3"
+    user.launcher.write(".platoonrc", "[platoon]\nexclude = h1\n")
+    script = user.launcher.write("train.sh", 'echo "old $KEY $CUDA_VISIBLE_DEVICES"\n')
+    options = ["--slurm", "--hold -w n1", "--time-limit", "10m", "-e", "KEY=s3cret", *hook(user)]
+    job = user.succeed("submit", *options, "--name", "50%j", "--", "sh", "train.sh").out.strip()
+    script.write_text("echo new\n")
+    queued = user.ps(job)
+    assert queued["state"] == "queued"
+    assert "(JobHeldUser)" in queued["waits_for"]
+    told = details(site, user, job)
+    assert "JobName=50%j" in told
+    assert "TimeLimit=00:13:00" in told
+    told += site.ask("scontrol", "write", "batch_script", queued["slurm_job"], "-")
+    assert "s3cret" not in told
+    assert "train.sh" not in told
+    attached = user.start("attach", job)
+    attached.wait_for("is queued", stream="stderr")
+    site.ask("scontrol", "release", queued["slurm_job"])
+    result = attached.finish()
+    assert (result.code, result.out) == (0, "[h1:0] old s3cret 0\n")
+    assert user.succeed("logs", job).out == result.out
+    assert user.record(job)["slurm_job"] == queued["slurm_job"]
+    assert notices(user) == [f"50%j ({job}) succeeded"]
+
+
+@pytest.mark.parametrize(
+    ("options", "slurm", "hosts", "workers"),
+    [
+        (["--gpus", 6], "", 2, 6),
+        (["-n", 2], "-N2", 2, 4),
+        (["--cpu", "-n", 3], "", 1, 3),
+        (["--cpu"], "-n 2", 1, 2),
+        ([], "--gres=gpu:3", 1, 3),
+    ],
+)
+@pytest.mark.parametrize(
+    "verb", [["submit"], ["sweep", "--detach", "--each", "n=1", "-e", "N={n}"]]
+)
+def test_options_become_a_request_that_the_users_own_overrides(
+    user, verb, options, slurm, hosts, workers
+):
+    user.end("a")
+    job = user.succeed(*verb, *options, "--slurm", slurm, *user.job("a")).out.strip()
+    user.succeed("wait", job)
+    places = set(user.places("a"))
+    assert (len({place[:2] for place in places}), len(places)) == (hosts, workers)
+
+
+def test_a_sweep_is_an_array_and_its_rerun_one_of_the_runs_that_failed(site, user):
+    for n in (1, 2, 3, 4):
+        user.end(f"r{n}", code=1 - n % 2)
+    options = ["--slurm", "", "--max-parallel", 2, "--each", "n=1,2,3,4", *hook(user)]
+    result = user.run("sweep", *options, *user.job("r{n}"))
+    assert result.code == 1, result.err
+    (first,) = user.ps()
+    assert "ArrayTaskThrottle=2" in details(site, user, first["id"])
+    assert states(user, first["id"]) == {1: "succeeded", 2: "failed", 3: "succeeded", 4: "failed"}
+    await_slurm(site)
+    assert len(notices(user)) == 1
+    assert "2 of 4 runs did not succeed" in notices(user)[0]
+    for n in (2, 4):
+        user.end(f"r{n}")
+    user.succeed("rerun", first["id"])
+    assert states(user, "latest") == {2: "succeeded", 4: "succeeded"}
+    assert len(user.starts()) == 6
+
+
+def test_stop_gives_the_chance_to_save_unless_it_is_now(user):
+    slow = user.succeed("submit", "--slurm", "", *saver(user, "slow", 25)).out.strip()
+    quick = user.succeed("submit", "--slurm", "-N2", *saver(user, "quick")).out.strip()
+    wait_until(lambda: len(marks(user, "ready")) == 2)
+    assert user.ps(quick)["state"] == "running"
+    user.succeed("stop", quick)
+    user.succeed("stop", "--now", slow)
+    assert marks(user, "saved") == ["quick"]
+    assert [job["state"] for job in user.ps()] == ["stopped", "stopped"]
+
+
+def test_one_run_can_be_stopped_and_ctrl_c_cancels_the_rest(site, user):
+    options = ["--slurm", "", "--max-parallel", 2, "--each", "n=1,2,3,4,5", *hook(user)]
+    following = user.start("sweep", *options, *saver(user, "{n}"))
+    wait_until(lambda: marks(user, "ready") == ["1", "2"])
+    sweep = user.ps()[0]["id"]
+    user.succeed("stop", f"{sweep}.3")
+    user.succeed("stop", f"{sweep}.1")
+    wait_until(lambda: marks(user, "ready") == ["1", "2", "4"])
+    assert states(user, sweep) == dict(
+        enumerate(["stopped", "running", "stopped", "running", "queued"], 1)
+    )
+    following.process.send_signal(signal.SIGINT)
+    assert following.finish().code == -signal.SIGINT
+    assert marks(user, "saved") == ["1", "2", "4"]
+    assert user.ps()[0]["sweep"]["runs"] == {"stopped": 5}
+    await_slurm(site)
+    assert len(notices(user)) == 1
+
+
+def test_jobs_cancelled_before_they_ran_are_found_with_one_call_of_squeue(site, user):
+    held = [user.submit(name, "--slurm", "--hold", *hook(user)) for name in "ab"]
+    user.succeed("sweep", "--detach", "--slurm", "--hold", "--each", "n=1,2", *user.job("r{n}"))
+    site.ask("scancel", "--user=root")
+    counter = f'#!/bin/sh\necho >>{user.board}/calls\nexec /usr/bin/squeue "$@"\n'
+    user.launcher.write(user.launcher.tools / "squeue", counter, executable=True)
+    for _ in range(2):
+        assert [job["state"] for job in user.ps()] == ["stopped"] * 3
+    assert (user.board / "calls").read_text() == "\n"
+    assert "was cancelled before Platoon ran" in user.run("wait", held[0]).err
+    wait_until(lambda: len(notices(user)) == 2)
+
+
+def test_a_job_stays_queued_while_squeue_does_not_answer(user):
+    job = user.submit("a", "--slurm", "--hold")
+    user.launcher.write(user.launcher.tools / "squeue", "#!/bin/sh\nsleep 600\n", executable=True)
+    assert user.ps()[0]["waits_for"].endswith("but squeue does not answer")
+    (user.launcher.tools / "squeue").unlink()
+    user.succeed("stop", "--all")
+    assert user.ps(job)["state"] == "stopped"
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_after_becomes_a_dependency(user, code):
+    first = user.submit("a", "--slurm", "")
+    second = user.submit("b", "--slurm", "", "--after", first)
+    wait_until(lambda: "(Dependency)" in user.ps(second)["waits_for"])
+    user.end("b")
+    user.end("a", code)
+    result = user.run("wait", second)
+    assert result.code == code, result.err
+    assert user.started() == (["a"] if code else ["a", "b"])
+    assert code == 0 or "after a job that did not succeed" in result.err
+
+
+def test_slurm_cannot_wait_for_a_job_that_is_not_its_own(user):
+    first = user.submit("a", "--cpu")
+    result = user.run("submit", "--slurm", "", "--after", first, *user.job("b"))
+    assert result.code == 2
+    assert f"run `platoon wait {first}`" in result.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["submit", "--slurm", "-p nowhere"], "invalid partition specified: nowhere"),
+        (["submit", "--slurm", "--array=1-3"], "cannot have '--array=1-3'"),
+        (["submit", "--slurm", "job.sh"], "takes options of sbatch"),
+        (["submit", "--slurm", "", "-H", "h1"], "leave --hosts out"),
+        (
+            ["sweep", "--slurm", "", "--each", "n=" + ",".join(map(str, range(21)))],
+            "21 runs, but Slurm's MaxArraySize is 20",
+        ),
+    ],
+)
+def test_a_refusal_says_why_and_leaves_no_job(user, arguments, words):
+    result = user.run(*arguments, *user.job("r{n}"))
+    assert result.code == 2
+    assert words in result.err
+    assert user.ps() == []
+    assert not list(user.home.glob(".local/state/platoon/submissions/*"))
+
+
+def test_a_state_folder_that_the_nodes_lack_is_named(site, user):
+    state = user.home / "state"
+    state.mkdir()
+    node = site.cluster.hosts["h1"]
+    node.run("mount", "-t", "tmpfs", "tmpfs", state)
+    user.launcher.env["XDG_STATE_HOME"] = str(state)
+    result = user.run("wait", user.submit("a", "--slurm", "-w n1"))
+    node.run("umount", state)
+    assert result.code == 1
+    assert "set XDG_STATE_HOME to a folder that the nodes share" in result.err
+
+
+@pytest.mark.parametrize(
+    "verb", [["submit"], ["sweep", "--detach", "--each", "n=1", "-e", "N={n}"]]
+)
+def test_a_requeued_job_keeps_its_record_and_its_logs(site, user, verb):
+    script = f'echo "start ${{SLURM_RESTART_COUNT:-0}}"; echo >>{user.board}/up; '
+    script += '[ "$SLURM_RESTART_COUNT" ] || sleep 600'
+    job = user.succeed(*verb, "--slurm", "", "--", "sh", "-c", script).out.strip()
+    waiting = user.start("wait", job)
+    wait_until((user.board / "up").exists)
+    number = user.ps(job)["slurm_job"]
+    site.ask("scontrol", "requeue", number)
+    wait_until(lambda: "BeginTime" in (user.ps(job)["waits_for"] or ""))
+    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
+    assert waiting.finish().code == 0
+    lines = user.succeed("logs", job).out.splitlines()
+    assert [line.rpartition("] ")[2] for line in lines] == ["start 0", "start 1"]
+    assert len(list(Path(user.ps(job)["logs"]).rglob("job.before_requeue_1.json"))) == 1
