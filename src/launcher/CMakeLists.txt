@@ -78,7 +78,7 @@ platoon_module(launcher_queue
           queue/gpu_request.cpp queue/grant.cpp queue/host_link.cpp queue/host_offer.cpp
           queue/queue_client.cpp queue/queue_entry.cpp queue/queue_process.cpp
           queue/queued_sweep.cpp queue/run_process.cpp queue/run_process_main.cpp
-          queue/submission.cpp
+          queue/submission.cpp queue/allocation_end.cpp
   PUBLIC platoon_launcher_job platoon_launcher_queue_logic
   PRIVATE fmt::fmt)
 

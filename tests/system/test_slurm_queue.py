@@ -1,6 +1,7 @@
 """`submit` and `sweep` on a real Slurm: inside an allocation, and handed over with --slurm."""
 
 import json
+import os
 import shlex
 import signal
 from pathlib import Path
@@ -127,12 +128,23 @@ def test_a_batch_script_is_told_to_wait_for_what_it_submits(site, user):
     assert [place[:2] for place in user.places("a")] == ["h1", "h2"]
 
 
-def test_a_sweep_that_its_batch_script_leaves_behind_does_not_seem_to_run_on(site, user):
-    sweep = ["sweep", "--detach", "--each", "n=1,2", *user.job("r{n}")]
-    end = f"until [ -s {user.board}/starts ]; do sleep 0.1; done"
-    batch(user, "--gres=gpu:1", *sweep, start="", end=end)
-    await_slurm(site)
-    assert "end the script with `platoon wait" in (user.folder / "err").read_text()
+def test_a_detached_sweep_stops_with_the_allocation_of_salloc(site, user):
+    sweep = [user.program, "sweep", "--detach", "--each", "n=1,2,3", *saver(user, "{n}")]
+    script = f'"$@"; until [ -e {user.board}/ready_1 ]; do sleep 0.1; done'
+    user.launcher.succeed("--gres=gpu:1", "sh", "-c", script, "sh", *sweep, program="salloc")
+    assert user.run("wait", "latest").code == 1
+    assert marks(user, "ready") == ["1"]
+    assert user.ps()[0]["state"] == "stopped"
+
+
+def test_runs_save_when_the_allocation_of_salloc_is_cancelled(site, user):
+    sweep = [user.program, "sweep", "--each", "n=1,2,3", *saver(user, "{n}")]
+    salloc = user.launcher.start("-N2", "--gres=gpu:1", *sweep, program="salloc")
+    wait_until(lambda: len(marks(user, "ready")) == 2)
+    site.ask("scancel", "--user=root")
+    salloc.finish()
+    assert marks(user, "saved") == ["1", "2"]
+    assert user.ps()[0]["sweep"]["runs"] == {"stopped": 3}
 
 
 # --- With --slurm
@@ -328,3 +340,35 @@ def test_a_requeued_job_keeps_its_record_and_its_logs(site, user, verb):
     lines = user.succeed("logs", job).out.splitlines()
     assert [line.rpartition("] ")[2] for line in lines] == ["start 0", "start 1"]
     assert len(list(Path(user.ps(job)["logs"]).rglob("job.before_requeue_1.json"))) == 1
+
+
+def test_a_job_whose_launcher_is_killed_on_its_node_ends_with_slurms_word(site, user):
+    job = user.submit("a", "--slurm", "")
+    user.places("a")
+    os.kill(user.record(job)["launcher_pid"], signal.SIGKILL)
+    result = user.run("wait", job)
+    assert result.code == 1
+    assert "ended as FAILED on n1 before Platoon could record its end" in result.err
+
+
+def test_a_missing_sbatch_is_named(user):
+    (user.home / "empty").touch()
+    hide = 'mount --bind "$0" /usr/bin/sbatch && exec "$@"'
+    submit = [user.program, "submit", "--slurm", "", *user.job("a")]
+    result = user.launcher.run(
+        "--mount", "sh", "-c", hide, user.home / "empty", *submit, program="unshare"
+    )
+    assert result.code == 3
+    assert "there is no sbatch on head" in result.err
+    assert user.ps() == []
+
+
+def test_the_queue_follows_a_run_of_an_array_and_so_does_slurm(user):
+    sweep = ["sweep", "--detach", "--slurm", "", "--each", "n=1,2", *user.job("r{n}")]
+    second_run = user.succeed(*sweep).out.strip() + ".2"
+    later = [user.submit("a", "--cpu", "--after", second_run)]
+    later.append(user.submit("b", "--slurm", "", "--after", second_run))
+    for name in ("a", "b", "r2"):
+        user.end(name)
+    user.succeed("wait", *later)
+    assert states(user, second_run[:-2]) == {1: "running", 2: "succeeded"}

@@ -8,6 +8,10 @@ void DetachedJob::start(Grant& grant) {
                    [this, &grant](const RunProcess::End& ended) { end(grant, ended); });
 }
 
+void DetachedJob::stop(const Signalled& request) {
+  process_ ? process_->signal(request) : QueueEntry::stop(request);
+}
+
 void DetachedJob::end(Grant& grant, const RunProcess::End& end) {
   process_.reset();
   log_obstacles(grant, end.obstacles);

@@ -14,6 +14,7 @@ class DetachedJob final : public QueueEntry {
 
  private:
   void start(Grant& grant) override;
+  void stop(const Signalled& request) override;
   void end(Grant& grant, const RunProcess::End& end);
 
   std::optional<RunProcess> process_;

@@ -3,6 +3,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <csignal>
+
+#include "launcher/queue/allocation_end.hpp"
 #include "launcher/queue/detached_job.hpp"
 #include "launcher/queue/queue_protocol.hpp"
 #include "launcher/queue/queued_sweep.hpp"
@@ -27,8 +30,17 @@ class Queue {
             {.on_frame = [this](std::string_view frame) { relay(wire::decode<ToFrontEnd>(frame)); },
              .on_end = [](const std::string&) {}}),
         listener_(loop, std::move(socket), [this](Fd client) { admit(std::move(client)); }) {
-    // Its jobs are then lost, and the next command offers to resume them.
-    console.listen({.on_signal = [&loop](const Signalled&) { loop.stop(); }});
+    const Environment environment = current_environment();
+    const std::string slurm_job = value_of(environment, "SLURM_JOB_ID");
+    if (slurm_job.empty()) {
+      // Its jobs are then lost, and the next command offers to resume them.
+      console.listen({.on_signal = [&loop](const Signalled&) { loop.stop(); }});
+    } else {
+      // Slurm signals the queue along with the workers, which need its links while they save.
+      console.listen({.on_signal = [this](const Signalled& request) { stop_all(request); }});
+      if (!environment.contains("SLURMD_NODENAME"))
+        allocation_end_.emplace(loop, children, slurm_job, [this] { stop_all({SIGTERM}); });
+    }
     tidy_timer_.start(kFirstClientTimeout, [this] { tidy(); });
   }
 
@@ -113,6 +125,12 @@ class Queue {
     terminal_.send(wire::encode(ToJob{typed}));
   }
 
+  void stop_all(const Signalled& request) {
+    for (const auto& [number, entry] : entries_) {
+      if (accepted_.contains(number) || !clients_.contains(number)) entry->stop(request);
+    }
+  }
+
   void discard(int number) {
     ended_.push_back(number);
     tidy_timer_.start({}, [this] { tidy(); });
@@ -135,6 +153,7 @@ class Queue {
   int admitted_ = 0;
   int asked_ = 0;  // the client that has a question on its terminal
   Listener listener_;
+  std::optional<AllocationEnd> allocation_end_;
   Timer tidy_timer_{context_.loop};
 };
 

@@ -26,8 +26,7 @@ std::string written_to(const Fd& file) {
 
 }  // namespace
 
-ToolResult run_slurm_tool(std::vector<std::string> words, std::chrono::seconds timeout,
-                          const std::string& input) {
+SpawnRequest slurm_tool(std::vector<std::string> words) {
   Environment environment = current_environment();
   const std::optional<std::string> path = find_system_program(words.front(), environment);
   if (!path) {
@@ -40,16 +39,22 @@ ToolResult run_slurm_tool(std::vector<std::string> words, std::chrono::seconds t
     return words.front() != "sbatch" &&
            (variable.first.starts_with("SQUEUE_") || variable.first.starts_with("SCANCEL_"));
   });
+  return {.path = *path,
+          .arguments = std::move(words),
+          .environment = std::move(environment),
+          .dies_with_parent = true};
+}
+
+ToolResult run_slurm_tool(std::vector<std::string> words, std::chrono::seconds timeout,
+                          const std::string& input) {
+  SpawnRequest request = slurm_tool(std::move(words));
   const Fd in = memory_file_of(input);
   const Fd out = make_shared_memory(0);
   const Fd error = make_shared_memory(0);
-  const pid_t pid = spawn({.path = *path,
-                           .arguments = std::move(words),
-                           .environment = std::move(environment),
-                           .input = in.get(),
-                           .output = out.get(),
-                           .error = error.get(),
-                           .dies_with_parent = true});
+  request.input = in.get();
+  request.output = out.get();
+  request.error = error.get();
+  const pid_t pid = spawn(request);
   const Clock::time_point deadline = Clock::now() + timeout;
   int status = W_EXITCODE(1, 0);
   while (::waitpid(pid, &status, WNOHANG) == 0) {

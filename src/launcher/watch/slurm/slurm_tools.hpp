@@ -12,8 +12,9 @@
 
 namespace platoon::launcher::watch {
 
-// Blocks until the command ends, and kills it after `timeout`. Throws ProblemError if there is no
-// such command.
+// Both throw ProblemError if there is no such command.
+SpawnRequest slurm_tool(std::vector<std::string> words);
+// Blocks until the command ends, and kills it after `timeout`.
 ToolResult run_slurm_tool(std::vector<std::string> words, std::chrono::seconds timeout,
                           const std::string& input = "");
 // Its own words, or else how it has ended.
