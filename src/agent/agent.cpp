@@ -35,9 +35,9 @@ void Agent::run() {
   keeper_.when_readable([this] { fail({kAgentFailed, "the agent's outer process was killed"}); });
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
     loop_.on_signal(signal, [this, signal] {
-      if (has_processes_) return report(link::AgentSignalled{signal});
       // The agents that this one carries have got the signal too, if it is meant for their jobs.
-      if (!services_.carried_agents().empty()) return;
+      if (has_processes_ || !services_.carried_agents().empty())
+        return report(link::AgentSignalled{signal});
       fail({kAgentFailed, "the agent got " + signal_name(signal)});
     });
   }

@@ -1,6 +1,9 @@
 #include "launcher/queue/host_link.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 
 #include "base/wire.hpp"
 #include "config/hosts/host_list.hpp"
@@ -120,6 +123,10 @@ void HostLink::subscribe(const link::Hello& hello) {
 void HostLink::receive(const link::ToLauncher& message) {
   if (const auto* changed = std::get_if<link::ClaimsChanged>(&message))
     take_claims(changed->claims);
+  // Slurm signals the steps of a job that it is ending, and no further run may start in those.
+  // This process, which Slurm may not signal, is therefore stopped as if it had.
+  if (std::holds_alternative<link::AgentSignalled>(message) && host_.step)
+    ::kill(::getpid(), SIGTERM);
   const auto* frame = std::get_if<link::TunnelFrame>(&message);
   if (frame != nullptr && tunnels_) tunnels_->receive(*frame);
 }
