@@ -137,13 +137,30 @@ def test_a_detached_sweep_stops_with_the_allocation_of_salloc(site, user):
     assert user.ps()[0]["state"] == "stopped"
 
 
+def test_a_sweep_that_still_waits_stops_with_the_allocation_of_salloc(user):
+    first = user.submit("a", "--cpu")
+    sweep = [
+        user.program,
+        "sweep",
+        "--detach",
+        "--after",
+        first,
+        "--each",
+        "n=1",
+        *user.job("r{n}"),
+    ]
+    job = user.launcher.succeed("--gres=gpu:1", *sweep, program="salloc").out.strip()
+    assert user.run("wait", job).code == 1
+    assert user.ps(job)["state"] == "stopped"
+
+
 def test_runs_save_when_the_allocation_of_salloc_is_cancelled(site, user):
     sweep = [user.program, "sweep", "--each", "n=1,2,3", *saver(user, "{n}")]
     salloc = user.launcher.start("-N2", "--gres=gpu:1", *sweep, program="salloc")
     wait_until(lambda: len(marks(user, "ready")) == 2)
     site.ask("scancel", "--user=root")
     salloc.finish()
-    assert marks(user, "saved") == ["1", "2"]
+    assert marks(user, "saved") == marks(user, "ready") == ["1", "2"]
     assert user.ps()[0]["sweep"]["runs"] == {"stopped": 3}
 
 
@@ -193,6 +210,7 @@ def test_options_become_a_request_that_the_users_own_overrides(
     user, verb, options, slurm, hosts, workers
 ):
     user.end("a")
+    user.launcher.env["PLATOON_HOSTS"] = "h3:1"
     job = user.succeed(*verb, *options, "--slurm", slurm, *user.job("a")).out.strip()
     user.succeed("wait", job)
     places = set(user.places("a"))

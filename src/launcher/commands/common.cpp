@@ -115,8 +115,9 @@ std::optional<int> run_as_internal_process(const std::vector<std::string>& argum
   if (arguments.size() == 1 && arguments[0] == kRunProcessRequest)
     ::_exit(reporting_errors(run_process_main));
   if (arguments.size() == 4 && arguments[0] == kSlurmJobRequest) {
-    ::_exit(reporting_errors(
-        [&] { return slurm_job_main({arguments[1], arguments[2]}, arguments[3]); }));
+    ::_exit(reporting_errors([&] {
+      return slurm_job_main({arguments[1], arguments[2]}, arguments[3]);
+    }));
   }
   if (arguments.size() == 3 && arguments[0] == watch::kSlurmEndRequest)
     return reporting_errors([&] { return slurm_end_main({arguments[1], arguments[2]}); });

@@ -138,7 +138,8 @@ int hand_to_queue(Launch launch) {
     say(fmt::format("queued {}{} ({}){}; logs in {}", what, name, job.id, where, job.folder));
   if (plan.detach.value && is_in_batch_script()) {
     say("warning: Slurm ends this job when the batch script ends; end the script with `platoon "
-        "wait " + job.id + "`");
+        "wait " +
+        job.id + "`");
   }
   return plan.detach.value ? print(job.id + "\n") : follow_own_sweep(job, plan.quiet.value);
 }

@@ -26,7 +26,8 @@ void AllocationEnd::ask_later() {
 
 void AllocationEnd::ask() {
   const auto on_answer = [this](const ToolResult& result) {
-    const bool has_ended = watch::SlurmTask{std::string(trim(result.output))}.has_ended() ||
+    const watch::SlurmTask job{std::string(trim(result.output))};
+    const bool has_ended = job.has_ended() || job.state == "COMPLETING" ||
                            result.error.find("Invalid job id") != std::string::npos;
     has_ended ? on_end_() : ask_later();
   };

@@ -76,7 +76,8 @@ std::string advice_on_array(std::size_t runs) {
   return "";
 }
 
-SlurmReceipt call_sbatch(const Launch& launch, const std::string& after, const std::string& folder) {
+SlurmReceipt call_sbatch(const Launch& launch, const std::string& after,
+                         const std::string& folder) {
   std::vector<std::string> words =
       sbatch_options(launch, after, folder + "/" + watch::kSlurmLogFile);
   words.insert(words.begin(), "sbatch");

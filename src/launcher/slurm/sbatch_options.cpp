@@ -36,7 +36,9 @@ SbatchWords resource_options(const config::Plan& plan, const SbatchWords& given)
       plan.cpu_workers > 0 ||
       (plan.gpus.value == 0 && host.devices.value && !host.devices.value->empty() &&
        host.devices.value->front().kind == config::Device::Kind::cpu);
-  const int per_host = plan.cpu_workers > 0 ? plan.cpu_workers : host.workers.value.value_or(1);
+  // The counts of the user's usual hosts say nothing of Slurm's.
+  const std::string per_host =
+      plan.options.contains("per-host") ? plan.options.at("per-host").back() : "1";
   const bool has_tasks = has_option(given, {"-n", "--ntasks"});
   const bool has_gpus = has_option(given, {"-G", "--gpus"}) ||
                         (has_option(given, {"--gres", "--tres-per"}) &&
@@ -72,7 +74,8 @@ void check_fit_for_slurm(const Launch& launch) {
         "--slurm '--nodelist=a,b --gres=gpu:2'",
         name));
   }
-  if (plan.input_rank.value) throw config::Error("a job of Slurm's takes no input; leave --stdin out");
+  if (plan.input_rank.value)
+    throw config::Error("a job of Slurm's takes no input; leave --stdin out");
   const SbatchWords given = users_sbatch_words(plan);
   if (!given.empty() && !given.front().starts_with('-')) {
     throw config::Error(
@@ -80,7 +83,8 @@ void check_fit_for_slurm(const Launch& launch) {
                     config::quote(given.front())));
   }
   for (const std::string& word : given) {
-    if (word != "--wait" && !has_option({word}, {"-a", "--array", "--wrap", "-W", "-M", "--clusters"}))
+    if (word != "--wait" &&
+        !has_option({word}, {"-a", "--array", "--wrap", "-W", "-M", "--clusters"}))
       continue;
     throw config::Error(
         fmt::format("--slurm cannot have {}, since Platoon could not follow the job; leave it out",

@@ -28,8 +28,8 @@ constexpr std::chrono::seconds kHookTimeout{30};
 void fit_to_allocation(config::Plan& plan) {
   for (config::Host& host : plan.hosts) {
     if (plan.cpu_workers > 0) {
-      const int count = plan.options.contains("per-host") ? plan.cpu_workers
-                                                          : host.workers.value.value_or(1);
+      const int count =
+          plan.options.contains("per-host") ? plan.cpu_workers : host.workers.value.value_or(1);
       host.workers = {count, "Slurm"};
       host.devices = {config::cpu_devices(count), "Slurm"};
     } else if (!host.devices.value || host.devices.value->empty() ||
@@ -212,16 +212,16 @@ int run_slurm_job(Launch launch, const watch::IndexEntry& job) {
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   // All that it prints is in the log folder, so its console leads nowhere.
   Fd front_end = make_socket_pair().first;
-  return run_job_process(std::move(front_end), [&](EventLoop& loop, Children& children,
-                                                   Console& console) {
-    console.detach(job.id);
-    try {
-      return SlurmJob(loop, children, console, std::move(launch), job).run();
-    } catch (const std::exception& error) {
-      write_all(STDERR_FILENO, platoon_message(error.what()).text);
-      return kSystemFailed;
-    }
-  });
+  return run_job_process(std::move(front_end),
+                         [&](EventLoop& loop, Children& children, Console& console) {
+                           console.detach(job.id);
+                           try {
+                             return SlurmJob(loop, children, console, std::move(launch), job).run();
+                           } catch (const std::exception& error) {
+                             write_all(STDERR_FILENO, platoon_message(error.what()).text);
+                             return kSystemFailed;
+                           }
+                         });
 }
 
 int tell_of_slurm_end(const Launch& launch, const watch::IndexEntry& job) {

@@ -1,7 +1,8 @@
 #pragma once
 
 // What the user's commands add to the record of a job that --slurm has handed over, and how they
-// stop it. One call of squeue serves all jobs, and is repeated less often the longer a command runs.
+// stop it. One call of squeue serves all jobs, and is repeated less often the longer a command
+// runs.
 
 #include <string>
 

@@ -40,8 +40,8 @@ bool was_taken_back(const SlurmTask& task, const std::string& started_at,
 std::vector<IndexEntry> jobs_with_slurm() {
   std::vector<IndexEntry> jobs;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(slurm_marks(), error), end;
-       !error && entry != end; entry.increment(error)) {
+  for (std::filesystem::directory_iterator entry(slurm_marks(), error), end; !error && entry != end;
+       entry.increment(error)) {
     std::error_code gone;
     const std::string folder = std::filesystem::read_symlink(entry->path(), gone);
     if (!gone) jobs.push_back({entry->path().filename(), folder});
@@ -182,8 +182,7 @@ std::pair<std::string, std::string> SlurmRecord::end_of(const SlurmTask* task,
                                                         bool has_started) const {
   const std::string& id = status_.slurm_job;
   const char* when = has_started ? "before Platoon could record its end" : "before Platoon ran";
-  if (task != nullptr && task->reason.starts_with("Dependency") && !has_started &&
-      ::access(path_of(kStopFile).c_str(), F_OK) != 0) {
+  if (task != nullptr && task->reason == "DependencyNeverSatisfied") {
     return {"skipped", "it was to run after a job that did not succeed"};
   }
   if (task != nullptr ? task->state == "CANCELLED"

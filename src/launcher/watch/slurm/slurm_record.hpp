@@ -30,7 +30,8 @@ bool is_with_slurm(const std::string& id);
 // Its methods throw std::system_error.
 class SlurmRecord {
  public:
-  // Waits for the lock, and holds it until destroyed. Throws unless the folder has the job's record.
+  // Waits for the lock, and holds it until destroyed. Throws unless the folder has the job's
+  // record.
   explicit SlurmRecord(IndexEntry job);
 
   JobStatus& status() { return status_; }
