@@ -390,3 +390,28 @@ def test_the_queue_follows_a_run_of_an_array_and_so_does_slurm(user):
         user.end(name)
     user.succeed("wait", *later)
     assert states(user, second_run[:-2]) == {1: "running", 2: "succeeded"}
+
+
+def test_an_array_whose_first_runs_all_fail_stops_early(site, user):
+    values = "n=" + ",".join(map(str, range(20)))
+    options = ["--slurm", "", "--max-parallel", 2, "--each", values, "-e", "N={n}", *hook(user)]
+    result = user.run("sweep", *options, "--", "false")
+    assert result.code == 1
+    assert "stopped early" in result.err
+    await_slurm(site)
+    runs = user.ps()[0]["sweep"]["runs"]
+    assert runs in ({"failed": 5, "skipped": 15}, {"failed": 6, "skipped": 14})
+    assert len(notices(user)) == 1
+
+
+def test_tasks_that_end_together_lose_no_run_even_without_the_users_variables(site, user):
+    user.launcher.env["XDG_STATE_HOME"] = str(user.home / "state")
+    export = f"--export=SLURM_CONF,HOME,PATH={user.launcher.env['PATH']}"
+    values = "n=" + ",".join(map(str, range(12)))
+    options = ["--detach", "--cpu", "--slurm", export, "--each", values, "-e", "N={n}", *hook(user)]
+    sweep = user.succeed("sweep", *options, *user.job("r")).out.strip()
+    user.places("r", 12)
+    user.end("r")
+    await_slurm(site)
+    assert len(notices(user)) == 1
+    assert user.record(sweep)["sweep"]["runs"] == {"succeeded": 12}

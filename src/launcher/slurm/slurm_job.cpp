@@ -13,6 +13,7 @@
 #include "launcher/job/logs/job_record.hpp"
 #include "launcher/job/notify.hpp"
 #include "launcher/job/start/shell_limits.hpp"
+#include "launcher/queue/early_stop.hpp"
 #include "launcher/terminal/job_process.hpp"
 #include "launcher/watch/slurm/slurm_record.hpp"
 #include "launcher/watch/sweep_view.hpp"
@@ -23,6 +24,7 @@ namespace {
 constexpr std::chrono::seconds kStopFileInterval{2};
 // Slurm kills what the job leaves behind, so the job waits this long for its --notify.
 constexpr std::chrono::seconds kHookTimeout{30};
+constexpr std::chrono::seconds kEarlyStopTimeout{20};
 
 // Slurm has done the queue's work, and the job takes all that it was given.
 void fit_to_allocation(config::Plan& plan) {
@@ -52,6 +54,25 @@ void notify_of_end(Children& children, const Launch& launch, const std::string& 
          logs, status, "job_ended", status.cause().message);
 }
 
+bool is_early_stop_due(const std::string& sweep_folder, const watch::RunCounts& counts) {
+  if (counts.contains("succeeded") || !counts.contains("failed") || !counts.contains("queued"))
+    return false;
+  EarlyStop early_stop;
+  for (const std::string& line :
+       nonblank_lines(watch::GrowingFile(sweep_folder + "/" + kRunsFile).read())) {
+    const std::optional<RunStatus> run = run_status_of(line);
+    if (!run) continue;
+    if (run->state == "running") {
+      early_stop.note_start(run->number);
+    } else if (run->state == "queued" || run->state == "stopped") {
+      early_stop.forget(run->number);
+    } else {
+      early_stop.note_end(*run);
+    }
+  }
+  return early_stop.is_due();
+}
+
 class SlurmJob {
  public:
   SlurmJob(EventLoop& loop, Children& children, Console& console, Launch launch,
@@ -63,7 +84,7 @@ class SlurmJob {
         entry_(std::move(entry)) {}
 
   ExitCode run() {
-    begin();
+    if (!begin()) return kWorkerFailed;
     watch_for_stop_now();
     ExitCode code = kSystemFailed;
     std::string error;
@@ -82,7 +103,8 @@ class SlurmJob {
  private:
   std::string variable(const char* name) const { return value_of(launch_.environment, name); }
 
-  void begin() {
+  // Returns false if the sweep has stopped early just as Slurm was starting this run.
+  bool begin() {
     watch::SlurmRecord record(entry_);
     JobStatus& status = record.status();
     status.slurm_job = variable(launch_.is_sweep() ? "SLURM_ARRAY_JOB_ID" : "SLURM_JOB_ID");
@@ -90,12 +112,16 @@ class SlurmJob {
     keep_earlier_record();
     if (!line_) {
       status.state = "starting";
-      return record.open();
+      record.open();
+      return true;
     }
+    const std::optional<RunStatus> before = watch::run_numbered(entry_.folder, line_->number);
+    if (before && before->state == "skipped" && restarts_ == 0) return false;
     if (status.started_at.empty()) status.started_at = line_->started_at;
     status.state = "running";
     record.open();
     record.note({*line_});
+    return true;
   }
 
   void take_up(const JobStatus& submitted) {
@@ -164,7 +190,23 @@ class SlurmJob {
     bool has_ended = record.note({is_requeued ? watch::queued_again(*line_) : last_line(error)});
     // The tasks that were cancelled along with this one may never have had a process.
     if (!has_ended && tasks) has_ended = record.reconcile(*tasks, asked_at);
+    if (!has_ended && is_early_stop_due(entry_.folder, record.status().sweep.value().runs))
+      has_ended = skip_waiting_runs(record);
     if (has_ended) notify_of_end(children_, launch_, entry_.folder, record.status());
+  }
+
+  // Returns whether that has ended the sweep.
+  bool skip_waiting_runs(watch::SlurmRecord& record) const {
+    std::vector<RunStatus> skipped;
+    for (auto& [number, run] : runs_recorded_in(entry_.folder)) {
+      if (run.state == "queued") skipped.emplace_back(std::move(run)).state = "skipped";
+    }
+    try {
+      watch::run_slurm_tool({"scancel", "--state=PENDING", job_.slurm_job}, kEarlyStopTimeout);
+    } catch (const ProblemError&) {
+      // Each task that Slurm still starts then finds its run skipped.
+    }
+    return record.note(skipped);
   }
 
   RunStatus last_line(const std::string& error) const {

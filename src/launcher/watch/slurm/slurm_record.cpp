@@ -121,6 +121,9 @@ bool SlurmRecord::finish_if_no_run_is_left() {
   } else if (::access(path_of(kStopFile).c_str(), F_OK) == 0 ||
              (counts.size() == 1 && counts.contains("stopped"))) {
     finish("stopped", "", "the sweep was stopped");
+  } else if (counts.contains("skipped") && counts.contains("failed")) {
+    finish("failed", "sweep",
+           "the sweep has stopped early, since its first runs all failed in the same way");
   } else if (counts.contains("skipped")) {
     finish("failed", "after", "it was to run after a job that did not succeed");
   } else {
