@@ -30,7 +30,7 @@ LAYERS = {
     "agent": "processes gpus claims mpi services snapshots workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
     "config": ". help rc hosts schedulers sweep planning",
-    "launcher": ". terminal hosts snapshot watch job queue commands",
+    "launcher": ". terminal hosts snapshot watch job queue slurm commands",
 }
 
 # The headers of each dependency, and the folders that include them.
