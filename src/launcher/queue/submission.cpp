@@ -69,6 +69,15 @@ void store_submission(const std::string& id, const Submission& submission,
 
 }  // namespace
 
+RunStatus Launch::blank_run(const config::Sweep::Run& run, const char* state) const {
+  const config::Sweep& sweep = submission.sweep;
+  RunStatus status{
+      .number = run.number, .name = config::name_of_run(job.plan, sweep, run), .state = state};
+  for (std::size_t i = 0; i < sweep.names.size(); ++i)
+    status.values[sweep.names[i]] = run.values[i];
+  return status;
+}
+
 void store_launch(const Launch& launch, bool must_last) {
   Submission stored = launch.submission;
   // Slurm starts the job from what is stored, with nobody there to supply the rest.
@@ -88,6 +97,14 @@ std::string Submission::folder_to_enter() const {
     path = path.parent_path();
   }
   return path;
+}
+
+void forget_launch(const Launch& launch) {
+  const std::filesystem::path folder = submissions_folder();
+  std::error_code missing;
+  if (!launch.job.rerun_of.empty())
+    std::filesystem::remove(folder / (launch.job.rerun_of + ".next"), missing);
+  std::filesystem::remove(folder / launch.job.id, missing);
 }
 
 std::optional<Submission> load_submission(const std::string& id) {
