@@ -124,9 +124,13 @@ def handover(bench: SweepBench) -> None:
 
 def busy(bench: SweepBench) -> None:
     hosts = bench.gpu_hosts(4, gpus=4)
-    words = sweep(208, "-H", hosts, "--", "sleep", "1")
-    taken = statistics.median(seconds_of(*words) for _ in range(bench.rounds))
-    print(f"208 runs of 1 s on 16 GPUs of 4 hosts: {taken:.2f} s, GPUs busy {13 / taken:.1%}")
+    slots = ",".join(f"{name}:4" for name in hosts.split(","))
+    print("208 runs of 1 s over 4 hosts: the time, and the share of it in which the workers ran")
+    cases = {"on 16 GPUs": ["-H", hosts], "on 16 CPUs, with no listing": ["--cpu", "-H", slots]}
+    for label, options in cases.items():
+        words = sweep(208, *options, "--", "sleep", "1")
+        taken = statistics.median(seconds_of(*words) for _ in range(bench.rounds))
+        print(f"  {label:44} {taken:7.2f} s  {208 / 16 / taken:.0%}", flush=True)
 
 
 def backlog(bench: SweepBench) -> None:

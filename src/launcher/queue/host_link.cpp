@@ -164,13 +164,17 @@ Environment HostLink::environment_for(const config::Host& host, const Environmen
                                launcher, host);
 }
 
-// A job that waits may want what was released, so the listing that it will need begins at once.
+// The first job in line will need a listing for what was released, so that begins at once. The
+// other queues do not list too, which would slow it.
 void HostLink::take_claims(const link::Claims& claims) {
   const bool was_released = !std::ranges::includes(claimed_gpus(claims), claimed_gpus(claims_));
   claims_ = claims;
   if (was_released) released_at_ = Clock::now();
-  if (was_released && inventory_ && !announced_.empty() &&
-      Clock::now() >= listed_at_ + kListingLife) {
+  const auto first = std::ranges::min_element(claims_.waiters, {}, [](const link::Waiter& waiter) {
+    return link::Precedence::fields(waiter.precedence);
+  });
+  const bool is_first = first != claims_.waiters.end() && first->who.is_own && !announced_.empty();
+  if (was_released && is_first && inventory_ && Clock::now() >= listed_at_ + kListingLife) {
     list();
   }
   on_change_();
