@@ -216,6 +216,21 @@ def test_rerun_keeps_the_options_and_takes_the_callers_environment(lab):
     assert lab.record("show")["rerun_of"] == first
 
 
+def test_a_rerun_whose_logs_are_gone_does_not_block_its_job(lab):
+    lab.succeed("run", "--cpu", "--", "true")
+    first = lab.ps("true")["id"]
+    lab.succeed("rerun", first)
+    shutil.rmtree(lab.ps("true")["logs"])
+    assert "nothing is left of the rerun" in lab.succeed("rerun", first).err
+
+
+def test_a_job_has_the_group_of_the_command_that_submitted_it(lab):
+    lab.submit("first", "--cpu")
+    job = lab.succeed("submit", "--cpu", "--", "id", "-g", group=4321).out.strip()
+    lab.succeed("wait", job)
+    assert lab.succeed("logs", job).out.split()[-1] == "4321"
+
+
 def test_a_plain_job_stores_no_value_of_a_variable(lab):
     lab.succeed("run", "--cpu", "-e", "A=hunter2", "--env=B=b=hunter2", "--", "printenv", "A", "B")
     assert not any(b"hunter2" in path.read_bytes() for path in lab.home.rglob("*/submissions/*"))

@@ -110,6 +110,12 @@ def test_quick_failures_do_not_stop_a_sweep_whose_first_run_goes_well(lab):
     assert states_of(lab, sweep) == ["succeeded"] + ["failed"] * 6 + ["succeeded"]
 
 
+def test_runs_that_reach_their_time_limit_do_not_stop_a_sweep(lab):
+    options = ["--cpu", "-Hlocalhost:5", "--time-limit=0.1", "--each=n=101..112"]
+    assert lab.run("sweep", *options, "--", "sleep", "{n}").code == 1
+    assert states_of(lab, "sleep") == ["failed"] * 12
+
+
 def test_runs_span_hosts_and_restart(lab):
     lab.equip(h1=1, h2=1)
     script = '[ "$TORCHELASTIC_RESTART_COUNT" = 1 ] && echo $1 $RANK $(hostname) >>"$0/ran"'

@@ -64,11 +64,24 @@ void restore_variables(Submission& submission) {
     say(fmt::format("taking the value of -e {} from your environment", join(names, ", ")));
 }
 
-int rerun(watch::JobView job, bool is_one_of_several) {
-  if (const std::string latest = latest_rerun_of(job.id); latest != job.id) {
-    say(fmt::format("{} has been rerun as {}; taking that", watch::title_of(job), latest));
-    job = find_job({.job = latest}).view();
+// A rerun that has left no trace, as when its logs were removed, must not block the job for good.
+watch::JobView latest_known_rerun_of(watch::JobView job) {
+  for (std::string latest; (latest = latest_rerun_of(job.id)) != job.id;) {
+    try {
+      watch::JobView rerun = find_job({.job = latest}).view();
+      say(fmt::format("{} has been rerun as {}; taking that", watch::title_of(job), latest));
+      return rerun;
+    } catch (const config::Error&) {
+      if (!forget_latest_rerun_of(job.id)) throw;
+      say(fmt::format("warning: nothing is left of the rerun {}, so what it has done is done again",
+                      latest));
+    }
   }
+  return job;
+}
+
+int rerun(watch::JobView job, bool is_one_of_several) {
+  job = latest_known_rerun_of(std::move(job));
   if (!job.is_over()) {
     throw config::Error(watch::describe_job(job) + "; wait for its end, or stop it first");
   }

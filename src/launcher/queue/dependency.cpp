@@ -1,5 +1,7 @@
 #include "launcher/queue/dependency.hpp"
 
+#include <fcntl.h>
+
 namespace platoon::launcher {
 namespace {
 
@@ -18,8 +20,10 @@ void Dependency::check() {
   socket_.reset();
   job_.catch_up();
   if (view().is_over()) return on_over_(view());
-  if (job_.socket() < 0) return timer_.start(kRecordInterval, [this] { check(); });
-  socket_.emplace(loop_, duplicate(job_.socket())).when_readable([this] { check(); });
+  // Not `duplicate`, which throws if the queue is short of descriptors.
+  Fd socket(::fcntl(job_.socket(), F_DUPFD_CLOEXEC, 0));
+  if (!socket) return timer_.start(kRecordInterval, [this] { check(); });
+  socket_.emplace(loop_, std::move(socket)).when_readable([this] { check(); });
 }
 
 }  // namespace platoon::launcher

@@ -11,7 +11,9 @@ void EarlyStop::note_start(int number) {
 void EarlyStop::note_end(const RunStatus& run) {
   forget(run.number);
   const std::string way = way_of_failing(run);
-  if (run.state != "failed" || way != way_.value_or(way)) has_variety_ = true;
+  // A time limit is often each run's budget, which all are meant to reach.
+  if (run.state != "failed" || run.kind == "time_limit" || way != way_.value_or(way))
+    has_variety_ = true;
   way_ = way;
   ++failures_;
 }

@@ -66,8 +66,9 @@ class ForegroundJob final : public QueueEntry {
     const auto carrier = [&grant](const config::Host& host, Fd socket, Transport::OnEnd on_end) {
       return grant.link_to(config::identity(host)).carry(std::move(socket), std::move(on_end));
     };
-    return run_job(context_.loop, context_.children, console_, job,
-                   Handover{grant.start_in(folder().path()), hand_over(), carrier});
+    return run_job(
+        context_.loop, context_.children, console_, job,
+        Handover{grant.start_in(folder().path()), duplicate(hand_over().get()), carrier});
   }
 
   void stop(const Signalled& request) override {

@@ -21,7 +21,8 @@ class Grant {
   // `job` with the hosts and devices of this grant.
   JobSpec narrow(JobSpec job) const;
   QueuedStart start_in(const std::string& log_folder) const;
-  // These three take the hosts of the narrowed job.
+  // These are about the hosts of the narrowed job.
+  std::vector<HostId> host_ids() const { return hosts_.ids(); }
   RequestedHost& host(HostId id) const { return *hosts_[id]; }
   HostLink& link_to(const std::string& identity) const;
   std::map<std::string, std::string> connections() const;  // by identity

@@ -31,14 +31,13 @@ std::set<link::GpuKey> claimed_gpus(const link::Claims& claims) {
 }
 
 bool has_gpu_trouble(const link::Inventory& inventory) {
-  return std::ranges::any_of(std::array{&inventory.nvidia, &inventory.amd, &inventory.intel},
-                             [](const link::GpuList* list) {
-                               return (list->fault && list->has_card) ||
-                                      !list->users_fault.empty() ||
-                                      std::ranges::any_of(list->gpus, [](const link::Gpu& gpu) {
-                                        return !gpu.defect.empty();
-                                      });
-                             });
+  return std::ranges::any_of(
+      std::array{&inventory.nvidia, &inventory.amd, &inventory.intel},
+      [](const link::GpuList* list) {
+        return (list->has_card && (list->fault || !list->users_fault.empty())) ||
+               std::ranges::any_of(list->gpus,
+                                   [](const link::Gpu& gpu) { return !gpu.defect.empty(); });
+      });
 }
 
 }  // namespace

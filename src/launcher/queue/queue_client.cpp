@@ -33,7 +33,10 @@ std::string queue_socket_name(const Environment& environment, const std::string&
                   watch::state_folder("").string(),
                   std::filesystem::read_symlink("/proc/self/ns/mnt", unknown).string(),
                   wire::encode(own_limits()) + wire::encode(own_cpus()));
-  traits += folder;
+  std::vector<gid_t> groups(std::max(0, ::getgroups(0, nullptr)));
+  groups.resize(std::max(0, ::getgroups(static_cast<int>(groups.size()), groups.data())));
+  groups.push_back(::getegid());
+  traits += folder + wire::encode(groups);
   // A scheduler ends the queue along with the allocation in which it was started.
   for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "FLUX_JOB_ID",
                            "OAR_JOB_ID", "COBALT_JOBID", "PLATOON_JOB_ID"}) {

@@ -159,10 +159,10 @@ void QueueEntry::log_obstacles(const Grant& grant, const std::map<HostId, Proble
   }
 }
 
-Fd QueueEntry::hand_over() {
+const Fd& QueueEntry::hand_over() {
   if (server_) server_->close();
   server_.reset();
-  return duplicate(socket_.get());
+  return socket_;
 }
 
 void QueueEntry::take_back() {

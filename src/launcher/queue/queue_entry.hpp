@@ -58,7 +58,7 @@ class QueueEntry {
   void log_event(const char* name, const std::vector<EventField>& fields);
   void log_obstacles(const Grant& grant, const std::map<HostId, Problem>& obstacles);
   // Stops serving clients, and returns the socket for the job process.
-  Fd hand_over();
+  const Fd& hand_over();
   // Serves them again, after the job has come back.
   void take_back();
   // Records the end, and closes.

@@ -27,6 +27,12 @@ RunProcess::RunProcess(EventLoop& loop, Children& children, const Launch& launch
   } catch (const std::system_error& error) {
     end_.error = "its job process cannot be started in " + launch.submission.folder + ": " +
                  error.code().message();
+    // A shortage would otherwise fail each waiting job in turn, as soon as it got these GPUs.
+    const int number = error.code().value();
+    if (number == EAGAIN || number == ENOMEM || number == EMFILE || number == ENFILE) {
+      for (const HostId host : grant.host_ids())
+        end_.obstacles[host] = {Problem::Code::launcher_failed, end_.error};
+    }
     timer_.start({}, [this] { end({.code = kSystemFailed}); });
   }
 }

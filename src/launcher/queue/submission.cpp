@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -24,6 +25,15 @@ constexpr std::size_t kMaxSubmissionBytes = std::size_t{256} << 20;
 constexpr std::chrono::days kSubmissionLife{90};
 
 std::filesystem::path submissions_folder() { return watch::state_folder("submissions"); }
+
+std::vector<std::string> chain_of_reruns(std::string id) {
+  std::vector<std::string> chain;
+  for (std::error_code no_more; !no_more && std::ranges::count(chain, id) == 0;) {
+    chain.push_back(id);
+    id = std::filesystem::read_symlink(submissions_folder() / (id + ".next"), no_more);
+  }
+  return chain;
+}
 
 void remove_old_submissions(const std::filesystem::path& folder) {
   std::set<std::string> unfinished;
@@ -122,14 +132,14 @@ std::optional<Submission> load_submission(const std::string& id) {
       fmt::format("{} is damaged, or from a later release; start the job anew", path));
 }
 
-std::string latest_rerun_of(std::string id) {
-  std::error_code no_more;
-  for (std::set<std::string> seen; seen.insert(id).second;) {
-    std::string next =
-        std::filesystem::read_symlink(submissions_folder() / (id + ".next"), no_more);
-    if (!no_more) id = std::move(next);
-  }
-  return id;
+std::string latest_rerun_of(std::string id) { return chain_of_reruns(std::move(id)).back(); }
+
+bool forget_latest_rerun_of(const std::string& id) {
+  const std::vector<std::string> chain = chain_of_reruns(id);
+  std::error_code refused;
+  return chain.size() > 1 &&
+         std::filesystem::remove(submissions_folder() / (chain[chain.size() - 2] + ".next"),
+                                 refused);
 }
 
 }  // namespace platoon::launcher

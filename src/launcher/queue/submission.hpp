@@ -42,5 +42,7 @@ std::optional<Submission> load_submission(const std::string& id);
 
 // The end of the chain of reruns that starts at the job `id`; `id` itself if there has been none.
 std::string latest_rerun_of(std::string id);
+// Removes the last link of that chain. Returns false if it cannot.
+bool forget_latest_rerun_of(const std::string& id);
 
 }  // namespace platoon::launcher

@@ -212,6 +212,7 @@ void map_fields(JsonFields& field, RunStatus& run) {
   field("hosts", run.hosts);
   field("ended_at", run.ended_at);
   map_fields(field, run.exit);
+  field("kind", run.kind);
   field("cause", run.cause);
   field("last_line", run.last_line);
 }

@@ -198,6 +198,7 @@ struct RunStatus {
   std::string started_at;
   std::string ended_at;
   JobStatus::Exit exit;
+  std::string kind;  // of its failure, as in job.json
   std::string cause;
   std::string last_line;  // of the output of the process that failed
 };

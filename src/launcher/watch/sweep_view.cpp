@@ -141,6 +141,7 @@ void take_outcome(RunStatus& run, const JobStatus& record) {
   run.state = record.state;
   run.ended_at = record.ended_at();
   run.exit = cause.exit.is_known() ? cause.exit : record.exit();
+  run.kind = cause.kind;
   run.cause = cause.message;
   if (!cause.last_lines.empty()) run.last_line = cause.last_lines.back();
 }
