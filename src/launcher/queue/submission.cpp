@@ -26,11 +26,15 @@ constexpr std::chrono::days kSubmissionLife{90};
 
 std::filesystem::path submissions_folder() { return watch::state_folder("submissions"); }
 
+std::filesystem::path next_link_of(const std::string& id) {
+  return submissions_folder() / (id + ".next");
+}
+
 std::vector<std::string> chain_of_reruns(std::string id) {
   std::vector<std::string> chain;
   for (std::error_code no_more; !no_more && std::ranges::count(chain, id) == 0;) {
     chain.push_back(id);
-    id = std::filesystem::read_symlink(submissions_folder() / (id + ".next"), no_more);
+    id = std::filesystem::read_symlink(next_link_of(id), no_more);
   }
   return chain;
 }
@@ -67,7 +71,7 @@ void store_submission(const std::string& id, const Submission& submission,
     throw_errno("cannot write " + path.string());
   }
   // Only one link can be made, so of two reruns at the same time only one starts.
-  if (!rerun_of.empty() && ::symlink(id.c_str(), (folder / (rerun_of + ".next")).c_str()) != 0 &&
+  if (!rerun_of.empty() && ::symlink(id.c_str(), next_link_of(rerun_of).c_str()) != 0 &&
       errno == EEXIST) {
     throw_errno(fmt::format("the job {} has just been rerun by another command", rerun_of));
   }
@@ -113,7 +117,7 @@ void forget_launch(const Launch& launch) {
   const std::filesystem::path folder = submissions_folder();
   std::error_code missing;
   if (!launch.job.rerun_of.empty())
-    std::filesystem::remove(folder / (launch.job.rerun_of + ".next"), missing);
+    std::filesystem::remove(next_link_of(launch.job.rerun_of), missing);
   std::filesystem::remove(folder / launch.job.id, missing);
 }
 
@@ -138,8 +142,7 @@ bool forget_latest_rerun_of(const std::string& id) {
   const std::vector<std::string> chain = chain_of_reruns(id);
   std::error_code refused;
   return chain.size() > 1 &&
-         std::filesystem::remove(submissions_folder() / (chain[chain.size() - 2] + ".next"),
-                                 refused);
+         std::filesystem::remove(next_link_of(chain[chain.size() - 2]), refused);
 }
 
 }  // namespace platoon::launcher

@@ -139,7 +139,7 @@ std::string describe_counts(RunCounts counts) {
 }
 
 std::string as_table(const SweepView& sweep, const TableOptions& options) {
-  const std::string heading = heading_of(sweep.job()) + describe_counts(sweep.counts()) + "\n";
+  std::string heading = heading_of(sweep.job()) + describe_counts(sweep.counts()) + "\n";
   if (sweep.runs().empty()) return heading;
   const std::size_t used = std::ranges::count(heading, '\n') + 2;
   const std::size_t room = std::max(options.lines, used) - used;

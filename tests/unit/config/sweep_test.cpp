@@ -32,9 +32,8 @@ struct SweepLaunch : Launch {
 
 TEST_CASE_FIXTURE(SweepLaunch, "a table is read as spreadsheets save it") {
   for (const char* text : {
-           "a,b\r\n1,x\r\n2,y",  // Google Sheets
-           "\xEF\xBB\xBF"
-           "a,b\r\n1,x\r\n2,y\r\n",                      // Excel's "CSV UTF-8"
+           "a,b\r\n1,x\r\n2,y",                          // Google Sheets
+           "\uFEFFa,b\r\n1,x\r\n2,y\r\n",                // Excel's "CSV UTF-8"
            "\xEF\xBB\xBF\"a\";\"b\"\r\n1;x\r\n2;y\r\n",  // the same where commas are decimal
            "sep=;\r\na;b\r\n1;x\r\n2;y\r\n",             //
            "a,b\r1,x\r2,y\r",                            // Excel's "Macintosh"
