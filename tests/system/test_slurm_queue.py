@@ -74,6 +74,11 @@ def batch(user, request, *arguments, start="exec", end=""):
     return result.out.strip()
 
 
+def replace_tool(user, name, script):
+    user.launcher.write(user.launcher.tools / name, f"#!/bin/sh\n{script}\n", executable=True)
+    return user.launcher.tools / name
+
+
 def await_slurm(site):
     wait_until(lambda: not site.ask("squeue", "--noheader").strip())
 
@@ -415,3 +420,15 @@ def test_tasks_that_end_together_lose_no_run_even_without_the_users_variables(si
     await_slurm(site)
     assert len(notices(user)) == 1
     assert user.record(sweep)["sweep"]["runs"] == {"succeeded": 12}
+
+
+def test_stop_all_goes_on_after_a_job_that_slurm_does_not_cancel(user):
+    local = user.submit("a", "--cpu")
+    user.places("a")
+    held = [user.submit(name, "--slurm", "--hold") for name in "bc"]
+    replace_tool(user, "scancel", "echo 'Unable to contact slurm controller' >&2; exit 1")
+    result = user.run("stop", "--all")
+    assert result.code == 3
+    assert f"cannot stop b ({held[0]})" in result.err
+    assert f"cannot stop c ({held[1]})" in result.err
+    assert [user.ps(job)["state"] for job in (local, *held)] == ["stopped", "queued", "queued"]

@@ -1,10 +1,12 @@
 // `platoon stop`: asks a job, a run of a sweep or all jobs to stop, and waits until they have.
 
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include <fmt/core.h>
 
+#include "base/problem.hpp"
 #include "base/text.hpp"
 #include "config/messages.hpp"
 #include "launcher/commands/commands.hpp"
@@ -67,18 +69,27 @@ void await_ends(std::span<watch::KnownJob> jobs, bool skips_grace) {
 
 // No job may start because another has gone. So queued jobs go first, one by one from the back of
 // the queue, which also takes each before the job of its --after. Sweeps, with their queued runs,
-// are next.
-void ask_all_to_stop(std::vector<watch::KnownJob>& jobs, bool skips_grace) {
+// are next. Takes out of `jobs` those that Slurm does not cancel, and returns their number.
+std::size_t ask_all_to_stop(std::vector<watch::KnownJob>& jobs, bool skips_grace) {
   std::ranges::stable_sort(jobs, {}, [](const watch::KnownJob& job) {
     return job.view().state == "queued" ? 0 : job.view().sweep ? 1 : 2;
   });
+  std::set<std::string> left_running;
   for (watch::KnownJob& job : jobs) {
-    ask_to_stop(job, skips_grace);
+    try {
+      ask_to_stop(job, skips_grace);
+    } catch (const ProblemError& error) {
+      say(fmt::format("cannot stop {}: {}", watch::title_of(job.view()), error.what()));
+      left_running.insert(job.view().id);
+      continue;
+    }
     const Clock::time_point deadline = Clock::now() + kQuickStop;
     while (job.view().state == "queued" && Clock::now() < deadline) job.await_news(kPollInterval);
     // The answer shows that the queue has acted on the request before it.
     if (job.view().state == "running" && job.view().sweep) job.measure({});
   }
+  return std::erase_if(
+      jobs, [&](const watch::KnownJob& job) { return left_running.contains(job.view().id); });
 }
 
 void give_up_lost_jobs() {
@@ -98,10 +109,10 @@ int stop_all(bool skips_grace) {
       std::erase_if(jobs, [](const watch::KnownJob& job) { return !can_stop(job.view()); });
   if (!jobs.empty()) say("stopping " + count_of(jobs.size(), "job"));
   if (jobs.empty() && out_of_reach == 0) say("you have no running or queued job");
-  ask_all_to_stop(jobs, skips_grace);
+  const std::size_t left_running = ask_all_to_stop(jobs, skips_grace);
   await_ends(jobs, skips_grace);
   give_up_lost_jobs();
-  return out_of_reach == 0 ? kSuccess : kSystemFailed;
+  return out_of_reach + left_running == 0 ? kSuccess : kSystemFailed;
 }
 
 }  // namespace
