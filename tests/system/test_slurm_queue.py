@@ -432,3 +432,35 @@ def test_stop_all_goes_on_after_a_job_that_slurm_does_not_cancel(user):
     assert f"cannot stop b ({held[0]})" in result.err
     assert f"cannot stop c ({held[1]})" in result.err
     assert [user.ps(job)["state"] for job in (local, *held)] == ["stopped", "queued", "queued"]
+
+
+@pytest.mark.parametrize(
+    "verb", [["submit"], ["sweep", "--detach", "--each", "n=1", "-e", "N={n}"]]
+)
+def test_another_cluster_with_the_same_home_leaves_a_job_alone(site, user, verb):
+    job = user.succeed(*verb, "--slurm", "--hold", *hook(user), *user.job("a")).out.strip()
+    before = user.record(job)
+    other_cluster = [
+        replace_tool(user, "scontrol", "echo 'ClusterName             = other'"),
+        replace_tool(user, "squeue", "true"),
+    ]
+    assert user.ps(job)["waits_for"].endswith("of the cluster test")
+    assert "queued on head" in user.succeed("ps").out
+    assert "wait for its end" in user.run("rerun", job).err
+    refused = [["stop", job], ["stop", "--all"]]
+    refused.append(["submit", "--slurm", "", "--after", job, *user.job("b")])
+    if "sweep" in verb:
+        refused.append(["stop", f"{job}.1"])
+    for command in refused:
+        result = user.run(*command)
+        assert result.code == 3, result.err
+        assert "is a job of the Slurm cluster test" in result.err
+    replace_tool(user, "scontrol", "exit 1")
+    assert user.run("stop", job).code == 3
+    assert user.record(job) == before
+    assert not (user.board / "notices").exists()
+    for tool in other_cluster:
+        tool.unlink()
+    user.end("a")
+    site.ask("scontrol", "release", before["slurm_job"])
+    user.succeed("wait", job)

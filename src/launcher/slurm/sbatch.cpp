@@ -21,7 +21,7 @@ namespace {
 
 // sbatch itself tries again for two minutes if Slurm's queue is full.
 constexpr std::chrono::minutes kSbatchTimeout{5};
-constexpr std::chrono::seconds kShowConfigTimeout{5};
+constexpr std::chrono::seconds kShowConfigTimeout{60};
 
 constexpr const char* kBatchScript = R"(#!/bin/sh
 [ -x "$1" ] && exec "$@"
@@ -62,18 +62,13 @@ void write_first_record(const Launch& launch, LogFolder& folder) {
 
 // sbatch calls an array that is too large invalid, and does not say why.
 std::string advice_on_array(std::size_t runs) {
-  const ToolResult settings =
-      watch::run_slurm_tool({"scontrol", "show", "config"}, kShowConfigTimeout);
-  for (const std::string& line : nonblank_lines(settings.output)) {
-    if (!line.starts_with("MaxArraySize")) continue;
-    const auto most = parse_number<std::size_t>(trim(split(line, '=').back()));
-    if (!most || runs <= *most) break;
-    return fmt::format(
-        "\n  the sweep has {} runs, but Slurm's MaxArraySize is {}; split it up, or run it inside "
-        "one allocation, without --slurm",
-        runs, *most);
-  }
-  return "";
+  const auto most =
+      parse_number<std::size_t>(watch::slurm_setting("MaxArraySize", kShowConfigTimeout));
+  if (!most || runs <= *most) return "";
+  return fmt::format(
+      "\n  the sweep has {} runs, but Slurm's MaxArraySize is {}; split it up, or run it inside "
+      "one allocation, without --slurm",
+      runs, *most);
 }
 
 SlurmReceipt call_sbatch(const Launch& launch, const std::string& after,
@@ -105,6 +100,8 @@ void remove_unused(const std::filesystem::path& log_folder) {
 }  // namespace
 
 SlurmReceipt submit_to_slurm(Launch launch) {
+  watch::slurm_tool({"sbatch"});  // on a host without Slurm, this is the command to miss
+  const std::string cluster = watch::slurm_setting("ClusterName", kShowConfigTimeout);
   const std::string after = slurm_job_to_follow(launch);
   std::ranges::sort(launch.submission.sweep.runs, {}, &config::Sweep::Run::number);
   std::optional<LogFolder> folder;
@@ -116,6 +113,7 @@ SlurmReceipt submit_to_slurm(Launch launch) {
   SlurmReceipt receipt;
   bool is_stored = false;
   try {
+    watch::store_slurm_cluster(folder->path(), cluster);
     write_first_record(launch, *folder);
     store_launch(launch, /*must_last=*/true);
     is_stored = true;

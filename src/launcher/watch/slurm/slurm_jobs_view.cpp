@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "base/problem.hpp"
+#include "config/messages.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/watch/slurm/slurm_record.hpp"
 #include "launcher/watch/utc_time.hpp"
@@ -18,8 +19,16 @@ namespace {
 constexpr Clock::duration kShortestSqueuePause = std::chrono::seconds(2);
 constexpr Clock::duration kLongestSqueuePause = std::chrono::seconds(60);
 constexpr std::chrono::seconds kScancelTimeout{60};
+constexpr std::chrono::seconds kClusterNameTimeout{5};
+
+// Throws ProblemError, and then asks again the next time.
+const std::string& this_slurm_cluster(std::chrono::seconds timeout) {
+  static const std::string name = slurm_setting("ClusterName", timeout);
+  return name;
+}
 
 struct SqueueAnswer {
+  std::string cluster;  // known whenever `jobs` is
   std::optional<std::map<std::string, SlurmTasks>> jobs;
   std::string asked_at;
   // The jobs that Slurm had accepted by then. Only of those does absence mean an end.
@@ -41,7 +50,12 @@ SqueueAnswer& ask_squeue_if_due(const std::string& id) {
   for (const IndexEntry& job : jobs_with_slurm()) answer.covered.insert(job.id);
   answer.reconciled.clear();
   answer.asked_at = utc_now();
-  answer.jobs = list_slurm_jobs();
+  try {
+    answer.cluster = this_slurm_cluster(kClusterNameTimeout);
+    answer.jobs = list_slurm_jobs();
+  } catch (const std::runtime_error&) {
+    answer.jobs.reset();
+  }
   answer.expiry = Clock::now() + answer.pause;
   answer.pause = std::min(answer.pause * 5 / 4, kLongestSqueuePause);
   return answer;
@@ -78,27 +92,43 @@ void consult_slurm(JobView& job) {
   };
   if (job.outcome && !may_be_requeued()) return;
   SqueueAnswer& answer = ask_squeue_if_due(job.id);
-  if (!answer.jobs && job.outcome) return;
+  const std::string cluster = slurm_cluster_in(job.folder);
+  const bool is_on_other_cluster =
+      !cluster.empty() && !answer.cluster.empty() && cluster != answer.cluster;
+  if (!answer.jobs && !is_on_other_cluster && job.outcome) return;
+  const bool has_answer = answer.jobs && !is_on_other_cluster;
   const SlurmTasks none;
-  const SlurmTasks& tasks = answer.jobs ? (*answer.jobs)[job.slurm_job] : none;
-  if (answer.jobs && answer.covered.contains(job.id) && answer.reconciled.insert(job.id).second)
+  const SlurmTasks& tasks = has_answer ? (*answer.jobs)[job.slurm_job] : none;
+  if (has_answer && answer.covered.contains(job.id) && answer.reconciled.insert(job.id).second)
     reconcile_view(job, tasks, answer.asked_at);
   if (may_be_requeued()) {
     job.outcome.reset();
     job.state = "stopping";
   }
   if (job.is_over()) return;
-  job.is_elsewhere = !job.sweep && job.state != "queued";
+  job.is_elsewhere = is_on_other_cluster || (!job.sweep && job.state != "queued");
   if (job.sweep ? job.sweep->runs.contains("queued") : job.state == "queued") {
-    job.waits_for =
-        waits_for_in(job.slurm_job, tasks) + (answer.jobs ? "" : ", but squeue does not answer");
+    job.waits_for = waits_for_in(job.slurm_job, tasks);
+    if (is_on_other_cluster) {
+      job.waits_for += " of the cluster " + cluster;
+    } else if (!has_answer) {
+      job.waits_for += ", but squeue does not answer";
+    }
   }
 }
 
 std::string slurm_name_of(const JobView& job) {
+  const std::string folder =
+      job.run ? std::filesystem::path(job.folder).parent_path().string() : job.folder;
+  const std::string cluster = slurm_cluster_in(folder);
+  if (!cluster.empty() && cluster != this_slurm_cluster(kScancelTimeout)) {
+    throw ProblemError(Problem::Code::launcher_failed,
+                       fmt::format("{} is a job of the Slurm cluster {}, not of this one",
+                                   config::printable(job.id), config::printable(cluster)),
+                       "run this command on " + config::printable(cluster));
+  }
   if (!job.run) return job.slurm_job;
-  const std::map<int, RunStatus> runs =
-      runs_recorded_in(std::filesystem::path(job.folder).parent_path());
+  const std::map<int, RunStatus> runs = runs_recorded_in(folder);
   return fmt::format("{}_{}", job.slurm_job,
                      std::distance(runs.begin(), runs.find(job.run->number)));
 }
@@ -108,8 +138,9 @@ void cancel_in_slurm(const JobView& job, bool skips_grace) {
     const std::string path = job.folder + "/" + name;
     const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
   };
+  const std::string name_in_slurm = slurm_name_of(job);
   if (!job.run) leave_file(kStopFile);
-  const ToolResult result = run_slurm_tool({"scancel", slurm_name_of(job)}, kScancelTimeout);
+  const ToolResult result = run_slurm_tool({"scancel", name_in_slurm}, kScancelTimeout);
   if (!result.status.succeeded() || result.error.find("Unable to contact") != std::string::npos) {
     throw ProblemError(Problem::Code::launcher_failed,
                        fmt::format("Slurm has not cancelled its job {}:\n  {}", job.slurm_job,

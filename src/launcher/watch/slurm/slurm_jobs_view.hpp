@@ -15,10 +15,11 @@ namespace platoon::launcher::watch {
 inline constexpr const char* kSlurmEndRequest = "--slurm-job-ended";
 
 // Brings `job`, which is no run and was just read from its record, up to date. The record too gets
-// what only Slurm knows. It may block for some seconds.
+// what only Slurm knows, unless the job is another cluster's. It may block for some seconds.
 void consult_slurm(JobView& job);
 
-// What scancel and --dependency call a job, a sweep or a run.
+// What scancel and --dependency call a job, a sweep or a run. Throws ProblemError unless it is this
+// cluster's, since the name would mean another job here.
 std::string slurm_name_of(const JobView& job);
 
 // Throws ProblemError.

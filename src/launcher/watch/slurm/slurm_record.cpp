@@ -16,6 +16,10 @@
 namespace platoon::launcher::watch {
 namespace {
 
+// It has the version of its format on one line, and the name on the next. The name is not in
+// job.json, which the job process writes anew.
+constexpr const char* kClusterFile = "/.slurm_cluster";
+
 std::filesystem::path slurm_marks() { return state_folder("slurm"); }
 
 // Closing the file makes NFS write it out, before the lock passes on.
@@ -52,6 +56,17 @@ std::vector<IndexEntry> jobs_with_slurm() {
 bool is_with_slurm(const std::string& id) {
   std::error_code missing;
   return std::filesystem::is_symlink(slurm_marks() / id, missing);
+}
+
+void store_slurm_cluster(const std::string& folder, const std::string& name) {
+  write_and_close(folder + kClusterFile, O_EXCL, fmt::format("1\n{}\n", name));
+}
+
+std::string slurm_cluster_in(const std::string& folder) {
+  constexpr std::size_t kMaxClusterBytes = 4096;
+  const std::vector<std::string> lines =
+      nonblank_lines(read_file_or_empty(folder + kClusterFile, kMaxClusterBytes));
+  return lines.size() < 2 ? "" : lines[1];
 }
 
 RunStatus queued_again(const RunStatus& run) {

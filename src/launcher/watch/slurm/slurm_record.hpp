@@ -27,6 +27,11 @@ inline constexpr const char* kStopNowFile = ".stop_now";
 std::vector<IndexEntry> jobs_with_slurm();
 bool is_with_slurm(const std::string& id);
 
+// Clusters may share a home folder, and each numbers its own jobs. `folder` is the log folder of a
+// job or sweep. The name is empty if none was stored.
+void store_slurm_cluster(const std::string& folder, const std::string& name);
+std::string slurm_cluster_in(const std::string& folder);
+
 // Its methods throw std::system_error.
 class SlurmRecord {
  public:

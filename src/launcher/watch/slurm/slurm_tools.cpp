@@ -70,6 +70,17 @@ std::string complaint_of(const std::string& tool, const ToolResult& result) {
                                                  : " " + result.status.describe());
 }
 
+std::string slurm_setting(const std::string& name, std::chrono::seconds timeout) {
+  const ToolResult result = run_slurm_tool({"scontrol", "show", "config"}, timeout);
+  for (const std::string& line : nonblank_lines(result.output)) {
+    const std::vector<std::string> sides = split(line, '=');
+    if (sides.size() == 2 && trim(sides[0]) == name) return std::string(trim(sides[1]));
+  }
+  throw ProblemError(Problem::Code::launcher_failed,
+                     fmt::format("`scontrol show config` does not tell Slurm's {}:\n  {}", name,
+                                 complaint_of("scontrol", result)));
+}
+
 bool SlurmTask::is_pending() const {
   return state == "PENDING" || state.starts_with("REQUEUE") || state == "SPECIAL_EXIT" ||
          state == "RESV_DEL_HOLD";

@@ -20,6 +20,9 @@ ToolResult run_slurm_tool(std::vector<std::string> words, std::chrono::seconds t
 // Its own words, or else how it has ended.
 std::string complaint_of(const std::string& tool, const ToolResult& result);
 
+// A setting of the cluster that Slurm's commands reach, such as ClusterName. Throws ProblemError.
+std::string slurm_setting(const std::string& name, std::chrono::seconds timeout);
+
 // A job of Slurm's, or one task of an array.
 struct SlurmTask {
   std::string state;
