@@ -318,6 +318,8 @@ def test_slurm_cannot_wait_for_a_job_that_is_not_its_own(user):
     [
         (["submit", "--slurm", "-p nowhere"], "invalid partition specified: nowhere"),
         (["submit", "--slurm", "--array=1-3"], "cannot have '--array=1-3'"),
+        (["submit", "--slurm", "--cluster=test"], "cannot have '--cluster=test'"),
+        (["submit", "--slurm", "--cluster test"], "cannot have '--cluster'"),
         (["submit", "--slurm", "job.sh"], "takes options of sbatch"),
         (["submit", "--slurm", "", "-H", "h1"], "leave --hosts out"),
         (
@@ -464,3 +466,10 @@ def test_another_cluster_with_the_same_home_leaves_a_job_alone(site, user, verb)
     user.end("a")
     site.ask("scontrol", "release", before["slurm_job"])
     user.succeed("wait", job)
+
+
+def test_a_cluster_cannot_be_chosen_by_sbatchs_variable(user):
+    result = user.run("submit", "--slurm", "", *user.job("a"), env={"SBATCH_CLUSTERS": "test"})
+    assert result.code == 2
+    assert "cannot be used with SBATCH_CLUSTERS" in result.err
+    assert user.ps() == []

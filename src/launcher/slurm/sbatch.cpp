@@ -100,7 +100,12 @@ void remove_unused(const std::filesystem::path& log_folder) {
 }  // namespace
 
 SlurmReceipt submit_to_slurm(Launch launch) {
-  watch::slurm_tool({"sbatch"});  // on a host without Slurm, this is the command to miss
+  // This also names sbatch, and not scontrol, as missing on a host without Slurm.
+  if (!value_of(watch::slurm_tool({"sbatch"}).environment, "SBATCH_CLUSTERS").empty()) {
+    throw config::Error(
+        "--slurm cannot be used with SBATCH_CLUSTERS, since Platoon could not follow the job; "
+        "unset it, and submit on a login node of that cluster");
+  }
   const std::string cluster = watch::slurm_setting("ClusterName", kShowConfigTimeout);
   const std::string after = slurm_job_to_follow(launch);
   std::ranges::sort(launch.submission.sweep.runs, {}, &config::Sweep::Run::number);

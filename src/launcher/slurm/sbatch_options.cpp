@@ -83,8 +83,8 @@ void check_fit_for_slurm(const Launch& launch) {
                     config::quote(given.front())));
   }
   for (const std::string& word : given) {
-    if (word != "--wait" &&
-        !has_option({word}, {"-a", "--array", "--wrap", "-W", "-M", "--clusters"}))
+    if (word != "--wait" && word != "--cluster" &&
+        !has_option({word}, {"-a", "--array", "--wrap", "-W", "-M", "--cluster=", "--clusters"}))
       continue;
     throw config::Error(
         fmt::format("--slurm cannot have {}, since Platoon could not follow the job; leave it out",
