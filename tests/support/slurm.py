@@ -36,7 +36,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=100
 MaxArraySize=20
-GresTypes=gpu
+GresTypes=gpu,lscratch
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
 PreemptType=preempt/partition_prio
@@ -64,13 +64,17 @@ class Slurm:
         lines = [CONFIGURATION.format(address=HEAD_ADDRESS, folder=folder)]
         for node, host in nodes.items():
             lines.append(
-                f"NodeName={node} NodeHostname={host} CPUs=8 RealMemory=4000 Gres=gpu:l4:{gpus}"
+                f"NodeName={node} NodeHostname={host} CPUs=8 RealMemory=4000 "
+                f"Gres=gpu:l4:{gpus},lscratch:500"
             )
         (folder / "slurm.conf").write_text("\n".join([*lines, ""]))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         for number in range(gpus):
             os.mknod(folder / f"gpu{number}", stat.S_IFCHR, os.makedev(1, 3))  # as /dev/null
-        (folder / "gres.conf").write_text(f"Name=gpu Type=l4 File={folder}/gpu[0-{gpus - 1}]\n")
+        (folder / "gres.conf").write_text(
+            f"Name=gpu Type=l4 File={folder}/gpu[0-{gpus - 1}]\n"
+            "Name=lscratch Count=500 Flags=CountOnly\n"
+        )
 
         run("mungekey", f"--keyfile={folder}/key")
         files = [f"--{kind}-file={folder}/{kind}" for kind in ("key", "pid", "seed")]
