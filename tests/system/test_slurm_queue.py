@@ -473,3 +473,21 @@ def test_a_cluster_cannot_be_chosen_by_sbatchs_variable(user):
     assert result.code == 2
     assert "cannot be used with SBATCH_CLUSTERS" in result.err
     assert user.ps() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "slurm", "gpus"),
+    [
+        ([], "--gres=lscratch:100", 1),
+        (["-n", 2], "--gres lscratch:100", 2),
+        (["--gpus", 2], "-N1 --gres=lscratch:100", 2),
+        ([], "--gres=lscratch:100,gpu:3", 3),
+        ([], "--gres lscratch:100,gpu", 1),
+    ],
+)
+def test_a_gres_of_the_users_keeps_the_gpus(site, user, options, slurm, gpus):
+    job = user.succeed("submit", *options, "--slurm", slurm, "--", "printenv", "SLURM_GPUS_ON_NODE")
+    user.succeed("wait", job.out.strip())
+    lines = user.succeed("logs", job.out.strip()).out.splitlines()
+    assert [line.split()[-1] for line in lines] == [str(gpus)] * gpus
+    assert "lscratch:100" in details(site, user, job.out.strip())

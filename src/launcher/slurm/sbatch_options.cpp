@@ -28,9 +28,35 @@ bool has_option(const SbatchWords& words, std::initializer_list<std::string_view
   });
 }
 
+// The word with the value of the last --gres, which is the one that sbatch takes, or null.
+std::string* last_gres(SbatchWords& words) {
+  std::string* found = nullptr;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i].starts_with("--gres=")) found = &words[i];
+    if (words[i] == "--gres" && i + 1 < words.size()) found = &words[i + 1];
+  }
+  return found;
+}
+
+// Whether it asks for GPUs or shares of one, or for no resource at all.
+bool decides_on_gpus(const std::string& gres) {
+  return std::ranges::any_of(split(split(gres, '=').back(), ','), [](std::string_view item) {
+    if (item.starts_with("gres/") || item.starts_with("gres:")) item.remove_prefix(5);
+    const std::string_view name = item.substr(0, item.find(':'));
+    return name == "gpu" || name == "shard" || name == "mps" || name == "none";
+  });
+}
+
+// A later --gres replaces an earlier one, so the user's has to ask for Platoon's GPUs too.
+std::string gres_for_gpus(const std::string& count, std::string* users_gres) {
+  if (users_gres != nullptr) *users_gres += ",gpu:" + count;
+  return "--gres=gpu:" + count;
+}
+
 // sbatch has several ways to ask for GPUs or tasks, which add up or clash instead of overriding one
-// another. So Platoon leaves out what the user has asked for in any of them.
-SbatchWords resource_options(const config::Plan& plan, const SbatchWords& given) {
+// another. So Platoon leaves out what the user has asked for in any of them. It may add to the
+// --gres of `given`.
+SbatchWords resource_options(const config::Plan& plan, SbatchWords& given) {
   const config::Host& host = plan.hosts.front();
   const bool is_on_cpus =
       plan.cpu_workers > 0 ||
@@ -40,20 +66,21 @@ SbatchWords resource_options(const config::Plan& plan, const SbatchWords& given)
   const std::string per_host =
       plan.options.contains("per-host") ? plan.options.at("per-host").back() : "1";
   const bool has_tasks = has_option(given, {"-n", "--ntasks"});
-  const bool has_gpus = has_option(given, {"-G", "--gpus"}) ||
-                        (has_option(given, {"--gres", "--tres-per"}) &&
-                         join(given, " ").find("gpu:") != std::string::npos) ||
-                        has_option(given, {"--gres=gpu"});
+  std::string* const gres = last_gres(given);
+  const bool has_gpus =
+      has_option(given, {"-G", "--gpus"}) ||
+      (has_option(given, {"--tres-per"}) && join(given, " ").find("gpu:") != std::string::npos) ||
+      (gres != nullptr && decides_on_gpus(*gres));
   SbatchWords words;
   if (!is_on_cpus && has_gpus) return words;
   if (plan.gpus.value > 0) {
     // With several nodes, the default of one GPU is meant for each.
-    if (plan.gpus.is_default()) return {"--gres=gpu:1"};
+    if (plan.gpus.is_default()) return {gres_for_gpus("1", gres)};
     words.push_back(fmt::format("--gpus={}", plan.gpus.value));
     if (!has_tasks) words.push_back(fmt::format("--ntasks={}", plan.gpus.value));
     return words;
   }
-  if (!is_on_cpus) words.push_back(fmt::format("--gres=gpu:{}", per_host));
+  if (!is_on_cpus) words.push_back(gres_for_gpus(per_host, gres));
   if (!has_tasks) words.push_back(fmt::format("--ntasks-per-node={}", per_host));
   return words;
 }
@@ -95,7 +122,7 @@ void check_fit_for_slurm(const Launch& launch) {
 std::vector<std::string> sbatch_options(const Launch& launch, const std::string& after,
                                         const std::string& output_file) {
   const config::Plan& plan = launch.job.plan;
-  const SbatchWords given = users_sbatch_words(plan);
+  SbatchWords given = users_sbatch_words(plan);
   SbatchWords words = resource_options(plan, given);
   words.insert(words.end(), {"--parsable", "--job-name=" + launch.job.name(),
                              "--output=" + without_patterns(output_file), "--open-mode=append"});
