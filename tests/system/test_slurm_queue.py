@@ -491,3 +491,26 @@ def test_a_gres_of_the_users_keeps_the_gpus(site, user, options, slurm, gpus):
     lines = user.succeed("logs", job.out.strip()).out.splitlines()
     assert [line.split()[-1] for line in lines] == [str(gpus)] * gpus
     assert "lscratch:100" in details(site, user, job.out.strip())
+
+
+@pytest.mark.parametrize("action", ["requeue", "cancel"])
+@pytest.mark.parametrize(
+    "verb", [["submit"], ["sweep", "--detach", "--each", "n=1", "-e", "N={n}"]]
+)
+def test_a_stop_is_not_final_if_squeue_fails_on_the_node(site, user, verb, action):
+    fail = f'[ -z "$SLURM_JOB_ID" ] || {{ touch {user.board}/refused; exit 1; }}'
+    replace_tool(user, "squeue", f'{fail}\nexec /usr/bin/squeue "$@"')
+    job = user.succeed(*verb, "--slurm", "", *user.job("a")).out.strip()
+    user.places("a")
+    number = user.ps(job)["slurm_job"]
+    site.ask(*(["scontrol", "requeue"] if action == "requeue" else ["scancel"]), number)
+    wait_until(lambda: site.ask("squeue", "-h", "-o", "%T").strip() in ("", "PENDING"))
+    assert (user.board / "refused").exists()
+    if action == "cancel":
+        assert user.ps(job)["state"] == "stopped"
+        assert not list(user.home.glob(".local/state/platoon/slurm/*"))
+        return
+    assert "BeginTime" in (user.ps(job)["waits_for"] or "")
+    user.end("a")
+    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
+    user.succeed("wait", job)

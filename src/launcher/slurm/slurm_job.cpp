@@ -178,6 +178,9 @@ class SlurmJob {
     }
     const bool is_requeued = tasks && (*tasks)[place_].restarts > restarts_;
     watch::SlurmRecord record(entry_);
+    // Only squeue tells a stop from a requeue, so without its answer that is left to `reconcile`.
+    if (console_.stop_signal() != 0 && !tasks && (line_ || record.status().state == "stopped"))
+      return;
     if (!line_) {
       if (is_requeued) {
         record.status().state = "queued";
