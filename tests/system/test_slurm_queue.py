@@ -514,3 +514,13 @@ def test_a_stop_is_not_final_if_squeue_fails_on_the_node(site, user, verb, actio
     user.end("a")
     site.ask("scontrol", "update", f"job={number}", "StartTime=now")
     user.succeed("wait", job)
+
+
+def test_spares_are_checked_against_the_nodes_that_slurm_gives(user):
+    options = ["-n", 1, "--spares", 1, "--min-hosts", 2, "--max-restarts", 1]
+    user.end("a")
+    user.succeed("wait", user.submit("a", *options, "--slurm", "-N3"))
+    assert len({place[:2] for place in user.places("a")}) == 2
+    result = user.run("wait", user.submit("b", *options, "--slurm", "-N1"))
+    assert result.code != 0
+    assert "lower --spares" in result.err

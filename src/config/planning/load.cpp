@@ -197,7 +197,8 @@ void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& w
   assign_devices(plan, layers, context, warn);
   drop_spares_of_free_choice(plan, layers);
   drop_unfit_spares(plan, layers, allocation.has_value());
-  check_spares(plan, warn);
+  // Slurm has yet to choose the hosts, and the node plans the job again with them.
+  if (!plan.slurm.value) check_spares(plan, warn);
   assign_variables(plan.hosts, layers, context, warn);
   if (allocation) choose_transports(plan, *allocation, context, warn);
   check_masks(plan, allocation, context, warn);
