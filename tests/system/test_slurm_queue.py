@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,13 @@ def batch(user, request, *arguments, start="exec", end=""):
 def replace_tool(user, name, script):
     user.launcher.write(user.launcher.tools / name, f"#!/bin/sh\n{script}\n", executable=True)
     return user.launcher.tools / name
+
+
+def restart_requeued(site, number):
+    """Slurm would hold it for minutes. A start within the second of the requeue can fail."""
+    second = int(time.time())
+    wait_until(lambda: int(time.time()) > second)
+    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
 
 
 def await_slurm(site):
@@ -360,7 +368,7 @@ def test_a_requeued_job_keeps_its_record_and_its_logs(site, user, verb):
     number = user.ps(job)["slurm_job"]
     site.ask("scontrol", "requeue", number)
     wait_until(lambda: "BeginTime" in (user.ps(job)["waits_for"] or ""))
-    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
+    restart_requeued(site, number)
     assert waiting.finish().code == 0
     lines = user.succeed("logs", job).out.splitlines()
     assert [line.rpartition("] ")[2] for line in lines] == ["start 0", "start 1"]
@@ -512,7 +520,7 @@ def test_a_stop_is_not_final_if_squeue_fails_on_the_node(site, user, verb, actio
         return
     assert "BeginTime" in (user.ps(job)["waits_for"] or "")
     user.end("a")
-    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
+    restart_requeued(site, number)
     user.succeed("wait", job)
 
 
