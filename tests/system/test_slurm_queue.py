@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,18 @@ def batch(user, request, *arguments, start="exec", end=""):
     user.launcher.write("job.sh", f"#!/bin/sh\n{start} {command} >out 2>err\n{end}\n")
     result = user.launcher.succeed("--parsable", *request.split(), "job.sh", program="sbatch")
     return result.out.strip()
+
+
+def replace_tool(user, name, script):
+    user.launcher.write(user.launcher.tools / name, f"#!/bin/sh\n{script}\n", executable=True)
+    return user.launcher.tools / name
+
+
+def restart_requeued(site, number):
+    """Slurm would hold it for minutes. A start within the second of the requeue can fail."""
+    second = int(time.time())
+    wait_until(lambda: int(time.time()) > second)
+    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
 
 
 def await_slurm(site):
@@ -313,6 +326,8 @@ def test_slurm_cannot_wait_for_a_job_that_is_not_its_own(user):
     [
         (["submit", "--slurm", "-p nowhere"], "invalid partition specified: nowhere"),
         (["submit", "--slurm", "--array=1-3"], "cannot have '--array=1-3'"),
+        (["submit", "--slurm", "--cluster=test"], "cannot have '--cluster=test'"),
+        (["submit", "--slurm", "--cluster test"], "cannot have '--cluster'"),
         (["submit", "--slurm", "job.sh"], "takes options of sbatch"),
         (["submit", "--slurm", "", "-H", "h1"], "leave --hosts out"),
         (
@@ -353,7 +368,7 @@ def test_a_requeued_job_keeps_its_record_and_its_logs(site, user, verb):
     number = user.ps(job)["slurm_job"]
     site.ask("scontrol", "requeue", number)
     wait_until(lambda: "BeginTime" in (user.ps(job)["waits_for"] or ""))
-    site.ask("scontrol", "update", f"job={number}", "StartTime=now")
+    restart_requeued(site, number)
     assert waiting.finish().code == 0
     lines = user.succeed("logs", job).out.splitlines()
     assert [line.rpartition("] ")[2] for line in lines] == ["start 0", "start 1"]
@@ -415,3 +430,105 @@ def test_tasks_that_end_together_lose_no_run_even_without_the_users_variables(si
     await_slurm(site)
     assert len(notices(user)) == 1
     assert user.record(sweep)["sweep"]["runs"] == {"succeeded": 12}
+
+
+def test_stop_all_goes_on_after_a_job_that_slurm_does_not_cancel(user):
+    local = user.submit("a", "--cpu")
+    user.places("a")
+    held = [user.submit(name, "--slurm", "--hold") for name in "bc"]
+    replace_tool(user, "scancel", "echo 'Unable to contact slurm controller' >&2; exit 1")
+    result = user.run("stop", "--all")
+    assert result.code == 3
+    assert f"cannot stop b ({held[0]})" in result.err
+    assert f"cannot stop c ({held[1]})" in result.err
+    assert [user.ps(job)["state"] for job in (local, *held)] == ["stopped", "queued", "queued"]
+
+
+@pytest.mark.parametrize(
+    "verb", [["submit"], ["sweep", "--detach", "--each", "n=1", "-e", "N={n}"]]
+)
+def test_another_cluster_with_the_same_home_leaves_a_job_alone(site, user, verb):
+    job = user.succeed(*verb, "--slurm", "--hold", *hook(user), *user.job("a")).out.strip()
+    before = user.record(job)
+    other_cluster = [
+        replace_tool(user, "scontrol", "echo 'ClusterName             = other'"),
+        replace_tool(user, "squeue", "true"),
+    ]
+    assert user.ps(job)["waits_for"].endswith("of the cluster test")
+    assert "queued on head" in user.succeed("ps").out
+    assert "wait for its end" in user.run("rerun", job).err
+    refused = [["stop", job], ["stop", "--all"]]
+    refused.append(["submit", "--slurm", "", "--after", job, *user.job("b")])
+    if "sweep" in verb:
+        refused.append(["stop", f"{job}.1"])
+    for command in refused:
+        result = user.run(*command)
+        assert result.code == 3, result.err
+        assert "is a job of the Slurm cluster test" in result.err
+    replace_tool(user, "scontrol", "exit 1")
+    assert user.run("stop", job).code == 3
+    assert user.record(job) == before
+    assert not (user.board / "notices").exists()
+    for tool in other_cluster:
+        tool.unlink()
+    user.end("a")
+    site.ask("scontrol", "release", before["slurm_job"])
+    user.succeed("wait", job)
+
+
+def test_a_cluster_cannot_be_chosen_by_sbatchs_variable(user):
+    result = user.run("submit", "--slurm", "", *user.job("a"), env={"SBATCH_CLUSTERS": "test"})
+    assert result.code == 2
+    assert "cannot be used with SBATCH_CLUSTERS" in result.err
+    assert user.ps() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "slurm", "gpus"),
+    [
+        ([], "--gres=lscratch:100", 1),
+        (["-n", 2], "--gres lscratch:100", 2),
+        (["--gpus", 2], "-N1 --gres=lscratch:100", 2),
+        ([], "--gres=lscratch:100,gpu:3", 3),
+        ([], "--gres lscratch:100,gpu", 1),
+    ],
+)
+def test_a_gres_of_the_users_keeps_the_gpus(site, user, options, slurm, gpus):
+    job = user.succeed("submit", *options, "--slurm", slurm, "--", "printenv", "SLURM_GPUS_ON_NODE")
+    user.succeed("wait", job.out.strip())
+    lines = user.succeed("logs", job.out.strip()).out.splitlines()
+    assert [line.split()[-1] for line in lines] == [str(gpus)] * gpus
+    assert "lscratch:100" in details(site, user, job.out.strip())
+
+
+@pytest.mark.parametrize("action", ["requeue", "cancel"])
+@pytest.mark.parametrize(
+    "verb", [["submit"], ["sweep", "--detach", "--each", "n=1", "-e", "N={n}"]]
+)
+def test_a_stop_is_not_final_if_squeue_fails_on_the_node(site, user, verb, action):
+    fail = f'[ -z "$SLURM_JOB_ID" ] || {{ touch {user.board}/refused; exit 1; }}'
+    replace_tool(user, "squeue", f'{fail}\nexec /usr/bin/squeue "$@"')
+    job = user.succeed(*verb, "--slurm", "", *user.job("a")).out.strip()
+    user.places("a")
+    number = user.ps(job)["slurm_job"]
+    site.ask(*(["scontrol", "requeue"] if action == "requeue" else ["scancel"]), number)
+    wait_until(lambda: site.ask("squeue", "-h", "-o", "%T").strip() in ("", "PENDING"))
+    assert (user.board / "refused").exists()
+    if action == "cancel":
+        assert user.ps(job)["state"] == "stopped"
+        assert not list(user.home.glob(".local/state/platoon/slurm/*"))
+        return
+    assert "BeginTime" in (user.ps(job)["waits_for"] or "")
+    user.end("a")
+    restart_requeued(site, number)
+    user.succeed("wait", job)
+
+
+def test_spares_are_checked_against_the_nodes_that_slurm_gives(user):
+    options = ["-n", 1, "--spares", 1, "--min-hosts", 2, "--max-restarts", 1]
+    user.end("a")
+    user.succeed("wait", user.submit("a", *options, "--slurm", "-N3"))
+    assert len({place[:2] for place in user.places("a")}) == 2
+    result = user.run("wait", user.submit("b", *options, "--slurm", "-N1"))
+    assert result.code != 0
+    assert "lower --spares" in result.err
