@@ -1,5 +1,6 @@
 """Reaching hosts through a real sshd, and refusing to start when one is not fit."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -239,7 +240,9 @@ def test_giving_up_a_host_leaves_a_master_behind_a_jump_host(launcher, cluster, 
     first.process.send_signal(signal.SIGQUIT)
     first.finish()
     for pid in frozen:
-        os.kill(pid, signal.SIGCONT)
+        # The keeper wakes the agent, which may be gone by its turn.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
     wait_until_gone(frozen)
 
     with open(launcher.folder / "gate", "r+b", buffering=0) as gate:

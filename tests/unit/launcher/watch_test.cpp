@@ -189,10 +189,11 @@ TEST_CASE("many jobs share one thread, and only those that have ended leave the 
   const Folder folder;
   ::setenv("XDG_STATE_HOME", folder.path.c_str(), 1);
   const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
-  const auto before = threads();
   std::list<IndexRegistration> jobs;
-  for (int n = 0; n < 500; ++n) jobs.emplace_back(IndexEntry{std::to_string(n), "logs"});
-  CHECK(threads() <= before + 1);
+  jobs.emplace_back(IndexEntry{"0", "logs"});
+  const auto with_one = threads();
+  for (int n = 1; n < 500; ++n) jobs.emplace_back(IndexEntry{std::to_string(n), "logs"});
+  CHECK(threads() <= with_one);
 
   // As another process would, which finds the links of 250 queued jobs.
   const fs::path saved = folder.path / "saved";

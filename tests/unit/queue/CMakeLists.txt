@@ -3,4 +3,8 @@ platoon_unit_test(queue
           simulation_test.cpp workload.cpp
   LIBRARIES platoon_launcher_queue_logic)
 # The sanitizers' builds are not optimised, and would take too long for 10,000.
-target_compile_definitions(queue_test PRIVATE FULL_WORKLOADS=$<IF:$<BOOL:${PLATOON_SANITIZE}>,500,10000>)
+if(PLATOON_SANITIZE)
+  target_compile_definitions(queue_test PRIVATE FULL_WORKLOADS=500)
+else()
+  target_compile_definitions(queue_test PRIVATE FULL_WORKLOADS=10000)
+endif()
