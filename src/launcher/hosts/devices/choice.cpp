@@ -58,10 +58,6 @@ class Chooser {
   }
 
  private:
-  static bool is_listed(const Device& device) {
-    return device.kind != Kind::cpu && device.kind != Kind::opencl;
-  }
-
   // With --free, the rest of a list that -n has cut short stands in for those that are busy.
   std::vector<Device> named_devices(std::vector<Device> devices) const {
     if (!free_.value) return devices;

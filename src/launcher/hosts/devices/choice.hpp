@@ -21,6 +21,11 @@ struct DeviceChoice {
   std::vector<Problem> warnings;  // of GPUs that are in use, or left out
 };
 
+// Whether `device` is of a kind that a host's list of GPUs has.
+inline bool is_listed(const config::Device& device) {
+  return device.kind != config::Device::Kind::cpu && device.kind != config::Device::Kind::opencl;
+}
+
 // Why nothing can run on `gpu`; empty if something can.
 std::string obstacle_of(const link::Gpu& gpu);
 

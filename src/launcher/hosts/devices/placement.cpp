@@ -135,10 +135,7 @@ bool is_granted_no_gpu(const Environment& environment) {
 
 bool needs_gpu_list(const config::Host& host) {
   const auto& devices = host.devices.value;
-  return !devices ||
-         std::any_of(devices->begin(), devices->end(), [](const config::Device& device) {
-           return device.kind != Kind::cpu && device.kind != Kind::opencl;
-         });
+  return !devices || std::ranges::any_of(*devices, is_listed);
 }
 
 Placement place_workers(const config::Host& host, const config::Plan& plan,
