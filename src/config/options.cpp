@@ -237,6 +237,8 @@ constexpr Option kOptions[] = {
      field<&Plan::show, as_ranks>()},
     {"quiet", 'q', nothing, lasting, "", "Print only warnings, failures and what --show names",
      field<&Plan::quiet, as_switch>()},
+    {"timestamps", 0, nothing, lasting, "", "Print the time before each line",
+     field<&Plan::timestamps, as_switch>()},
     {"stdin", 0, one, once, "RANK", "Give standard input to this rank, as for pdb",
      field<&Plan::input_rank, as_rank>()},
     {"detach", 0, nothing, once, "", "Return once running; the job outlives logout",
@@ -259,7 +261,8 @@ OptionTable options() { return sweep_options().subspan(kSweepOptions); }
 OptionTable sweep_options() { return kOptions; }
 
 Environment without_outer_options(Environment environment) {
-  for (const char* name : {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify"}) {
+  for (const char* name :
+       {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify", "timestamps"}) {
     environment.erase(find_option(name)->variable_name());
   }
   return environment;

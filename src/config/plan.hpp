@@ -116,6 +116,7 @@ struct Plan {
   Setting<int> min_hosts;  // 0: all but the spares
   Setting<RankSet> show;   // the workers whose output is printed
   Setting<bool> quiet;
+  Setting<bool> timestamps;
   Setting<std::optional<int>> input_rank;  // of --stdin
   Setting<bool> detach;
 
@@ -142,7 +143,7 @@ struct Plan {
                     self.host_timeout, self.stall_timeout, self.max_restarts, self.spares,
                     self.min_hosts, self.show, self.quiet, self.input_rank, self.detach, self.gpus,
                     self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
-                    self.notify, self.slurm, self.max_parallel, self.options);
+                    self.notify, self.slurm, self.max_parallel, self.options, self.timestamps);
   }
 };
 

@@ -17,11 +17,13 @@ using enum Option::Scope;
 
 constexpr Option kHelp{"help", 'h', nothing, once, "", "Print a short help"};
 constexpr Option kRank{"rank", 0, one, once, "RANKS", "Only these ranks, as in 0,4-7"};
+constexpr Option kJson{"json", 0, nothing, once, "", "Print JSON"};
+constexpr Option kTimestamps{"timestamps", 0, nothing, once, "", "Print the time before each line"};
 
 constexpr Option kPs[] = {
     {"all", 0, nothing, once, "", "List every known job, and every run of a sweep"},
     {"watch", 0, nothing, once, "", "Keep it up to date, until q or the job's end"},
-    {"json", 0, nothing, once, "", "Print JSON"},
+    kJson,
     kHelp,
 };
 constexpr Option kLogs[] = {
@@ -29,11 +31,23 @@ constexpr Option kLogs[] = {
     kRank,
     {"attempt", 0, one, once, "N", "This attempt, counted from 0 (the latest)"},
     {"tail", 0, one, once, "N", "Only the last N lines of each log (all)"},
+    kTimestamps,
     kHelp,
 };
-constexpr Option kWait[] = {{"json", 0, nothing, once, "", "Print JSON"}, kHelp};
+constexpr Option kWait[] = {kJson, kHelp};
 constexpr Option kRerun[] = {kHelp};
-constexpr Option kAttach[] = {kRank, kHelp};
+constexpr Option kAttach[] = {kRank, kTimestamps, kHelp};
+constexpr Option kStacks[] = {
+    {"rank", 0, one, once, "RANKS", "Only these ranks, with every frame, as in 0,4-7"},
+    {"native", 0, nothing, once, "", "Add the C and C++ frames of Python programs"},
+    kJson,
+    kHelp,
+};
+constexpr Option kReport[] = {
+    {"output", 'o', one, once, "FILE", "Write it here (report.html in the job's log folder)"},
+    {"json", 0, nothing, once, "", "Print the page's data as JSON, and write no file"},
+    kHelp,
+};
 constexpr Option kStop[] = {
     {"all", 0, nothing, once, "", "Stop all your running and queued jobs"},
     {"now", 0, nothing, once, "", "Kill the workers without waiting for the grace"},
@@ -46,6 +60,8 @@ OptionTable query_options(std::string_view command) {
   if (command == "ps") return kPs;
   if (command == "logs") return kLogs;
   if (command == "attach") return kAttach;
+  if (command == "stacks") return kStacks;
+  if (command == "report") return kReport;
   if (command == "wait") return kWait;
   if (command == "rerun") return kRerun;
   return kStop;
@@ -80,7 +96,10 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
               .watch = line.has("watch"),
               .json = line.has("json"),
               .follow = line.has("follow"),
-              .now = line.has("now")};
+              .now = line.has("now"),
+              .native = line.has("native"),
+              .timestamps = line.has("timestamps")};
+  for (const Word& word : line.values("output")) query.output = word.text;
   for (const Word& word : line.values("rank")) query.ranks = RankSet(word);
   for (const Word& word : line.values("attempt")) query.attempt = parse_count(word);
   for (const Word& word : line.values("tail")) query.tail = parse_count(word);

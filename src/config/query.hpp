@@ -1,7 +1,7 @@
 #pragma once
 
 // The options of the commands that act on a job that was started earlier: ps, logs, attach,
-// stop, wait and rerun.
+// stacks, report, stop, wait and rerun.
 
 #include <optional>
 #include <string>
@@ -21,6 +21,9 @@ struct Query {
   bool json = false;
   bool follow = false;
   bool now = false;
+  bool native = false;
+  bool timestamps = false;
+  std::string output;  // a file; empty: not given
   std::optional<RankSet> ranks;
   std::optional<int> attempt;
   std::optional<int> tail;

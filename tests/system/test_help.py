@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent.parent
-COMMANDS = ["run", "submit", "sweep", "ps", "logs", "attach", "wait", "stop", "rerun"]
-COMMANDS += ["gpus", "doctor", "bench", "help"]
+COMMANDS = ["run", "submit", "sweep", "ps", "logs", "attach", "stacks", "report", "wait"]
+COMMANDS += ["stop", "rerun", "gpus", "doctor", "bench", "help"]
 
 
 @pytest.fixture

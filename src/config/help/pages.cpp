@@ -216,6 +216,28 @@ Ctrl-C leaves the job running. The job's --show is the default for --rank, and
 what you type goes to the rank of its --stdin.)");
 }
 
+Page stacks_page() {
+  return job_page("stacks", "show where each rank is, and whom the others wait for",
+                  R"(  platoon stacks                          every rank of the latest job
+  platoon stacks train --rank 5 --native  all frames of one rank, C's too
+)",
+                  "platoon stacks [JOB] [options]",
+                  R"(Reads the stacks of the workers and their children, and changes nothing in
+them. Equal stacks are merged, and the odd ranks come first. For a job that has
+ended, shows the stacks that were saved when it hung.)");
+}
+
+Page report_page() {
+  return job_page(
+      "report", "write one HTML page on what a job or sweep did",
+      R"(  platoon report                      a page on the latest job
+  platoon report train -o night.html  on the job named train, in this file
+)",
+      "platoon report [JOB] [options]",
+      R"(The page shows the attempts and their failures, each rank's use of its GPU, memory
+and CPU, and who waited for whom. It needs no server, and fetches nothing.)");
+}
+
 Page stop_page() {
   return job_page("stop", "stop a job, and wait until it has ended",
                   R"(  platoon stop        stop the latest job
@@ -342,9 +364,9 @@ folder that holds Platoon's bin and share.
 std::span<const Page> pages() {
   // Made at the first call, so that a launch does not pay for it.
   static const std::vector<Page> all = [] {
-    std::vector<Page> made{run_page(),    submit_page(), sweep_page(), ps_page(),    logs_page(),
-                           attach_page(), wait_page(),   stop_page(),  rerun_page(), gpus_page(),
-                           doctor_page(), bench_page(),  help_page()};
+    std::vector<Page> made{run_page(),    submit_page(), sweep_page(),  ps_page(),    logs_page(),
+                           attach_page(), stacks_page(), report_page(), wait_page(),  stop_page(),
+                           rerun_page(),  gpus_page(),   doctor_page(), bench_page(), help_page()};
     made.push_back(overview(made));
     made.push_back(rc_page());
     return made;

@@ -23,6 +23,8 @@ int bench_command(const std::vector<std::string>& arguments);
 int ps_command(const config::Query& query);
 int logs_command(config::Query query);
 int attach_command(config::Query query);
+int stacks_command(const config::Query& query);
+int report_command(const config::Query& query);
 int wait_command(const config::Query& query);
 int stop_command(const config::Query& query);
 int rerun_command(const config::Query& query);
