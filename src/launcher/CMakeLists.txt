@@ -43,6 +43,7 @@ platoon_module(launcher_watch
           watch/sweep_table.cpp watch/sweep_view.cpp watch/unfinished_jobs.cpp
           watch/utc_time.cpp watch/slurm/slurm_jobs_view.cpp watch/slurm/slurm_record.cpp
           watch/slurm/slurm_tools.cpp
+          watch/samples.cpp
   PUBLIC platoon_launcher_terminal
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
@@ -60,7 +61,7 @@ platoon_module(launcher_job
   SOURCES job/attempt.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
-          job/logs/worker_output.cpp
+          job/logs/sample_log.cpp job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp

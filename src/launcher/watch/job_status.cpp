@@ -242,15 +242,15 @@ std::string print_fields(auto& value, int indent) {
   return config::to_text(json, indent);
 }
 
+}  // namespace
+
 // Reading a pipe would block, and with it the list of all other jobs.
-std::string read_record_file(const std::string& folder, const char* name) {
+std::string read_record_file(const std::string& folder, const std::string& name) {
   const std::string path = folder + "/" + name;
   std::error_code missing;
   if (folder.empty() || !std::filesystem::is_regular_file(path, missing)) return "";
   return read_file_or_empty(path, kMaxRecordBytes);
 }
-
-}  // namespace
 
 std::vector<std::string> JobStatus::command() const {
   if (program.empty() && experiment.empty()) return {};

@@ -176,6 +176,9 @@ struct JobStatus {
   Failure cause() const;
 };
 
+// The text of a file in a job's folder; empty if it cannot be read.
+std::string read_record_file(const std::string& folder, const std::string& name);
+
 // The text of job.json.
 std::string to_json(JobStatus status);
 

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
+
 namespace platoon::launcher {
 
 std::string utc_text(std::chrono::microseconds since_1970) {
@@ -18,6 +20,15 @@ std::string utc_text(std::chrono::microseconds since_1970) {
 std::string utc_now() {
   return utc_text(std::chrono::floor<std::chrono::microseconds>(
       std::chrono::system_clock::now().time_since_epoch()));
+}
+
+std::optional<std::chrono::microseconds> parse_utc(const std::string& text) {
+  std::tm parts{};
+  const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
+  if (rest == nullptr) return std::nullopt;
+  const std::optional<unsigned> fraction = parse_number<unsigned>(std::string(rest).substr(0, 6));
+  if (!fraction) return std::nullopt;
+  return std::chrono::seconds(::timegm(&parts)) + std::chrono::microseconds(*fraction);
 }
 
 }  // namespace platoon::launcher

@@ -70,6 +70,24 @@ std::string create_log_folder(const std::string& log_dir, const std::string& nam
   }
 }
 
+// Returns the new file, or none with errno set.
+Fd write_and_rename(const std::string& path, std::string_view text) {
+  const std::string fresh = path + ".new";
+  ::unlink(fresh.c_str());
+  Fd file(::open(fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  // Closing a copy makes NFS write the text out before other hosts can see the name.
+  if (file && write_all(file.get(), text) &&
+      ::close(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
+      ::rename(fresh.c_str(), path.c_str()) == 0) {
+    return file;
+  }
+  const int error = errno;
+  file.close();
+  ::unlink(fresh.c_str());
+  errno = error;
+  return {};
+}
+
 }  // namespace
 
 LogFolder::LogFolder(const std::string& log_dir, const std::string& name)
@@ -106,21 +124,16 @@ Fd LogFolder::open_log(const std::string& name) {
 
 // Returns false with errno set.
 bool LogFolder::replace_record() {
-  const std::string record = path() + "/" + kRecordFile;
-  const std::string fresh = record + ".new";
-  ::unlink(fresh.c_str());
-  Fd file(::open(fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  // Closing a copy makes NFS write the text out before other hosts can see the name.
-  if (file && write_all(file.get(), record_) &&
-      ::close(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
-      ::rename(fresh.c_str(), record.c_str()) == 0) {
-    record_file_ = std::move(file);
-    return true;
-  }
-  const int error = errno;
-  ::unlink(fresh.c_str());
-  errno = error;
-  return false;
+  Fd file = write_and_rename(path() + "/" + kRecordFile, record_);
+  if (!file) return false;
+  record_file_ = std::move(file);
+  return true;
+}
+
+void LogFolder::replace_file(const std::string& name, std::string_view text) {
+  restore();
+  const std::string file = path() + "/" + name;
+  if (!write_and_rename(file, text)) throw_errno("cannot write " + file);
 }
 
 void LogFolder::write_record(std::string text) {

@@ -4,6 +4,7 @@
 // makes one again that is removed.
 
 #include <string>
+#include <string_view>
 
 #include "base/fd.hpp"
 #include "launcher/job/roster.hpp"
@@ -25,6 +26,8 @@ class LogFolder {
   Fd open_log(const std::string& name);
   // Replaces job.json, in one step if the folder allows. Throws std::system_error.
   void write_record(std::string text);
+  // Replaces any other file in one step. Throws std::system_error.
+  void replace_file(const std::string& name, std::string_view text);
 
  private:
   void restore();
