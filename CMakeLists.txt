@@ -15,7 +15,7 @@ find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS program_options)
 find_package(fmt REQUIRED)
 include(cmake/Cuda.cmake)
 
-foreach(folder base config link agent pmix controller collectives worker launcher bench)
+foreach(folder base config link agent pmix stacks controller collectives worker launcher bench)
   add_subdirectory(src/${folder})
 endforeach()
 if(PLATOON_BUILD_PYTHON)

@@ -1,7 +1,7 @@
 # Every installed file finds the others by a relative path, so the prefix can be moved.
 include(CMakePackageConfigHelpers)
 
-set(helpers platoon-agent platoon-bench)
+set(helpers platoon-agent platoon-bench platoon-stacks)
 if(TARGET platoon-pmix)
   list(APPEND helpers platoon-pmix)
 endif()
@@ -14,6 +14,9 @@ set_target_properties(platoon-launcher platoon-command platoon ${helpers} PROPER
 
 install(TARGETS platoon-launcher platoon-command)
 install(TARGETS ${helpers} DESTINATION ${PLATOON_AGENT_DIR})
+if(PLATOON_PY_SPY)
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/${PLATOON_AGENT_DIR}/py-spy DESTINATION ${PLATOON_AGENT_DIR})
+endif()
 install(TARGETS platoon EXPORT Platoon)
 install(DIRECTORY include/platoon TYPE INCLUDE)
 install(FILES etc/platoonrc.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/platoon)

@@ -7,11 +7,13 @@ platoon_module(agent
   SOURCES agent.cpp job_lock.cpp worker_group.cpp
           claims/claim_names.cpp claims/claim_service.cpp
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
-          processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
+          processes/background.cpp processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/carried_agents.cpp services/examination.cpp services/prober.cpp services/services.cpp
           services/sync_target.cpp
           snapshots/copy_changes.cpp snapshots/copy_service.cpp snapshots/private_copy.cpp
           snapshots/project_links.cpp snapshots/redirection.cpp
+          stacks/read_proxy.cpp stacks/reader_store.cpp stacks/stack_service.cpp
+          stacks/thread_capture.cpp
           workers/code_files.cpp workers/exit_causes.cpp workers/leftovers.cpp
           workers/preflight.cpp workers/shell_traps.cpp workers/stop_signals.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp

@@ -75,6 +75,21 @@ void Agent::serve(const link::Measure& measure, const SendReply& reply) {
   group_ ? group_->measure(measure, reply) : reply(link::Measured{});
 }
 
+void Agent::serve(const link::ReadStacks& request, const SendReply& reply) {
+  readers_.when_loaded([this, request, reply] {
+    try {
+      group_ ? group_->read_stacks(request, reply) : reply(link::StacksRead{});
+    } catch (const std::exception& error) {
+      reply(problem_of(error, kAgentFailed));
+    }
+  });
+}
+
+void Agent::serve(const link::StoreReader& piece, const SendReply& reply) {
+  readers_.store(piece);
+  reply(link::ReaderStored{});
+}
+
 void Agent::serve(const link::KillLeftovers& request, const SendReply& reply) {
   kill_leftovers(request.job_id, request.host);
   reply(link::LeftoversKilled{});
@@ -160,7 +175,8 @@ void Agent::check_host(const SendReply& reply) {
 void Agent::handle(const link::Start& start) {
   if (has_processes_) throw std::runtime_error("told to start workers while others still run");
   has_processes_ = true;
-  group_.emplace(loop_, children_, job_, start, [this](const auto& message) { report(message); });
+  group_.emplace(loop_, children_, job_, start, readers_,
+                 [this](const auto& message) { report(message); });
   group_->start_workers(worker_, start);
 }
 

@@ -45,6 +45,8 @@ class Agent {
   void serve(const link::Prepare& prepare, const SendReply& reply);
   void serve(const link::Inspect&, const SendReply& reply);
   void serve(const link::Measure& measure, const SendReply& reply);
+  void serve(const link::ReadStacks& request, const SendReply& reply);
+  void serve(const link::StoreReader& piece, const SendReply& reply);
   void serve(const link::ListGpus& request, const SendReply& reply);
   void serve(const link::Subscribe& subscribe, const SendReply& reply);
   void serve(const link::ClaimGpus& request, const SendReply& reply);
@@ -79,6 +81,7 @@ class Agent {
   CopyService copy_{loop_};
   Services services_{loop_, children_,
                      [this](const link::ToLauncher& message) { report(message); }};
+  ReaderStore readers_{loop_};
   std::optional<WorkerGroup> group_;
   bool has_processes_ = false;  // from Start until Cleared
   bool is_shutting_down_ = false;

@@ -13,13 +13,14 @@ int local_size(const link::Start& start) { return static_cast<int>(start.workers
 }  // namespace
 
 WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
-                         const link::Start& start, SendMessage report)
+                         const link::Start& start, const ReaderStore& readers, SendMessage report)
     : WorkerGroup(
-          loop, children, job, start, std::move(report),
+          loop, children, job, start, readers, std::move(report),
           make_shared_memory(link::StatusPage::size_for(local_size(start), start.world_size))) {}
 
 WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
-                         const link::Start& start, SendMessage report, Fd page)
+                         const link::Start& start, const ReaderStore& readers, SendMessage report,
+                         Fd page)
     : loop_(loop),
       children_(children),
       report_(std::move(report)),
@@ -32,7 +33,8 @@ WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepar
       mpi_(loop, children, running_workers_, std::chrono::milliseconds(3 * job.host_timeout_ms),
            {[this](const link::MpiReport& message) { report_mpi(message); },
             [this](const std::string& why) { fail(why); }}),
-      meter_(loop, children, job, start, page_, running_workers_) {
+      meter_(loop, children, job, start, page_, running_workers_),
+      stacks_(loop, children, readers, running_workers_, job.environment) {
   children_.when_none_left([this] { processes_gone({}); });
 }
 
@@ -43,11 +45,12 @@ void WorkerGroup::start_workers(const SpawnRequest& common, const link::Start& s
 }
 
 void WorkerGroup::spawn_workers(const SpawnRequest& common, const link::Start& start) {
+  const Environment ras = start.serves_ras ? stacks_.claim_ras_port() : Environment{};
   for (int local_rank = 0; local_rank < local_size(start); ++local_rank) {
     const link::WorkerSpec& worker = start.workers[local_rank];
     SpawnRequest request = common;
     request.cpus = worker.cpus;
-    for (const Environment* layer : {&start.variables, &worker.variables}) {
+    for (const Environment* layer : {&ras, &start.variables, &worker.variables}) {
       for (const auto& [name, value] : *layer) request.environment[name] = value;
     }
     request.environment[link::worker_socket::kSocketVariable] = service_.socket_name();
@@ -117,6 +120,11 @@ void WorkerGroup::measure(const link::Measure& measure, const SendReply& reply) 
   meter_.measure(std::chrono::milliseconds(measure.window_ms), reply);
 }
 
+void WorkerGroup::read_stacks(const link::ReadStacks& request, const SendReply& reply) {
+  if (phase_ >= GroupPhase::killing || running_workers_.empty()) return reply(link::StacksRead{});
+  stacks_.serve(request, reply);
+}
+
 link::Inspection WorkerGroup::inspect() const {
   return phase_ == GroupPhase::cleared ? link::Inspection{}
                                        : link::Inspection{inspect_workers(running_workers_)};
@@ -155,6 +163,7 @@ void WorkerGroup::worker_ended(int rank, ExitStatus status) {
   if (running_workers_.empty()) report_progress();
   mpi_.drain(rank);
   if (running_workers_.empty()) mpi_.close();
+  if (running_workers_.empty()) stacks_.cancel();
   report_(link::WorkerEnded{rank, status, context, error_files_.take(rank)});
   page_.mark_ended(rank);
   if (running_workers_.empty() && stop_signals_ && children_.any()) stop_signals_->advance();
@@ -175,6 +184,7 @@ void WorkerGroup::stop(const link::Stop& request) {
     kill_timer_.start(grace_, [this] { kill(); });
   }
   if (phase_ != GroupPhase::running) return;
+  stacks_.cancel();
   running_workers_.empty() ? mpi_.close() : mpi_.prepare_to_stop();
   if (!children_.any()) return processes_gone({});
   phase_ = GroupPhase::terminating;
@@ -216,6 +226,7 @@ void WorkerGroup::report_if_cleared() {
   if (phase_ != GroupPhase::draining || open_streams_ > 0) return;
   phase_ = GroupPhase::cleared;
   meter_.finish_now();
+  stacks_.cancel();
   report_(link::Cleared{unkillable_});
 }
 

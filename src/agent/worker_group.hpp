@@ -11,6 +11,7 @@
 
 #include "agent/mpi/mpi_service.hpp"
 #include "agent/services/services.hpp"
+#include "agent/stacks/stack_service.hpp"
 #include "agent/workers/exit_causes.hpp"
 #include "agent/workers/stop_signals.hpp"
 #include "agent/workers/usage_meter.hpp"
@@ -26,7 +27,7 @@ namespace platoon::agent {
 class WorkerGroup {
  public:
   WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
-              const link::Start& start, SendMessage report);
+              const link::Start& start, const ReaderStore& readers, SendMessage report);
   ~WorkerGroup();
 
   // Throws if a worker cannot be started; those already running still need `stop`.
@@ -37,6 +38,7 @@ class WorkerGroup {
   void receive(const link::Fenced& fenced) { mpi_.receive(fenced); }
   void receive(const link::Input& input);
   void measure(const link::Measure& measure, const SendReply& reply);
+  void read_stacks(const link::ReadStacks& request, const SendReply& reply);
   link::Inspection inspect() const;
   void signal_workers(int signal) const;
   void report_progress();
@@ -48,7 +50,7 @@ class WorkerGroup {
 
  private:
   WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
-              const link::Start& start, SendMessage report, Fd page);
+              const link::Start& start, const ReaderStore& readers, SendMessage report, Fd page);
   void spawn_workers(const SpawnRequest& common, const link::Start& start);
   void report_mpi(const link::MpiReport& report);
   void fail(const std::string& why);
@@ -77,6 +79,7 @@ class WorkerGroup {
   MpiService mpi_;
   std::optional<WorkerInput> input_;
   UsageMeter meter_;
+  StackService stacks_;
   std::vector<Child> workers_;
   std::optional<StopSignals> stop_signals_;  // while terminating
   int signal_sent_ = 0;

@@ -97,6 +97,7 @@ void Children::reap() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
+    if (WIFSTOPPED(status)) continue;  // a thread of this process traces it
     const auto entry = running_.extract(pid);
     const auto child = entry ? entry.mapped().child.lock() : nullptr;
     if (!child) continue;

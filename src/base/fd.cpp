@@ -92,9 +92,7 @@ bool write_all(int fd, std::string_view bytes) {
 namespace {
 
 // Returns an errno value.
-int read_into(std::string& content, const std::string& path, std::size_t limit) {
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return errno;
+int read_into(std::string& content, const Fd& file, std::size_t limit) {
   char buffer[16384];
   while (content.size() < limit) {
     const ssize_t got = ::read(file.get(), buffer, std::min(sizeof buffer, limit - content.size()));
@@ -108,7 +106,20 @@ int read_into(std::string& content, const std::string& path, std::size_t limit) 
   return 0;
 }
 
+int read_into(std::string& content, const std::string& path, std::size_t limit) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file ? read_into(content, file, limit) : errno;
+}
+
 }  // namespace
+
+std::string read_all(const Fd& file, std::size_t limit) {
+  ::lseek(file.get(), 0, SEEK_SET);
+  std::string content;
+  errno = read_into(content, file, limit);
+  if (errno != 0) throw_errno("cannot read a descriptor");
+  return content;
+}
 
 std::string read_file(const std::string& path, std::size_t limit) {
   std::string content;

@@ -61,6 +61,8 @@ void flush_to_disk(const std::string& path);
 std::string read_file(const std::string& path, std::size_t limit);
 // Empty if the file cannot be read. It avoids exceptions: a static program's first one takes 1 ms.
 std::string read_file_or_empty(const std::string& path, std::size_t limit);
+// The same of an open file, from its start, or of a pipe, to its end. Throws std::system_error.
+std::string read_all(const Fd& file, std::size_t limit);
 
 // A shared, writable mapping of the start of a file.
 class Mapping {

@@ -47,6 +47,7 @@ struct Problem {
     launcher_paused,  // the launcher was suspended for so long that its agents gave up
     launcher_failed,
     time_limit,
+    collective_timeout,
   };
 
   // A note confirms what the user has asked for. Only an error keeps a host out of a job.

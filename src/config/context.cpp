@@ -96,7 +96,7 @@ std::optional<std::string> tool_output(std::vector<std::string> command,
                            .dies_with_parent = true});
   int status = 0;
   if (TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) != pid || status != 0) return std::nullopt;
-  return read_file(fmt::format("/proc/self/fd/{}", output.get()), kMaxFileBytes);
+  return read_all(output, kMaxFileBytes);
 }
 
 std::string_view take_line(std::string_view& text) {

@@ -36,6 +36,12 @@ platoon_module(launcher_snapshot
   PUBLIC platoon_launcher_hosts
   PRIVATE fmt::fmt)
 
+platoon_module(launcher_hangs
+  SOURCES hangs/diagnosis.cpp hangs/hang_detector.cpp hangs/job_stacks.cpp hangs/merged_stacks.cpp
+          hangs/position.cpp hangs/stacks_text.cpp hangs/wait_profile.cpp
+  PUBLIC platoon_launcher_terminal
+  PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
+
 platoon_module(launcher_watch
   SOURCES watch/attempt_history.cpp watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp
           watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
@@ -62,11 +68,14 @@ platoon_module(launcher_job
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/sample_log.cpp job/logs/worker_output.cpp
+          job/monitor/final_stacks.cpp job/monitor/monitor.cpp job/monitor/saved_stacks.cpp
+          job/monitor/stack_answers.cpp job/monitor/stack_query.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp
           job/notify.cpp job/start/gpu_claiming.cpp job/start/snapshot_start.cpp
-  PUBLIC platoon_launcher_job_logic platoon_launcher_snapshot platoon_launcher_watch
+  PUBLIC platoon_launcher_hangs platoon_launcher_job_logic platoon_launcher_snapshot
+         platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 
 # The parts of queue/ that do no I/O.
@@ -92,7 +101,7 @@ platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
           commands/logs.cpp commands/ps.cpp commands/stop.cpp
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
-          commands/launch_code.cpp
+          commands/launch_code.cpp commands/stacks.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp
@@ -110,7 +119,7 @@ add_executable(platoon-command commands/platoon_main.cpp)
 set_target_properties(platoon-command PROPERTIES OUTPUT_NAME platoon)
 foreach(program platoon-launcher platoon-command)
   target_link_libraries(${program} PRIVATE platoon_launcher)
-  add_dependencies(${program} platoon-agent)
+  add_dependencies(${program} platoon-agent platoon-stacks)
   if(TARGET platoon-pmix)
     add_dependencies(${program} platoon-pmix)
   endif()

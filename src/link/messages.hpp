@@ -26,7 +26,7 @@ namespace platoon::link {
 
 // The agent's first line is kGreeting and kVersion. Any change to this file raises kVersion.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "4";
+inline constexpr std::string_view kVersion = "5";
 
 using StreamId = std::uint32_t;
 
@@ -90,9 +90,11 @@ struct Start {
   std::uint32_t stream_window = 0;  // the first credit of each stream
   std::string ticket;               // for workers that join; the agent does not read it
   MpiSetup mpi;
+  bool has_gpus = false;
+  bool serves_ras = false;  // this is the host on which NCCL's RAS is asked about the whole job
   static auto fields(auto& self) {
     return std::tie(self.workers, self.variables, self.world_size, self.stream_window, self.ticket,
-                    self.mpi);
+                    self.mpi, self.has_gpus, self.serves_ras);
   }
 };
 

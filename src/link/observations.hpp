@@ -33,8 +33,9 @@ struct ProcessState {
   std::string name;
   char state = '?';      // the kernel's letter: R, S, D, T...
   std::string waits_in;  // the kernel function, from /proc/PID/wchan; may be empty
+  int parent = 0;
   static auto fields(auto& self) {
-    return std::tie(self.rank, self.pid, self.name, self.state, self.waits_in);
+    return std::tie(self.rank, self.pid, self.name, self.state, self.waits_in, self.parent);
   }
 };
 

@@ -21,6 +21,7 @@
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
 #include "link/snapshot.hpp"
+#include "link/stacks.hpp"
 
 namespace platoon::link {
 
@@ -242,7 +243,8 @@ struct Inspect {
 struct Measured {
   std::map<int, WorkerUse> workers;    // by rank, for those that still run
   std::map<std::string, GpuUse> gpus;  // by bus
-  static auto fields(auto& self) { return std::tie(self.workers, self.gpus); }
+  std::map<int, std::int64_t> cpu_ms;  // of each of `workers`, since its start
+  static auto fields(auto& self) { return std::tie(self.workers, self.gpus, self.cpu_ms); }
 };
 
 // Watches the workers for a while. It gets no reply if another Measure comes first.
@@ -312,10 +314,10 @@ struct Examine {
 using RequestId = std::uint64_t;
 
 struct Request {
-  using Body =
-      std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
-                   ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus, ClaimGpus,
-                   RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy>;
+  using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
+                            ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
+                            ClaimGpus, RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy,
+                            ReadStacks, StoreReader>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -323,10 +325,11 @@ struct Request {
 
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
-  using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                            Inspection, Measured, ClockRead, Examined, LeftoversKilled,
-                            FilesDescribed, SyncChecked, GpusListed, GpusClaimed, AgentEnded,
-                            Subscribed, CopyOpened, PieceStored, CopyClosed>;
+  using Body =
+      std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
+                   Inspection, Measured, ClockRead, Examined, LeftoversKilled, FilesDescribed,
+                   SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed, CopyOpened,
+                   PieceStored, CopyClosed, StacksRead, ReaderStored>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

@@ -57,6 +57,14 @@ Fd listen_everywhere(int port) {
 
 Fd listen_on_loopback() { return listen_with(open_socket(AF_INET), "127.0.0.1", 0); }
 
+Fd reserve_on_loopback() {
+  const Address address = address_of("127.0.0.1", 0);
+  Fd socket = open_socket(AF_INET);
+  if (::bind(socket.get(), &address.any, sizeof address) != 0) return {};
+  set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  return socket;
+}
+
 Fd start_connecting(const std::string& address, int port) {
   const Address peer = address_of(address, port);
   Fd socket = open_socket(peer.any.sa_family);

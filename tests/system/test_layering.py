@@ -19,6 +19,7 @@ MAY_INCLUDE = {
     "collectives": {"base"},
     "agent": {"base", "link"},
     "pmix": {"base", "link"},
+    "stacks": {"base", "link"},
     "launcher": {"base", "config", "link", "controller"},
     "worker": {"base", "link", "controller", "collectives"},
     "bench": {"base", "config", "collectives"},
@@ -27,10 +28,10 @@ MAY_INCLUDE = {
 # The layers within a folder, lowest first. Each may include those before it. "." stands for the
 # files beside the folders.
 LAYERS = {
-    "agent": "processes gpus claims mpi services snapshots workers .",
+    "agent": "processes gpus claims mpi services snapshots stacks workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
     "config": ". help rc hosts schedulers sweep planning",
-    "launcher": ". terminal hosts snapshot watch job queue slurm commands",
+    "launcher": ". terminal hosts snapshot hangs watch report job queue slurm commands",
 }
 
 # The headers of each dependency, and the folders that include them.
@@ -40,6 +41,7 @@ DOORS = {
     r"ini\.h": "config",
     r"libssh2": "launcher/hosts/transports",
     r"pmix\w*\.h": "pmix",
+    r"elfutils/|dwarf\.h|gelf\.h": "stacks",
     r"zmq": "controller",
     r"uc[mpst]/": "collectives/ucx",
     r"cuda\w*\.h|nvml\.h|nvrtc\.h": "collectives/(cuda|nccl|gpu)",

@@ -131,7 +131,7 @@ std::string user_name_of(std::int64_t uid, const std::string& root) {
 
 std::optional<std::string> Hardware::find_tool(const std::string& name) const {
   // WSL, JetPack and Kubernetes keep nvidia-smi in the last three, which a PATH often lacks.
-  std::string places = value_of(query_.environment, "PATH");
+  std::string places = query_.search_path.value_or(value_of(query_.environment, "PATH"));
   for (const char* folder :
        {"/usr/bin", "/usr/lib/wsl/lib", "/usr/sbin", "/usr/local/nvidia/bin"}) {
     places += ":" + query_.root + folder;

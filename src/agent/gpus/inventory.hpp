@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "agent/processes/tool_runner.hpp"
@@ -16,6 +17,7 @@ struct GpuQuery {
   Environment environment;  // for the vendors' tools; its PATH finds them
   Clock::duration timeout;  // for each run of a tool
   std::string root;         // for tests: put before /sys, /dev and other absolute paths
+  std::optional<std::string> search_path;  // in place of that PATH
 };
 
 // Asks all vendors at the same time. May call back at once.

@@ -187,8 +187,8 @@ std::vector<link::ProcessState> inspect_workers(const std::map<int, pid_t>& work
     tree.resize(std::min(tree.size(), kMostPerWorker));
     for (const Process& process : tree) {
       const std::string waits_in = read_about(process.pid, "wchan");
-      states.push_back(
-          {rank, process.pid, process.name, process.state, waits_in == "0" ? "" : waits_in});
+      states.push_back({rank, process.pid, process.name, process.state,
+                        waits_in == "0" ? "" : waits_in, process.parent});
     }
   }
   return states;

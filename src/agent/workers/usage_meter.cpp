@@ -23,7 +23,12 @@ UsageMeter::UsageMeter(EventLoop& loop, Children& children, const link::Prepare&
       workers_(workers),
       first_rank_(start.workers.empty() ? 0 : start.workers.front().rank),
       timer_(loop) {
-  if (job.list_gpus) gpu_query_ = {job.environment, kToolTimeout};
+  if (!job.list_gpus && !start.has_gpus) return;
+  // PATH is searched now and not at each measurement, when a file server in it may have died.
+  const auto tool = find_program("nvidia-smi", value_of(job.environment, "PATH"), "/");
+  gpu_query_ = {.environment = job.environment,
+                .timeout = kToolTimeout,
+                .search_path = tool ? tool->substr(0, tool->rfind('/')) : ""};
 }
 
 void UsageMeter::measure(Clock::duration window, OnDone on_done) {
@@ -82,6 +87,7 @@ link::Measured UsageMeter::result() {
     }
     use.operation_percent = 100 * all / samples_;
     measured.workers[rank] = std::move(use);
+    measured.cpu_ms[rank] = totals.cpu_time.count();
   }
   return measured;
 }

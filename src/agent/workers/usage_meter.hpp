@@ -1,7 +1,7 @@
 #pragma once
 
-// Measures the workers' use of CPU, memory, GPUs and collectives for `platoon ps`. Between
-// measurements it does nothing.
+// Measures the workers' use of CPU, memory, GPUs and collectives for `platoon ps` and `report`.
+// Between measurements it does nothing.
 
 #include <functional>
 #include <map>

@@ -26,6 +26,8 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"resume retry restart", "rerun"},
     {"status list ls jobs top info show queue watch", "ps"},
     {"log tail cat output", "logs"},
+    {"stack trace traceback backtrace bt where hang", "stacks"},
+    {"html summary history", "report"},
     {"follow fg", "attach"},
     {"kill cancel abort terminate down rm", "stop"},
     {"man usage", "help"},

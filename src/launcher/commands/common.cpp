@@ -84,6 +84,13 @@ watch::KnownJob find_job(const config::Query& query) {
   return std::move(jobs[place]);
 }
 
+void check_ranks(const watch::JobView& job, const config::Query& query) {
+  const int size = job.world_size();
+  if (size == 0 || !query.ranks || !query.ranks->misses(size)) return;
+  throw config::Error(fmt::format("{} has no rank {}; its last is {}", watch::title_of(job),
+                                  query.ranks->describe(), size - 1));
+}
+
 int exit_code_of(const watch::JobView& job) {
   for (int signal = 1; signal < NSIG; ++signal) {
     if (signal_name(signal) == job.exit().signal) return kStoppedBySignal + signal;

@@ -39,6 +39,9 @@ watch::KnownJob find_job(const config::Query& query);
 // The same, as its place in `jobs`; see watch::place_of.
 std::size_t locate_job(std::vector<watch::KnownJob>& jobs, const std::string& wanted);
 
+// Throws config::Error if --rank names none of the ranks of the job's latest attempt.
+void check_ranks(const watch::JobView& job, const config::Query& query);
+
 // What a command that has followed `job` to its end exits with.
 int exit_code_of(const watch::JobView& job);
 

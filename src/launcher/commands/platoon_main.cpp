@@ -38,6 +38,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (command == "rerun") return rerun_command(query);
   if (command == "stop") return stop_command(query);
   report_lost_jobs();
+  if (command == "stacks") return stacks_command(query);
   if (command == "ps") return ps_command(query);
   if (command == "logs") return logs_command(query);
   if (command == "attach") return attach_command(query);

@@ -84,9 +84,10 @@ void show_one(Display& display, watch::KnownJob job) {
   if (job.view().sweep) return show_sweep(display, job);
   // The first window is short, so that --watch starts as quickly as a plain `ps`.
   for (auto window = kFirstWindow;; window = kWatchInterval) {
-    const std::optional<watch::Readings> readings = job.measure(window);
+    watch::Waits waits;
+    const std::optional<watch::Readings> readings = job.measure(window, waits);
     watch::JobView view = job.view();
-    watch::observe(view, readings);
+    watch::observe(view, readings, waits);
     display.show(view);
     if (view.is_over() || !display.await_next_frame()) return;
     job.catch_up();

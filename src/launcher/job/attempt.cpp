@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
+#include "launcher/job/monitor/saved_stacks.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -176,13 +177,41 @@ void Attempt::receive(HostId host, const link::Progress& progress) {
   context_.decide(event::Progressed{});
 }
 
-void Attempt::inspect() {
+bool Attempt::has_timeout() const {
+  return std::ranges::any_of(roster_.processes, [this](const Roster::Process& process) {
+    const std::optional<Symptom> symptom = symptom_of(process.id);
+    return symptom && symptom->timed_out;
+  });
+}
+
+Diagnosis Attempt::conclude_diagnosis() {
+  if (!final_stacks_) return {};
+  const JobStacks job =
+      final_stacks_->with_errors(roster_, [this](ProcessId id) { return final_output_of(id); });
+  for (const auto& [rank, stacks] : job.ranks) {
+    const Position& position = stacks.position;
+    if (position.place().empty()) continue;
+    roster_.processes[ProcessId{rank}].place =
+        fmt::format("{}in {}{}{}", position.waits() ? "waiting " : "", position.place(),
+                    position.condition.empty() ? "" : ", ", position.condition);
+  }
+  Diagnosis diagnosis = launcher::diagnose(job, Tense::past);
+  if (!job.ranks.empty())
+    stacks_file_ = save_stacks(context_.log_folder, roster_.attempt, job, diagnosis);
+  return diagnosis;
+}
+
+void Attempt::diagnose() {
   for (const HostId host : roster_.hosts_in_use()) {
     inspections_.push_back(context_.hosts.ask(host, link::Inspect{}, kNoDeadline,
                                               [this, host](const Result<link::Inspection>& result) {
                                                 take_inspection(host, result.reply);
                                               }));
   }
+  final_stacks_.emplace(context_.monitoring.stacks,
+                        monitor_ ? monitor_->stacks_in_silence() : std::nullopt,
+                        [this] { context_.decide(event::Diagnosed{}); });
+  end_monitoring();
 }
 
 void Attempt::take_inspection(HostId host, const link::Inspection& inspection) {
@@ -199,7 +228,10 @@ std::optional<Symptom> Attempt::symptom_of(ProcessId id) const {
 }
 
 Explanation Attempt::explain(const std::vector<Failure>& failures) const {
-  return launcher::explain(failures, roster_, [this](ProcessId id) { return final_output_of(id); });
+  Explanation explanation =
+      launcher::explain(failures, roster_, [this](ProcessId id) { return final_output_of(id); });
+  if (!stacks_file_.empty()) explanation.others.push_back("stacks: " + stacks_file_);
+  return explanation;
 }
 
 Roster::Process& Attempt::process_of(HostId host, int number) {

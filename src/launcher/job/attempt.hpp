@@ -17,6 +17,8 @@
 #include "launcher/job/machine/job_events.hpp"
 #include "launcher/job/machine/progress_filter.hpp"
 #include "launcher/job/machine/root_cause.hpp"
+#include "launcher/job/monitor/final_stacks.hpp"
+#include "launcher/job/monitor/monitor.hpp"
 #include "launcher/job/report/error_file.hpp"
 #include "launcher/job/report/report.hpp"
 #include "launcher/job/start/launch.hpp"
@@ -35,6 +37,7 @@ class Attempt {
     std::string job_id;
     LogFolder& log_folder;
     std::function<void(const Event&)> decide;
+    const Monitor::Context& monitoring;
   };
 
   // Starts the processes of `roster`. `members` has the setup of each of its hosts, in order. If it
@@ -55,8 +58,14 @@ class Attempt {
   void check_output_progress();
 
   bool has_started() const { return started_ == roster_.processes.size(); }
-  // Asks the agents for the tree of each process, which goes into the roster.
-  void inspect();
+  // Whether the output of any process ends with a collective's timeout.
+  bool has_timeout() const;
+  // Takes the stacks, and the tree of each process for the roster. Diagnosed follows.
+  void diagnose();
+  // The attempt is being stopped, so its workers are no longer looked at.
+  void end_monitoring() { monitor_.reset(); }
+  // Saves the stacks that `diagnose` has taken. Call it once the attempt is over.
+  Diagnosis conclude_diagnosis();
   WorkerOutput& output() { return output_; }
   std::optional<Symptom> symptom_of(ProcessId id) const;
   Explanation explain(const std::vector<Failure>& failures) const;
@@ -85,6 +94,9 @@ class Attempt {
   link::RanksEnded unannounced_;
   Timer announce_timer_;
   std::vector<PendingRequest> inspections_;
+  std::optional<Monitor> monitor_{context_.monitoring};
+  std::optional<FinalStacks> final_stacks_;
+  std::string stacks_file_;
   std::size_t started_ = 0;
   bool user_controller_has_ended_ = false;
 };

@@ -85,14 +85,14 @@ class Job {
 
   JobEnd run() {
     loop_.run();
-    Outcome outcome = machine_.outcome();
     if (auto obstacles = obstacles_to_return(); !obstacles.empty()) {
       return {.obstacles = std::move(obstacles)};
     }
-    outcome.stop_reason = stop_requests_.reason();
-    if (outcome.attempt < 0) renew_roster();
+    if (machine_.outcome().attempt < 0) renew_roster();
     record_.make_room();
     end_attempt();
+    Outcome outcome = machine_.outcome();
+    outcome.stop_reason = stop_requests_.reason();
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_->path());
     if (!report.empty()) console_.say(report);
     name_written_files();
@@ -376,10 +376,9 @@ class Job {
         return rendezvous_.cancel();
       case Action::Kind::start_workers:
         return start_attempt();
-      case Action::Kind::inspect:
-        if (attempt_) attempt_->inspect();
-        return tell("hang", record_.status(roster_, nullptr),
-                    outcome.failures.front().problem.text());
+      case Action::Kind::diagnose:
+        control_.job_is_ending();
+        return attempt_ ? attempt_->diagnose() : decide(event::Diagnosed{});
       case Action::Kind::announce_stop:
         control_.job_is_ending();
         return console_.say(stop_notice(outcome, roster_));
@@ -408,6 +407,7 @@ class Job {
   }
 
   void stop_workers(HostId host) {
+    if (attempt_) attempt_->end_monitoring();
     const Outcome& outcome = machine_.outcome();
     // At a time limit the collectives keep working, so that the workers can save.
     const bool has_failed =
@@ -490,8 +490,16 @@ class Job {
     if (!std::exchange(attempt_is_open_, false)) return;
     control_.attempt_ended();
     const std::vector<Failure>& failures = machine_.outcome().failures;
+    if (attempt_) attempt_->end_monitoring();
     if (attempt_) attempt_->output().finish();
     if (failures.empty()) return;
+    if (attempt_ && failures.front().is_hang()) {
+      const Diagnosis diagnosis = attempt_->conclude_diagnosis();
+      const auto& blamed = diagnosis.blamed;
+      machine_.explain_cause(
+          diagnosis.text, blamed.empty() ? std::nullopt : std::optional(ProcessId{blamed.front()}));
+      tell("hang", record_.status(roster_, nullptr), failures.front().problem.text());
+    }
     explanation_ =
         attempt_ ? attempt_->explain(failures) : Explanation{describe(failures.front(), roster_)};
     record_.note_failure(roster_, failures, explanation_);
@@ -548,14 +556,32 @@ class Job {
       policy_,
       {.last_heard = [this](HostId host) { return hosts_[host].last_heard(); },
        .symptom_of =
-           [this](ProcessId id) { return attempt_ ? attempt_->symptom_of(id) : std::nullopt; }}};
+           [this](ProcessId id) { return attempt_ ? attempt_->symptom_of(id) : std::nullopt; },
+       .has_timeout = [this] { return attempt_ && attempt_->has_timeout(); }}};
   std::deque<Event> events_;
+  Roster roster_;  // of the latest attempt
+  Measurement measurement_{hosts_, roster_};
+  StackQuery stack_query_{loop_, hosts_, roster_};
+  StackAnswers stack_answers_{stack_query_, roster_};
+  SampleLog samples_{*log_folder_};
+  const Monitor::Context monitoring_{loop_,
+                                     console_,
+                                     record_,
+                                     *log_folder_,
+                                     roster_,
+                                     measurement_,
+                                     stack_query_,
+                                     samples_,
+                                     [this] { return machine_.last_progress(); },
+                                     [this](const std::string& diagnosis) {
+                                       tell("hang", record_.status(roster_, nullptr), diagnosis);
+                                     }};
   const Attempt::Context context_{
-      loop_, console_, hosts_,       record_,
-      plan_, id_,      *log_folder_, [this](const Event& event) { decide(event); }};
+      loop_,      console_, hosts_,       record_,
+      plan_,      id_,      *log_folder_, [this](const Event& event) { decide(event); },
+      monitoring_};
 
-  // These four belong to the latest attempt.
-  Roster roster_;
+  // These three belong to the latest attempt.
   std::optional<Attempt> attempt_;
   bool attempt_is_open_ = false;
   Explanation explanation_;
@@ -566,7 +592,8 @@ class Job {
                       console_,
                       hosts_,
                       plan_,
-                      roster_,
+                      measurement_,
+                      stack_answers_,
                       {id_, log_folder_->path()},
                       handover_ && handover_->socket ? std::move(handover_->socket)
                                                      : watch::StatusServer::listen(id_),

@@ -38,13 +38,15 @@ void InputRelay::send_next() {
 }
 
 JobControl::JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
-                       const Roster& roster, watch::IndexEntry job, Fd socket, Handlers handlers)
+                       Measurement& measurement, StackAnswers& stacks, watch::IndexEntry job,
+                       Fd socket, Handlers handlers)
     : console_(console),
       hosts_(hosts),
       plan_(plan),
       job_(std::move(job)),
       handlers_(std::move(handlers)),
-      measurement_(hosts, roster),
+      measurement_(measurement),
+      stacks_(stacks),
       server_(loop, std::move(socket),
               {handlers_.snapshot,
                [this](const watch::ToServer& request, const Reply& reply) {
@@ -102,9 +104,11 @@ void JobControl::serve(const watch::AskStop& stop, const Reply&) {
 }
 
 void JobControl::serve(const link::Measure& measure, const Reply& reply) {
-  measurement_.ask(measure, [this, reply](const watch::Readings& readings) {
+  const auto place = measurements_.emplace(measurements_.end());
+  *place = measurement_.ask(measure, [this, reply, place](const Usage& usage) {
     reply(handlers_.snapshot());
-    reply(readings);
+    reply(usage.readings);
+    measurements_.erase(place);
   });
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // How the user controls a running job: detaching it from its terminal, passing input to a worker,
-// and answering `platoon ps`, `attach` and `stop`.
+// and answering `platoon ps`, `stacks`, `attach` and `stop`.
 
 #include <deque>
 #include <functional>
@@ -10,6 +10,7 @@
 
 #include "config/plan.hpp"
 #include "launcher/job/measurement.hpp"
+#include "launcher/job/monitor/stack_answers.hpp"
 #include "launcher/terminal/console.hpp"
 #include "launcher/watch/job_index.hpp"
 #include "launcher/watch/status_server.hpp"
@@ -49,7 +50,8 @@ class JobControl {
   };
 
   JobControl(EventLoop& loop, Console& console, HostSet& hosts, const config::Plan& plan,
-             const Roster& roster, watch::IndexEntry job, Fd socket, Handlers handlers);
+             Measurement& measurement, StackAnswers& stacks, watch::IndexEntry job, Fd socket,
+             Handlers handlers);
 
   // Adds the job to the user's index of recent jobs. Its record must have been saved.
   void announce();
@@ -74,6 +76,12 @@ class JobControl {
   static void serve(const watch::AskStopRun&, const Reply&) {}
   static void serve(const Signalled&, const Reply&) {}
   void serve(const link::Measure& measure, const Reply& reply);
+  void serve(const watch::AskWaits& question, const Reply& reply) {
+    stacks_.serve(question, reply);
+  }
+  void serve(const watch::AskStacks& question, const Reply& reply) {
+    stacks_.serve(question, reply);
+  }
   void serve(const link::Input& input, const Reply& reply);
 
   void detach();
@@ -84,7 +92,9 @@ class JobControl {
   watch::IndexEntry job_;
   Handlers handlers_;
   InputRelay input_;
-  Measurement measurement_;
+  Measurement& measurement_;
+  std::list<PendingRequest> measurements_;
+  StackAnswers& stacks_;
   watch::StatusServer server_;
   std::optional<watch::IndexRegistration> registration_;
   Timer detach_timer_;

@@ -10,9 +10,10 @@ constexpr std::chrono::seconds kHostTimeout{4};
 
 }  // namespace
 
-void Measurement::ask(const link::Measure& measure, OnDone on_done) {
-  callers_.push_back(std::move(on_done));
-  if (callers_.size() > 1) return;
+PendingRequest Measurement::ask(const link::Measure& measure, OnDone on_done) {
+  auto pending = std::make_shared<OnDone>(std::move(on_done));
+  callers_.push_back(pending);
+  if (callers_.size() > 1) return pending;
   std::set<HostId> busy;
   for (const Roster::Process& process : roster_.processes) {
     if (!process.status) busy.insert(process.host);
@@ -20,18 +21,23 @@ void Measurement::ask(const link::Measure& measure, OnDone on_done) {
   request_ = hosts_.ask(std::vector(busy.begin(), busy.end()), measure,
                         std::chrono::milliseconds(measure.window_ms) + kHostTimeout,
                         [this](const Results<link::Measured>& results) {
-                          const watch::Readings readings = readings_of(results);
-                          for (const OnDone& caller : std::exchange(callers_, {})) caller(readings);
+                          const Usage usage = usage_of(results);
+                          for (const auto& caller : std::exchange(callers_, {})) {
+                            if (const auto callback = caller.lock()) (*callback)(usage);
+                          }
                         });
+  return pending;
 }
 
-watch::Readings Measurement::readings_of(const Results<link::Measured>& results) const {
-  watch::Readings readings;
+Usage Measurement::usage_of(const Results<link::Measured>& results) const {
+  Usage usage;
   for (const auto& [host, result] : results) {
     for (const auto& [number, use] : result.reply.workers) {
       // A restart may have renewed the roster meanwhile.
       if (!roster_.runs(host, number)) continue;
-      watch::Reading& reading = readings.by_process[number] = {use};
+      if (result.reply.cpu_ms.contains(number))
+        usage.cpu_ms[number] = result.reply.cpu_ms.at(number);
+      watch::Reading& reading = usage.readings.by_process[number] = {use};
       // The figures of a whole GPU would say little of one of its MIG instances.
       const std::optional<link::Gpu>& gpu = roster_.processes[ProcessId{number}].gpu;
       if (gpu && !gpu->is_instance() && result.reply.gpus.contains(gpu->bus)) {
@@ -39,7 +45,7 @@ watch::Readings Measurement::readings_of(const Results<link::Measured>& results)
       }
     }
   }
-  return readings;
+  return usage;
 }
 
 }  // namespace platoon::launcher

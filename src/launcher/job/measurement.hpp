@@ -1,8 +1,9 @@
 #pragma once
 
-// Asks the agents what the job's processes are using, for `platoon ps`.
+// Asks the agents what the job's processes are using, for `platoon ps` and the job's samples.
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "launcher/hosts/host_set.hpp"
@@ -11,22 +12,27 @@
 
 namespace platoon::launcher {
 
+struct Usage {
+  watch::Readings readings;
+  std::map<int, std::int64_t> cpu_ms;  // of each process that has a reading, since its start
+};
+
 class Measurement {
  public:
-  using OnDone = std::function<void(const watch::Readings&)>;
+  using OnDone = std::function<void(const Usage&)>;
 
   Measurement(HostSet& hosts, const Roster& roster) : hosts_(hosts), roster_(roster) {}
 
   // Callers that ask while a measurement is under way share its result.
-  void ask(const link::Measure& measure, OnDone on_done);
+  [[nodiscard]] PendingRequest ask(const link::Measure& measure, OnDone on_done);
 
  private:
-  watch::Readings readings_of(const Results<link::Measured>& results) const;
+  Usage usage_of(const Results<link::Measured>& results) const;
 
   HostSet& hosts_;
   const Roster& roster_;
   PendingRequest request_;
-  std::vector<OnDone> callers_;
+  std::vector<std::weak_ptr<OnDone>> callers_;
 };
 
 }  // namespace platoon::launcher

@@ -21,8 +21,12 @@ struct Failure {
   std::optional<ProcessId> process;
   ExitStatus status;
   std::chrono::steady_clock::time_point noticed_at;  // of a stall
+  std::optional<ProcessId> awaited;  // of a stall or a timeout: the rank that the others waited for
 
   bool is(Problem::Code code) const { return problem.code == code; }
+  bool is_hang() const {
+    return is(Problem::Code::stalled) || is(Problem::Code::collective_timeout);
+  }
 };
 
 struct Outcome {

@@ -44,6 +44,7 @@ struct Roster {
     std::chrono::steady_clock::time_point ended_at;  // when the launcher heard of it
     std::uint64_t operations = 0;                    // collectives entered, as last heard
     std::vector<link::ProcessState> tree;            // it and its descendants, as last inspected
+    std::string place;  // "in main (train.py:12)", if its stacks were taken at a hang
 
     // A wrapper script passes its child's signal on as an exit code.
     bool died_of(int signal) const {

@@ -111,6 +111,10 @@ void QueueEntry::serve() {
     } else if (std::holds_alternative<link::Measure>(request)) {
       reply(snapshot());
       reply(watch::Readings{});
+    } else if (std::holds_alternative<watch::AskWaits>(request)) {
+      reply(watch::Waits{});
+    } else if (std::holds_alternative<watch::AskStacks>(request)) {
+      reply(watch::StacksText{});
     }
   };
   server_.emplace(context_.loop, duplicate(socket_.get()),

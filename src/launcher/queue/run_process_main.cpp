@@ -61,8 +61,7 @@ int run_process_main() {
   ::prctl(PR_SET_NAME, "platoon");
   Fd queue_socket = duplicate(STDIN_FILENO);
   const Fd order_file = receive_descriptor(queue_socket);
-  const auto order = wire::decode<RunOrder>(
-      read_file("/proc/self/fd/" + std::to_string(order_file.get()), kMaxOrderBytes));
+  const auto order = wire::decode<RunOrder>(read_all(order_file, kMaxOrderBytes));
   Fd status_socket = receive_descriptor(queue_socket);
   leave_terminal();
   // It is detached from the start, so its console leads nowhere.

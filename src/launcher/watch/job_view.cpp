@@ -10,7 +10,6 @@ namespace fs = std::filesystem;
 using Seconds = std::chrono::duration<double>;
 
 constexpr int kLongWaitPercent = 50;
-constexpr Seconds kLongSilence{30};
 
 const char* state_of(const ProcessView& worker, const JobView& job, bool was_asked) {
   if (worker.exit.is_known()) return worker.exit.signal.empty() ? "exited" : "killed";
@@ -33,6 +32,14 @@ std::optional<Seconds> silence_of(const ProcessView& worker, const fs::path& fol
   return silence;
 }
 
+// Platoon's own library tells its waits more exactly than the stacks do.
+void take_profile(ProcessView& worker, const WaitProfile& profile) {
+  worker.profile = profile;
+  if (!worker.reading || worker.reading->use.operation_percent * 2 >= profile.wait_percent) return;
+  worker.reading->use.operation = profile.operation;
+  worker.reading->use.operation_percent = profile.wait_percent;
+}
+
 // The greater of two middle values.
 template <class T>
 T median(std::vector<T> values) {
@@ -41,34 +48,33 @@ T median(std::vector<T> values) {
 }
 
 // Speed is judged against the other workers alone: nothing tells what is normal for a program.
-void mark_stragglers(std::vector<ProcessView>& workers) {
+void mark_stragglers(std::vector<ProcessView>& workers, const Waits& sampled) {
   std::vector<ProcessView*> running;
   std::vector<int> waits;
-  std::vector<Seconds> silences;
   for (ProcessView& worker : workers) {
     if (worker.state == "suspended") worker.straggles = "a signal or a debugger holds it";
     if (worker.state == "unreachable") worker.straggles = "its host does not answer";
     if (!worker.rank || (worker.state != "running" && worker.state != "blocked")) continue;
+    // Of a rank whose stacks could not be read, nothing says that it does not wait.
+    const bool is_known = sampled.by_rank.empty() || sampled.by_rank.contains(*worker.rank) ||
+                          (worker.reading && worker.reading->use.collectives > 0);
+    if (!is_known) continue;
     running.push_back(&worker);
     waits.push_back(worker.reading ? worker.reading->use.operation_percent : 0);
-    silences.push_back(worker.silence.value_or(Seconds::max()));
   }
   if (running.empty()) return;
   const int usual_wait = median(waits);
-  const Seconds usual_silence = median(silences);
+  if (usual_wait < kLongWaitPercent) return;
   for (std::size_t i = 0; i < running.size(); ++i) {
-    if (usual_wait >= kLongWaitPercent && waits[i] < usual_wait / 4) {
+    // On GPUs every rank may seem to wait, and only NCCL's counts tell for whom.
+    if (waits[i] < usual_wait / 4 || running[i]->profile.lags)
       running[i]->straggles = "the others wait for it";
-    } else if (running[i]->silence && silences[i] > kLongSilence &&
-               silences[i] / 10 > usual_silence) {
-      running[i]->straggles = "the others still print";
-    }
   }
 }
 
 }  // namespace
 
-void observe(JobView& job, const std::optional<Readings>& readings) {
+void observe(JobView& job, const std::optional<Readings>& readings, const Waits& waits) {
   job.processes.clear();
   for (const JobStatus::Host& host : job.hosts) {
     for (const JobStatus::Process& worker : host.workers)
@@ -80,10 +86,12 @@ void observe(JobView& job, const std::optional<Readings>& readings) {
     if (readings && readings->by_process.contains(index) && !worker.exit.is_known()) {
       worker.reading = readings->by_process.at(index);
     }
+    if (worker.reading && waits.by_rank.contains(index))
+      take_profile(worker, waits.by_rank.at(index));
     worker.state = state_of(worker, job, readings.has_value());
     worker.silence = silence_of(worker, job.folder);
   }
-  mark_stragglers(job.processes);
+  mark_stragglers(job.processes, waits);
 }
 
 }  // namespace platoon::launcher::watch

@@ -19,6 +19,7 @@ struct ProcessView : JobStatus::Process {
   std::optional<Reading> reading;
   std::optional<std::chrono::duration<double>> silence;  // none if it has printed nothing
   std::string straggles;                                 // why; empty if it does not
+  WaitProfile profile;                                   // from its sampled stacks
 };
 
 // Its `state` can also be one that job.json never has, such as "lost" or "stopping".
@@ -39,6 +40,6 @@ struct JobView : JobStatus {
 
 // Lists the job's processes, each with its state, its reading and the age of its logs, and marks
 // the stragglers. `readings` is empty if no job process was there to take them.
-void observe(JobView& job, const std::optional<Readings>& readings);
+void observe(JobView& job, const std::optional<Readings>& readings, const Waits& waits = {});
 
 }  // namespace platoon::launcher::watch

@@ -86,6 +86,9 @@ Json describe(const ProcessView& worker) {
   json["waits_in"] = text_or_null(use.operation);
   json["wait_percent"] = if_read(use.operation_percent);
   json["straggler"] = text_or_null(worker.straggles);
+  json["place"] = text_or_null(worker.profile.place);
+  json["place_percent"] =
+      worker.profile.place.empty() ? Json() : Json(worker.profile.place_percent);
   return json;
 }
 

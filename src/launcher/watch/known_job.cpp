@@ -29,6 +29,8 @@ constexpr Clock::duration kGreetingTimeout = 2s;
 // How long readings may take after the window. It is longer than the job process waits for its
 // hosts.
 constexpr Clock::duration kReadingsTimeout = 7s;
+// A shorter one could fall within one part of a training step.
+constexpr std::chrono::milliseconds kShortestWaitsWindow = 1s;
 // A launcher that has run out of descriptors hangs up on every client.
 constexpr int kMostHangUps = 10;
 constexpr std::size_t kShortestId = 4;
@@ -261,15 +263,35 @@ bool KnownJob::has_expired_link() {
   return view_.alive_at && view_.alive_at < limit;
 }
 
-std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
-  if (!is_here() || !is_this_version_ || client_.is_garbled()) return std::nullopt;
-  client_.send(link::Measure{window.count()});
-  const Clock::time_point deadline = Clock::now() + window + kReadingsTimeout;
+template <class Answer>
+std::optional<Answer> KnownJob::await(Clock::duration timeout) {
+  const Clock::time_point deadline = Clock::now() + timeout;
   while (const std::optional<ToClient> news = listen(deadline)) {
-    if (const auto* readings = std::get_if<Readings>(&*news)) return *readings;
+    if (const auto* answer = std::get_if<Answer>(&*news)) return *answer;
   }
   if (is_here()) view_.state = "unresponsive";
   return std::nullopt;
+}
+
+std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window) {
+  if (!understands(1)) return std::nullopt;
+  client_.send(link::Measure{window.count()});
+  return await<Readings>(window + kReadingsTimeout);
+}
+
+std::optional<Readings> KnownJob::measure(std::chrono::milliseconds window, Waits& waits) {
+  waits_.reset();
+  if (reads_stacks()) client_.send(AskWaits{std::max(window, kShortestWaitsWindow).count()});
+  std::optional<Readings> readings = measure(window);
+  if (readings && reads_stacks() && !waits_) await<Waits>(window + kReadingsTimeout);
+  waits = waits_.value_or(Waits{});
+  return readings;
+}
+
+std::string KnownJob::read_stacks(const AskStacks& question) {
+  if (!reads_stacks()) return "";
+  client_.send(question);
+  return await<StacksText>(kStacksTimeout + kReadingsTimeout).value_or(StacksText{}).json;
 }
 
 std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
@@ -286,12 +308,13 @@ std::optional<ToClient> KnownJob::listen(Clock::time_point deadline) {
     was_here_ = true;
     hang_ups_ = 0;
     view_.alive_at = std::chrono::system_clock::now();
-    is_this_version_ = snapshot->version == kVersion;
+    version_ = snapshot->version;
     take_folder(snapshot->folder);
     std::optional<JobStatus> status = job_status_from_json(snapshot->record);
     status ? take(std::move(*status)) : read_record();
     if (!snapshot->activity.empty()) view_.state = snapshot->activity;
   }
+  if (news && std::holds_alternative<Waits>(*news)) waits_ = std::get<Waits>(*news);
   // A job process saves its record before it goes, unless it is killed.
   if (!is_here() && !view_.exit().is_known()) read_record();
   return news;

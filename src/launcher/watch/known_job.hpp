@@ -35,15 +35,26 @@ class KnownJob {
   void ask_to_stop(bool skips_grace);
   // Only for a sweep that this command has queued.
   void pass_signal(const Signalled& signalled) const { client_.send(signalled); }
-  bool takes_input() const { return is_here() && is_this_version_ && view_.input_rank; }
+  bool takes_input() const { return understands(1) && view_.input_rank; }
   void give_input(const std::string& bytes) { client_.send(link::Input{bytes}); }
   // Blocks for `window`. Returns nothing if the job process gives no readings.
   std::optional<Readings> measure(std::chrono::milliseconds window);
+  // The same, while the stacks are sampled for `waits`.
+  std::optional<Readings> measure(std::chrono::milliseconds window, Waits& waits);
+  bool reads_stacks() const { return understands(2); }
+  // As in stacks.json. Empty if the job process gives none.
+  std::string read_stacks(const AskStacks& question);
   // Returns the job process's next message, and updates `view` from it. Returns nothing if the
   // deadline passes or the job process has gone.
   std::optional<ToClient> listen(Clock::time_point deadline);
 
  private:
+  bool understands(std::uint32_t version) const {
+    return is_here() && !client_.is_garbled() && version <= version_ && version_ <= kVersion;
+  }
+  // Returns the next message of that type. A job process that sends none in time is unresponsive.
+  template <class Answer>
+  std::optional<Answer> await(Clock::duration timeout);
   void reconnect();
   void read_record();
   bool read_run();
@@ -57,7 +68,8 @@ class KnownJob {
   std::optional<StatusClient> sweep_;  // which gets a run's AskStopRun only while this is open
   int hang_ups_ = 0;                   // since the last status
   bool was_here_ = false;
-  bool is_this_version_ = false;
+  std::uint32_t version_ = 0;   // of the job process's protocol
+  std::optional<Waits> waits_;  // as last sent
 };
 
 // This user's unfinished and recent jobs and sweeps, the latest first. It has no runs.

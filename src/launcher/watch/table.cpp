@@ -136,9 +136,10 @@ std::string describe_code(const JobStatus::Code& code) {
 std::string list_stragglers(const JobView& job) {
   std::map<std::string, std::vector<int>> ranks_by_reason;
   for (const ProcessView& worker : job.processes) {
-    if (worker.rank && !worker.straggles.empty()) {
-      ranks_by_reason[worker.straggles].push_back(*worker.rank);
-    }
+    if (!worker.rank || worker.straggles.empty()) continue;
+    const std::string& place = worker.profile.place;
+    const std::string where = place.empty() ? "" : "; it is mostly in " + config::printable(place);
+    ranks_by_reason[worker.straggles + where].push_back(*worker.rank);
   }
   std::string text;
   for (const auto& [reason, ranks] : ranks_by_reason) {

@@ -55,7 +55,13 @@ JobStatus::Failure status_of(const Failure& failure, const Roster& roster) {
   using enum Problem::Code;
   JobStatus::Failure status{.kind = "host", .message = describe(failure, roster)};
   if (failure.host) status.host = roster.names[*failure.host];
-  if (failure.is(stalled)) status.kind = "stall";
+  if (failure.is_hang()) status.kind = "stall";
+  if (failure.awaited) {
+    const Roster::Process& awaited = roster.processes[*failure.awaited];
+    status.host = roster.names[awaited.host];
+    status.rank = awaited.rank();
+    status.device = awaited.device;
+  }
   if (failure.is(time_limit)) status.kind = "time_limit";
   if (failure.is(launcher_paused) || failure.is(launcher_failed)) status.kind = "launcher";
   if (!failure.process) return status;

@@ -46,20 +46,21 @@ struct Interrupted {
 struct Paused {  // the launcher itself has not run
   Clock::duration length;
 };
+struct Diagnosed {};
 struct Tick {};
 }  // namespace event
 
 using Event =
     std::variant<event::HostGreeted, event::HostReady, event::HostCleared, event::LinkEnded,
                  event::Arranged, event::ProcessEnded, event::RankFailed, event::Progressed,
-                 event::Failed, event::Interrupted, event::Paused, event::Tick>;
+                 event::Failed, event::Interrupted, event::Paused, event::Diagnosed, event::Tick>;
 
 struct Action {
   enum class Kind {
     arrange,  // `members` are chosen; Arranged or Failed follows
     cancel_arranging,
     start_workers,
-    inspect,           // record each process's state, before the stop changes it
+    diagnose,          // take the stacks before the stop changes them; Diagnosed follows
     announce_stop,     // the attempt ends early, and `outcome` says why
     announce_restart,  // the attempt is over, and `outcome` has its cause
     finish,            // comes once, last

@@ -19,6 +19,8 @@ constexpr Clock::duration kCloseTimeout = 2s;
 constexpr Clock::duration kKillTimeout = 3s;
 // How far apart the reports of one signal to all processes may be.
 constexpr Clock::duration kSameSignal = 1s;
+// Longer than the stacks may take, so it runs out only if they never come.
+constexpr Clock::duration kDiagnosisTimeout = 10s;
 
 // A lost host is tried this often, and for this long if the job can do without it.
 constexpr Clock::duration kRetryInterval = 1s;
@@ -28,6 +30,8 @@ constexpr Clock::duration kQuickFailure = 10s;
 constexpr Clock::duration kLongestBackoff = 30s;
 
 double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+Failure collective_timeout() { return {{Code::collective_timeout, "a collective timed out"}}; }
 
 }  // namespace
 
@@ -102,7 +106,7 @@ void JobMachine::on(const event::Failed& failed) {
   if (const std::optional<HostId> host = failed.failure.host) {
     note_problem(failed.failure, now_);
     if (hosts_[*host].state < State::running) close_link(*host);
-  } else if (phase_ == Phase::running || phase_ == Phase::stopping) {
+  } else if (phase_ >= Phase::running && phase_ <= Phase::stopping) {
     cannot_go_on_ = true;
     note_failure({failed.failure, now_});
   } else if (phase_ < Phase::running) {
@@ -118,7 +122,7 @@ void JobMachine::on(const event::Interrupted& interrupted) {
     forget_deaths_by(interrupted.signal);
   }
   if (!interrupted.skips_grace) return;
-  if (phase_ == Phase::running) stop_attempt();
+  if (phase_ == Phase::running || phase_ == Phase::diagnosing) stop_attempt();
   for (const HostId host : hosts_.in(State::running)) {
     actions_.push_back({Do::kill_workers, host});
     hosts_[host].drop_at = std::min(hosts_[host].drop_at, now_ + kKillTimeout);
@@ -128,7 +132,7 @@ void JobMachine::on(const event::Interrupted& interrupted) {
 // A scheduler or a shutdown signals the workers too, and one of them may be the first to be heard
 // of.
 void JobMachine::forget_deaths_by(int signal) {
-  if (phase_ < Phase::stopping || observed_failures_.empty()) return;
+  if (phase_ <= Phase::running || observed_failures_.empty()) return;
   const ObservedFailure& first = observed_failures_.front();
   if (first.failure.status.signal != signal || now_ - first.at > kSameSignal) return;
   observed_failures_.clear();
@@ -159,7 +163,6 @@ void JobMachine::check_progress() {
   for (const HostId host : hosts_.in(State::running)) {
     if (observations_.last_heard(host) < last_progress_ + policy_.stall_timeout) return;
   }
-  actions_.push_back({Do::inspect});
   note_failure(
       {{.problem = {Code::stalled,
                     fmt::format("no output and no collective progress for {:g} s (--stall-timeout)",
@@ -234,8 +237,10 @@ void JobMachine::advance() {
   }
   if (phase_ == Phase::running && (cannot_go_on_ || !observed_failures_.empty() ||
                                    running_processes_ == 0 || hosts_.count(State::running) == 0)) {
-    stop_attempt();
+    leave_running();
   }
+  if (phase_ == Phase::diagnosing && (now_ >= diagnose_until_ || outcome_.signal != 0))
+    stop_attempt();
   if (phase_ == Phase::stopping && hosts_.count(State::running) == 0) end_attempt();
   if (phase_ == Phase::gathering) gather();
   if (phase_ == Phase::closing && hosts_.count(State::closing) == 0) {
@@ -273,6 +278,25 @@ void JobMachine::gather() {
   actions_.push_back({Do::arrange});
 }
 
+// The rank that a collective's timeout ends first is one that has waited, so the stop is put off
+// until the stacks have shown for whom.
+void JobMachine::leave_running() {
+  if (observed_failures_.empty() || outcome_.signal != 0) return stop_attempt();
+  const Failure& first = observed_failures_.front().failure;
+  has_timed_out_ = first.process && observations_.has_timeout && observations_.has_timeout();
+  if (!has_timed_out_ && !first.is(Code::stalled)) return stop_attempt();
+  if (has_timed_out_) outcome_.failures = {collective_timeout()};
+  phase_ = Phase::diagnosing;
+  diagnose_until_ = now_ + kDiagnosisTimeout;
+  actions_.push_back({Do::diagnose});
+}
+
+void JobMachine::explain_cause(const std::string& diagnosis, std::optional<ProcessId> awaited) {
+  Failure& cause = outcome_.failures.front();
+  if (!diagnosis.empty()) cause.problem.what += ": " + diagnosis;
+  cause.awaited = awaited;
+}
+
 void JobMachine::stop_attempt() {
   phase_ = Phase::stopping;
   if (outcome_.signal != 0 || !observed_failures_.empty()) actions_.push_back({Do::announce_stop});
@@ -287,6 +311,12 @@ void JobMachine::end_attempt() {
       observed.symptom = observations_.symptom_of(*process);
   }
   outcome_.failures = root_cause_first(observed_failures_);
+  if (std::exchange(has_timed_out_, false) && !outcome_.failures.empty()) {
+    const std::optional<ProcessId> first = outcome_.failures.front().process;
+    const std::optional<Symptom> symptom = first ? observations_.symptom_of(*first) : std::nullopt;
+    if (symptom && symptom->lost_peer)
+      outcome_.failures.insert(outcome_.failures.begin(), collective_timeout());
+  }
   if (!calls_for_restart()) return close_job();
   phase_ = Phase::gathering;
   start_not_before_ = now_ + backoff();
@@ -303,7 +333,7 @@ bool JobMachine::calls_for_restart() const {
 }
 
 bool JobMachine::is_restarting() const {
-  if (phase_ == Phase::stopping) return calls_for_restart();
+  if (phase_ == Phase::diagnosing || phase_ == Phase::stopping) return calls_for_restart();
   return phase_ < Phase::running && outcome_.attempt >= 0;
 }
 
@@ -325,7 +355,7 @@ void JobMachine::close_job() {
 ExitCode JobMachine::exit_code() const {
   if (!outcome_.failures.empty()) {
     const Failure& cause = outcome_.failures.front();
-    const bool is_programs = cause.process || cause.is(Code::stalled) || cause.is(Code::time_limit);
+    const bool is_programs = cause.process || cause.is_hang() || cause.is(Code::time_limit);
     return is_programs ? kWorkerFailed : kSystemFailed;
   }
   if (outcome_.obstacles.empty()) return outcome_.signal == 0 ? kSuccess : kOtherFailure;

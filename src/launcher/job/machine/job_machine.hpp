@@ -29,6 +29,8 @@ class JobMachine {
   struct Observations {
     std::function<Clock::time_point(HostId)> last_heard;
     std::function<std::optional<Symptom>(ProcessId)> symptom_of;  // in the latest attempt
+    // Whether a process's output ends with a collective's timeout. Optional.
+    std::function<bool()> has_timeout;
   };
 
   // Every host is taken to be connecting.
@@ -37,18 +39,21 @@ class JobMachine {
   std::vector<Action> handle(const Event& event, Clock::time_point now);
 
   const Outcome& outcome() const { return outcome_; }
+  // Adds what the stacks have shown to the stall or the timeout that has ended the latest attempt.
+  void explain_cause(const std::string& diagnosis, std::optional<ProcessId> awaited);
   const std::vector<HostId>& members() const { return hosts_.members(); }
   const std::optional<Failure>& problem_of(HostId host) const { return hosts_[host].problem; }
   bool is_running() const { return phase_ == Phase::running; }
   bool has_processes_on(HostId host) const { return hosts_[host].state == State::running; }
   bool is_restarting() const;
+  Clock::time_point last_progress() const { return last_progress_; }
   bool is_stopping() const { return phase_ > Phase::running; }
   // The least time between the end of the latest attempt and the start of the next.
   Clock::duration backoff() const;
 
  private:
   // A restart leads from stopping back to gathering.
-  enum class Phase { gathering, arranging, running, stopping, closing, finished };
+  enum class Phase { gathering, arranging, running, diagnosing, stopping, closing, finished };
   using State = HostPool::State;
 
   void on(const event::HostGreeted& greeted);
@@ -62,10 +67,12 @@ class JobMachine {
   void on(const event::Failed& failed);
   void on(const event::Interrupted& interrupted);
   void on(const event::Paused& paused);
+  void on(const event::Diagnosed&) { diagnose_until_ = {}; }
   void on(const event::Tick&);
 
   void advance();
   void gather();
+  void leave_running();
   void stop_attempt();
   void end_attempt();
   void close_job();
@@ -98,6 +105,8 @@ class JobMachine {
   int running_processes_ = 0;
   Clock::time_point started_at_;
   Clock::time_point last_progress_;
+  Clock::time_point diagnose_until_;
+  bool has_timed_out_ = false;
 };
 
 }  // namespace platoon::launcher

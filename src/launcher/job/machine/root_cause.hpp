@@ -20,6 +20,7 @@ struct Symptom {
   Clock::time_point at;    // when its first line arrived
   bool lost_peer = false;  // it complains of another process's end
   bool uncaught = false;   // it ended the program, and was not just logged
+  bool timed_out = false;  // it gave up waiting for another rank, which counts as a lost peer too
 };
 
 // A failure with the evidence about it. This includes a process that ended badly while Platoon was

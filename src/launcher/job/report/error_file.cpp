@@ -26,7 +26,8 @@ FinalOutput RecordedErrors::amend(ProcessId id, const FinalOutput& printed) cons
   if (found == errors_.end() || (printed.symptom && printed.symptom->uncaught)) return printed;
   const auto& [text, at] = found->second;
   const std::optional<PrintedError> error = find_error(text + "\n");
-  return {.text = text, .symptom = Symptom{at, error && error->lost_peer, true}};
+  return {.text = text,
+          .symptom = Symptom{at, error && error->lost_peer, true, error && error->timed_out}};
 }
 
 }  // namespace platoon::launcher

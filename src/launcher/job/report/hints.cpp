@@ -148,6 +148,47 @@ Hint room_hint(const Clues& clues) {
   return fmt::format("a disk of {} is full; see `df` and `df -i` there", clues.host());
 }
 
+Hint gpu_fault_hint(const Clues& clues) {
+  const std::string gpu = fmt::format("{} of {}", clues.process.device, clues.host());
+  if (clues.says({"uncorrectable ecc error", "cudaerroreccuncorrectable",
+                  "cuda_error_ecc_uncorrectable"})) {
+    return fmt::format(
+        "the memory of {} has an error that ECC cannot correct, which is no fault of your program; "
+        "see `nvidia-smi -q -d ECC,ROW_REMAPPER` there, and use other GPUs until it has been reset",
+        gpu);
+  }
+  if (clues.says({"uncorrectable nvlink error", "cudaerrornvlinkuncorrectable",
+                  "cuda_error_nvlink_uncorrectable", "peer gpu memory over nvlink"})) {
+    return fmt::format(
+        "an NVLink of {} may have failed; see `nvidia-smi nvlink --errorcounters` there, and try "
+        "other GPUs or -e NCCL_P2P_DISABLE=1",
+        gpu);
+  }
+  if (clues.says(
+          {"unspecified launch failure", "cudaerrorlaunchfailure", "cuda_error_launch_failed"})) {
+    return fmt::format(
+        "a kernel failed on {}; if that happens on other GPUs too, find the bug with -e "
+        "CUDA_LAUNCH_BLOCKING=1, and otherwise look for an Xid error in `dmesg` there",
+        gpu);
+  }
+  if (clues.says({"illegal memory access", "device-side assert", "cuda error: misaligned address",
+                  "cuda_error_illegal_address"})) {
+    return "a GPU kernel has failed, usually of a bug such as an index out of range; CUDA reports "
+           "that late, so run with -e CUDA_LAUNCH_BLOCKING=1 to get the true line";
+  }
+  if (clues.says({"no kernel image is available"})) {
+    return fmt::format("this build has no code for {}; install one for its compute capability",
+                       gpu);
+  }
+  if (!clues.says({"too many resources requested for launch",
+                   "cuda error: invalid configuration argument"}))
+    return std::nullopt;
+  return fmt::format(
+      "a kernel asked for more threads, blocks or registers than {} has; check for "
+      "an empty or very large batch",
+      gpu);
+}
+
 Hint module_hint(const Clues& clues) {
   const auto module = between(clues.message, "No module named '", "'");
   if (!module) return std::nullopt;
@@ -235,8 +276,8 @@ std::vector<std::string> hints_for(const Roster& roster, const Roster::Process& 
   const Clues clues{roster, process, error, error ? output.substr(error->position) : "",
                     is_explained ? error_message_of(output) : ""};
   std::vector<std::string> hints;
-  for (const auto find :
-       {memory_hint, room_hint, module_hint, input_hint, library_hint, early_exit_hint}) {
+  for (const auto find : {memory_hint, gpu_fault_hint, room_hint, module_hint, input_hint,
+                          library_hint, early_exit_hint}) {
     if (Hint hint = find(clues)) hints.push_back(std::move(*hint));
   }
   return hints;

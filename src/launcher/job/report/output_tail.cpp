@@ -17,7 +17,7 @@ FinalOutput read_tail(const OutputTail& tail, Clock::time_point end, bool is_sta
     const std::optional<PrintedError> error = find_error(text);
     if (!error) return std::nullopt;
     const std::size_t position = tail.text().size() - text.size() + error->position;
-    return Symptom{tail.arrival_of(position), error->lost_peer, error->uncaught};
+    return Symptom{tail.arrival_of(position), error->lost_peer, error->uncaught, error->timed_out};
   };
   const std::optional<Symptom> symptom = symptom_in(tail.text());
   if (!symptom || symptom->at + kSlowExit >= end) return {tail.text(), is_standard_error, symptom};

@@ -41,6 +41,14 @@ constexpr std::string_view kOfAWarning[] = {"warning:", "[warning]", ": w "};
 constexpr std::string_view kOfNccl[] = {"nccl error"};
 constexpr std::string_view kOfAChain[] = {
     "during handling of the above exception", "the above exception was the direct cause"};
+constexpr std::string_view kOfTheWatchdog[] = {"watchdog caught collective operation timeout"};
+// A line needs both phrases, since a download or a data loader times out in much the same words.
+constexpr std::pair<std::string_view, std::string_view> kOfACollectiveTimeout[] = {
+    {"timed out waiting", "operation to complete"}, {"application timeout", "pair closure"},  // Gloo
+    {kOfTheWatchdog[0], ""}, {"timed out", "nccl"}, {"timed out", "distbackenderror"},
+    {"timed out", "waiting for clients"}, {"wait timeout after", "keys"},  // PyTorch's store
+    {"timed out initializing process group", ""},
+    {"the group's timeout of", ""}};  // libplatoon
 // clang-format on
 
 struct Line {
@@ -60,6 +68,11 @@ struct Line {
     const std::string_view rest = trim(std::string_view(text).substr(found + 6));
     const std::string_view number = rest.substr(0, rest.find_first_not_of("0123456789."));
     return number.size() > 2 && std::ranges::count(number, '.') == 1 && !number.ends_with('.');
+  }
+  bool tells_of_timeout() const {
+    return std::ranges::any_of(kOfACollectiveTimeout, [this](const auto& phrases) {
+      return text.find(phrases.first) != text.npos && text.find(phrases.second) != text.npos;
+    });
   }
   bool starts_traceback() const { return text.ends_with("traceback (most recent call last):"); }
 };
@@ -120,7 +133,7 @@ bool tells_of_lost_peer(const Lines& lines, std::size_t from, std::size_t count)
   return false;
 }
 
-std::optional<PrintedError> last_error_in(const Lines& lines) {
+std::optional<PrintedError> last_plain_error_in(const Lines& lines) {
   const auto traceback_at = [&](std::size_t index, bool uncaught) {
     const std::size_t first = start_of_chain(lines, index);
     const std::size_t message = message_of(lines, first);
@@ -149,12 +162,25 @@ std::optional<PrintedError> last_error_in(const Lines& lines) {
     }
   }
   for (std::size_t index = fresh; index < lines.size(); ++index) {
-    const bool lost_peer = lines[index].says(kOfALostPeer);
+    const bool lost_peer = lines[index].says(kOfALostPeer) || lines[index].tells_of_timeout();
     if (lost_peer || (lines[index].says(kOfAnError) && !lines[index].gives_an_error_rate())) {
       return PrintedError{lines[index].position, lost_peer, false};
     }
   }
   return std::nullopt;
+}
+
+// NCCL's watchdog prints long before the process aborts, and many other lines follow.
+std::optional<PrintedError> last_error_in(const Lines& lines) {
+  std::optional<PrintedError> error = last_plain_error_in(lines);
+  for (const Line& line : lines) {
+    const bool is_of_error = error && line.position >= error->position;
+    if (is_of_error && line.says(kOfAChain)) break;
+    if (!line.says(kOfTheWatchdog) && !(is_of_error && line.tells_of_timeout())) continue;
+    return PrintedError{error ? error->position : line.position, true, error && error->uncaught,
+                        true};
+  }
+  return error;
 }
 
 std::string shortened(std::string_view line) {
@@ -168,6 +194,12 @@ std::string shortened(std::string_view line) {
 
 std::optional<PrintedError> find_error(std::string_view output) {
   return last_error_in(lines_of(output));
+}
+
+std::string timeout_line_of(std::string_view output) {
+  const Lines lines = lines_of(output);
+  const auto found = std::ranges::find_if(lines, &Line::tells_of_timeout);
+  return found == lines.end() ? "" : shortened(found->raw);
 }
 
 std::vector<std::string> lines_to_quote(std::string_view output) {

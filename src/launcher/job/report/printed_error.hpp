@@ -11,12 +11,16 @@ namespace platoon::launcher {
 
 struct PrintedError {
   std::size_t position = 0;  // of its first line
-  bool lost_peer = false;    // these two are as in Symptom
+  bool lost_peer = false;    // these three are as in Symptom
   bool uncaught = false;
+  bool timed_out = false;
 };
 
 // The error that `output` ends on: a traceback, an abort's message, or a line that says "error:".
 std::optional<PrintedError> find_error(std::string_view output);
+
+// The first line that tells of a collective's timeout; empty if there is none.
+std::string timeout_line_of(std::string_view output);
 
 // The lines of that error, or else the last lines, cut to a size that a report can show.
 std::vector<std::string> lines_to_quote(std::string_view output);

@@ -52,6 +52,7 @@ const char* ending_of(const Roster::Process& worker, const std::optional<Symptom
   const int sent = worker.ended_in.signal_sent;
   if (sent == SIGKILL) return "killed by Platoon, as SIGTERM did not end them";
   if (sent != 0 && worker.status->signal == SIGTERM) return "stopped by Platoon";
+  if (error && error->timed_out) return "timed out while waiting";
   if (error ? error->lost_peer : worker.status->signal == SIGPIPE) return "failed as a consequence";
   return sent != 0 && !error ? "stopped by Platoon" : "also failed";
 }
@@ -101,6 +102,20 @@ void quote_first_to_fail(Explanation& explanation, const Roster& roster, const O
                            name_of(*first, roster) + " printed this error, and had not exited");
 }
 
+void quote_timeout(Explanation& explanation, const Roster& roster, const Failure& cause,
+                   const OutputOf& output_of) {
+  for (const Roster::Process& process : roster.processes) {
+    const FinalOutput output = output_of(process.id);
+    if (!output.symptom || !output.symptom->timed_out) continue;
+    explanation.last_lines = {timeout_line_of(output.text)};
+    break;
+  }
+  if (!cause.awaited) return;
+  explanation.log = roster.processes[*cause.awaited].log + ".err";
+  explanation.hints = {
+      "if that rank is only slow there, allow more time, as with init_process_group(timeout=...)"};
+}
+
 std::string stop_report(const Outcome& outcome, const Roster& roster) {
   std::string report = "the job was stopped by " + signal_name(outcome.signal);
   if (!outcome.stop_reason.empty()) report += ", because " + outcome.stop_reason;
@@ -138,6 +153,8 @@ std::string stop_notice(const Outcome& outcome, const Roster& roster) {
                        outcome.signal == SIGINT ? " (Ctrl-C again kills it at once)" : "");
   }
   const Failure& first = outcome.failures.front();
+  if (first.is(Problem::Code::collective_timeout))
+    return first.problem.what + "; stopping the workers";
   if (!first.host) return "stopping the workers";
   return fmt::format("{} failed; stopping the workers",
                      first.process ? name_of(roster.processes[*first.process], roster)
@@ -153,6 +170,8 @@ Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
     quote_first_to_fail(explanation, roster, output_of, cause.noticed_at);
     return explanation;
   }
+  if (cause.is(Problem::Code::collective_timeout))
+    quote_timeout(explanation, roster, cause, output_of);
   if (cause.process) quote_output(explanation, roster, *cause.process, output_of);
   std::vector<Failure> of_hosts;
   std::copy_if(failures.begin() + 1, failures.end(), std::back_inserter(of_hosts),

@@ -35,6 +35,7 @@ std::string describe(const link::ProcessState& process) {
 // The worker first, and then its descendants, counted where they are alike.
 std::string state_of(const Roster::Process& worker) {
   if (worker.tree.empty()) return worker.status ? worker.status->describe() : "unknown";
+  if (!worker.place.empty()) return worker.place;
   std::vector<std::string> states;
   std::map<std::string, int> counts;
   for (const link::ProcessState& process : worker.tree) {

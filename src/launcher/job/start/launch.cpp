@@ -101,6 +101,9 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
   link::Start start{.variables = host_variables(facts, place, configured, setup.cores.usable),
                     .world_size = roster.world_size()};
   start.variables.merge(trainer_variables(facts, place, configured, sees_no_gpu(setup)));
+  start.has_gpus = std::ranges::any_of(setup.placement.workers,
+                                       [](const auto& worker) { return worker.gpu.has_value(); });
+  start.serves_ras = start.has_gpus && place == 0 && roster.world_size() > 1;
   // All hosts need the same value, so override a login's. One from -e or [env] is deliberate.
   if (plan.gpu_path.value != "auto" || !setup.config.env.contains(kGpuPathVariable)) {
     start.variables[kGpuPathVariable] = plan.gpu_path.value;
