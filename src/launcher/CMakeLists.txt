@@ -43,9 +43,11 @@ platoon_module(launcher_watch
           watch/sweep_table.cpp watch/sweep_view.cpp watch/unfinished_jobs.cpp
           watch/utc_time.cpp watch/slurm/slurm_jobs_view.cpp watch/slurm/slurm_record.cpp
           watch/slurm/slurm_tools.cpp
-          watch/samples.cpp
+          watch/line_times.cpp watch/samples.cpp
   PUBLIC platoon_launcher_terminal
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
+
+add_subdirectory(report)
 
 # The parts of job/ that do no I/O.
 platoon_module(launcher_job_logic
@@ -61,7 +63,7 @@ platoon_module(launcher_job
   SOURCES job/attempt.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
-          job/logs/sample_log.cpp job/logs/worker_output.cpp
+          job/logs/sample_log.cpp job/logs/time_log.cpp job/logs/worker_output.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp
@@ -92,12 +94,12 @@ platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
           commands/logs.cpp commands/ps.cpp commands/stop.cpp
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
-          commands/launch_code.cpp
+          commands/launch_code.cpp commands/report.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp
           commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
-  PUBLIC platoon_launcher_slurm
+  PUBLIC platoon_launcher_report platoon_launcher_slurm
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
 file(RELATIVE_PATH agent_dir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}

@@ -102,6 +102,7 @@ int run_here(Launch launch) {
   return run_behind_front_end([&](Fd front_end) {
     return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
       if (plan.quiet.value) console.be_quiet();
+      if (plan.timestamps.value) console.show(ShowTimes{});
       return needs_allocator ? wait_and_run(loop, children, console, std::move(launch))
                              : run_job(loop, children, console, launch.job).code;
     });

@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "config/error.hpp"
 #include "launcher/commands/commands.hpp"
@@ -51,6 +52,17 @@ watch::LogReader::Selection selection_of(const watch::JobView& job, const config
           input = job.input_rank](auto rank) {
     return !rank || rank == input || ranks.contains(*rank);
   };
+}
+
+// The flag, or else the variable, or else the job's own setting.
+bool wants_timestamps(const watch::JobView& job, const config::Query& query) {
+  if (query.timestamps) return true;
+  const std::string variable = config::find_option("timestamps")->variable_name();
+  const std::string value = value_of(current_environment(), variable);
+  if (!value.empty()) return config::parse_switch({value, variable});
+  const auto own = job.options.find("timestamps");
+  return own != job.options.end() && !own->second.empty() &&
+         config::parse_switch({own->second.back(), kRecordFile});
 }
 
 bool has_logs(const watch::JobView& job) {
@@ -188,6 +200,7 @@ int attach_to_sweep(watch::KnownJob& job, const config::Query& query) {
 int logs_command(config::Query query) {
   watch::KnownJob job = find_job(query);
   const watch::JobView& view = job.view();
+  query.timestamps = wants_timestamps(view, query);
   if (query.follow && !view.sweep) await_start(job, query);
   if (!view.sweep) check_choice(view, query);
   if (view.run && !has_job_process(view)) {
@@ -211,6 +224,7 @@ int attach_command(config::Query query) {
   watch::KnownJob job = find_job(query);
   const watch::JobView& view = job.view();
   if (view.sweep) return attach_to_sweep(job, query);
+  query.timestamps = wants_timestamps(view, query);
   query.follow = true;
   query.tail = kLinesOnAttaching;
   await_start(job, query);

@@ -41,6 +41,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (command == "ps") return ps_command(query);
   if (command == "logs") return logs_command(query);
   if (command == "attach") return attach_command(query);
+  if (command == "report") return report_command(query);
   if (command == "wait") return wait_command(query);
   throw std::logic_error("the command " + command + " has a page but no function");
 }

@@ -25,6 +25,7 @@ class LineSplitter {
   // Ends a last line that lacks its newline.
   std::string finish();
   const std::string& prefix() const { return prefix_; }
+  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
   std::size_t held_bytes() const { return partial_.size(); }
   // Breaks the unfinished line, to free its memory.
   std::string break_line();

@@ -26,6 +26,18 @@ bool is_pipe(int fd) {
   return ::fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
+std::time_t seconds_now() {
+  return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+}
+
+// In local time, with the space that follows it.
+std::string time_column(std::optional<std::time_t> time) {
+  std::tm parts{};
+  if (!time || ::localtime_r(&*time, &parts) == nullptr) return "---------- --:--:-- ";
+  char text[32];
+  return {text, std::strftime(text, sizeof text, "%F %T ", &parts)};
+}
+
 }  // namespace
 
 Printer::Printer(bool raises_sigpipe)
@@ -33,7 +45,14 @@ Printer::Printer(bool raises_sigpipe)
 
 // The text may come from the log of a job, which anyone could have written.
 void Printer::show(const Say& say) {
-  print(STDERR_FILENO, printable_lines(say.text), kPlatoonItself);
+  std::string text = printable_lines(say.text);
+  if (shows_times_) text = LineSplitter(time_column(seconds_now())).feed(text);
+  print(STDERR_FILENO, text, kPlatoonItself);
+}
+
+void Printer::set_time(std::uint32_t stream, std::optional<std::time_t> time) {
+  PrintedStream& printed = streams_.at(stream);
+  printed.lines.set_prefix(time_column(time) + printed.label);
 }
 
 void Printer::show(const OpenStream& open) {
@@ -42,12 +61,14 @@ void Printer::show(const OpenStream& open) {
     const std::size_t colour = colours_.emplace(open.host, colours_.size()).first->second;
     prefix = coloured(prefix, kHostColours[colour % std::size(kHostColours)]);
   }
-  PrintedStream stream{open.fd, LineSplitter(prefix.empty() ? "" : prefix + " ")};
+  if (!prefix.empty()) prefix += ' ';
+  PrintedStream stream{open.fd, prefix, LineSplitter(prefix)};
   if (is_screen(open.fd)) stream.rows.emplace();
   streams_.insert_or_assign(open.stream, std::move(stream));
 }
 
 void Printer::show(const Output& output) {
+  if (shows_times_) set_time(output.stream, seconds_now());
   PrintedStream& stream = streams_.at(output.stream);
   if (!stream.rows) return print_lines(stream, output.stream, output.bytes);
   print_lines(stream, output.stream, stream.rows->feed(output.bytes));

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <map>
 #include <optional>
 #include <set>
@@ -27,6 +28,9 @@ class Printer {
   void show(const ShowUnfinished& unfinished);
   void show(const EndLine& end);
   void show(const StatusLine& line);
+  void show(const ShowTimes&) { shows_times_ = true; }
+  // Puts this time before the stream's next lines, or dashes if there is none.
+  void set_time(std::uint32_t stream, std::optional<std::time_t> time);
 
   // Draws the progress bars and the status line on a terminal. Printing erases them, so call this
   // before each wait. Returns in how many milliseconds to call it again, or -1.
@@ -42,6 +46,7 @@ class Printer {
  private:
   struct PrintedStream {
     int fd;
+    std::string label;  // with its colour, and the space after it
     LineSplitter lines;
     std::optional<BarRows> rows;  // on a terminal
   };
@@ -55,6 +60,7 @@ class Printer {
   void write(int fd, std::string_view bytes);
 
   bool raises_sigpipe_;
+  bool shows_times_ = false;
   Footer footer_;
   std::string status_;
   std::map<std::string, std::size_t> colours_;  // by host

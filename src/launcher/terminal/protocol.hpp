@@ -68,6 +68,9 @@ struct ScreenFrame {
   static auto fields(auto& self) { return std::tie(self.text); }
 };
 
+// From now on, each line begins with the time at which it is printed.
+struct ShowTimes {};
+
 // Asks for one link::Input.
 struct WantInput {};
 
@@ -78,7 +81,7 @@ struct Detached {
 };
 
 using ToFrontEnd = std::variant<Say, OpenStream, Output, EndLine, ShowUnfinished, StatusLine,
-                                Question, WantInput, Detached, ScreenFrame>;
+                                Question, WantInput, Detached, ScreenFrame, ShowTimes>;
 
 // --- To the job process
 

@@ -94,11 +94,13 @@ bool GrowingFile::read(const std::function<void(std::string_view)>& take) {
     const std::string rotated_path = path_ + ".1";
     const OpenLog rotated{rotated_path};
     if (rotated.file && rotated.piece_before(offset_) == last_bytes_) {
+      reads_rotated_ = true;
       rotated.read_on(offset_, take_and_remember);
     }
     offset_ = 0;
     last_bytes_.clear();
   }
+  reads_rotated_ = false;
   log.read_on(offset_, take_and_remember);
   return has_news;
 }

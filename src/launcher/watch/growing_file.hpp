@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,12 +28,17 @@ class GrowingFile {
   // any. Throws std::system_error.
   bool read(const std::function<void(std::string_view)>& take);
   std::string read();
+  // Where the bytes that were last passed on end. Nothing while they come from a rotated file.
+  std::optional<std::int64_t> offset() const {
+    return reads_rotated_ ? std::nullopt : std::optional(offset_);
+  }
 
  private:
   void skip_to_last(int lines);
 
   std::string path_;
   std::int64_t offset_ = 0;
+  bool reads_rotated_ = false;
   std::string last_bytes_;  // those before `offset_`
 };
 

@@ -103,7 +103,10 @@ LogReader::LogReader(const JobView& job, const config::Query& query, Selection s
   open(read_starts());
   warn_of_missing_logs();
   if (!query.tail) return;
-  for (Stream& stream : streams_) tolerating_errors([&] { stream.file.keep_last(*query.tail); });
+  for (Stream& stream : streams_) {
+    tolerating_errors([&] { stream.file.keep_last(*query.tail); });
+    times_.add(stream.key, stream.file.offset().value_or(0));
+  }
   tolerating_errors([this] { messages_.keep_last(0); });
 }
 
@@ -182,6 +185,7 @@ void LogReader::open(std::vector<StartEvent> starts) {
       print_streams();
       finish();
       attempt_ = start.attempt;
+      times_ = {};
     }
     if (!selection_(start.rank)) continue;
     std::string label = label_of(start.host, start.rank);
@@ -191,7 +195,8 @@ void LogReader::open(std::vector<StartEvent> starts) {
       printer_.show(OpenStream{id, fd, label, start.host});
       const std::string& name = fd == STDOUT_FILENO ? start.output : start.error;
       streams_.push_back({id, name, GrowingFile(folder_.path() + "/" + name),
-                          start.rank && start.rank == input_rank_});
+                          start.rank && start.rank == input_rank_, stream_key(start.rank, fd)});
+      times_.add(streams_.back().key, 0);
     }
   }
 }
@@ -217,6 +222,7 @@ void LogReader::print_streams() {
   const std::string folder = folder_.path() + "/";
   for (Stream& stream : streams_) {
     const auto print = [&](std::string_view bytes) {
+      if (query_.timestamps) return print_with_times(stream, bytes);
       printer_.show(Output{stream.id, without_overdrawn_bars(bytes)});
     };
     bool has_news = false;
@@ -224,6 +230,23 @@ void LogReader::print_streams() {
     tolerating_errors([&] { has_news = stream.file.read(print); });
     if (!has_news && stream.may_prompt) printer_.show(ShowUnfinished{stream.id});
   }
+}
+
+void LogReader::print_with_times(const Stream& stream, std::string_view bytes) {
+  const auto print = [&](std::optional<std::time_t> time, std::string_view part) {
+    if (!time && !std::exchange(has_told_of_missing_times_, true)) {
+      print_messages(platoon_message("warning: lines whose time is not on record get dashes; an "
+                                     "earlier release wrote them, or their log has been changed")
+                         .text);
+    }
+    printer_.set_time(stream.id, time);
+    printer_.show(Output{stream.id, without_overdrawn_bars(part)});
+  };
+  const std::optional<std::int64_t> end = stream.file.offset();
+  if (!end) return print(std::nullopt, bytes);
+  tolerating_errors(
+      [this] { times_.catch_up(folder_.path() + "/" + attempt_folder(attempt_) + kTimesFile); });
+  times_.split(stream.key, stream.file.path(), *end - std::ssize(bytes), bytes, print);
 }
 
 void LogReader::print_messages(const std::string& messages) {

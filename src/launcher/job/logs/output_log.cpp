@@ -1,6 +1,7 @@
 #include "launcher/job/logs/output_log.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -70,6 +71,12 @@ void OutputLog::write_or_count(std::string_view bytes) {
 }
 
 std::size_t OutputLog::append(std::string_view bytes) {
+  struct stat status {};
+  if (before_write_ && !bytes.empty() && ::fstat(file_.get(), &status) == 0 &&
+      S_ISREG(status.st_mode)) {
+    const bool was_changed = status.st_size < std::exchange(written_to_, status.st_size);
+    before_write_(status.st_size, bytes, was_changed);
+  }
   std::size_t written = 0;
   while (file_ && written < bytes.size()) {
     const ssize_t count =
@@ -82,6 +89,7 @@ std::size_t OutputLog::append(std::string_view bytes) {
     }
     written += count;
   }
+  written_to_ += static_cast<std::int64_t>(written);
   return written;
 }
 

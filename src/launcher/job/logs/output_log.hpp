@@ -5,6 +5,7 @@
 // and the gap is marked in the file once there is room again.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,10 +18,15 @@ class OutputLog {
  public:
   // How a gap is marked. Only a line break is safe in a file that programs parse.
   enum class GapMark : std::uint8_t { message, line_break };
+  // `was_changed`: the file has shrunk since the last write, or has been replaced by a shorter one.
+  using BeforeWrite =
+      std::function<void(std::int64_t offset, std::string_view bytes, bool was_changed)>;
 
   // Makes the file if it can. `name` is within `folder`, which must outlive this.
   OutputLog(LogFolder& folder, std::string name, GapMark gap_mark = GapMark::message);
 
+  // Has `listener` told where in the file each write will go, unless that is no regular file.
+  void call_before_writes(BeforeWrite listener) { before_write_ = std::move(listener); }
   // Holds no descriptor from now on, and opens the file for each write.
   void close_between_writes();
   // If the file has lost its name, a few bytes are held until `flush`. Making it again at once
@@ -46,6 +52,8 @@ class OutputLog {
   std::string path_;
   Fd file_;
   bool is_reopened_ = false;
+  BeforeWrite before_write_;
+  std::int64_t written_to_ = 0;
   std::string held_;
   std::string problem_;
   std::uint64_t lost_bytes_ = 0;

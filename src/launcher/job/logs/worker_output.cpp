@@ -11,6 +11,7 @@
 #include "base/wire.hpp"
 #include "launcher/job/start/open_files.hpp"
 #include "launcher/watch/job_status.hpp"
+#include "launcher/watch/line_times.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -44,7 +45,8 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
       window_(window_for(roster.processes.size())),
       input_rank_(plan.input_rank.value),
       prompt_timer_(loop),
-      flush_timer_(loop) {
+      flush_timer_(loop),
+      times_(log_folder, roster.attempt) {
   const bool keeps_logs_open = has_files_for_logs(std::ssize(roster.names), roster.world_size());
   for (const Roster::Process& process : roster.processes) {
     const std::string& host = roster.names[process.host];
@@ -53,6 +55,7 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
       OutputLog log(log_folder, process.log + (fd == STDOUT_FILENO ? ".out" : ".err"));
       if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
       warn_of(log);
+      log.call_before_writes(times_.marker_for(stream_key(rank, fd)));
       if (!keeps_logs_open) log.close_between_writes();
       console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
                                label_of(host, rank), rank ? host : ""});
@@ -76,7 +79,7 @@ void WorkerOutput::receive(HostId host, const link::StreamData& data) {
   }
   stream.log.write(data.bytes);
   warn_of(stream.log);
-  if (stream.log.holds_bytes() && !flush_timer_.pending()) {
+  if ((stream.log.holds_bytes() || times_.holds_bytes()) && !flush_timer_.pending()) {
     flush_timer_.start(kReopenDelay, [this] { flush_logs(); });
   }
   stream.tail.append(data.bytes, Clock::now());
@@ -119,6 +122,7 @@ void WorkerOutput::flush_logs() {
     stream.log.flush();
     warn_of(stream.log);
   }
+  times_.flush();
 }
 
 void WorkerOutput::warn_of(const OutputLog& log) {

@@ -10,6 +10,7 @@
 #include "config/plan.hpp"
 #include "launcher/hosts/host_set.hpp"
 #include "launcher/job/logs/output_log.hpp"
+#include "launcher/job/logs/time_log.hpp"
 #include "launcher/job/report/output_tail.hpp"
 #include "launcher/job/roster.hpp"
 #include "launcher/terminal/console.hpp"
@@ -67,6 +68,7 @@ class WorkerOutput {
   std::optional<int> input_rank_;
   Timer prompt_timer_;
   Timer flush_timer_;
+  TimeLog times_;
   std::vector<Stream> streams_;
   std::set<link::StreamId> held_back_;
   bool waits_for_console_ = true;
