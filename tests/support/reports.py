@@ -3,7 +3,10 @@
 import contextlib
 import json
 import random
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
 START = datetime(2026, 3, 1, 20, tzinfo=UTC).timestamp()
 STACKS = """\
@@ -15,23 +18,25 @@ the other ranks:
 """
 
 
-def utc(seconds):
+def utc(seconds: float) -> str:
     return datetime.fromtimestamp(START + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def write_lines(path, objects):
+def write_lines(path: Path, objects: Iterable[dict[str, Any]]) -> None:
     lines = (json.dumps({"format_version": 1} | one, separators=(",", ":")) for one in objects)
     path.write_text("".join(f"{line}\n" for line in lines))
 
 
-def write_long_job(folder, ranks=16, seconds=36000, stretches=200):
+def write_long_job(
+    folder: Path, ranks: int = 16, seconds: int = 36000, stretches: int = 200
+) -> Path:
     """Three attempts, of which two fail. They take 30% and 20% of the time, and the restarts 1%
     each. In the second, the others wait for rank 5 half of the time."""
     names = [f"node{number}" for number in range(ranks // 8)]
     bounds = [(0, 0.30), (0.31, 0.51), (0.52, 1)]
     attempts = [(start * seconds, end * seconds) for start, end in bounds]
     causes = ["rank 9 on node1 (cuda1) exited with code 1", "rank 5 on node0 hangs in __getitem__"]
-    events = [{"time": utc(0), "event": "job_started"}]
+    events: list[dict[str, Any]] = [{"time": utc(0), "event": "job_started"}]
     for attempt, (start, end) in enumerate(attempts):
         event = {"time": utc(start), "attempt": attempt}
         events += [
@@ -69,7 +74,9 @@ def write_long_job(folder, ranks=16, seconds=36000, stretches=200):
     return folder
 
 
-def samples_of(attempts, ranks, length):
+def samples_of(
+    attempts: list[tuple[float, float]], ranks: int, length: float
+) -> Iterator[dict[str, Any]]:
     noise = random.Random(1).randrange
     for attempt, (start, end) in enumerate(attempts):
         count = max(1, int((end - start) / length))
@@ -91,7 +98,7 @@ def samples_of(attempts, ranks, length):
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium() -> Iterator[Any]:
     """Debian's, which `scripts/setup full` installs. Use it under tests/support/isolate."""
     from selenium import webdriver
     from selenium.webdriver.chrome.service import Service
@@ -105,6 +112,6 @@ def chromium():
         yield browser
 
 
-def set_scheme(browser, scheme):
+def set_scheme(browser: Any, scheme: str) -> None:
     features = [{"name": "prefers-color-scheme", "value": scheme}]
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})

@@ -81,6 +81,13 @@ def test_the_time_lost_the_stacks_and_the_warnings_survive_damaged_lines(jobs, t
     assert data["samples"][0]["wait_percent"] == [10] * 16
 
 
+def test_a_job_that_reaches_its_time_limit_has_lost_nothing(launcher, jobs):
+    assert launcher.run("--cpu", "-n1", "--time-limit=1", "--", "sleep", "infinity").code == 1
+    data = data_of(jobs)
+    assert data["attempts"][0]["failure"]["kind"] == "time_limit"
+    assert data["lost"] == {"restarting_ms": 0, "failed_attempts_ms": 0}
+
+
 def test_long_stacks_are_cut(jobs, tmp_path):
     folder = write_long_job(tmp_path / "job")
     (folder / "stacks.txt").write_text(STACKS * 10000)
@@ -185,7 +192,7 @@ def test_a_browser_shows_a_long_job_in_light_and_dark(browser, show, tmp_path):
     )
     browser.execute_script("arguments[0].scrollIntoView()", canvas)
     canvas.click()
-    assert "rank 8 on node1" in find("#tip")[0].text
+    assert find("#tip")[0].text.startswith(("rank 7 on node0", "rank 8 on node1"))  # the middle
     assert find("path.chosen")[0].get_attribute("d").startswith("M0.0 ")
 
     for scheme, is_dark in ("dark", True), ("light", False):

@@ -76,6 +76,7 @@ config::Json sweep_data(const watch::SweepView& sweep, std::int64_t now_ms) {
   config::Json data = common_data(job, now_ms);
   data["start_ms"] = start;
   data["end_ms"] = end;
+  data["cause"] = config::text_or_null(job.cause().message);
   data["names"] = job.sweep.value_or(JobStatus::Sweep{}).names;
   data["runs"] = std::move(runs);
   return data;

@@ -95,6 +95,7 @@ class TimelineBuilder {
       Timeline::Period& period = period_of(failed.attempt, start);
       if (period.state.empty()) fail(period, *end, failed.failures.front().message);
       if (period.hosts.empty()) period.hosts = failed.hosts;
+      period.has_reached_time_limit = failed.failures.front().kind == "time_limit";
       start = *end;
     }
     const auto has_started = [](const JobStatus::Host& host) {
@@ -120,8 +121,7 @@ std::int64_t Timeline::restarting_ms() const {
   std::int64_t sum = 0;
   for (std::size_t at = 0; at < attempts.size(); ++at) {
     const std::int64_t next = at + 1 < attempts.size() ? attempts[at + 1].start_ms : end_ms;
-    if (attempts[at].state == "failed")
-      sum += std::max<std::int64_t>(0, next - attempts[at].end_ms);
+    if (attempts[at].is_loss()) sum += std::max<std::int64_t>(0, next - attempts[at].end_ms);
   }
   return sum;
 }
@@ -129,7 +129,7 @@ std::int64_t Timeline::restarting_ms() const {
 std::int64_t Timeline::failed_ms() const {
   std::int64_t sum = 0;
   for (const Period& period : attempts) {
-    if (period.state == "failed") sum += period.end_ms - period.start_ms;
+    if (period.is_loss()) sum += period.end_ms - period.start_ms;
   }
   return sum;
 }

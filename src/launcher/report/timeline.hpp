@@ -26,6 +26,10 @@ struct Timeline {
     std::vector<std::string> hosts;
     // Slurm has requeued the job since, so job.json tells of other attempts with these numbers.
     bool is_superseded = false;
+    // That is a failure in the record, but it is how the user meant the job to end.
+    bool has_reached_time_limit = false;
+
+    bool is_loss() const { return state == "failed" && !has_reached_time_limit; }
   };
 
   struct Mark {

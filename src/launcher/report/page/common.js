@@ -75,7 +75,7 @@ function lostRange(restarting, failed, whole) {
 const LOST_TIME =
   "Platoon does not know the checkpoints, so it gives the time lost as a range. The low end is the " +
   "time from each failure until the next attempt's workers started. The high end adds the whole " +
-  "of each failed attempt, as if it had saved nothing.";
+  "of each failed attempt, as if it had saved nothing. Reaching --time-limit is no loss.";
 
 // Shows what `textAt` returns for a place within `node`, as fractions of its width and height.
 function withTip(node, textAt) {

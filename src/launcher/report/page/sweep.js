@@ -87,7 +87,7 @@ function sweepReport() {
   ], data.runs);
   return [
     element("div", { class: "tiles" }, sweepTiles(started, gpus)),
-    section("runs", "Runs", table,
+    section("runs", "Runs", data.cause && element("p", {}, data.cause), table,
       note("For the page on one run, use ", element("code", {}, `platoon report ${data.id}.RUN`), ". ", LOST_TIME)),
     started.length > 0 && useSection(started, gpus),
   ];
