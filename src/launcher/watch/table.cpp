@@ -1,7 +1,6 @@
 // The tables and one-line descriptions of jobs that presentation.hpp and cells.hpp declare.
 
 #include <algorithm>
-#include <ctime>
 
 #include <fmt/core.h>
 
@@ -9,6 +8,7 @@
 #include "config/messages.hpp"
 #include "launcher/terminal/tty.hpp"
 #include "launcher/watch/cells.hpp"
+#include "launcher/watch/utc_time.hpp"
 
 namespace platoon::launcher::watch {
 namespace {
@@ -21,9 +21,7 @@ constexpr std::size_t kCommitDigits = 12;
 constexpr const char* kYellow = "33";
 
 std::chrono::system_clock::time_point time_of(const std::string& recorded) {
-  std::tm parts{.tm_mday = 1, .tm_year = 70};
-  ::strptime(recorded.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
-  return std::chrono::system_clock::from_time_t(::timegm(&parts));
+  return std::chrono::system_clock::time_point(parse_utc(recorded).value_or(std::chrono::seconds()));
 }
 
 std::string since(const std::string& recorded) {
