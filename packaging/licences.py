@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
-from staging import run
+from staging import ROOT, run
 
 # One file of each library whose code is compiled or linked into Platoon's own binaries. Boost's
 # licence asks for no notice with binaries.
@@ -17,6 +17,10 @@ BUILT_IN = (
     "/usr/include/ini.h",
     "/usr/include/nlohmann/json.hpp",
     "/usr/include/zmq.hpp",
+    "/usr/include/elfutils/libdw.h",
+    "/usr/include/zlib.h",
+    "/usr/include/lzma.h",
+    "/usr/include/bzlib.h",
 )
 
 
@@ -42,6 +46,11 @@ def write_licences(folder: Path, libraries: Iterable[Path] = ()) -> None:
     for source, (version, package) in _sources(libraries).items():
         index += f"{source}={version}\n"
         shutil.copyfile(Path("/usr/share/doc", package, "copyright"), folder / source)
+    # py-spy comes as its makers have built it. Its SBOM lists the Rust code within, with licences.
+    (py_spy,) = ROOT.glob(".venv-py-spy/lib/*/site-packages/py_spy-*.dist-info")
+    index += f"\nIt also holds {py_spy.stem}, from PyPI.\n"
+    shutil.copyfile(py_spy / "licenses/LICENSE", folder / "py-spy")
+    shutil.copyfile(py_spy / "sboms/py-spy.cyclonedx.json", folder / "py-spy.cyclonedx.json")
     (folder / "README").write_text(index)
 
 

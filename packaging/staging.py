@@ -23,7 +23,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def dynamic_binaries(folder: Path) -> list[Path]:
-    """Programs and libraries, less the static agent."""
+    """Programs and libraries, less the static ones, which are sent to hosts."""
     binaries = [path for path in files_in(folder) if path.read_bytes().startswith(b"\x7fELF")]
     return [path for path in binaries if "(NEEDED)" in run("readelf", "--dynamic", path)]
 

@@ -19,12 +19,14 @@ Target link_target();
 Target controller_target();
 Target hosts_target();
 Target output_target();
+Target stacks_target();
 
 inline std::map<std::string, Target> targets() {
   return {{"link", link_target()},
           {"controller", controller_target()},
           {"hosts", hosts_target()},
-          {"output", output_target()}};
+          {"output", output_target()},
+          {"stacks", stacks_target()}};
 }
 
 inline void require(bool holds) {

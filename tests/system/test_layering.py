@@ -103,8 +103,9 @@ def test_public_headers_need_only_the_standard_library():
         assert is_standard or (ROOT / "include" / header).is_file(), f"{path} includes {header}"
 
 
-def test_the_agent_is_fully_static(build_dir):
-    agent = build_dir / "libexec/platoon/platoon-agent"
+@pytest.mark.parametrize("name", ["platoon-agent", "platoon-stacks"])
+def test_what_is_sent_to_hosts_is_fully_static(build_dir, name):
+    agent = build_dir / "libexec/platoon" / name
     segments = run("readelf", "--program-headers", "--dynamic", agent)
     assert "LOAD" in segments
     assert "INTERP" not in segments

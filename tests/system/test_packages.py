@@ -92,7 +92,9 @@ def assert_runs_jobs(debian, *program):
 def lacking(debian, folder):
     """Each library that a binary under `folder` cannot find."""
     binaries = [path for path in folder.rglob("*") if path.is_file() and is_elf(path)]
-    dynamic = [path for path in binaries if path.name != "platoon-agent"]
+    static = {"platoon-agent", "platoon-stacks", "py-spy"}
+    assert static < {path.name for path in binaries}
+    dynamic = [path for path in binaries if path.name not in static]
     return set(re.findall(r"(\S+) => not found", debian.succeed("ldd", *dynamic).out))
 
 

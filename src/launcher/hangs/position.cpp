@@ -35,6 +35,10 @@ constexpr std::string_view kCollectiveModules[] = {
 
 std::optional<Wait> python_wait(const Frame& frame) {
   const std::string name = bare_function(frame);
+  // JAX computes in the background, as a GPU does.
+  if (holds(frame.file, "/jax/_src/") && (name == "_value" || name == "block_until_ready")) {
+    return Wait{Kind::on_gpu, "block_until_ready"};
+  }
   const auto is_its_module = [&](std::string_view module) { return frame.file.ends_with(module); };
   if (name.starts_with('_') || name.starts_with('<') || name.starts_with("get_") ||
       name.starts_with("is_") || std::ranges::none_of(kCollectiveModules, is_its_module)) {
@@ -65,7 +69,8 @@ std::optional<Wait> native_wait(const Frame& frame, bool is_running) {
     return Wait{.operation = bare_function(frame)};
   }
   if (is_running) return std::nullopt;
-  if (name.starts_with("c10d::Reducer::")) return Wait{.operation = "DDP's gradient exchange"};
+  if (name.starts_with("c10d::Reducer::")) return Wait{.operation = "DDP's all_reduce"};
+  if (name.starts_with("c10d::") && name.ends_with("::wait")) return Wait{.operation = "Work.wait"};
   if (name.starts_with("c10d::")) return Wait{.operation = bare_function(frame)};
   return std::nullopt;
 }

@@ -25,7 +25,8 @@ struct Scenario {
   explicit Scenario(HostPool::Sizes sizes = {2}, int max_restarts = 0, Clock::duration stall = {})
       : machine({sizes, 20s, 1s, stall, max_restarts},
                 {[this](HostId host) { return last_heard[host]; },
-                 [this](ProcessId id) { return symptoms[number_of(id)]; }}),
+                 [this](ProcessId id) { return symptoms[number_of(id)]; },
+                 [this] { return symptoms[0] && symptoms[0]->timed_out; }}),
         hosts(sizes.hosts + (sizes.has_controller ? 1 : 0)) {}
 
   Actions at(Clock::duration time, const Event& event) {
@@ -156,10 +157,36 @@ TEST_CASE("a stall is declared only once every host has confirmed it") {
   scenario.at(2s, event::Progressed{});
   CHECK(scenario.tick(11s, {h0, h1}).empty());
   CHECK(scenario.tick(13s, {h0}).empty());
-  CHECK(
-      scenario.tick(14s, {h1}) ==
-      Actions{{Do::inspect}, {Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
+  CHECK(scenario.tick(14s, {h1}) == Actions{{Do::diagnose}});
+  CHECK(scenario.at(14s, event::Diagnosed{}) ==
+        Actions{{Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}});
   CHECK(scenario.cause().is(Problem::Code::stalled));
+}
+
+TEST_CASE_FIXTURE(Scenario, "a collective's timeout puts the stop off until the stacks are in") {
+  const Actions stop{{Do::announce_stop}, {Do::stop_workers, h0}, {Do::stop_workers, h1}};
+  start();
+  symptoms[0] = {Clock::time_point(1s), true, true, true};
+  CHECK(at(1s, event::ProcessEnded{h0, p0, kError}) == Actions{{Do::diagnose}});
+  CHECK(tick(9s, {h0, h1}).empty());
+  SUBCASE("they come") { CHECK(at(9s, event::Diagnosed{}) == stop); }
+  SUBCASE("they never come") { CHECK(tick(11s, {h0, h1}) == stop); }
+  SUBCASE("the user has no patience") { CHECK(at(9s, event::Interrupted{SIGINT}) == stop); }
+  at(11s, event::ProcessEnded{h1, p1, kTerminated, SIGTERM});
+  clear(11s, {h0, h1});
+  CHECK(cause().is(Problem::Code::collective_timeout));
+  CHECK(machine.outcome().failures.at(1).process == p0);
+}
+
+TEST_CASE_FIXTURE(Scenario, "a rank that has crashed is the cause, though another has timed out") {
+  start();
+  symptoms[0] = {Clock::time_point(1s), true, true, true};
+  symptoms[1] = {Clock::time_point(1s), false, true};
+  at(1s, event::ProcessEnded{h0, p0, kError});
+  at(1s, event::ProcessEnded{h1, p1, kError});
+  at(1s, event::Diagnosed{});
+  clear(1s, {h0, h1});
+  CHECK(cause().process == p1);
 }
 
 TEST_CASE("restarts back off while attempts fail at once, and not after one that lasted") {

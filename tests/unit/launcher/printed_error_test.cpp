@@ -82,6 +82,32 @@ TEST_CASE("a report quotes the traceback, and keeps the message of a long one") 
   CHECK(quoted[21] == "KeyError: 1");
 }
 
+TEST_CASE("a timeout marks a rank that waited only in the words of a collective") {
+  const auto has_timed_out = [](const std::string& output) {
+    const std::optional<PrintedError> error = find_error(output);
+    return error && error->timed_out && error->lost_peer;
+  };
+  const std::string watchdog =
+      "[rank0]:[E ProcessGroupNCCL.cpp:616] [Rank 0] Watchdog caught collective operation timeout: "
+      "WorkNCCL(SeqNum=7, OpType=ALLREDUCE) ran for 600004 milliseconds before timing out.\n";
+  CHECK(has_timed_out(watchdog + "frame 0\nframe 1\nframe 2\nframe 3\n"));
+  CHECK(has_timed_out(watchdog + "terminate called without an active exception\n"));
+  for (const char* message :
+       {"RuntimeError: Timed out waiting 8000ms for recv operation to complete",
+        "RuntimeError: Application timeout caused pair closure",
+        "torch.distributed.DistBackendError: Operation timed out after 600000 ms",
+        "DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined."}) {
+    CAPTURE(message);
+    CHECK(has_timed_out(traceback("<module>", message)));
+  }
+  for (const char* message : {"RuntimeError: DataLoader timed out after 5 seconds",
+                              "pycurl.error: Operation timed out after 3000 milliseconds",
+                              "TimeoutError: timed out waiting for the server"}) {
+    CAPTURE(message);
+    CHECK(verdict(traceback("<module>", message)) == "uncaught");
+  }
+}
+
 TEST_CASE("hints come only of evidence") {
   const Roster roster{.names = {"h1"},
                       .hosts = {{.workers = 1}},
@@ -95,6 +121,16 @@ TEST_CASE("hints come only of evidence") {
   CHECK(hint("OSError: [Errno 28] No space left on device").starts_with("a disk of h1 is full"));
   CHECK(hint("ImportError: libcudnn.so.9: cannot open shared object file: No such file")
             .starts_with("h1 lacks the library libcudnn.so.9;"));
+  CHECK(hint("RuntimeError: CUDA error: uncorrectable ECC error encountered")
+            .starts_with("the memory of cuda1 of h1 has an error"));
+  CHECK(hint("RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution")
+            .starts_with("an NVLink of cuda1 of h1"));
+  CHECK(hint("RuntimeError: CUDA error: unspecified launch failure")
+            .starts_with("a kernel failed on cuda1"));
+  CHECK(hint("RuntimeError: CUDA error: an illegal memory access was encountered")
+            .ends_with("CUDA_LAUNCH_BLOCKING=1 to get the true line"));
+  CHECK(hint("RuntimeError: CUDA error: too many resources requested for launch")
+            .starts_with("a kernel asked for more"));
   CHECK(hint("EOFError: EOF when reading a line").ends_with("--stdin 0"));
   CHECK(hint("bdb.BdbQuit").ends_with("--stdin 0"));
   CHECK(hint("ModuleNotFoundError: No module named 'platoon'").find("pip install .") !=

@@ -321,6 +321,8 @@ class Simulation {
       ++round_;
     } else if (kind == Do::start_workers) {
       start();
+    } else if (kind == Do::diagnose) {
+      if (!one_in(5)) later_in_attempt(up_to(300ms), [this] { deliver(event::Diagnosed{}); });
     } else if (kind == Do::announce_stop) {
       CHECK((interrupted_ || !origins_.empty()));
       stop_heard_at_ = now_;

@@ -152,8 +152,8 @@ Readings waits(const std::vector<int>& percents) {
   return readings;
 }
 
-std::vector<int> stragglers(JobView job, const Readings& readings) {
-  observe(job, readings);
+std::vector<int> stragglers(JobView job, const Readings& readings, const Waits& sampled = {}) {
+  observe(job, readings, sampled);
   std::vector<int> ranks;
   for (const ProcessView& worker : job.processes) {
     if (!worker.straggles.empty()) ranks.push_back(worker.rank.value_or(-1));
@@ -169,7 +169,7 @@ TEST_CASE("a straggler works while most others wait") {
   CHECK(stragglers(job_of(4), waits({0, 0, 0, 100})).empty());
 }
 
-TEST_CASE("a straggler has fallen silent while most others print") {
+TEST_CASE("a rank that only prints less is no straggler") {
   const Folder folder;
   const auto print_ago = [&](int rank, std::chrono::seconds age) {
     fs::last_write_time(folder.append(std::to_string(rank), "x"),
@@ -180,9 +180,19 @@ TEST_CASE("a straggler has fallen silent while most others print") {
   CHECK(stragglers(job, waits({0, 0, 0})).empty());
   print_ago(1, 1s);
   print_ago(2, 2s);
-  CHECK(stragglers(job, waits({0, 0, 0})) == std::vector{0});
-  print_ago(2, 30min);
   CHECK(stragglers(job, waits({0, 0, 0})).empty());
+}
+
+TEST_CASE("sampled stacks and NCCL's counts mark a straggler too") {
+  const WaitProfile waiting{"all_reduce", 90};
+  const auto marked = [](const std::map<int, WaitProfile>& profiles) {
+    return stragglers(job_of(3), waits({0, 0, 0}), {profiles});
+  };
+  CHECK(marked({{0, waiting}, {1, {}}, {2, waiting}}) == std::vector{1});
+  CHECK(marked({{0, waiting}, {2, waiting}}).empty());
+  CHECK(marked({{0, waiting}, {1, waiting}, {2, {.wait_percent = 90, .lags = true}}}) ==
+        std::vector{2});
+  CHECK(marked({{0, {}}, {1, {}}, {2, {.lags = true}}}).empty());
 }
 
 TEST_CASE("many jobs share one thread, and only those that have ended leave the index") {

@@ -149,8 +149,8 @@ void Monitor::warn(const JobStacks& job) {
   const std::string saved = save_stacks(context_.log_folder, attempt, job, diagnosis);
   context_.record.log_event("hang", {{"attempt", attempt}, {"message", diagnosis.text}});
   context_.console.say(fmt::format(
-      "warning: the job seems hung, with no progress for {}: {}\n  it is left running; "
-      "`platoon stop` ends it, and --stall-timeout would{}",
+      "warning: the job seems hung, with no progress for {}: {}\n  it is left running; to end it, "
+      "use `platoon stop`{}",
       watch::span(patience_), diagnosis.text, saved.empty() ? "" : "\n  stacks: " + saved));
   context_.on_hang(diagnosis.text);
 }
