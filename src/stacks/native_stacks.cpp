@@ -86,7 +86,7 @@ class Unwinder {
  private:
   // Of a sleeping thread the kernel tells no frame pointer, so a walk can end at the first function
   // that needs it. That pointer leads to a saved one with a return address after it, and the right
-  // guess is the one that gets furthest up the stack.
+  // guess is the one that unwinds the most frames.
   Walk longest_walk() {
     Walk best = walk(0);
     if (!thread_->registers.empty()) return best;
@@ -97,7 +97,9 @@ class Unwinder {
          place += sizeof place) {
       if (module_at(address) == nullptr) continue;
       ++guesses;
-      if (Walk other = walk(place); other.last_sp > best.last_sp) best = std::move(other);
+      Walk other = walk(place);
+      if (other.has_reached_python || other.addresses.size() > best.addresses.size())
+        best = std::move(other);
     }
     return best;
   }

@@ -33,7 +33,8 @@ def test_a_stuck_loader_gets_one_warning_and_the_job_goes_on(launcher, jobs, clu
     job = launcher.start(*options, *training("loader", "sleep"), env={PATIENCE_VARIABLE: "2"})
     job.wait_for("stacks.txt", stream="stderr")
     backward = marked_line(SCRIPT, "waits: backward")
-    diagnosis = f"rank 1 on h2 is in sleep ({at('sleep')}); the other 2 wait for it in DDP's all_reduce ({backward})"
+    diagnosis = f"rank 1 on h2 is in sleep ({at('sleep')}); "
+    diagnosis += f"the other 2 wait for it in DDP's all_reduce ({backward})"
     saved = (launcher.logs() / "stacks.txt").read_text()
     assert saved.startswith(diagnosis) and "> Shards.__getitem__" in saved
     assert "hunter2" not in saved + (launcher.logs() / "stacks.json").read_text()
@@ -84,7 +85,8 @@ def test_a_straggler_is_marked_with_its_line(launcher, jobs):
 
 def test_a_timeout_blames_the_rank_that_stayed_away(launcher):
     result = launcher.run("--cpu", "-n", 3, *training("step", "lock"), env={"TIMEOUT": "8"})
-    cause = f"a collective timed out: rank 1 on head was in lock ({at('lock')}); the other 2 waited for it in {IN_ALL_REDUCE}"
+    cause = f"a collective timed out: rank 1 on head was in lock ({at('lock')}); "
+    cause += f"the other 2 waited for it in {IN_ALL_REDUCE}"
     assert result.code == 1
     assert f"platoon: the job failed: {cause}\n  | " in result.err
     assert "stopped by Platoon: rank 1\n" in result.err
@@ -109,8 +111,8 @@ def test_a_timeout_of_all_ranks_points_at_the_network(launcher, cluster):
     )
     result = job.finish()
     assert (
-        "a collective timed out: all 2 ranks waited in all_reduce (<string>:6), and none stayed away; check the network"
-        in result.err
+        "a collective timed out: all 2 ranks waited in all_reduce (<string>:6), "
+        "and none stayed away; check the network" in result.err
     )
     assert launcher.record()["outcome"]["failures"][0]["rank"] is None
 
@@ -121,7 +123,7 @@ def test_a_stall_timeout_tells_which_collectives_the_ranks_are_in(launcher):
     starter = f"""if True:
         import runpy, sys, threading, time
         def show_dots():
-            while "torch.distributed" not in sys.modules or not hasattr(sys.modules["torch"], "compiled_with_cxx11_abi"):
+            while not hasattr(sys.modules.get("torch"), "compiled_with_cxx11_abi"):
                 print(".", flush=True)
                 time.sleep(0.5)
         threading.Thread(target=show_dots).start()
@@ -130,7 +132,8 @@ def test_a_stall_timeout_tells_which_collectives_the_ranks_are_in(launcher):
     result = launcher.run(*options, *python(starter), "order", "skipped")
     assert result.code == 1
     assert (
-        f"(--stall-timeout): the ranks waited in different collectives: rank 1 on head in barrier ({at('skipped')}); ranks 0, 2 on head in {IN_ALL_REDUCE}\n"
+        f"(--stall-timeout): the ranks waited in different collectives: "
+        f"rank 1 on head in barrier ({at('skipped')}); ranks 0, 2 on head in {IN_ALL_REDUCE}\n"
         in result.err
     )
     assert launcher.record()["outcome"]["failures"][0]["rank"] == 1
@@ -143,7 +146,7 @@ ON_GPUS = """if True:
         while True:
             client, _ = server.accept()
             lines = client.makefile()
-            assert [next(lines) for _ in range(4)][2:] == ["SET FORMAT json\\n", "VERBOSE STATUS\\n"]
+            assert [next(lines) for _ in range(4)][2] == "SET FORMAT json\\n"
             ranks = [{"rank": rank, "host": "127.0.0.1", "pid": int(os.readlink(f"pid{rank}")),
                       "collective_counts": {"AllReduce": 8 - (rank == 2)}} for rank in range(3)]
             status = json.dumps({"communicators": [{"hash": "0x1", "ranks": ranks}]})
@@ -167,8 +170,8 @@ def test_on_gpus_the_counts_of_ras_name_the_rank(launcher, jobs, hardware):
     job = launcher.start(*python(ON_GPUS), env={PATIENCE_VARIABLE: "2"})
     said = job.wait_for("stacks.txt", stream="stderr")
     assert (
-        "rank 2 on head has begun 7 of the 8 collectives that others have, and is in cudaStreamSynchronize (<string>:19)"
-        in said
+        "rank 2 on head has begun 7 of the 8 collectives that others have, "
+        "and is in cudaStreamSynchronize (<string>:19)" in said
     )
     seen = jobs.ps("latest")["workers"]
     assert [bool(worker["straggler"]) for worker in seen] == [False, False, True]

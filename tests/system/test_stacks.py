@@ -108,17 +108,11 @@ def test_the_launcher_sends_the_readers_to_hosts_that_lack_them(launcher, jobs, 
     launcher.write("train.py", STUCK)
     cache = cluster.home / ".cache/platoon"
     _, full = cluster.add("h1", "h2")
-    full.hide(cluster.home / ".ssh/..")
-    full.run(
-        "sh",
-        "-c",
-        f"mkdir {cluster.ssh}; cat >{cluster.ssh}/authorized_keys <<E\n"
-        + (cluster.ssh / "authorized_keys").read_text()
-        + "E",
-    )
+    cache.mkdir(parents=True)
+    full.hide(cache)
     job = start(jobs, 1, ["--", "python3", "train.py"], "-H", "h1,h2")
     # h2 has no room to keep them.
-    full.run("mount", "-o", "remount,size=5m", cluster.home)
+    full.run("mount", "-o", "remount,size=5m", cache)
     assert "rank 0 on h1" in settled(jobs, job, "rank 1 on h2, process python3")
     wait_until(lambda: list(cache.glob("*/platoon-stacks")) and list(cache.glob("*/py-spy")))
     assert (
@@ -145,7 +139,7 @@ def test_a_stopped_worker_is_read_and_stays_stopped(jobs):
 
 
 def test_a_process_that_cannot_be_read_says_why(lab):
-    lab.equip(head=1)
+    lab.equip(h1=1)
     user = lab.add_user("ada")
     script = "import ctypes, signal; ctypes.CDLL(None).prctl(4, 0); signal.pause()"  # not dumpable
     job = user.succeed("run", "--detach", "--", "/usr/bin/python3", "-c", script).out.strip()
@@ -212,7 +206,8 @@ echo 1 >/root/proc/sys/kernel/yama/ptrace_scope
   $user platoon stacks --rank 0'
 /bin/busybox poweroff -f
 """
-MODULES = "virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p"
+MODULES = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci"
+MODULES += " netfs fscache 9pnet 9pnet_virtio 9p"
 
 
 @pytest.mark.full

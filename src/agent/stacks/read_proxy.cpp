@@ -32,6 +32,7 @@ ssize_t carry_out(const seccomp_notif& call) {
   const auto& arguments = call.data.args;
   const std::vector<iovec> to = vectors_of(caller, arguments[1], arguments[2]);
   const std::vector<iovec> from = vectors_of(caller, arguments[3], arguments[4]);
+  if (to.empty() || from.empty()) return -1;
   std::size_t size = 0;
   for (const iovec& part : to) size += std::min(part.iov_len, kLongestRead);
   std::string bytes(std::min(size, kLongestRead), '\0');

@@ -322,7 +322,9 @@ class Simulation {
     } else if (kind == Do::start_workers) {
       start();
     } else if (kind == Do::diagnose) {
-      if (!one_in(5)) later_in_attempt(up_to(300ms), [this] { deliver(event::Diagnosed{}); });
+      // With a slow first host, the stacks never come.
+      if (hosts_[0].delay < 180ms)
+        later_in_attempt(hosts_[0].delay, [this] { deliver(event::Diagnosed{}); });
     } else if (kind == Do::announce_stop) {
       CHECK((interrupted_ || !origins_.empty()));
       stop_heard_at_ = now_;
