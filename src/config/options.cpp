@@ -110,6 +110,16 @@ std::string as_accelerator(const Word& word, const LaunchContext&) {
   return to_lower(word.text) == "any" ? "" : word.text;
 }
 
+std::string as_modules(const Word& word, const LaunchContext&) {
+  std::vector<std::string> modules = split(word.text, ',');
+  for (std::string& module : modules) {
+    module = std::string(trim(module));
+    if (module.empty() || !is_name(module, "_."))
+      reject(word, "is not a list of Python modules; give one such as torch,transformers");
+  }
+  return join(modules, ",");
+}
+
 std::string as_remote_shell(const Word& word, const LaunchContext&) {
   if (split_arguments(word).size() < 2 || word.text.find("{host}") == std::string::npos) {
     reject(word, "must be a command with {host} where the host's name goes, as in 'rsh {host}'");
@@ -227,6 +237,10 @@ constexpr Option kOptions[] = {
      field<&Plan::spares, as_count>()},
     {"min-hosts", 0, one, lasting, "N", "Go on with as few hosts as this (all)",
      field<&Plan::min_hosts, as_count>()},
+    {"health-check", 0, one, lasting, "COMMAND", "Leave out a host on which this fails (none)",
+     field<&Plan::health_check, or_none<as_text>>()},
+    {"preload", 0, one, lasting, "MODULE,...", "Import these ahead of restarts and runs (none)",
+     field<&Plan::preload, or_none<as_modules>>()},
     {"notify", 0, one, lasting, "COMMAND", "Run this at an end, a restart or a hang (none)",
      field<&Plan::notify, or_none<as_text>>()},
     {"name", 0, one, once, "NAME", "The job's name (the experiment or program)",
@@ -261,8 +275,8 @@ OptionTable options() { return sweep_options().subspan(kSweepOptions); }
 OptionTable sweep_options() { return kOptions; }
 
 Environment without_outer_options(Environment environment) {
-  for (const char* name :
-       {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify", "timestamps"}) {
+  for (const char* name : {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify",
+                           "timestamps", "health-check", "preload"}) {
     environment.erase(find_option(name)->variable_name());
   }
   return environment;

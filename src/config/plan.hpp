@@ -131,6 +131,8 @@ struct Plan {
   Setting<Seconds> time_limit;                // 0: none
   Setting<std::string> notify;                // a command for /bin/sh
   Setting<std::optional<std::string>> slurm;  // sbatch's further arguments, as in -w
+  Setting<std::string> health_check;          // a command for /bin/sh
+  Setting<std::string> preload;               // Python modules, with commas between them
   Setting<int> max_parallel;                  // 0: no limit
 
   // Each option that any layer sets, as job.json has it: without what may be secret.
@@ -143,7 +145,8 @@ struct Plan {
                     self.host_timeout, self.stall_timeout, self.max_restarts, self.spares,
                     self.min_hosts, self.show, self.quiet, self.input_rank, self.detach, self.gpus,
                     self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
-                    self.notify, self.slurm, self.max_parallel, self.options, self.timestamps);
+                    self.notify, self.slurm, self.max_parallel, self.options, self.timestamps,
+                    self.health_check, self.preload);
   }
 };
 
