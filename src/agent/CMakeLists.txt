@@ -4,7 +4,7 @@ platoon_module(agent_gpus
   PUBLIC platoon_link)
 
 platoon_module(agent
-  SOURCES agent.cpp job_lock.cpp worker_group.cpp
+  SOURCES agent.cpp job_lock.cpp launcher_link.cpp worker_group.cpp
           claims/claim_names.cpp claims/claim_service.cpp
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
           processes/background.cpp processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp

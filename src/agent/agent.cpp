@@ -26,9 +26,14 @@ constexpr auto kAgentFailed = Problem::Code::agent_failed;
 }  // namespace
 
 Agent::Agent(Fd input, Fd output, Fd keeper)
-    : channel_(loop_, std::move(input), with_greeting(std::move(output)),
-               {.on_frame = [this](std::string_view frame) { receive(frame); },
-                .on_end = [this](const std::string&) { shut_down(); }}),
+    : link_(loop_, std::move(input), with_greeting(std::move(output)),
+            {.on_heard = [this] { silent_ms_ = 0; },
+             .on_message = [this](std::string_view frame) { receive(frame); },
+             .on_end = [this](bool may_resume) { link_ended(may_resume); },
+             .on_new_stream =
+                 [this](int descriptor, int in_place_of) {
+                   give_keeper_stream(keeper_.get(), descriptor, in_place_of);
+                 }}),
       keeper_(loop_, std::move(keeper)) {}
 
 void Agent::run() {
@@ -47,7 +52,6 @@ void Agent::run() {
 }
 
 void Agent::receive(std::string_view frame) {
-  silent_ms_ = 0;
   const link::ToAgent message = link::decode_to_agent(frame);
   try {
     std::visit([this](const auto& body) { handle(body); }, message);
@@ -215,11 +219,7 @@ void Agent::report(const link::ToLauncher& message) {
   const bool is_bulk = is_cleared || std::holds_alternative<link::TunnelFrame>(message) ||
                        std::holds_alternative<link::StreamData>(message) ||
                        std::holds_alternative<link::StreamEnd>(message);
-  if (is_bulk) {
-    channel_.send_bulk(link::encode(message));
-  } else {
-    channel_.send(link::encode(message));
-  }
+  link_.send(link::encode(message), is_bulk);
   if (is_cleared) has_processes_ = false;
   if (is_cleared && is_shutting_down_) loop_.stop();
 }
@@ -229,11 +229,17 @@ void Agent::schedule_heartbeat() {
   const std::int64_t interval = link::heartbeat_interval_ms(job_.host_timeout_ms);
   send_keeper_heartbeat(keeper_.get(), job_.host_timeout_ms + interval);
   heartbeat_.start(std::chrono::milliseconds(interval), [this, interval] {
-    silent_ms_ += interval;
+    if (!link_.has_handed_over()) silent_ms_ += interval;
     if (group_) group_->report_progress();
     report(link::Heartbeat{});
     schedule_heartbeat();
   });
+}
+
+// A queue's agent that carries no job has nothing that a new one would lack.
+void Agent::link_ended(bool may_resume) {
+  const bool is_needed = !job_.job_id.empty() || !services_.carried_agents().empty();
+  if (!may_resume || !is_needed) shut_down();
 }
 
 void Agent::fail(const Problem& problem) {
@@ -246,6 +252,7 @@ void Agent::fail(const Problem& problem) {
   } else if (has_processes_) {
     report(link::Cleared{});
   }
+  if (!link_.forbid_resuming()) shut_down();
 }
 
 // TCP may deliver one direction seconds before the other after an outage. The launcher then still
@@ -260,13 +267,12 @@ void Agent::give_up_on_launcher() {
   // The Fault may be stuck behind the workers' output, which the error stream is not.
   write_all(STDERR_FILENO, outage.text() + "\n");
   report(link::Fault{outage});
-  channel_.close_after_writing();
   shut_down();
 }
 
 void Agent::shut_down() {
   if (std::exchange(is_shutting_down_, true)) return;
-  channel_.close();
+  link_.close();
   claims_.announce({});
   // This agent's keeper would kill the agents that it carries before their workers have saved.
   if (!has_processes_) return services_.carried_agents().close_all([this] { loop_.stop(); });

@@ -9,11 +9,11 @@
 
 #include "agent/claims/claim_service.hpp"
 #include "agent/job_lock.hpp"
+#include "agent/launcher_link.hpp"
 #include "agent/services/services.hpp"
 #include "agent/snapshots/copy_service.hpp"
 #include "agent/worker_group.hpp"
 #include "base/children.hpp"
-#include "link/channel.hpp"
 #include "link/messages.hpp"
 
 namespace platoon::agent {
@@ -39,6 +39,9 @@ class Agent {
   void handle(const link::Input& input);
   void handle(const link::Announce& announce) { claims_.announce(announce.waiters); }
   void handle(const link::ReleaseGpus& release) { claims_.release(release.job); }
+  void handle(const link::KeepLink& request) { link_.keep(request); }
+  void handle(const link::HandOver& request) { link_.hand_over(request); }
+  void handle(const link::Goodbye&) { shut_down(); }
   void handle(const link::Request& request);
 
   // The requests that concern the job or the GPUs. Services answers all others.
@@ -55,12 +58,16 @@ class Agent {
     copy_.serve(piece, reply);
   }
   void serve(const link::CloseCopy& close, const SendReply& reply) { copy_.serve(close, reply); }
+  void serve(const link::FindAgent& request, const SendReply& reply) {
+    link_.find_agent(request, reply);
+  }
   static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
   void check_host(const SendReply& reply);
   void report(const link::ToLauncher& message);
   void schedule_heartbeat();
+  void link_ended(bool may_resume);
   void fail(const Problem& problem);
   void give_up_on_launcher();
   void shut_down();
@@ -68,7 +75,7 @@ class Agent {
   EventLoop loop_;
   Children children_{loop_};
   ToolRunner tools_{loop_, children_};
-  link::Channel channel_;
+  LauncherLink link_;
   AsyncFd keeper_;
   Timer heartbeat_{loop_};
   // How long the launcher has been silent. It is counted in heartbeats and not read off the clock,

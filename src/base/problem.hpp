@@ -58,6 +58,7 @@ struct Problem {
   std::string fix;  // what the user can do; may be empty
   Severity severity = Severity::error;
   bool fix_starts_line = false;
+  bool is_refusal = false;  // of a login, which a server may hold against whoever repeats it
 
   // For a `what` that ends in a list or in another program's words, which the fix must not seem
   // to continue.
@@ -71,7 +72,8 @@ struct Problem {
   std::string text() const;
 
   static auto fields(auto& self) {
-    return std::tie(self.code, self.what, self.fix, self.severity, self.fix_starts_line);
+    return std::tie(self.code, self.what, self.fix, self.severity, self.fix_starts_line,
+                    self.is_refusal);
   }
 };
 

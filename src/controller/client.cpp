@@ -11,12 +11,10 @@
 #include <zmq.hpp>
 
 #include "base/wire.hpp"
-#include "controller/frames.hpp"
+#include "controller/connection.hpp"
 
 namespace platoon::controller {
 namespace {
-
-constexpr int kCheckIntervalMs = 50;
 
 // How long an interrupted call waits to learn whether it was withdrawn in time.
 constexpr std::chrono::seconds kWithdrawTimeout{2};
@@ -42,15 +40,15 @@ class Client::Connections {
   // The only call with a timeout of its own. The controller answers it at once, so silence means
   // that the controller cannot be reached.
   Response join(RequestBody greeting) {
-    zmq::socket_t socket = make_socket();
     zmq::socket_t refusals(context_, zmq::socket_type::pair);
-    zmq_socket_monitor(socket.handle(), "inproc://refusals", ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
-    refusals.connect("inproc://refusals");
-    socket.connect(ticket_.endpoint);
+    Connection connection(context_, ticket_, [&refusals](zmq::socket_t& first) {
+      zmq_socket_monitor(first.handle(), "inproc://refusals", ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
+      refusals.connect("inproc://refusals");
+    });
     const auto deadline = Clock::now() + std::chrono::milliseconds(ticket_.connect_timeout_ms);
-    send(socket, std::move(greeting));
+    send(connection, std::move(greeting));
     std::optional<Response> response;
-    while (!(response = try_reply(socket))) {
+    while (!(response = try_reply(connection))) {
       if (receive_frames(refusals, ZMQ_DONTWAIT)) {
         throw std::runtime_error(
             fmt::format("the controller at {} refused this worker's key", ticket_.endpoint));
@@ -62,23 +60,23 @@ class Client::Connections {
                         ticket_.endpoint));
       }
     }
-    zmq_socket_monitor(socket.handle(), nullptr, 0);
-    give_back(std::move(socket));
+    zmq_socket_monitor(connection.socket().handle(), nullptr, 0);
+    give_back(std::move(connection));
     return std::move(*response);
   }
 
   Response call(RequestBody body, const Payload& payload, const Wait& wait) {
-    zmq::socket_t socket = borrow();
-    send(socket, std::move(body), payload);
+    Connection connection = borrow();
+    send(connection, std::move(body), payload);
     std::optional<Response> response;
     for (bool withdrawn = false; !response;) {
       if (!withdrawn && Clock::now() >= wait.deadline) {
-        send(socket, Withdraw{});
+        send(connection, Withdraw{});
         withdrawn = true;
       }
-      if (!(response = try_reply(socket))) check_for_interrupt(socket, wait);
+      if (!(response = try_reply(connection))) check_for_interrupt(connection, wait);
     }
-    give_back(std::move(socket));
+    give_back(std::move(connection));
     return std::move(*response);
   }
 
@@ -89,57 +87,36 @@ class Client::Connections {
   bool belongs_to_this_process() const { return owner_ == ::getpid(); }
 
  private:
-  zmq::socket_t make_socket() {
-    zmq::socket_t socket(context_, zmq::socket_type::dealer);
-    socket.set(zmq::sockopt::linger, 0);
-    socket.set(zmq::sockopt::rcvtimeo, kCheckIntervalMs);
-    socket.set(zmq::sockopt::sndtimeo, kCheckIntervalMs);
-    if (ticket_.endpoint.starts_with("ipc://")) {
-      socket.set(zmq::sockopt::plain_username, ticket_.job_id);
-      socket.set(zmq::sockopt::plain_password, ticket_.worker_secret);
-    } else {
-      socket.set(zmq::sockopt::ipv6, ticket_.endpoint.starts_with("tcp://["));
-      socket.set(zmq::sockopt::curve_serverkey, ticket_.server_key);
-      socket.set(zmq::sockopt::curve_publickey, ticket_.worker_key);
-      socket.set(zmq::sockopt::curve_secretkey, ticket_.worker_secret);
-      // Keeps a firewall from forgetting a connection that idles through a long job.
-      socket.set(zmq::sockopt::tcp_keepalive, 1);
-      socket.set(zmq::sockopt::tcp_keepalive_idle, 60);
-    }
-    return socket;
-  }
-
-  zmq::socket_t borrow() {
+  Connection borrow() {
     const std::lock_guard lock(mutex_);
-    if (idle_.empty()) {
-      idle_.push_back(make_socket());
-      idle_.back().connect(ticket_.endpoint);
-    }
-    zmq::socket_t socket = std::move(idle_.back());
+    if (idle_.empty()) return {context_, ticket_};
+    Connection connection = std::move(idle_.back());
     idle_.pop_back();
-    return socket;
+    return connection;
   }
 
-  void give_back(zmq::socket_t socket) {
+  void give_back(Connection connection) {
     const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(socket));
+    idle_.push_back(std::move(connection));
   }
 
-  void send(zmq::socket_t& socket, RequestBody body, const Payload& payload = {}) {
-    const std::string request = wire::encode(ControllerRequest{.job_id = ticket_.job_id,
-                                                               .attempt = ticket_.attempt,
-                                                               .host = ticket_.host,
-                                                               .local_rank = local_rank_,
-                                                               .body = std::move(body)});
+  void send(Connection& connection, RequestBody body, const Payload& payload = {}) {
+    const bool withdraws = std::holds_alternative<Withdraw>(body);
+    std::string request = wire::encode(ControllerRequest{.job_id = ticket_.job_id,
+                                                         .attempt = ticket_.attempt,
+                                                         .host = ticket_.host,
+                                                         .local_rank = local_rank_,
+                                                         .body = std::move(body)});
     // The controller would drop the connection without giving a reason.
     if (std::ssize(request) > kMaxMessageBytes) {
       throw std::runtime_error("a request to the controller is larger than 16 MiB");
     }
-    send_frames(socket, request, payload, check_);
+    withdraws ? connection.withdraw(std::move(request), check_)
+              : connection.send(std::move(request), payload, check_);
   }
 
-  std::optional<Response> try_reply(zmq::socket_t& socket) {
-    if (std::optional<Frames> frames = receive_frames(socket, 0)) {
+  std::optional<Response> try_reply(Connection& connection) {
+    if (std::optional<Frames> frames = connection.try_receive(check_)) {
       return Response{wire::decode<ControllerReply>(frames->front().to_string_view()),
                       join_payload(std::span(*frames).subspan(1))};
     }
@@ -147,15 +124,15 @@ class Client::Connections {
     return std::nullopt;
   }
 
-  void check_for_interrupt(zmq::socket_t& socket, const Wait& wait) {
+  void check_for_interrupt(Connection& connection, const Wait& wait) {
     try {
       if (wait.check_for_interrupt) wait.check_for_interrupt();
     } catch (...) {
       const auto deadline = Clock::now() + kWithdrawTimeout;
       std::optional<Response> response;
       try {
-        send(socket, Withdraw{});
-        while (!response && Clock::now() < deadline) response = try_reply(socket);
+        send(connection, Withdraw{});
+        while (!response && Clock::now() < deadline) response = try_reply(connection);
         if (response && wait.on_late_reply) wait.on_late_reply(std::move(*response));
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the interrupt is rethrown
       }
@@ -169,7 +146,7 @@ class Client::Connections {
   const pid_t owner_ = ::getpid();
   zmq::context_t context_;
   std::mutex mutex_;
-  std::vector<zmq::socket_t> idle_;
+  std::vector<Connection> idle_;
 };
 
 Client::Client(Ticket ticket, int local_rank, std::function<void()> check, RequestBody greeting) {

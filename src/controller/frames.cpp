@@ -40,6 +40,11 @@ void send_frames(zmq::socket_t& socket, std::string_view encoding, const Payload
   }
 }
 
+bool send_envelope(zmq::socket_t& socket, std::string_view encoding, bool more_follows) {
+  return succeeded(
+      zmq_send(socket.handle(), encoding.data(), encoding.size(), more_follows ? ZMQ_SNDMORE : 0));
+}
+
 std::optional<Frames> receive_frames(zmq::socket_t& socket, int flags) {
   Frames frames;
   do {

@@ -27,4 +27,8 @@ std::optional<Frames> receive_frames(zmq::socket_t& socket, int flags);
 // Joins `frames` into one payload. A single frame is moved, not copied, if it is aligned.
 Payload join_payload(std::span<zmq::message_t> frames);
 
+// Sends a frame that stands before those of `send_frames`, or alone. Returns false if the socket
+// cannot take it now.
+bool send_envelope(zmq::socket_t& socket, std::string_view encoding, bool more_follows);
+
 }  // namespace platoon::controller

@@ -31,10 +31,11 @@ struct Ticket {
   int host = 0;
   std::string network_interface;
   std::int64_t connect_timeout_ms = 0;
+  std::string tunnel_endpoint;  // through the host's link, for when `endpoint` cannot be reached
   static auto fields(auto& self) {
     return std::tie(self.endpoint, self.server_key, self.worker_key, self.worker_secret,
                     self.job_id, self.attempt, self.host, self.network_interface,
-                    self.connect_timeout_ms);
+                    self.connect_timeout_ms, self.tunnel_endpoint);
   }
 };
 

@@ -20,6 +20,7 @@
 #include "base/interfaces.hpp"
 #include "base/wire.hpp"
 #include "controller/frames.hpp"
+#include "controller/redelivery.hpp"
 #include "controller/registry.hpp"
 
 namespace platoon::controller {
@@ -133,6 +134,8 @@ class Server::ServerThread {
   void listen() {
     workers_.set(zmq::sockopt::maxmsgsize, kMaxMessageBytes);
     workers_.set(zmq::sockopt::router_mandatory, true);
+    // A client that has connected anew displaces its old connection, which may seem alive.
+    workers_.set(zmq::sockopt::router_handover, true);
     workers_.set(zmq::sockopt::backlog, 4096);
     workers_.set(zmq::sockopt::zap_domain, "platoon");
     workers_.set(zmq::sockopt::plain_server, true);
@@ -191,8 +194,27 @@ class Server::ServerThread {
   void take_request() {
     Frames parts = receive(workers_);
     if (parts.size() < 2) return;
-    send(registry_.handle(parts[0].to_string(), parts[1].to_string_view(),
-                          join_payload(std::span(parts).subspan(2))));
+    const std::string peer = parts[0].to_string();
+    std::span<zmq::message_t> request = std::span(parts).subspan(1);
+    if (sends_envelopes(peer)) {
+      if (!take_envelope(peer, request.front().to_string_view()) || request.size() < 2) return;
+      request = request.subspan(1);
+    }
+    send(
+        registry_.handle(peer, request.front().to_string_view(), join_payload(request.subspan(1))));
+  }
+
+  // Returns whether the registry is to get what follows.
+  bool take_envelope(const std::string& peer, std::string_view bytes) {
+    Redelivery::Decision decision;
+    try {
+      decision = redelivery_.receive(peer, wire::decode<Envelope>(bytes));
+    } catch (const wire::Malformed&) {
+      return false;
+    }
+    if (decision.envelope)
+      send_to(peer, decision.envelope, decision.answer ? &*decision.answer : nullptr);
+    return decision.is_for_registry;
   }
 
   void take_exit() {
@@ -214,19 +236,32 @@ class Server::ServerThread {
   void send(Answers answers) {
     for (std::size_t i = 0; i < answers.size(); ++i) {
       const Answer answer = std::move(answers[i]);
-      if (zmq_send(workers_.handle(), answer.peer.data(), answer.peer.size(), ZMQ_SNDMORE) >= 0) {
-        send_frames(workers_, wire::encode(answer.reply), answer.payload, [] {});
-      } else if (errno == EHOSTUNREACH || errno == EAGAIN) {
-        answers += registry_.undelivered(answer);
-      } else {
-        throw zmq::error_t();
-      }
+      std::optional<Envelope> envelope;
+      if (sends_envelopes(answer.peer)) envelope = redelivery_.remember(answer);
+      if (send_to(answer.peer, envelope, &answer)) continue;
+      // The peer may never come back, so its minibatch goes to another.
+      if (std::holds_alternative<Batch>(answer.reply)) redelivery_.forget(answer.peer);
+      answers += registry_.undelivered(answer);
     }
+  }
+
+  // Returns false if the peer has no connection. `answer` may be null.
+  bool send_to(const std::string& peer, const std::optional<Envelope>& envelope,
+               const Answer* answer) {
+    if (zmq_send(workers_.handle(), peer.data(), peer.size(), ZMQ_SNDMORE) < 0) {
+      if (errno == EHOSTUNREACH || errno == EAGAIN) return false;
+      throw zmq::error_t();
+    }
+    if (envelope) send_envelope(workers_, wire::encode(*envelope), answer != nullptr);
+    if (answer != nullptr)
+      send_frames(workers_, wire::encode(answer->reply), answer->payload, [] {});
+    return true;
   }
 
   const Options options_;
   const AttemptKeys keys_;
   Registry registry_;
+  Redelivery redelivery_;
   std::map<int, Fd> senders_;  // by process id
   std::string local_endpoint_;
   std::string port_;

@@ -13,7 +13,7 @@ platoon_module(launcher_terminal
 
 platoon_module(launcher_hosts
   SOURCES hosts/agent_delivery.cpp hosts/connector.cpp hosts/host_session.cpp hosts/host_set.cpp
-          hosts/launcher_cache.cpp hosts/login_queue.cpp
+          hosts/host_connection.cpp hosts/redialer.cpp hosts/launcher_cache.cpp hosts/login_queue.cpp
           hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
           hosts/devices/gpu_use.cpp
           hosts/devices/placement.cpp

@@ -80,6 +80,7 @@ void Channel::read() {
 }
 
 void Channel::end(const std::string& fault) {
+  if (!handlers_->shows_own_end) output_.reset();
   close();
   const auto handlers = handlers_;
   handlers->on_end(fault);

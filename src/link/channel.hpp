@@ -27,6 +27,8 @@ class Channel {
     std::function<void(const std::string& fault)> on_end;
     // Called when all that was sent has been written, or never can be. Optional.
     Callback on_flushed;
+    // Whether the end of the input shuts the output down for all who share it.
+    bool shows_own_end = true;
   };
 
   Channel(EventLoop& loop, Fd input, Fd output, Handlers handlers);

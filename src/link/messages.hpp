@@ -26,7 +26,7 @@ namespace platoon::link {
 
 // The agent's first line is kGreeting and kVersion. Any change to this file raises kVersion.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "5";
+inline constexpr std::string_view kVersion = "6";
 
 using StreamId = std::uint32_t;
 
@@ -143,8 +143,34 @@ struct ReleaseGpus {
   static auto fields(auto& self) { return std::tie(self.job); }
 };
 
+// Makes the link resumable, as link/resumable_stream.hpp and agent/launcher_link.hpp describe.
+struct KeepLink {
+  std::string name;  // like the next, for FindAgent
+  std::string secret;
+  // The transport outlives a launcher that is killed, and then ends the agent's input while its
+  // output stays open. A broken connection ends both.
+  bool input_ends_with_launcher = false;
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.secret, self.input_ends_with_launcher);
+  }
+};
+
+// To a second agent that has found the first. The next frame from the launcher follows Resumed.
+struct HandOver {
+  std::uint32_t generation = 0;  // higher than that of every earlier connection
+  std::uint64_t received = 0;
+  bool input_ends_with_launcher = false;  // as in KeepLink
+  static auto fields(auto& self) {
+    return std::tie(self.generation, self.received, self.input_ends_with_launcher);
+  }
+};
+
+// Takes the place of the input's end on a link that is resumable.
+struct Goodbye {};
+
 using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
-                             Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus>;
+                             Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus,
+                             KeepLink, HandOver, Goodbye>;
 
 // --- From the agent
 
@@ -213,9 +239,15 @@ struct ClaimsChanged {
   static auto fields(auto& self) { return std::tie(self.claims); }
 };
 
+// The first agent's first frame on a connection that was handed over.
+struct Resumed {
+  std::uint64_t received = 0;
+  static auto fields(auto& self) { return std::tie(self.received); }
+};
+
 using ToLauncher = std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello,
                                 WorkerStarted, WorkerEnded, Cleared, Fault, Progress, MpiReport,
-                                InputTaken, TunnelOpened, AgentSignalled, ClaimsChanged>;
+                                InputTaken, TunnelOpened, AgentSignalled, ClaimsChanged, Resumed>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

@@ -254,7 +254,17 @@ struct Measure {
   static auto fields(auto& self) { return std::tie(self.window_ms); }
 };
 
-// --- After a host's agent was lost
+// --- After a host's connection or agent was lost
+
+struct AgentFound {};
+
+// Finds the agent that got a KeepLink with these, and checks that it answers.
+struct FindAgent {
+  using Reply = AgentFound;
+  std::string name;
+  std::string secret;
+  static auto fields(auto& self) { return std::tie(self.name, self.secret); }
+};
 
 struct LeftoversKilled {};
 
@@ -314,10 +324,10 @@ struct Examine {
 using RequestId = std::uint64_t;
 
 struct Request {
-  using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
-                            ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
-                            ClaimGpus, RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy,
-                            ReadStacks, StoreReader>;
+  using Body = std::variant<Prepare, FindAgent, RunRsync, ClaimPort, ClaimWorkerPorts, Probe,
+                            Inspect, Measure, ReadClock, Examine, KillLeftovers, DescribeFiles,
+                            CheckSync, ListGpus, ClaimGpus, RunAgent, Subscribe, OpenCopy,
+                            StoreSnapshotPiece, CloseCopy, ReadStacks, StoreReader>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -326,10 +336,10 @@ struct Request {
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
   using Body =
-      std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                   Inspection, Measured, ClockRead, Examined, LeftoversKilled, FilesDescribed,
-                   SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed, CopyOpened,
-                   PieceStored, CopyClosed, StacksRead, ReaderStored>;
+      std::variant<Problem, Prepared, AgentFound, RsyncEnded, PortClaimed, WorkerPortsClaimed,
+                   Probed, Inspection, Measured, ClockRead, Examined, LeftoversKilled,
+                   FilesDescribed, SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed,
+                   CopyOpened, PieceStored, CopyClosed, StacksRead, ReaderStored>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

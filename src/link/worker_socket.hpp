@@ -10,7 +10,7 @@
 
 namespace platoon::link::worker_socket {
 
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 inline constexpr const char* kSocketVariable = "PLATOON_AGENT_SOCKET";
 inline constexpr const char* kLocalRankVariable = "PLATOON_LOCAL_RANK";
 // After Ctrl-C, a socket with this added to its name takes connections. The Python package catches

@@ -62,3 +62,17 @@ def fix_neighbours(cluster: Cluster) -> None:
     for words, device in [([], "bridge0"), *((host.command(), "eth0") for host in hosts)]:
         given = batch.replace("DEV", device)
         subprocess.run([*words, "ip", "-batch", "-"], input=given, text=True, check=True)
+
+
+def reset_connections(host: Host) -> None:
+    """Has both ends of each connection between `host` and the launcher's host get a reset, at their
+    next packet."""
+    table = host.run("ss", "-Htn", "state", "established", "dst", Cluster.address)
+    script = "add table inet resets\n"
+    for hook, near, far in ("input", "dport", "sport"), ("output", "sport", "dport"):
+        script += f"add chain inet resets {hook} {{ type filter hook {hook} priority 0; }}\n"
+        for row in table.splitlines():
+            own, other = (address.rpartition(":")[2] for address in row.split()[2:4])
+            rule = f"tcp {near} {own} tcp {far} {other} tcp flags & rst == 0 reject with tcp reset"
+            script += f"add rule inet resets {hook} {rule}\n"
+    subprocess.run(host.command("nft", "-f", "-"), input=script, text=True, check=True)

@@ -25,6 +25,8 @@ namespace {
 // The wait is cut into parts, so that a pause of the whole host uses up only one.
 constexpr int kWaitParts = 4;
 
+constexpr std::string_view kHold = "hold";
+
 volatile std::sig_atomic_t agent_pid = 0;
 
 // A scheduler or a shutdown sends one of these to all processes of a job. The agent reports it, and
@@ -38,7 +40,7 @@ void forward_to_agent(int signal) {
 }
 
 // Returns true when the agent has ended, and false if it has frozen.
-bool wait_for_agent(pid_t pid, int agent, std::vector<Fd>& held) {
+bool wait_for_agent(pid_t pid, int agent, std::vector<Fd>& held, Fd& login) {
   pollfd watched[] = {{.fd = agent, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLRDHUP}};
   pollfd& input = watched[1];
   int part_ms = -1;
@@ -55,6 +57,13 @@ bool wait_for_agent(pid_t pid, int agent, std::vector<Fd>& held) {
     }
     std::optional<link::local_socket::Packet> packet = link::local_socket::receive(agent);
     if (!packet) return true;
+    if (packet->descriptor && packet->bytes != kHold) {
+      const int stream = std::stoi(packet->bytes);
+      if (stream < 0) login = std::move(packet->descriptor);
+      if (stream >= 0) ::dup2(packet->descriptor.get(), stream);
+      if (stream == STDIN_FILENO) input.fd = STDIN_FILENO;
+      continue;
+    }
     if (packet->descriptor) {
       held.push_back(std::move(packet->descriptor));
       continue;
@@ -114,7 +123,8 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   agent_pid = child;
   for (const int signal : kForwardedSignals) std::signal(signal, forward_to_agent);
   std::vector<Fd> held;
-  const bool has_ended = wait_for_agent(child, keeper_side.get(), held);
+  Fd login;
+  const bool has_ended = wait_for_agent(child, keeper_side.get(), held, login);
   // The agent's pid may soon be reused.
   for (const int signal : kForwardedSignals) std::signal(signal, SIG_IGN);
   if (!has_ended) {
@@ -135,7 +145,11 @@ void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms) {
 }
 
 void leave_with_keeper(int keeper, int descriptor) {
-  link::local_socket::send(keeper, "hold", descriptor);
+  link::local_socket::send(keeper, kHold, descriptor);
+}
+
+void give_keeper_stream(int keeper, int descriptor, int in_place_of) {
+  link::local_socket::send(keeper, std::to_string(in_place_of), descriptor);
 }
 
 }  // namespace platoon::agent

@@ -21,4 +21,8 @@ void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms);
 // Called by the agent. The keeper holds `descriptor` open until it has cleaned up and exits.
 void leave_with_keeper(int keeper, int descriptor);
 
+// After the link has resumed, the keeper must hold the new connection as it held the old one.
+// `in_place_of` is a standard stream, or -1 for the socket that keeps the new login open.
+void give_keeper_stream(int keeper, int descriptor, int in_place_of);
+
 }  // namespace platoon::agent

@@ -24,12 +24,13 @@ Connector::Connector(EventLoop& event_loop, Children& own_children, Console& con
       console_(console) {}
 
 std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
-                                            Transport::OnEnd on_end) {
+                                            Transport::OnEnd on_end, bool wants_own_connection) {
   // The local agent is always the job's own child, so that it inherits all that a child does.
   if (carrier && (!host.is_local || host.step)) {
     return carrier(host, std::move(socket), std::move(on_end));
   }
-  const TransportContext context{loop, children, prompts, slurm_jobs_, environment, host_timeout};
+  const TransportContext context{
+      loop, children, prompts, slurm_jobs_, environment, host_timeout, wants_own_connection};
   if (host.step) {
     return start_slurm_step(context, *host.step, host.is_local ? agent_path() : kRemoteCommand,
                             std::move(socket), std::move(on_end));

@@ -1,227 +1,174 @@
 #include "launcher/hosts/host_session.hpp"
 
-#include <algorithm>
-#include <random>
-
-#include <fmt/core.h>
-
-#include "launcher/hosts/transports/ssh_advice.hpp"
+#include "base/wire.hpp"
 
 namespace platoon::launcher {
 namespace {
 
-using std::chrono::milliseconds;
-using Code = Problem::Code;
-
-// How long the transport may take to say why, once the stream has ended.
-constexpr milliseconds kReasonTimeout{500};
-// How long a login script may take to react to the end of its input.
-constexpr milliseconds kLoginScriptTimeout{1500};
-constexpr milliseconds kSchedulerTimeout = std::chrono::minutes(10);
-
-// Exponential backoff with jitter, so that logins which a busy server dropped do not return
-// together.
-milliseconds pause_after(int tries) {
-  static std::minstd_rand random(std::random_device{}());
-  const int longest = std::min(2000, 50 << std::min(tries, 6));
-  return milliseconds(std::uniform_int_distribution(longest / 2, longest)(random));
-}
-
-// How long a host is tried. A pod may first have to pull its image. Slurm may run a prolog or limit
-// the rate of calls, and srun ends by itself if the step cannot start.
-milliseconds login_timeout(const config::Host& host, const Connector& connector) {
-  if (host.step) return std::max(kSchedulerTimeout, connector.host_timeout);
-  return host.is_pod && connector.plan.host_timeout.is_default() ? kSchedulerTimeout
-                                                                 : connector.host_timeout;
-}
+// In heartbeats. The first is of silence, and the second is the wait for Resumed.
+constexpr double kRedialAfter = 2.5;
+constexpr int kHandOverTimeout = 4;
 
 }  // namespace
 
-HostSession::HostSession(Connector& connector, config::Host host, Handlers handlers)
+HostSession::HostSession(Connector& connector, const config::Host& host, Handlers handlers)
     : connector_(connector),
-      host_(std::move(host)),
       handlers_(std::move(handlers)),
-      timer_(connector.loop) {}
+      connection_(std::make_unique<HostConnection>(connector, host, connection_handlers())),
+      target_{host} {}
+
+HostConnection::Handlers HostSession::connection_handlers() {
+  return {[this](std::string_view frame) { take_frame(frame); },
+          [this](const Problem& problem) { connection_ended(problem); }};
+}
 
 void HostSession::connect() {
   drop();
-  is_open_ = true;
-  login_ = {.is_booting = host_.is_pod};
-  connection_.clear();
-  last_heard_ = Clock::now();
-  step_ = connector_.progress.begin("connecting to", host_.name);
-  join_queue();
+  stream_ =
+      std::make_shared<link::ResumableStream>([this](std::string_view frame, bool may_overtake) {
+        connection_->send(frame, may_overtake);
+      });
+  generation_ = 0;
+  connection_->connect(HostConnection::Purpose::new_agent);
 }
 
-void HostSession::join_queue() {
-  place_ = connector_.logins.join([this] { log_in(); });
-}
-
-void HostSession::log_in() {
-  if (login_.tries++ == 0) login_.last_try_at = Clock::now() + login_timeout(host_, connector_);
-  login_.stream_ended = false;
-  login_.transport_end.reset();
-  delivery_.reset();
-  try {
-    auto [near, far] = make_socket_pair();
-    transport_ = connector_.start(host_, std::move(far),
-                                  [this](const Problem& problem) { transport_ended(problem); });
-    if (connector_.starts_agent(host_)) return open_channel(std::move(near));
-    delivery_.emplace(
-        connector_.loop, std::move(near), connector_.agent_image(),
-        AgentDelivery::Handlers{[this] { logged_in(); },
-                                [this](Fd socket) { open_channel(std::move(socket)); },
-                                [this](const std::string& fault) { stream_ended(fault); }});
-  } catch (const std::exception& error) {
-    end_later({}, problem_of(error, Code::login_failed));
-  }
-}
-
-void HostSession::logged_in() {
-  login_.has_succeeded = true;
-  last_heard_ = Clock::now();
-  place_.reset();
-  if (delivery_ && delivery_->is_sending()) {
-    step_ = connector_.progress.begin("sending the agent to", host_.name);
-  }
-}
-
-void HostSession::open_channel(Fd socket) {
-  logged_in();
-  const auto on_frame = [this](std::string_view frame) {
-    login_.has_greeted = true;
-    last_heard_ = Clock::now();
-    step_.reset();
-    handlers_.on_message(link::decode_to_launcher(frame));
-  };
-  Fd input = duplicate(socket.get());
-  channel_.emplace(
-      connector_.loop, std::move(input), std::move(socket),
-      link::Channel::Handlers{on_frame, [this](const std::string& fault) { stream_ended(fault); }});
-  channel_->expect_greeting();
-}
-
-void HostSession::discount(Clock::duration time) {
-  last_heard_ = std::min(Clock::now(), last_heard_ + time);
-}
-
-void HostSession::discount_waiting() {
-  const Clock::time_point timeout_at = Clock::now() + connector_.host_timeout;
-  // A step on this host has a channel from the start.
-  const bool has_started = host_.is_local ? login_.has_greeted : login_.has_succeeded;
-  if (host_.step && !has_started && timeout_at < login_.last_try_at) {
-    last_heard_ = Clock::now();
-    const milliseconds timeout = login_timeout(host_, connector_);
-    if (last_heard_ + timeout - login_.last_try_at >= connector_.host_timeout) {
-      connector_.warn_of_wait("Slurm has not started the step on " + host_.name + " yet", timeout);
-    }
-  }
-  if (channel_) return;
-  if (connector_.prompts.is_open()) login_.last_try_at = timeout_at;
-  const bool awaits_pod = host_.is_pod && !login_.has_succeeded && timeout_at < login_.last_try_at;
-  if (connector_.prompts.is_open() || !transport_ || awaits_pod) last_heard_ = Clock::now();
-}
-
-// ssh does not tell when it has logged in. But a shell that a login script has started in place of
-// the command ends with its input, and ssh then reports that shell's exit and no failure of its
-// own.
-void HostSession::time_out(Problem problem) {
-  if (login_.silence) return;
-  if (login_.has_succeeded || !delivery_ || !transport_ || host_.step)
-    return end(std::move(problem));
-  // Of a login script that only waits, libssh2 alone can tell.
-  if (transport_->name() != "libssh2") {
-    problem.fix = "check that the host is up and no login script waits, or raise --host-timeout";
-  }
-  login_.silence = problem;
-  delivery_->close();
-  if (login_.transport_end) return transport_ended(Problem(*login_.transport_end));
-  end_later(kLoginScriptTimeout, std::move(problem));
+void HostSession::make_resumable() {
+  if (is_resumable() || !has_greeted() || connector_.starts_agent(host()) || host().step) return;
+  state_ = State::up;
+  last_heard_ = connection_->last_heard();
+  target_.request = {random_id(24), random_id(32)};
+  stream_->begin();
+  send(link::KeepLink{target_.request.name, target_.request.secret, connection() == "ssh"});
 }
 
 void HostSession::send(const link::ToAgent& message) {
-  if (!channel_) return;
-  const bool is_bulk = std::holds_alternative<link::TunnelFrame>(message);
-  is_bulk ? channel_->send_bulk(link::encode(message)) : channel_->send(link::encode(message));
+  if (!is_open() || state_ == State::closing) return;
+  stream_->send(link::encode(message), std::holds_alternative<link::TunnelFrame>(message));
 }
 
+void HostSession::take_frame(std::string_view frame) {
+  if (state_ == State::handing_over) {
+    // The second agent's last heartbeats come first.
+    const link::ToLauncher message = link::decode_to_launcher(frame);
+    if (const auto* resumed = std::get_if<link::Resumed>(&message)) take_resumed(*resumed);
+    return;
+  }
+  last_heard_ = Clock::now();
+  is_redialling_hopeless_ = false;
+  // A question that is on the terminal cannot be taken back.
+  if (!connector_.prompts.is_open()) redialer_.reset();
+  // The handler may begin a new link.
+  const std::shared_ptr<link::ResumableStream> stream = stream_;
+  stream->receive(frame, [this](std::string_view bytes) {
+    const link::ToLauncher message = link::decode_to_launcher(bytes);
+    if (const auto* hello = std::get_if<link::Hello>(&message)) target_.own_name = hello->host_name;
+    handlers_.on_message(message);
+  });
+}
+
+void HostSession::take_resumed(const link::Resumed& resumed) {
+  if (!stream_->can_resume(resumed.received))
+    throw wire::Malformed("its agent has lost count of the link");
+  state_ = State::up;
+  redialer_.reset();
+  break_.reset();
+  stream_->resume(resumed.received);
+  const Clock::time_point before = std::exchange(last_heard_, Clock::now());
+  if (handlers_.on_resumed) handlers_.on_resumed(last_heard_ - before);
+}
+
+void HostSession::connection_ended(const Problem& problem) {
+  // Only SSH tells the end of the program from that of the connection.
+  const bool has_agent_ended =
+      problem.code == Problem::Code::session_ended && connection() != "rsh";
+  const bool may_resume =
+      (state_ == State::up && !has_agent_ended) || state_ == State::handing_over;
+  if (!may_resume || connection_->has_misbehaved() || !stream_->received()) return end(problem);
+  if (state_ == State::up) break_ = problem;
+  state_ = State::broken;
+  stream_->suspend();
+  if (!redialer_) redial();
+}
+
+void HostSession::check() {
+  if (!is_resumable()) return connection_->discount_waiting();
+  const Clock::time_point now = Clock::now();
+  const bool is_due = state_ == State::handing_over
+                          ? now - handed_over_at_ > kHandOverTimeout * connector_.heartbeat
+                          : now - last_heard_ > kRedialAfter * connector_.heartbeat;
+  if (is_due && state_ != State::closing && !redialer_ && !is_redialling_hopeless_ &&
+      stream_->received())
+    redial();
+}
+
+void HostSession::redial() {
+  const auto on_hopeless = [this](const Problem& problem, bool has_agent_gone) {
+    redialer_.reset();
+    is_redialling_hopeless_ = true;
+    // A connection that is only silent may yet come back, or tell how the agent has ended.
+    if (state_ == State::up) return;
+    if (has_agent_gone) return end(break_.value_or(problem));
+    Problem refused = problem;
+    refused.what = "its connection broke, and a new login failed: " + refused.what;
+    refused.code = Problem::Code::link_lost;
+    end(refused);
+  };
+  // ssh's shared connection is as silent as the link that runs in it.
+  using Purpose = HostConnection::Purpose;
+  redialer_.emplace(
+      connector_, target_, state_ == State::broken ? Purpose::resuming : Purpose::bypassing,
+      Redialer::Handlers{[this](auto connection) { take_over(std::move(connection)); },
+                         on_hopeless});
+}
+
+void HostSession::take_over(std::unique_ptr<HostConnection> connection) {
+  redialer_.reset();
+  stream_->suspend();
+  connection_->drop();
+  connection_ = std::move(connection);
+  connection_->set_handlers(connection_handlers());
+  state_ = State::handing_over;
+  handed_over_at_ = Clock::now();
+  const link::HandOver request{++generation_, stream_->received().value_or(0),
+                               this->connection() == "ssh"};
+  connection_->send(link::encode(link::ToAgent(request)), /*may_overtake=*/true);
+}
+
+void HostSession::discount(Clock::duration time) {
+  connection_->discount(time);
+  last_heard_ = std::min(Clock::now(), last_heard_ + time);
+}
+
+void HostSession::time_out(Problem problem) {
+  if (!is_resumable()) return connection_->time_out(std::move(problem));
+  if (redialer_ && redialer_->problem() && state_ == State::broken) {
+    problem = Problem::quoting(problem.code,
+                               problem.what + " since its connection broke; a new login failed: " +
+                                   redialer_->problem()->what,
+                               problem.fix);
+  }
+  end(problem);
+}
+
+// To an agent that can resume, the end of its input is no order to leave.
 void HostSession::close() {
-  if (!is_open_) return;
-  if (channel_) return channel_->close_output();
-  drop();
-  end_later({}, {Code::link_lost, "the link was closed before its agent started"});
+  if (!is_resumable()) return connection_->close();
+  send(link::Goodbye{});
+  if (state_ == State::up) state_ = State::closing;
 }
 
 void HostSession::drop() {
-  is_open_ = false;
-  timer_.cancel();
-  step_.reset();
-  place_.reset();
-  // One of the delivery's handlers may be running, so the next login destroys it.
-  if (delivery_) delivery_->close();
-  channel_.reset();
-  connection_ = connection();
-  transport_.reset();
+  state_ = State::plain;
+  redialer_.reset();
+  break_.reset();
+  is_redialling_hopeless_ = false;
+  connection_->drop();
 }
 
-void HostSession::stream_ended(const std::string& fault) {
-  login_.stream_ended = true;
-  if (!fault.empty()) return end({Code::link_lost, fault});
-  if (login_.transport_end) return retry_or_end(*login_.transport_end);
-  end_later(kReasonTimeout, {Code::link_lost, "the link to its agent was closed"});
-}
-
-void HostSession::transport_ended(const Problem& problem) {
-  if (login_.silence) {
-    if (problem.code != Code::session_ended) return end(*login_.silence);
-    return end(
-        {Code::login_failed,
-         fmt::format("the login worked, but its shell did not run Platoon's command in {:g} s",
-                     connector_.plan.host_timeout.value.count()),
-         kLoginScriptFix});
-  }
-  login_.transport_end = problem;
-  if (login_.stream_ended) retry_or_end(problem);
-}
-
-void HostSession::retry_or_end(Problem problem) {
-  login_.is_booting |= problem.code == Code::name_unknown;
-  const bool may_pass =
-      problem.may_retry() || (problem.code == Code::connection_refused && login_.is_booting);
-  const milliseconds pause = pause_after(login_.tries);
-  if (login_.has_succeeded || !may_pass || Clock::now() + pause > login_.last_try_at) {
-    return end(std::move(problem));
-  }
-  const milliseconds timeout = login_timeout(host_, connector_);
-  if (host_.is_pod || problem.code == Code::host_starting) {
-    connector_.warn_of_wait(host_.name + " has not started yet", timeout);
-  } else if (problem.code == Code::name_unknown) {
-    connector_.warn_of_wait("cannot find the address of " + host_.name + " yet", timeout);
-  }
-  connection_ = connection();
-  transport_.reset();
-  place_.reset();
-  last_heard_ = Clock::now();
-  timer_.start(pause, [this] { join_queue(); });
-}
-
-void HostSession::end_later(Clock::duration delay, Problem problem) {
-  timer_.start(delay, [this, problem = std::move(problem)] { end(problem); });
-}
-
-void HostSession::end(Problem problem) {
+void HostSession::end(const Problem& problem) {
+  const Problem reason = problem;
   drop();
-  // The advice for such an end concerns the login, which has worked.
-  if (login_.has_succeeded && problem.code == Code::session_ended) problem.fix.clear();
-  if (delivery_ && login_.tries > 0 && !login_.has_greeted) {
-    problem = delivery_->obstacle().value_or(problem);
-    // A login that refuses, as nologin does, often says why on standard output.
-    if (!login_.has_succeeded && !delivery_->login_output().empty()) {
-      problem.what += "\nits login printed: " + delivery_->login_output();
-      problem.fix_starts_line = true;
-    }
-  }
-  handlers_.on_end(problem);
+  handlers_.on_end(reason);
 }
 
 }  // namespace platoon::launcher

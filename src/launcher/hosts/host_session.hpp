@@ -1,16 +1,15 @@
 #pragma once
 
-// One host's connection, whatever the transport. A session waits for its turn to log in, logs in,
-// tries again where that may help, has the agent started, and then carries the link's messages.
+// The link to one host's agent. It runs over one HostConnection at a time, and once it is made
+// resumable it goes on over a new one when that breaks or falls silent.
 
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "launcher/hosts/connector.hpp"
-#include "link/channel.hpp"
-#include "link/messages.hpp"
+#include "launcher/hosts/redialer.hpp"
+#include "link/resumable_stream.hpp"
 
 namespace platoon::launcher {
 
@@ -22,12 +21,17 @@ class HostSession {
     std::function<void(const link::ToLauncher&)> on_message;
     // Called once for each `connect`, unless `drop` comes first.
     std::function<void(const Problem&)> on_end;
+    // The link goes on over a new connection, after this long without one that worked.
+    std::function<void(Clock::duration)> on_resumed;
   };
 
-  HostSession(Connector& connector, config::Host host, Handlers handlers);
+  HostSession(Connector& connector, const config::Host& host, Handlers handlers);
 
   // Drops any link that there is, and begins a new one to a new agent.
   void connect();
+  // Has the agent wait for the host timeout if the connection breaks. It does nothing before the
+  // agent has started, nor for one that a new login could not reach or that would not outlast it.
+  void make_resumable();
   // Does nothing before the agent has started.
   void send(const link::ToAgent& message);
   // Tells the agent to leave. The link ends once it has.
@@ -35,60 +39,54 @@ class HostSession {
   // Ends the link at once, with no call of `on_end`.
   void drop();
 
-  const config::Host& host() const { return host_; }
+  const config::Host& host() const { return connection_->host(); }
   // The transport's name, as job.json has it.
-  std::string connection() const { return transport_ ? transport_->name() : connection_; }
-  bool is_open() const { return is_open_; }
-  bool has_greeted() const { return is_open_ && login_.has_greeted; }
+  std::string connection() const { return connection_->transport_name(); }
+  bool is_open() const { return is_resumable() || connection_->is_open(); }
+  bool has_greeted() const { return is_resumable() || connection_->has_greeted(); }
 
-  Clock::time_point last_heard() const { return last_heard_; }
+  Clock::time_point last_heard() const {
+    return is_resumable() ? last_heard_ : connection_->last_heard();
+  }
   // Takes `time` off the host's silence, since the launcher was not listening.
   void discount(Clock::duration time);
-  // Restarts the host's silence while the wait is not the host's fault: in the queue of logins, at
-  // a prompt, between tries, or while a pod or a Slurm step starts. Call it with every heartbeat.
-  void discount_waiting();
+  // Call this with every heartbeat. It dials again if the link is silent, and restarts the silence
+  // while a first login waits for something that is not the host's fault.
+  void check();
   // Ends the link of a host that has stayed silent. `on_end` follows, with `problem` unless the
   // silence turns out to be its login script's.
   void time_out(Problem problem);
 
  private:
-  // How far the latest `connect` has got.
-  struct Login {
-    int tries = 0;
-    Clock::time_point last_try_at;
-    bool is_booting = false;  // the host is a pod, or its name has only just appeared
-    bool has_succeeded = false;
-    bool has_greeted = false;
-    // A try is over when both the stream and the transport have ended. The stream brings the last
-    // messages, and the transport the reason.
-    bool stream_ended = false;
-    std::optional<Problem> transport_end;
-    std::optional<Problem> silence;  // set once the login has timed out
+  enum class State : std::uint8_t {
+    plain,  // the link ends with its connection
+    up,
+    broken,
+    handing_over,  // the new connection has been chosen, and Resumed is awaited
+    closing,
   };
 
-  void join_queue();
-  void log_in();
-  void logged_in();
-  void open_channel(Fd socket);
-  void stream_ended(const std::string& fault);
-  void transport_ended(const Problem& problem);
-  void retry_or_end(Problem problem);
-  void end_later(Clock::duration delay, Problem problem);
-  void end(Problem problem);
+  bool is_resumable() const { return state_ != State::plain; }
+  HostConnection::Handlers connection_handlers();
+  void take_frame(std::string_view frame);
+  void take_resumed(const link::Resumed& resumed);
+  void connection_ended(const Problem& problem);
+  void redial();
+  void take_over(std::unique_ptr<HostConnection> connection);
+  void end(const Problem& problem);
 
   Connector& connector_;
-  config::Host host_;
   Handlers handlers_;
-  bool is_open_ = false;
-  Login login_;
+  std::unique_ptr<HostConnection> connection_;
+  std::shared_ptr<link::ResumableStream> stream_;
+  State state_ = State::plain;
+  Redialer::Target target_;
+  std::optional<Redialer> redialer_;
+  bool is_redialling_hopeless_ = false;  // until the host is heard again
+  std::optional<Problem> break_;         // how the last connection has ended
+  std::uint32_t generation_ = 0;         // of the connection
   Clock::time_point last_heard_;
-  StartupProgress::Step step_;
-  LoginQueue::Place place_;
-  std::unique_ptr<Transport> transport_;
-  std::optional<AgentDelivery> delivery_;
-  std::optional<link::Channel> channel_;
-  std::string connection_;
-  Timer timer_;  // for the next try, or the end
+  Clock::time_point handed_over_at_;
 };
 
 }  // namespace platoon::launcher

@@ -57,7 +57,10 @@ HostSet::HostSet(Connector& connector, const std::vector<config::Host>& hosts, H
     entries_.push_back(std::make_unique<Entry>(
         connector, host,
         HostSession::Handlers{[this, id](const link::ToLauncher& message) { receive(id, message); },
-                              [this, id](const Problem& problem) { lose(id, problem); }}));
+                              [this, id](const Problem& problem) { lose(id, problem); },
+                              [this, id](Clock::duration outage) {
+                                if (handlers_.on_resumed) handlers_.on_resumed(id, outage);
+                              }}));
     entries_[id]->session.connect();
   }
   schedule_heartbeat();
@@ -164,7 +167,7 @@ void HostSet::check_for_pause() {
 void HostSet::check_silence(HostId host) {
   Entry& entry = *entries_[host];
   if (!entry.session.is_open()) return;
-  entry.session.discount_waiting();
+  entry.session.check();
   const Clock::duration silence = Clock::now() - entry.session.last_heard();
   if (silence >= connector_.host_timeout) return entry.session.time_out(no_answer(silence));
   const bool is_silent = silence >= kReportedSilence;

@@ -50,6 +50,8 @@ class HostSet {
     // meanwhile is handled.
     std::function<void(Clock::duration)> on_pause;
     Callback on_heartbeat;
+    // The link goes on over a new connection, after this long without one that worked.
+    std::function<void(HostId, Clock::duration)> on_resumed;
   };
 
   // Begins to connect to all `hosts`, whose ids are their places in that list.
@@ -74,6 +76,8 @@ class HostSet {
   // For messages that get no reply. It does nothing unless the host's agent runs.
   void send(HostId host, const link::ToAgent& message) { entries_[host]->session.send(message); }
 
+  // From now on, until it ends, the host's link outlasts any outage shorter than the host timeout.
+  void make_resumable(HostId host) { entries_[host]->session.make_resumable(); }
   // Begins a new link, to a new agent.
   void reconnect(HostId host);
   // Tells the agent to leave. `on_lost` follows once it has.

@@ -87,7 +87,11 @@ void Attempt::start_workers(int place, const FrameworkSetup& framework) {
   const bool needs_tunnel = !setup.config.is_local && setup.network_choice.launcher_address.empty();
   controller::Ticket ticket = controller_.ticket_for(
       place, needs_tunnel ? "127.0.0.1" : setup.network_choice.launcher_address);
-  if (needs_tunnel) ticket.endpoint = tunnels_.open(setup.id, ticket.endpoint, setup.tunnel_port);
+  if (!setup.config.is_local) {
+    // The launcher's address may change while the job runs.
+    (needs_tunnel ? ticket.endpoint : ticket.tunnel_endpoint) = tunnels_.open(
+        setup.id, controller_.ticket_for(place, "127.0.0.1").endpoint, setup.tunnel_port);
+  }
   if (members_.size() > 1) ticket.network_interface = setup.network_choice.interface.name;
   ticket.connect_timeout_ms = to_milliseconds(context_.plan.host_timeout.value);
   link::Start start = start_message(members_, place, context_.plan, roster_, context_.job_id);

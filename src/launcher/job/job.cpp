@@ -166,25 +166,27 @@ class Job {
   // --- Hosts
 
   HostSet::Handlers host_handlers() {
-    return {.on_connected = [this](HostId host, const link::Hello& hello) { prepare(host, hello); },
-            .on_message =
-                [this](HostId host, const link::ToLauncher& message) {
-                  std::visit([this, host](const auto& body) { this->on(host, body); }, message);
-                },
-            .on_lost =
-                [this](HostId host, const Problem& problem) {
-                  cancel_preparing(host);
-                  remove_leftovers(host, problem);
-                  decide(event::LinkEnded{host, problem});
-                },
-            .on_fault = [this](HostId host, const Problem& problem) { fail(problem, host); },
-            .on_silent = [this](HostId host) { warn_of_silence(host); },
-            .on_pause = [this](Clock::duration length) { decide(event::Paused{length}); },
-            .on_heartbeat =
-                [this] {
-                  if (attempt_) attempt_->check_output_progress();
-                  decide(event::Tick{});
-                }};
+    return {
+        .on_connected = [this](HostId host, const link::Hello& hello) { prepare(host, hello); },
+        .on_message =
+            [this](HostId host, const link::ToLauncher& message) {
+              std::visit([this, host](const auto& body) { this->on(host, body); }, message);
+            },
+        .on_lost =
+            [this](HostId host, const Problem& problem) {
+              cancel_preparing(host);
+              remove_leftovers(host, problem);
+              decide(event::LinkEnded{host, problem});
+            },
+        .on_fault = [this](HostId host, const Problem& problem) { fail(problem, host); },
+        .on_silent = [this](HostId host) { warn_of_silence(host); },
+        .on_pause = [this](Clock::duration length) { decide(event::Paused{length}); },
+        .on_heartbeat =
+            [this] {
+              if (attempt_) attempt_->check_output_progress();
+              decide(event::Tick{});
+            },
+        .on_resumed = [this](HostId host, Clock::duration outage) { note_resumed(host, outage); }};
   }
 
   HostSetup blank_setup(HostId host) const {
@@ -253,6 +255,12 @@ class Job {
     const config::Host& lost = hosts_[host].host();
     if (!machine_.has_processes_on(host) || problem.code == Problem::Code::no_answer) return;
     if (!lost.step) leftovers_.begin(host, lost);
+  }
+
+  void note_resumed(HostId host, Clock::duration outage) {
+    const int outage_ms = static_cast<int>(outage / milliseconds(1));
+    record_.log_event("link_resumed", {{"host", hosts_.name(host)}, {"silent_ms", outage_ms}});
+    console_.inform(fmt::format("the link to {} goes on over a new connection", hosts_.name(host)));
   }
 
   void warn_of_silence(HostId host) {
@@ -470,6 +478,7 @@ class Job {
       time_limit_.start(milliseconds(to_milliseconds(plan_.time_limit.value)),
                         [this] { reach_time_limit(); });
     }
+    for (const HostId host : hosts_.ids()) hosts_.make_resumable(host);
     attempt_.reset();
     attempt_is_open_ = true;
     std::vector<HostSetup> members;

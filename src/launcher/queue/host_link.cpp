@@ -104,6 +104,7 @@ void HostLink::reconnect() {
 }
 
 void HostLink::subscribe(const link::Hello& hello) {
+  hosts_.make_resumable(HostId{});
   own_name_ = hello.host_name;
   login_environment_ = hello.login_environment;
   tunnels_.emplace(connector_.loop,

@@ -48,8 +48,8 @@ struct FakeTransport final : Transport {
 struct FakeConnector final : Connector {
   using Connector::Connector;
 
-  std::unique_ptr<Transport> start(const config::Host& host, Fd socket,
-                                   Transport::OnEnd on_end) override {
+  std::unique_ptr<Transport> start(const config::Host& host, Fd socket, Transport::OnEnd on_end,
+                                   bool) override {
     ++logins_tried;
     auto transport = std::make_unique<FakeTransport>(loop);
     if (refusals.empty()) {

@@ -1,1 +1,2 @@
-platoon_unit_test(link SOURCES link_test.cpp tunnels_test.cpp LIBRARIES platoon_link)
+platoon_unit_test(link SOURCES link_test.cpp resumable_stream_test.cpp tunnels_test.cpp
+                  LIBRARIES platoon_link)

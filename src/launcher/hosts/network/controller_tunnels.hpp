@@ -1,7 +1,7 @@
 #pragma once
 
-// Carries the connections of workers that cannot dial the launcher, from their links to the
-// controller. It reads none of their bytes, which CURVE protects from end to end.
+// Carries the connections of workers that cannot dial the launcher, or no longer can, from their
+// links to the controller. It reads none of their bytes, which CURVE protects from end to end.
 
 #include <map>
 #include <string>

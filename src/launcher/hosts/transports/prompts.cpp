@@ -49,7 +49,7 @@ Prompts::Prompts(EventLoop& loop, Console& console, Callback on_closed)
 
 Prompts::~Prompts() { console_.forget_question(); }
 
-bool Prompts::can_ask() const { return !is_stopped_ && console_.can_ask; }
+bool Prompts::can_ask() const { return !is_silenced() && console_.can_ask; }
 
 bool Prompts::direct_here(Environment& environment) {
   if (!can_ask()) return false;
@@ -65,8 +65,16 @@ void Prompts::stop() {
   remembered_.clear();
 }
 
+std::shared_ptr<void> Prompts::allow() {
+  ++allowances_;
+  return {this, [this](void*) {
+            --allowances_;
+            if (is_silenced()) remembered_.clear();
+          }};
+}
+
 void Prompts::take(HelperCall call) {
-  if (call.arguments.size() != 1 || is_stopped_) return;
+  if (call.arguments.size() != 1 || is_silenced()) return;
   // A notice, such as to touch a security key.
   if (hint_of(call) == "none") return console_.say(sanitized(call.arguments[0]));
   waiting_.push_back(std::move(call));

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -30,6 +31,8 @@ class Prompts {
   bool is_open() const { return !waiting_.empty(); }
   // Forgets the answers, and asks no more: a question would hold up the workers' output.
   void stop();
+  // Asks again in spite of `stop`, for as long as the result is kept. It must not outlive this.
+  [[nodiscard]] std::shared_ptr<void> allow();
 
  private:
   struct Remembered {
@@ -37,6 +40,7 @@ class Prompts {
     std::set<int> given_to;
   };
 
+  bool is_silenced() const { return is_stopped_ && allowances_ == 0; }
   void take(HelperCall call);
   void serve();
   void reply(const TypedAnswer& answer);
@@ -48,6 +52,7 @@ class Prompts {
   std::deque<HelperCall> waiting_;  // the first is on the terminal
   std::map<std::string, Remembered> remembered_;
   bool is_stopped_ = false;
+  int allowances_ = 0;
 };
 
 }  // namespace platoon::launcher

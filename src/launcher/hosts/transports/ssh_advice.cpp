@@ -11,6 +11,7 @@ namespace {
 
 using Code = Problem::Code;
 
+constexpr std::size_t kRefusals = 5;  // the first of kCauses
 // The first match counts. The last entries must stay last: behind a jump host, ssh prints them
 // after every failure.
 constexpr std::pair<const char*, Code> kCauses[] = {
@@ -45,6 +46,13 @@ Code cause_of(const std::string& errors) {
   return found == std::end(kCauses) ? Code::login_failed : found->second;
 }
 
+Problem noting_refusal(Problem problem, const std::string& errors) {
+  problem.is_refusal = std::any_of(kCauses, kCauses + kRefusals, [&](const auto& entry) {
+    return errors.find(entry.first) != std::string::npos;
+  });
+  return problem;
+}
+
 // What ssh adds when its jump host or proxy command has failed, after their own reason.
 bool is_aftermath(std::string_view line) {
   return line.ends_with("UNKNOWN port 65535") || line == "stdio forwarding failed" ||
@@ -68,8 +76,10 @@ std::string last_lines(const std::string& text, std::size_t count) {
   return join(lines, "\n");
 }
 
-Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
-                        const std::string& login) {
+namespace {
+
+Problem describe_ssh_end(const ExitStatus& status, const std::string& errors,
+                         const std::string& login) {
   const auto mentions = [&](const char* words) { return errors.find(words) != std::string::npos; };
   if (status.signal != 0) return {Code::link_lost, "ssh " + status.describe()};
   if (status.code != kSshFailed) {
@@ -105,16 +115,24 @@ Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
                           fmt::format("check that `ssh {}` works", login));
 }
 
+}  // namespace
+
+Problem explain_ssh_end(const ExitStatus& status, const std::string& errors,
+                        const std::string& login) {
+  return noting_refusal(describe_ssh_end(status, errors, login), errors);
+}
+
 Problem explain_command_end(const ExitStatus& status, const std::string& errors,
                             const std::string& command) {
   const std::string said = last_lines(errors, 3);
   const Code cause = cause_of(errors);
   const bool has_logged_in =
       cause == Code::login_failed && status.signal == 0 && status.code != kSshFailed;
-  return Problem::quoting(
-      has_logged_in ? Code::session_ended : cause,
-      said.empty() ? "the command of --rsh " + status.describe() : said,
-      fmt::format("check that `{} cat` works and passes its input on", command));
+  const Problem problem =
+      Problem::quoting(has_logged_in ? Code::session_ended : cause,
+                       said.empty() ? "the command of --rsh " + status.describe() : said,
+                       fmt::format("check that `{} cat` works and passes its input on", command));
+  return noting_refusal(problem, errors);
 }
 
 }  // namespace platoon::launcher

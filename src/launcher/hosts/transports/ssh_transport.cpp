@@ -88,6 +88,7 @@ class SshTransport final : public Transport {
                          "install OpenSSH's client");
     }
     options.insert(options.begin(), {"ssh", "-T", "-o", "RemoteCommand=none"});
+    if (context_.wants_own_connection) options.insert(options.end(), {"-o", "ControlPath=none"});
     options.insert(options.end(), login.begin(), login.end());
     options.emplace_back(kRemoteCommand);
     return {.path = *ssh, .arguments = std::move(options), .environment = context_.environment};

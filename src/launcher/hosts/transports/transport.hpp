@@ -23,6 +23,7 @@ struct TransportContext {
   SlurmJobs& slurm_jobs;
   const Environment& environment;
   std::chrono::milliseconds host_timeout;
+  bool wants_own_connection = false;  // and not one that ssh shares between sessions
 };
 
 // Destroying a transport gives up on the host. An agent that still runs sees its link end, and

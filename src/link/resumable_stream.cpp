@@ -1,0 +1,132 @@
+#include "link/resumable_stream.hpp"
+
+#include <algorithm>
+
+#include "base/wire.hpp"
+#include "link/frames.hpp"
+
+namespace platoon::link {
+namespace {
+
+// A message begins with its place in a variant, which is never as high as these. The first two
+// kinds are not counted.
+constexpr char kBegin = '\xff';
+constexpr char kAcknowledgement = '\xfe';
+constexpr char kUrgentPart = '\xfd';
+constexpr char kUrgentEnd = '\xfc';
+constexpr char kBulkPart = '\xfb';
+constexpr char kBulkEnd = '\xfa';
+
+constexpr std::size_t kAcknowledgedBytes = 2 << 10;
+// A long message goes in parts, each of which shows that a slow link is alive.
+constexpr std::size_t kUrgentPartBytes = 8 << 10;
+constexpr std::size_t kSmallestWindow = 4 * kAcknowledgedBytes;
+constexpr std::size_t kLargestWindow = 4 << 20;
+// The window grows while frames wait less than this in the buffers on their way.
+constexpr std::chrono::milliseconds kQueueingDelay{150};
+
+// The part of `message` from `offset` on, with its mark unless it is the whole.
+std::string part_of(std::string& message, std::size_t offset, std::size_t size, bool is_bulk) {
+  const bool is_last = offset + size >= message.size();
+  if (offset == 0 && is_last) return std::move(message);
+  const char mark =
+      is_bulk ? (is_last ? kBulkEnd : kBulkPart) : (is_last ? kUrgentEnd : kUrgentPart);
+  return mark + message.substr(offset, size);
+}
+
+}  // namespace
+
+void ResumableStream::begin() {
+  if (!std::exchange(has_begun_, true)) write_({&kBegin, 1}, /*may_overtake=*/false);
+}
+
+void ResumableStream::send(std::string message, bool is_bulk) {
+  if (!has_begun_) return write_(message, !is_bulk);
+  if (is_bulk) {
+    backlog_ += message.size();
+    bulk_.push_back(std::move(message));
+    return send_bulk();
+  }
+  for (std::size_t offset = 0, size = message.size(); offset < size; offset += kUrgentPartBytes) {
+    transmit(part_of(message, offset, kUrgentPartBytes, /*is_bulk=*/false));
+  }
+}
+
+void ResumableStream::send_bulk() {
+  while (!bulk_.empty() && in_flight_ < window_) {
+    const std::size_t left = bulk_.front().size() - bulk_offset_;
+    const std::size_t size = std::min(left, window_ / 4);
+    transmit(part_of(bulk_.front(), bulk_offset_, size, /*is_bulk=*/true));
+    backlog_ -= size;
+    bulk_offset_ = size == left ? 0 : bulk_offset_ + size;
+    if (size == left) bulk_.pop_front();
+  }
+}
+
+void ResumableStream::transmit(std::string frame) {
+  if (!is_suspended_) write_(frame, /*may_overtake=*/false);
+  in_flight_ += frame.size();
+  unacknowledged_.push_back({std::move(frame), now_()});
+}
+
+void ResumableStream::receive(std::string_view frame,
+                              const std::function<void(std::string_view)>& on_message) {
+  const char mark = frame.empty() ? '\0' : frame.front();
+  if (mark == kAcknowledgement)
+    return take_acknowledgement(wire::decode<std::uint64_t>(frame.substr(1)));
+  if (mark == kBegin) received_ = 0;
+  if (mark == kBegin) return;
+  if (!received_) return on_message(frame);
+  ++*received_;
+  if ((unreported_bytes_ += frame.size()) >= kAcknowledgedBytes) {
+    unreported_bytes_ = 0;
+    write_(kAcknowledgement + wire::encode(*received_), /*may_overtake=*/true);
+  }
+  const bool is_bulk = mark == kBulkPart || mark == kBulkEnd;
+  if (!is_bulk && mark != kUrgentPart && mark != kUrgentEnd) return on_message(frame);
+  std::string& partial = is_bulk ? partial_bulk_ : partial_urgent_;
+  partial += frame.substr(1);
+  if (partial.size() > kMaxFrameBytes) throw wire::Malformed("a message is larger than 16 MiB");
+  if (mark == kBulkEnd || mark == kUrgentEnd) on_message(std::exchange(partial, {}));
+}
+
+void ResumableStream::take_acknowledgement(std::uint64_t count) {
+  if (!can_resume(count)) throw wire::Malformed("it has acknowledged what was not sent");
+  if (count == acknowledged_) return;
+  const Clock::duration delay = now_() - unacknowledged_[count - acknowledged_ - 1].sent_at;
+  least_delay_ = std::min(least_delay_, delay);
+  const std::size_t before = in_flight_;
+  forget_up_to(count);
+  const std::size_t arrived = before - in_flight_;
+  if (delay > least_delay_ + kQueueingDelay) {
+    window_ -= std::min(arrived / 2, window_ - kSmallestWindow);
+  } else if (!bulk_.empty()) {
+    window_ = std::min(window_ + arrived, kLargestWindow);
+  }
+  send_bulk();
+}
+
+void ResumableStream::forget_up_to(std::uint64_t count) {
+  for (; acknowledged_ < count; ++acknowledged_) {
+    in_flight_ -= unacknowledged_.front().frame.size();
+    unacknowledged_.pop_front();
+  }
+}
+
+bool ResumableStream::can_resume(std::uint64_t peer_received) const {
+  return peer_received >= acknowledged_ && peer_received - acknowledged_ <= unacknowledged_.size();
+}
+
+void ResumableStream::resume(std::uint64_t peer_received) {
+  forget_up_to(peer_received);
+  is_suspended_ = false;
+  // The new connection may take another route.
+  least_delay_ = Clock::duration::max();
+  for (Unacknowledged& one : unacknowledged_) {
+    one.sent_at = now_();
+    write_(one.frame, /*may_overtake=*/false);
+  }
+  send_bulk();
+}
+
+}  // namespace platoon::link

@@ -1,0 +1,239 @@
+"""A link that breaks or falls silent goes on over a new connection, unnoticed by the workers."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support.hosts import run
+from support.launcher import parent_of, python, wait_until, wait_until_gone
+from support.networks import firewall, reset_connections
+from support.python_jobs import TWO_HOSTS
+from support.terminal import TerminalJob
+
+# Each worker numbers its lines until the test has seen enough.
+COUNTING = python(
+    """if True:
+    import itertools, os, time
+    print("pid", os.getpid())
+    for number in itertools.count():
+        print(number, "x" * (number % 200))
+        if os.path.exists("enough"): break
+        time.sleep(0.002)
+    print("done")"""
+)
+RESUMED = "goes on over a new connection"
+
+WAYS_IN = {
+    "libssh2": ("", []),
+    "ssh": ("ForwardAgent yes\n", []),
+    "shared": ("ControlMaster auto\nControlPath /run/shared-%h\nControlPersist 5\n", []),
+    "jump": ("Host h1\nProxyJump gate\n", []),
+    "rsh": ("", ["--rsh", "ssh {host}"]),
+}
+
+
+def start(launcher, cluster, way="libssh2", *options):
+    config, way_options = WAYS_IN[way]
+    (cluster.ssh / "config").write_text(config)
+    job = launcher.start("--cpu", "-H", "h1:2", *way_options, *options, *COUNTING)
+    job.wait_for("] 20 x", 2)
+    return job
+
+
+def assert_nothing_lost(launcher, job):
+    launcher.write("enough", "")
+    result = job.finish()
+    assert result.code == 0, result.err
+    for rank in range(2):
+        lines = result.lines_of(rank)
+        assert lines[1:] == [f"{n} {'x' * (n % 200)}" for n in range(len(lines) - 2)] + ["done"]
+        assert (launcher.logs() / f"worker_cpu{rank}.out").read_text().splitlines() == lines
+    assert launcher.record()["attempt"] == 0
+
+
+def await_resumed(launcher, count=1):
+    """By the events, since a job whose output is not being read has to hold its messages back."""
+    log = launcher.logs() / "events.jsonl"
+    wait_until(lambda: log.read_text().count('"link_resumed"') >= count)
+
+
+def sessions_of(host):
+    children = Path(f"/proc/{host.sshd.pid}/task/{host.sshd.pid}/children")
+    return [int(pid) for pid in children.read_text().split()]
+
+
+def kill_sessions(host):
+    for pid in sessions_of(host):
+        os.kill(pid, signal.SIGKILL)
+
+
+def worker_pid(job):
+    return int(job.wait_for("pid").partition("pid ")[2].split()[0])
+
+
+@pytest.mark.parametrize("way", WAYS_IN)
+def test_a_broken_connection_loses_no_line(launcher, cluster, way):
+    host, gate = cluster.add("h1", "gate")
+    job = start(launcher, cluster, way)
+    kill_sessions(gate if way == "jump" else host)
+    await_resumed(launcher)
+    kill_sessions(host) if way == "jump" else reset_connections(host)
+    await_resumed(launcher, 2)
+    job.wait_for(RESUMED, 2, stream="stderr")
+    assert_nothing_lost(launcher, job)
+    wait_until(lambda: way == "shared" or not sessions_of(host))
+
+
+def test_a_server_that_is_down_for_a_while_is_tried_until_it_is_back(launcher, cluster):
+    (host,) = cluster.add("h1")
+    job = start(launcher, cluster)
+    firewall(host, "counter reject with tcp reset")
+    kill_sessions(host)
+    wait_until(lambda: int(host.run("nft", "list", "ruleset").partition("packets ")[2].split()[0]) > 1)
+    host.run("nft", "flush", "ruleset")
+    await_resumed(launcher)
+    assert_nothing_lost(launcher, job)
+
+
+@pytest.mark.parametrize("way", ["libssh2", pytest.param("shared", marks=pytest.mark.full)])
+def test_the_launcher_may_get_a_new_address(launcher, cluster, way):
+    cluster.add("h1")
+    job = start(launcher, cluster, way)
+    run("ip", "address", "flush", "dev", "bridge0")
+    run("ip", "address", "add", "10.77.0.2/16", "dev", "bridge0")
+    await_resumed(launcher)
+    assert_nothing_lost(launcher, job)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("timeout", "outage"), [("20", 14), ("20", 17), ("2m", 110)])
+def test_an_outage_may_outlast_tcps_patience(launcher, cluster, timeout, outage):
+    (host,) = cluster.add("h1")
+    job = start(launcher, cluster, "libssh2", "--host-timeout", timeout)
+    host.unplug()
+    run("sleep", outage)  # the length of the fault
+    host.plug_in()
+    await_resumed(launcher)
+    assert_nothing_lost(launcher, job)
+
+
+@pytest.mark.parametrize("way", ["libssh2", "rsh"])
+def test_a_dead_agent_is_noticed_at_once_on_a_new_connection(launcher, cluster, way):
+    (host,) = cluster.add("h1")
+    job = start(launcher, cluster, way, "--host-timeout", "1h")
+    kill_sessions(host)
+    await_resumed(launcher)
+    worker = worker_pid(job)
+    os.kill(parent_of(worker), signal.SIGKILL)
+    result = job.finish()
+    assert result.code == 3
+    assert "h1: the agent was killed by SIGKILL" in result.err
+    wait_until_gone([worker])
+
+
+def test_a_host_that_stays_away_is_lost_and_stops_its_workers(launcher, cluster):
+    (host,) = cluster.add("h1")
+    job = start(launcher, cluster, "libssh2", "--host-timeout", "3")
+    worker = worker_pid(job)
+    firewall(host, "reject with tcp reset")
+    kill_sessions(host)
+    result = job.finish()
+    assert result.code == 3
+    assert "since its connection broke; a new login failed: cannot connect to h1" in result.err
+    wait_until_gone([worker])
+
+
+def test_a_login_that_is_refused_is_not_repeated(launcher, cluster):
+    (host,) = cluster.add("h1")
+    job = start(launcher, cluster, "libssh2", "--host-timeout", "1h")
+    (cluster.ssh / "authorized_keys").write_text("")
+    worker = worker_pid(job)
+    kill_sessions(host)
+    assert "its connection broke, and a new login failed: root@h1: Permission denied" in job.finish().err
+    os.kill(parent_of(worker), signal.SIGKILL)
+
+
+def test_a_launcher_whose_death_the_host_can_see_stops_its_workers_at_once(launcher, cluster):
+    cluster.add("h1")
+    job = start(launcher, cluster, "ssh", "--host-timeout", "1h")
+    worker = worker_pid(job)
+    os.kill(launcher.record()["launcher_pid"], signal.SIGKILL)
+    wait_until_gone([worker])
+
+
+def test_a_password_is_asked_for_again(launcher, cluster):
+    cluster.set_password("sesame")
+    (host,) = cluster.add("h1", sshd_options="PasswordAuthentication yes\nPubkeyAuthentication no")
+    os.mkfifo(launcher.folder / "gate")
+    job = TerminalJob(launcher, "--cpu", "-H", "h1", "--", "sh", "-c", "echo up; cat gate")
+    job.answer("'s password: ", "sesame\n")
+    job.wait_for("up")
+    kill_sessions(host)
+    job.answer("'s password: ", "sesame\n")
+    job.wait_for(RESUMED)
+    (launcher.folder / "gate").write_text("through\n")
+    assert job.finish() == 0, job.screen
+    assert "[h1:0] through" in job.rows
+
+
+def test_nobody_else_can_take_up_a_link(launcher, cluster):
+    (host,) = cluster.add("h1")
+    job = start(launcher, cluster)
+    (name,) = {word for word in host.run("cat", "/proc/net/unix").split() if "platoon-link-" in word}
+    guess = f"""if True:
+        import socket
+        caller = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        caller.connect("\\0{name[1:]}")
+        caller.send(b"0" * 32)
+        print(caller.recv(100))"""
+    assert host.run("python3", "-c", guess) == "b''\n"
+    assert_nothing_lost(launcher, job)
+    assert "link_resumed" not in [event["event"] for event in launcher.events()]
+
+
+def test_a_queues_link_resumes_with_the_jobs_that_it_carries(lab):
+    lab.equip(h1=2)
+    ids = [lab.submit(name) for name in ("a", "b")]
+    for name in ("a", "b"):
+        lab.places(name)
+    old = sessions_of(lab.cluster.hosts["h1"])
+    kill_sessions(lab.cluster.hosts["h1"])
+    wait_until_gone(old)
+    for name in ("a", "b"):
+        lab.end(name)
+    lab.succeed("wait", *ids)
+    assert sorted(lab.started()) == ["a", "b"]
+
+
+@pytest.mark.parametrize("fault", ["reset", pytest.param("address", marks=pytest.mark.full)])
+def test_each_request_to_the_controller_is_carried_out_once(launcher, python_jobs, fault):
+    controller = """
+        class Counter(platoon.Controller):
+            count = 0
+            def handle_control(self, req, worker_id, req_info):
+                self.count += 1
+                time.sleep(0.005)
+                return self.count
+        Counter().serve()
+    """
+    worker = """
+        print("ready")
+        while not os.path.exists("enough"):
+            print("count", worker.send_req("next"))
+    """
+    job = python_jobs.start(worker, controller, hosts=TWO_HOSTS)
+    job.wait_for("count", 30)
+    if fault == "reset":
+        for host in python_jobs.cluster.hosts.values():
+            reset_connections(host)
+    else:
+        run("ip", "address", "flush", "dev", "bridge0")
+        run("ip", "address", "add", "10.77.0.2/16", "dev", "bridge0")
+    await_resumed(launcher, 2)
+    launcher.write("enough", "")
+    result = job.finish()
+    assert result.code == 0, result.err
+    counts = sorted(int(line.split()[-1]) for line in result.out.splitlines() if "count" in line)
+    assert counts == list(range(1, len(counts) + 1))
