@@ -44,8 +44,8 @@ constexpr Option kStacks[] = {
     kHelp,
 };
 constexpr Option kReport[] = {
-    {"output", 'o', one, once, "FILE", "Write it here (report.html in the job's log folder)"},
-    {"json", 0, nothing, once, "", "Print the page's data as JSON, and write no file"},
+    {"output", 'o', one, once, "FILE", "Write it here (report.html, with the logs)"},
+    {"json", 0, nothing, once, "", "Print the page's data as JSON instead"},
     kHelp,
 };
 constexpr Option kStop[] = {

@@ -31,15 +31,13 @@ struct Assignment {
 // What an unwinder needs of a thread. A thread that could not be captured has no `stack`.
 struct CapturedThread {
   int tid = 0;
-  bool is_running = false;
-  bool is_in_futex = false;
+  Sleep sleep = Sleep::none;  // none: it runs
   std::uint64_t pc = 0;
   std::uint64_t sp = 0;
-  std::vector<std::uint64_t> registers;  // in DWARF's order; only of a running thread
+  std::vector<std::uint64_t> registers;  // in DWARF's order; only of a thread that was paused
   std::string stack;                     // from `sp` up
   static auto fields(auto& self) {
-    return std::tie(self.tid, self.is_running, self.is_in_futex, self.pc, self.sp, self.registers,
-                    self.stack);
+    return std::tie(self.tid, self.sleep, self.pc, self.sp, self.registers, self.stack);
   }
 };
 
@@ -47,11 +45,12 @@ struct CapturedThread {
 struct Capture {
   int pid = 0;
   std::vector<int> tids;
-  static auto fields(auto& self) { return std::tie(self.pid, self.tids); }
+  std::vector<int> pausable;  // those of `tids` that may be paused if they run
+  static auto fields(auto& self) { return std::tie(self.pid, self.tids, self.pausable); }
 };
 
-// The descriptor is a seccomp listener, which gets every process_vm_readv of the reader and of
-// py-spy. The agent makes those calls in their place.
+// The descriptor is a seccomp listener, which gets every process_vm_readv of one of the reader's
+// threads and of its py-spy. The agent makes those calls in their place.
 struct ProxyReads {};
 
 using ToAncestor = std::variant<Capture, ProxyReads>;

@@ -1,6 +1,7 @@
 #include "link/stacks.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace platoon::link {
 
@@ -9,7 +10,7 @@ bool is_users_python(const std::string& file) {
   // "<string>" is the file of `python -c`.
   if (file.starts_with('<')) return file == "<string>" || file == "<stdin>";
   return !has("/site-packages/") && !has("/dist-packages/") && !has("/lib/python") &&
-         !has("/lib64/python");
+         !has("/lib64/python") && !has("/torchinductor_") && !has("/torch/distributed/");
 }
 
 bool has_own_frame(const Frames& frames) {
@@ -26,6 +27,19 @@ bool awaits_helper(const Frames& frames) {
     if (frame.file.ends_with("/threading.py") && frame.function.ends_with("join")) return true;
   }
   return false;
+}
+
+bool is_in_backward(const Frames& frames) {
+  const auto python = std::ranges::find(frames, false, &Frame::is_native);
+  return python != frames.end() && python->file.find("/torch/autograd/") != std::string::npos;
+}
+
+bool is_in_gpu_driver(const Frame& frame) {
+  return frame.is_native &&
+         std::ranges::any_of(std::array{"/libcuda.", "/libcudart.", "/libamdhip64."},
+                             [&frame](const char* library) {
+                               return frame.file.find(library) != std::string::npos;
+                             });
 }
 
 }  // namespace platoon::link

@@ -31,17 +31,24 @@ struct ThreadStack {
   std::string name;
   bool is_running = false;
   Frames frames;
-  static auto fields(auto& self) { return std::tie(self.name, self.is_running, self.frames); }
+  bool holds_gil = false;
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.is_running, self.frames, self.holds_gil);
+  }
 };
+
+// The kind of call in which a thread sleeps. A futex wakes it only for a reason, a timer may be a
+// loop's that polls, and any other is likely a wait for data.
+enum class Sleep : std::uint8_t { none, futex, timer, other };
 
 // Counters that tell whether a process has done anything between two readings.
 struct Activity {
   std::uint64_t io_bytes = 0;       // of the whole process
   std::uint64_t main_io_bytes = 0;  // this and the rest are its main thread's
   std::uint64_t wakeups = 0;
-  bool is_polling = false;  // it sleeps in a call that may wake for nothing, unlike a futex
+  Sleep sleep = Sleep::none;
   static auto fields(auto& self) {
-    return std::tie(self.io_bytes, self.main_io_bytes, self.wakeups, self.is_polling);
+    return std::tie(self.io_bytes, self.main_io_bytes, self.wakeups, self.sleep);
   }
 };
 
@@ -98,15 +105,24 @@ struct ReadStacks {
     all_native,  // also the threads of a Python program that run no Python
   };
 
+  // Some versions of NCCL can crash if RAS is asked while they work, so it is asked only where that
+  // is worth the risk, and never while a rank is making a communicator.
+  enum class Ras : std::uint8_t {
+    never,
+    if_needed,  // if all workers wait for their GPUs, and NCCL is recent
+    always,     // the job seems hung anyway
+  };
+
   Depth depth = Depth::scripts;
   std::vector<int> ranks;  // empty: all
   int rounds = 1;          // at most; they are spread over the window
   std::int64_t window_ms = 0;
   std::int64_t timeout_ms = 0;  // what is not read by then is left out
   bool with_flight_recorder = false;
+  Ras ras = Ras::never;
   static auto fields(auto& self) {
     return std::tie(self.depth, self.ranks, self.rounds, self.window_ms, self.timeout_ms,
-                    self.with_flight_recorder);
+                    self.with_flight_recorder, self.ras);
   }
 };
 
@@ -135,5 +151,11 @@ bool has_own_frame(const Frames& frames);
 // Whether a Python thread is waiting for a child process or another thread to work for it, as it
 // does for a data loader's next batch.
 bool awaits_helper(const Frames& frames);
+
+// Whether a thread is in PyTorch's backward pass, which on a GPU runs in a thread of autograd's.
+bool is_in_backward(const Frames& frames);
+inline constexpr std::string_view kAutogradThread = "pt_autograd";
+
+bool is_in_gpu_driver(const Frame& frame);
 
 }  // namespace platoon::link

@@ -16,15 +16,12 @@ using link::reader_protocol::CapturedThread;
 link::reader_protocol::Assignment receive_assignment();
 
 // Empty if the agent could not.
-std::vector<CapturedThread> capture(int pid, std::vector<int> tids);
+std::vector<CapturedThread> capture(const link::reader_protocol::Capture& request);
 
-// Whether the kernel lets this process read that one's memory, itself or through the agent.
+// Whether this thread, and the children that it starts, can read that process's memory. If the
+// kernel refuses, the agent reads for them from now on, which needs Linux 5.0.
 bool may_read(int pid);
 // Why it does not, and what the user can do.
 std::string explain_refusal();
-
-// From now on the agent reads memory for this thread, and for the threads and children that it
-// starts. It does nothing on a kernel older than 5.0.
-void have_reads_proxied();
 
 }  // namespace platoon::stacks

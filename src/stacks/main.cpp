@@ -25,6 +25,7 @@ namespace platoon::stacks {
 namespace {
 
 using link::reader_protocol::Assignment;
+using Ras = link::ReadStacks::Ras;
 using std::chrono::milliseconds;
 
 // More than a host has cores, since reading a worker is partly waiting for it.
@@ -80,33 +81,49 @@ class Reader {
   void read_round(bool asks_ras, bool is_last) {
     change([](link::StacksRead& result) { result.rounds.emplace_back(); });
     std::vector<std::function<void()>> tasks;
-    if (asks_ras && assignment_.ras_port != 0) {
-      tasks.emplace_back([this] { add_counts(ask_ras(assignment_.ras_port)); });
-    }
     for (const auto& [rank, pid] : workers_) {
       tasks.emplace_back([this, rank = rank] {
         read_worker(assignment_, rank, [&](const auto& process) { add_process(rank, process); });
       });
     }
     run_all(tasks);
+    if (asks_ras && is_ras_worth_asking()) {
+      add_counts(ask_ras(assignment_.ras_port, assignment_.request.ras == Ras::always));
+    }
     if (!is_last || !assignment_.request.with_flight_recorder) return;
     add_counts(read_flight_recorders(workers_, current_environment()));
   }
 
-  // Shells and the system's tools are not worth a second look.
+  // Shells and the system's tools are not worth a second look for `platoon ps`.
   bool has_found_code() {
+    return workers_with([](const link::Frame& frame) {
+             return frame.is_own || !frame.is_native ||
+                    frame.file.find("/libmpi") != std::string::npos;
+           }) > 0;
+  }
+
+  bool is_ras_worth_asking() {
+    const Ras wish = assignment_.request.ras;
+    const auto makes_communicator = [](const link::Frame& frame) {
+      return frame.function == "init_process_group" || frame.function == "new_group" ||
+             frame.function.starts_with("ncclComm");
+    };
+    if (assignment_.ras_port == 0 || wish == Ras::never || workers_with(makes_communicator) > 0)
+      return false;
+    return wish == Ras::always || workers_with(link::is_in_gpu_driver) == std::ssize(workers_);
+  }
+
+  // How many have such a frame in the latest round.
+  std::ptrdiff_t workers_with(bool (*is_wanted)(const link::Frame&)) {
     const std::lock_guard lock(mutex_);
-    for (const auto& [rank, worker] : result_.rounds.back().workers) {
-      for (const link::ProcessStacks& process : worker) {
-        if (process.threads.empty()) continue;
-        const auto is_code = [](const link::Frame& frame) {
-          return frame.is_own || !frame.is_native ||
-                 frame.file.find("/libmpi") != std::string::npos;
-        };
-        if (std::ranges::any_of(process.threads.front().frames, is_code)) return true;
+    return std::ranges::count_if(result_.rounds.back().workers, [is_wanted](const auto& worker) {
+      for (const link::ProcessStacks& process : worker.second) {
+        for (const link::ThreadStack& thread : process.threads) {
+          if (std::ranges::any_of(thread.frames, is_wanted)) return true;
+        }
       }
-    }
-    return false;
+      return false;
+    });
   }
 
   static void run_all(const std::vector<std::function<void()>>& tasks) {
@@ -156,11 +173,7 @@ int main() {
   ::prctl(PR_SET_NAME, link::kStackReader);
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    link::reader_protocol::Assignment assignment = stacks::receive_assignment();
-    if (!std::ranges::all_of(assignment.processes, stacks::may_read, &link::ProcessState::pid)) {
-      stacks::have_reads_proxied();
-    }
-    stacks::Reader reader(std::move(assignment));
+    stacks::Reader reader(stacks::receive_assignment());
     ::_exit(write_all(STDOUT_FILENO, reader.run()) ? 0 : 1);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "platoon-stacks: %s\n", error.what());

@@ -43,11 +43,14 @@ std::vector<PythonThread> threads_of(const json& dump, int pid) {
     const json& tid = thread.at("os_thread_id");
     const json& name = thread.at("thread_name");
     threads.push_back({tid.is_null() ? 0 : tid.get<int>(),
-                       {.name = name.is_null() ? "" : name, .frames = frames_of(thread)}});
+                       {.name = name.is_null() ? "" : name,
+                        .frames = frames_of(thread),
+                        .holds_gil = thread.at("owns_gil")}});
   }
   // Python lists the oldest thread last.
   std::ranges::reverse(threads);
-  std::ranges::stable_partition(threads, [pid](const auto& thread) { return thread.tid == pid; });
+  std::stable_partition(threads.begin(), threads.end(),
+                        [pid](const auto& thread) { return thread.tid == pid; });
   return threads;
 }
 
@@ -57,14 +60,6 @@ bool is_interpreter(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   return name.starts_with("libpython") ||
          (name.starts_with("python") && name.find(".so") == name.npos) || name == "platform-python";
-}
-
-bool runs_python(int pid) {
-  const std::string maps =
-      read_file_or_empty("/proc/" + std::to_string(pid) + "/maps", kMaxDumpBytes);
-  return std::ranges::any_of(split(maps, '\n'), [](const std::string& line) {
-    return line.find(" r-xp ") != std::string::npos && is_interpreter(line);
-  });
 }
 
 std::vector<PythonThread> read_python_threads(const std::string& py_spy, int pid) {

@@ -17,7 +17,6 @@ struct PythonThread {
 
 // Whether `path` is Python's executable or its library.
 bool is_interpreter(std::string_view path);
-bool runs_python(int pid);
 
 // The main thread comes first. Throws std::runtime_error with the reason.
 std::vector<PythonThread> read_python_threads(const std::string& py_spy, int pid);

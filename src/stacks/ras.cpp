@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "base/event_loop.hpp"
@@ -14,8 +16,9 @@ namespace {
 
 using Counts = std::vector<link::CollectiveCount>;
 
-// A version without JSON answers the third line with an error, and goes on.
-constexpr const char* kQuery = "CLIENT PROTOCOL 2\nTIMEOUT 1\nSET FORMAT json\nVERBOSE STATUS\n";
+// Each line is answered by one. A version without JSON answers the last with an error.
+constexpr const char* kGreeting = "CLIENT PROTOCOL 2\nTIMEOUT 1\nSET FORMAT json\n";
+constexpr std::ptrdiff_t kGreetingLines = 3;
 // RAS allows more than its TIMEOUT for the whole collection.
 constexpr std::chrono::milliseconds kRasTimeout{2500};
 constexpr std::size_t kMaxReplyBytes = std::size_t{64} << 20;
@@ -62,12 +65,10 @@ Counts counts_in_text(const std::string& text) {
   return counts;
 }
 
-std::string converse(int port) {
-  const Fd socket = link::tcp::start_connecting("127.0.0.1", port);
-  if (!write_all(socket.get(), kQuery)) return "";
-  const Clock::time_point deadline = Clock::now() + kRasTimeout;
-  std::string reply;
-  while (reply.size() < kMaxReplyBytes) {
+// Reads until `reply` has that many lines, or for -1 until it ends.
+void read_lines(const Fd& socket, std::ptrdiff_t lines, Clock::time_point deadline,
+                std::string& reply) {
+  while (reply.size() < kMaxReplyBytes && (lines < 0 || std::ranges::count(reply, '\n') < lines)) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     pollfd watched{socket.get(), POLLIN, 0};
     if (left <= 0 || ::poll(&watched, 1, static_cast<int>(left)) <= 0) break;
@@ -76,6 +77,18 @@ std::string converse(int port) {
     if (count <= 0) break;
     reply.append(buffer, count);
   }
+}
+
+std::string converse(int port, bool accepts_text) {
+  const Fd socket = link::tcp::start_connecting("127.0.0.1", port);
+  const Clock::time_point deadline = Clock::now() + kRasTimeout;
+  std::string reply;
+  if (write_all(socket.get(), kGreeting)) read_lines(socket, kGreetingLines, deadline, reply);
+  const bool has_json = reply.ends_with("OK\n");
+  if (reply.empty() || (!has_json && !accepts_text)) return "";
+  // The text names more of the ranks that lag if it is verbose.
+  write_all(socket.get(), has_json ? "STATUS\n" : "VERBOSE STATUS\n");
+  read_lines(socket, -1, deadline, reply);
   return reply;
 }
 
@@ -91,9 +104,9 @@ Counts counts_in_ras_reply(const std::string& reply) {
   }
 }
 
-Counts ask_ras(int port) {
+Counts ask_ras(int port, bool accepts_text) {
   try {
-    return counts_in_ras_reply(converse(port));
+    return counts_in_ras_reply(converse(port, accepts_text));
   } catch (const std::system_error&) {
     return {};
   }

@@ -9,8 +9,9 @@
 
 namespace platoon::stacks {
 
-// Empty if nothing answers on that port of this host.
-std::vector<link::CollectiveCount> ask_ras(int port);
+// Empty if nothing answers on that port of this host. A version that has no JSON is asked only
+// if it `accepts_text`.
+std::vector<link::CollectiveCount> ask_ras(int port, bool accepts_text);
 
 // The reply is JSON since NCCL 2.28.7. The text of earlier versions has counts only where they
 // differ, and names only the ranks that are in the minority.

@@ -15,6 +15,7 @@ namespace {
 using Depth = link::ReadStacks::Depth;
 
 constexpr std::size_t kMaxThreads = 256;
+constexpr std::size_t kMapsBytes = std::size_t{64} << 20;
 constexpr std::size_t kProcFileBytes = 8192;
 
 struct Task {
@@ -58,24 +59,51 @@ link::Activity activity_of(int pid) {
           .wakeups = sum_of(folder_of(pid) + "/status", {"voluntary_ctxt_switches"})};
 }
 
-// The threads whose native frames are wanted, the main one first.
-std::vector<int> threads_to_unwind(int pid, const std::map<int, Task>& tasks, bool wants_all) {
-  std::vector<int> tids{pid};
-  for (const auto& [tid, task] : tasks) {
-    if (tid != pid && (wants_all || task.state == 'R') && tids.size() < kMaxThreads)
-      tids.push_back(tid);
+// What a process has loaded.
+struct Libraries {
+  bool has_python = false;
+  bool may_spin = false;  // in a wait for other ranks
+};
+
+Libraries libraries_of(int pid) {
+  Libraries found;
+  for (const std::string& line :
+       split(read_file_or_empty(folder_of(pid) + "/maps", kMapsBytes), '\n')) {
+    if (line.find(" r-xp ") == std::string::npos) continue;
+    found.has_python |= is_interpreter(line);
+    for (const char* library : {"/libcuda.", "/libamdhip64.", "/libmpi", "/libplatoon."})
+      found.may_spin |= line.find(library) != std::string::npos;
   }
-  return tids;
+  return found;
+}
+
+// The main thread comes first. A thread is paused only if its native frames may show a wait, or
+// the user has asked for them; of other threads that run, it is enough to know that they do.
+link::reader_protocol::Capture capture_for(int pid, const std::map<int, Task>& tasks,
+                                           const Libraries& libraries, Depth depth,
+                                           bool is_in_backward) {
+  const bool wants_all =
+      depth == Depth::all_native || (depth == Depth::all && !libraries.has_python);
+  link::reader_protocol::Capture request{pid, {pid}};
+  for (const auto& [tid, task] : tasks) {
+    if (request.tids.size() == kMaxThreads) break;
+    const bool may_wait =
+        tid == pid || (is_in_backward && task.name.starts_with(link::kAutogradThread));
+    if (tid != pid && (wants_all || may_wait || task.state == 'R')) request.tids.push_back(tid);
+    if (wants_all || (may_wait && (libraries.may_spin || !libraries.has_python)))
+      request.pausable.push_back(tid);
+  }
+  return request;
 }
 
 void read_threads(link::ProcessStacks& process, const std::string& py_spy, Depth depth) {
   const int pid = process.pid;
   if (!may_read(pid)) throw std::runtime_error(explain_refusal());
   process.activity = activity_of(pid);
-  const bool is_python = runs_python(pid);
+  const Libraries libraries = libraries_of(pid);
   std::vector<PythonThread> threads;
   try {
-    if (is_python) threads = read_python_threads(py_spy, pid);
+    if (libraries.has_python) threads = read_python_threads(py_spy, pid);
   } catch (const std::runtime_error& error) {
     process.problem = error.what();
   }
@@ -88,9 +116,8 @@ void read_threads(link::ProcessStacks& process, const std::string& py_spy, Depth
   }
 
   std::map<int, Task> tasks = tasks_of(pid);
-  const bool wants_all = depth == Depth::all_native || (depth == Depth::all && !is_python);
-  const std::vector<CapturedThread> captured =
-      capture(pid, threads_to_unwind(pid, tasks, wants_all));
+  const std::vector<CapturedThread> captured = capture(capture_for(
+      pid, tasks, libraries, depth, link::is_in_backward(threads.front().stack.frames)));
   const std::vector<link::Frames> native = unwind(pid, captured);
   for (std::size_t index = 0; index < captured.size(); ++index) {
     const CapturedThread& found = captured[index];
@@ -99,8 +126,10 @@ void read_threads(link::ProcessStacks& process, const std::string& py_spy, Depth
       thread = threads.insert(thread, {found.tid, {tasks[found.tid].name}});
     link::Frames& frames = thread->stack.frames;
     frames.insert(frames.begin(), native[index].begin(), native[index].end());
-    thread->stack.is_running = found.is_running;
-    if (found.tid == pid) process.activity.is_polling = !found.is_running && !found.is_in_futex;
+    thread->stack.is_running = found.sleep == link::Sleep::none;
+    if (tasks[found.tid].name.starts_with(link::kAutogradThread))
+      thread->stack.name = tasks[found.tid].name;
+    if (found.tid == pid) process.activity.sleep = found.sleep;
   }
   for (PythonThread& thread : threads) process.threads.push_back(std::move(thread.stack));
 }

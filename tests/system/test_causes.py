@@ -210,7 +210,8 @@ def test_a_hung_job_is_stopped_and_each_process_described(launcher):
     script = "case $RANK in 2) kill -STOP $$;; *) sleep infinity; true;; esac"
     result = launcher.run("--cpu", "-n", "4", "--stall-timeout", "1", "--", "sh", "-c", script)
     assert result.code == 1
-    first, odd_one, others, _ = report_of(result).splitlines()
+    first, odd_one, others, stacks, _ = report_of(result).splitlines()
+    assert stacks.endswith("/stacks.txt")
     assert "no output and no collective progress for 1 s" in first
     assert re.fullmatch(r"  rank 2 on \S+ \(pid \d+\): sh stopped by a signal", odd_one)
     assert re.fullmatch(r"  ranks 0-1, 3 on \S+: sh asleep.*, sleep asleep.*", others)

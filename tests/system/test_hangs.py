@@ -146,11 +146,13 @@ ON_GPUS = """if True:
         while True:
             client, _ = server.accept()
             lines = client.makefile()
-            assert [next(lines) for _ in range(4)][2] == "SET FORMAT json\\n"
+            assert [next(lines) for _ in range(3)][2] == "SET FORMAT json\\n"
+            client.sendall(b"SERVER PROTOCOL 2\\nOK\\nOK\\n")
+            assert next(lines) == "STATUS\\n"
             ranks = [{"rank": rank, "host": "127.0.0.1", "pid": int(os.readlink(f"pid{rank}")),
                       "collective_counts": {"AllReduce": 8 - (rank == 2)}} for rank in range(3)]
             status = json.dumps({"communicators": [{"hash": "0x1", "ranks": ranks}]})
-            client.sendall(f"SERVER PROTOCOL 2\\nOK\\nOK\\n{status}\\n".encode())
+            client.sendall(f"{status}\\n".encode())
             client.shutdown(socket.SHUT_WR)
     os.symlink(str(os.getpid()), "pid" + os.environ["RANK"])
     while not all(os.path.islink(f"pid{rank}") for rank in range(3)): pass
@@ -158,20 +160,20 @@ ON_GPUS = """if True:
         address, port = os.environ["NCCL_RAS_ADDR"].split(":")
         server = socket.create_server((address, int(port)), reuse_port=True)
         threading.Thread(target=serve, args=(server,)).start()
-    ctypes.CDLL("./libcudart.so.12").cudaStreamSynchronize()"""
+    ctypes.CDLL("./libcuda.so.1").cudaStreamSynchronize()"""
 
 
 def test_on_gpus_the_counts_of_ras_name_the_rank(launcher, jobs, hardware):
     hardware.give(*(Gpu(NVIDIA, "Tesla T4", 15360, busy=77) for _ in range(3)))
     source = "int sched_yield(); void cudaStreamSynchronize() { for (;;) sched_yield(); }"
     launcher.succeed(
-        "-shared", "-o", "libcudart.so.12", launcher.write("cuda.c", source), program="gcc"
+        "-shared", "-o", "libcuda.so.1", launcher.write("cuda.c", source), program="gcc"
     )
     job = launcher.start(*python(ON_GPUS), env={PATIENCE_VARIABLE: "2"})
     said = job.wait_for("stacks.txt", stream="stderr")
     assert (
         "rank 2 on head has begun 7 of the 8 collectives that others have, "
-        "and is in cudaStreamSynchronize (<string>:19)" in said
+        "and is in cudaStreamSynchronize (<string>:21)" in said
     )
     seen = jobs.ps("latest")["workers"]
     assert [bool(worker["straggler"]) for worker in seen] == [False, False, True]

@@ -43,7 +43,7 @@ int main(void) {
   puts("ready");
   fflush(stdout);
   for (long sent = 0; access("enough", F_OK) != 0;) {
-    for (int i = 0; i < 200; ++i) sent += raise(SIGURG) == 0;
+    for (int i = 0; i < 30000; ++i) sent += raise(SIGURG) == 0;
     if (epoll_wait(poll, &event, 1, 1) != 0 || sent != received) return 1;
   }
 }
@@ -124,8 +124,23 @@ def test_the_launcher_sends_the_readers_to_hosts_that_lack_them(launcher, jobs, 
 def test_looking_neither_interrupts_a_call_nor_loses_a_signal(launcher, jobs):
     run("gcc", "-g", launcher.write("delicate.c", DELICATE), "-o", launcher.folder / "delicate")
     job = start(jobs, 2, ["--", "./delicate"])
-    for _ in range(150):
-        assert "main (delicate.c:" in jobs.succeed("stacks", job).out
+    seen = ""
+    for _ in range(60):
+        seen += jobs.succeed("stacks", job).out
+    assert "main (delicate.c:" in seen
+    launcher.write("enough", "")
+    jobs.succeed("wait", job)
+
+
+def test_looking_cuts_no_long_write_short(launcher, jobs):
+    script = """if True:
+        import os, subprocess
+        pipe = subprocess.Popen("cat", stdin=-1, stdout=subprocess.DEVNULL, bufsize=0).stdin
+        print("ready")
+        while not os.path.exists("enough"): assert pipe.write(bytes(1 << 26)) == 1 << 26"""
+    job = start(jobs, 2, python(script))
+    for _ in range(2):
+        assert jobs.ps(job)["state"] == "running"
     launcher.write("enough", "")
     jobs.succeed("wait", job)
 

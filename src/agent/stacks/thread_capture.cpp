@@ -6,8 +6,10 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <map>
 #include <thread>
 
 #include "base/event_loop.hpp"
@@ -21,6 +23,7 @@ using link::reader_protocol::CapturedThread;
 constexpr std::size_t kStackBytes = 128 << 10;
 // A thread stops only once it gets a core, which takes a while on a host with too few.
 constexpr std::chrono::milliseconds kStopTimeout{500};
+constexpr std::chrono::milliseconds kSpinTime{20};
 constexpr std::chrono::microseconds kStopPoll{20};
 
 // The copy ends early at the first page that is not mapped, which is the stack's top.
@@ -33,15 +36,42 @@ std::string copy_stack(int tid, std::uint64_t sp) {
   return stack;
 }
 
+std::string file_of(int pid, int tid, const char* name) {
+  return "/proc/" + std::to_string(pid) + "/task/" + std::to_string(tid) + "/" + name;
+}
+
+link::Sleep sleep_in(long call) {
+  if (call == SYS_futex) return link::Sleep::futex;
+  // Before 3.11, Python's sleep is a select.
+  const bool is_timer =
+      call == SYS_nanosleep || call == SYS_clock_nanosleep || call == SYS_pselect6;
+  return is_timer ? link::Sleep::timer : link::Sleep::other;
+}
+
+std::string times_asleep(int pid, int tid) {
+  const std::string status = read_file_or_empty(file_of(pid, tid, "status"), 8192);
+  const std::size_t line = std::min(status.find("\nvoluntary_ctxt_switches"), status.size());
+  return status.substr(line, status.find('\n', line + 1) - line);
+}
+
+// A pause cuts short a call that is about to block halfway, such as a long write to a pipe. A
+// thread in such a call sleeps now and then, and one that spins in a wait never does.
+std::vector<int> spinning_among(int pid, std::vector<int> tids) {
+  std::map<int, std::string> before;
+  for (const int tid : tids) before[tid] = times_asleep(pid, tid);
+  if (!tids.empty()) std::this_thread::sleep_for(kSpinTime);
+  std::erase_if(tids, [&](int tid) { return times_asleep(pid, tid) != before[tid]; });
+  return tids;
+}
+
 // Returns false if the thread runs.
 bool capture_asleep(int pid, CapturedThread& thread) {
-  const std::string path =
-      "/proc/" + std::to_string(pid) + "/task/" + std::to_string(thread.tid) + "/syscall";
+  const std::string path = file_of(pid, thread.tid, "syscall");
   // "running", or the call's number and arguments, and then the stack pointer and the pc.
   const std::string call = read_file_or_empty(path, 256);
   const std::vector<std::string> words = split(trim(call), ' ');
-  if (words.size() < 3) return call.empty();
-  thread.is_in_futex = words.front() == std::to_string(SYS_futex);
+  if (words.size() < 3) return false;
+  thread.sleep = sleep_in(parse_number<long>(words.front()).value_or(-1));
   thread.sp = std::strtoull(words[words.size() - 2].c_str(), nullptr, 16);
   thread.pc = std::strtoull(words.back().c_str(), nullptr, 16);
   thread.stack = copy_stack(thread.tid, thread.sp);
@@ -97,13 +127,19 @@ bool capture_stopped(CapturedThread& thread) {
 std::vector<CapturedThread> capture_threads(const link::reader_protocol::Capture& request) {
   std::vector<CapturedThread> threads;
   std::vector<std::size_t> stopping;
+  std::vector<int> running;
   for (const int tid : request.tids) {
     threads.push_back({tid});
-    threads.back().is_running = !capture_asleep(request.pid, threads.back());
+    if (!capture_asleep(request.pid, threads.back()) &&
+        std::ranges::count(request.pausable, tid) > 0)
+      running.push_back(tid);
   }
+  const std::vector<int> spinning = spinning_among(request.pid, running);
   for (std::size_t index = 0; index < threads.size(); ++index) {
     const int tid = threads[index].tid;
-    if (!threads[index].is_running || ::ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) continue;
+    if (std::ranges::count(spinning, tid) == 0 ||
+        ::ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0)
+      continue;
     ::ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     stopping.push_back(index);
   }

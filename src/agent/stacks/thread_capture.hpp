@@ -1,7 +1,7 @@
 #pragma once
 
 // Takes the registers and a copy of the stack of a descendant's threads, for unwinding elsewhere. A
-// thread that sleeps is read without being touched. One that runs is paused while its stack is
+// thread that sleeps is read without being touched. One that spins may be paused while its stack is
 // copied, which takes tens of microseconds.
 
 #include <vector>

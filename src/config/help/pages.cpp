@@ -228,14 +228,13 @@ ended, shows the stacks that were saved when it hung.)");
 }
 
 Page report_page() {
-  return job_page(
-      "report", "write one HTML page on what a job or sweep did",
-      R"(  platoon report                      a page on the latest job
+  return job_page("report", "write one HTML page on what a job or sweep did",
+                  R"(  platoon report                      a page on the latest job
   platoon report train -o night.html  on the job named train, in this file
 )",
-      "platoon report [JOB] [options]",
-      R"(The page shows the attempts and their failures, each rank's use of its GPU, memory
-and CPU, and who waited for whom. It needs no server, and fetches nothing.)");
+                  "platoon report [JOB] [options]",
+                  R"(The page shows the attempts and their failures, each rank's use of its GPU,
+memory and CPU, and who waited for whom. It needs no server and fetches nothing.)");
 }
 
 Page stop_page() {

@@ -34,15 +34,26 @@ class Diagnoser {
       blame_absent(absent, waiting);
     } else if (!job_.lags.empty() && job_.lags.size() < job_.ranks.size()) {
       blame_lagging();
-    } else if (waiting.size() > 1) {
+    } else if (waiting.size() > 1 && !are_all_on_gpus()) {
       blame_odd_collective(waiting);
     } else {
-      blame_nobody(waiting.front());
+      blame_nobody();
     }
     return diagnosis_;
   }
 
  private:
+  // Their CPUs run ahead, so ranks that are stuck in one collective may wait on different lines.
+  bool are_all_on_gpus() const {
+    return std::ranges::all_of(job_.ranks, [](const auto& one) {
+      return one.second.position.kind == Position::Kind::on_gpu;
+    });
+  }
+
+  bool is_one_host() const {
+    return job_.ranks.begin()->second.host == job_.ranks.rbegin()->second.host;
+  }
+
   // The smallest group comes first.
   RankGroups groups_of(const auto& is_wanted) const {
     std::map<std::string, RankGroup> by_place;
@@ -72,8 +83,9 @@ class Diagnoser {
     });
     if (groups.empty())
       groups = groups_of([](const RankStacks& one) { return !one.position.waits(); });
-    std::ranges::stable_partition(
-        groups, [this](const RankGroup& group) { return job_.lags.contains(group.ranks.front()); });
+    std::stable_partition(groups.begin(), groups.end(), [this](const RankGroup& group) {
+      return job_.lags.contains(group.ranks.front());
+    });
     return groups;
   }
 
@@ -99,6 +111,9 @@ class Diagnoser {
                                         : "have",
         lag.count, count_of(lag.most, "collective"), to_be(diagnosis_.blamed.size()),
         job_.ranks.at(first).position.place(), waiting_for_blamed(others));
+    if (!is_one_host() && job_.ranks.at(first).position.kind == Position::Kind::on_gpu) {
+      diagnosis_.text += "; if its GPU is not slow or stuck, check the network";
+    }
   }
 
   void blame_odd_collective(const RankGroups& waiting) {
@@ -111,14 +126,12 @@ class Diagnoser {
                     }));
   }
 
-  void blame_nobody(const RankGroup& all) {
-    if (all.ranks.size() == 1) return;
-    const bool is_one_host = std::ranges::all_of(
-        job_.ranks, [&all](const auto& one) { return one.second.host == all.first->host; });
+  void blame_nobody() {
+    if (job_.ranks.size() == 1) return;
     diagnosis_.text = fmt::format(
         "all {} ranks {} in {}, and none {} away; check {}that they pass the same sizes and groups",
-        all.ranks.size(), to_wait(2), diagnosis_.waits_in, is_past_ ? "stayed" : "stays",
-        is_one_host ? "" : "the network between the hosts, as with `platoon doctor`, and ");
+        job_.ranks.size(), to_wait(2), diagnosis_.waits_in, is_past_ ? "stayed" : "stays",
+        is_one_host() ? "" : "the network between the hosts, as with `platoon doctor`, and ");
   }
 
   std::string absence_of(const RankGroup& group) const {

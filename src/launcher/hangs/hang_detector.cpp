@@ -11,19 +11,29 @@ constexpr std::uint64_t kBackgroundBytesPerSecond = 32 << 10;
 // Pausing a running thread to read it counts as a wakeup or two.
 constexpr std::uint64_t kWakeupsPerReading = 2;
 
+// More than a loop has that only checks whether something has come.
+constexpr std::uint64_t kPollsPerSecond = 2;
+
 using History = std::vector<const Position*>;  // of one rank
 
-// Whether the rank has stayed in one call, and has not just been found in the same one each time.
-bool has_kept_waiting(const History& history, bool counts_are_known) {
+// What shows that a rank has stayed in one call, and has not just been found in the same one each
+// time.
+enum class Stay : std::uint8_t { none, likely, certain };
+
+Stay stay_of(const History& history) {
   const Position& first = *history.front();
   const bool stands_still = std::ranges::all_of(history, [&first](const Position* position) {
     return position->waits() && position->signature == first.signature;
   });
-  if (!stands_still || counts_are_known) return stands_still;
-  if (std::ranges::any_of(history, [](const auto* one) { return one->activity.is_polling; }))
-    return true;
+  if (!stands_still) return Stay::none;
+  const bool polls = std::ranges::any_of(history, [](const Position* one) {
+    return one->activity.sleep == link::Sleep::timer || one->activity.sleep == link::Sleep::other;
+  });
   const auto pauses = std::ranges::count(history, true, &Position::computes);
-  return history.back()->activity.wakeups - first.activity.wakeups <= kWakeupsPerReading * pauses;
+  if (history.back()->activity.wakeups - first.activity.wakeups > kWakeupsPerReading * pauses)
+    return polls ? Stay::likely : Stay::none;
+  // MPI spins through any number of calls without a wakeup, but a training step on a GPU has some.
+  return pauses > 0 && first.kind != Position::Kind::on_gpu ? Stay::likely : Stay::certain;
 }
 
 bool has_moved(const History& history, Clock::duration length) {
@@ -37,6 +47,10 @@ bool has_moved(const History& history, Clock::duration length) {
     return true;
   if (2 * std::ranges::count(history, true, &Position::computes) > readings) return true;
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(length).count();
+  // The kernel counts no bytes for recv and send, but each piece wakes the thread.
+  if (last.activity.sleep == link::Sleep::other &&
+      last.activity.wakeups - first.activity.wakeups > kPollsPerSecond * seconds)
+    return true;
   return last.activity.main_io_bytes != first.activity.main_io_bytes ||
          last.activity.io_bytes - first.activity.io_bytes > kBackgroundBytesPerSecond * seconds;
 }
@@ -57,41 +71,39 @@ void HangDetector::add(const JobStacks& job, Clock::time_point now) {
   while (observations_.front().at < now - patience_) observations_.pop_front();
 }
 
-HangDetector::Verdict HangDetector::verdict(Clock::time_point last_progress) const {
-  if (observations_.empty() || observations_.back().at < last_progress + patience_)
-    return Verdict::none;
+HangDetector::Verdict HangDetector::verdict(bool is_silent) const {
   Observations window;
   for (const Observation& observation : observations_) window.push_back(&observation);
-  return window.size() < kFewestReadings ? Verdict::none : judge(window, patience_);
+  return window.size() < kFewestReadings ? Verdict::none : judge(window, patience_, is_silent);
 }
 
 HangDetector::Verdict HangDetector::verdict_on(const std::vector<JobStacks>& readings,
-                                               Clock::duration length) {
+                                               Clock::duration length, bool is_silent) {
   std::deque<Observation> observations;
   Observations window;
   for (const JobStacks& job : readings)
     window.push_back(&observations.emplace_back(observe(job, {})));
-  return window.empty() ? Verdict::none : judge(window, length);
+  return window.empty() ? Verdict::none : judge(window, length, is_silent);
 }
 
-HangDetector::Verdict HangDetector::judge(const Observations& window, Clock::duration length) {
+HangDetector::Verdict HangDetector::judge(const Observations& window, Clock::duration length,
+                                          bool is_silent) {
   const Observation& last = *window.back();
-  const bool counts_are_known = window.front()->collectives != 0 && last.collectives != 0;
-  if (counts_are_known && window.front()->collectives != last.collectives) return Verdict::none;
-  bool some_wait = false;
+  const std::uint64_t earlier_count = window.front()->collectives;
+  if (earlier_count != 0 && last.collectives != 0 && earlier_count != last.collectives)
+    return Verdict::none;
+  Stay surest = Stay::none;
   bool some_move = false;
-  // Ranks that all wait for their GPUs may just have given them much to do.
-  bool is_gpu_work = !counts_are_known;
   for (const auto& [rank, position] : last.positions) {
     History history;
     for (const Observation* observation : window)
       history.push_back(&observation->positions.at(rank));
-    const bool waits = has_kept_waiting(history, counts_are_known);
-    some_wait |= waits;
-    some_move |= !waits && has_moved(history, length);
-    is_gpu_work &= position.kind == Position::Kind::on_gpu;
+    const Stay stay = stay_of(history);
+    surest = std::max(surest, stay);
+    some_move |= stay == Stay::none && has_moved(history, length);
   }
-  if (!some_wait || is_gpu_work) return Verdict::none;
+  if (!is_silent) return surest == Stay::certain && !some_move ? Verdict::hung : Verdict::none;
+  if (surest == Stay::none) return Verdict::none;
   return some_move ? Verdict::long_wait : Verdict::hung;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Decides from occasional readings of the stacks whether a silent job hangs. It does no I/O and
+// Decides from occasional readings of the stacks whether a job hangs. It does no I/O and
 // reads no clock.
 
 #include <deque>
@@ -23,11 +23,13 @@ class HangDetector {
   explicit HangDetector(Clock::duration patience) : patience_(patience) {}
 
   void add(const JobStacks& job, Clock::time_point now);
-  // Of the time up to the latest reading.
-  Verdict verdict(Clock::time_point last_progress) const;
+  // Of the patience up to the latest reading. `is_silent` says that nothing was printed in that
+  // time. Otherwise the evidence must be certain, since the output may be more than a monitor's.
+  Verdict verdict(bool is_silent) const;
   // The same for readings in quick succession. A few readings a minute apart can each find a rank
   // in the same wait by chance, and these must agree with them.
-  static Verdict verdict_on(const std::vector<JobStacks>& readings, Clock::duration length);
+  static Verdict verdict_on(const std::vector<JobStacks>& readings, Clock::duration length,
+                            bool is_silent);
 
  private:
   struct Observation {
@@ -38,7 +40,7 @@ class HangDetector {
   using Observations = std::vector<const Observation*>;
 
   static Observation observe(const JobStacks& job, Clock::time_point now);
-  static Verdict judge(const Observations& window, Clock::duration length);
+  static Verdict judge(const Observations& window, Clock::duration length, bool is_silent);
 
   Clock::duration patience_;
   std::deque<Observation> observations_;

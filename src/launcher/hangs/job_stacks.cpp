@@ -5,6 +5,22 @@
 
 namespace platoon::launcher {
 
+void JobStacks::settle_gpu_waits() {
+  using enum Position::Kind;
+  const auto count = [this](Position::Kind kind) {
+    return std::ranges::count(ranks, kind,
+                              [](const auto& one) { return one.second.position.kind; });
+  };
+  if (count(in_collective) < count(on_gpu)) return;
+  for (auto& [rank, stacks] : ranks) {
+    Position& position = stacks.position;
+    if (position.kind != on_gpu) continue;
+    position.kind = away;
+    position.computes = true;
+    if (position.condition.empty()) position.condition = "using its GPU";
+  }
+}
+
 void JobStacks::take_counts(const std::map<std::string, std::vector<link::CollectiveCount>>& counts,
                             const std::map<std::string, std::string>& addresses) {
   std::multimap<int, int> ranks_by_pid;

@@ -28,6 +28,9 @@ struct JobStacks {
   std::map<int, Lag> lags;        // by rank
   std::uint64_t collectives = 0;  // the sum of all counts that NCCL or PyTorch has told
 
+  // Call this once all positions are known. If most ranks wait in a collective, a rank that waits
+  // for its GPU is taken to be at work there, as in an evaluation.
+  void settle_gpu_waits();
   // Sets `lags` and `collectives`. `counts` has those of each host that has told any, by its name.
   // `addresses` has the hosts' names by address.
   void take_counts(const std::map<std::string, std::vector<link::CollectiveCount>>& counts,

@@ -60,10 +60,8 @@ std::optional<Wait> native_wait(const Frame& frame, bool is_running) {
   if (library.starts_with("libnccl.") || library.starts_with("librccl.")) {
     return Wait{.operation = name.empty() ? "NCCL" : name};
   }
-  for (const char* driver : {"libcuda.", "libcudart.", "libamdhip64."}) {
-    if (library.starts_with(driver))
-      return Wait{Kind::on_gpu, name.empty() ? "the GPU's driver" : name};
-  }
+  if (link::is_in_gpu_driver(frame))
+    return Wait{Kind::on_gpu, name.empty() ? "the GPU's driver" : name};
   // JAX runs a small computation on the calling thread, with Gloo in it.
   if (name.starts_with("gloo::") && std::ranges::count(name, ':') == 2) {
     return Wait{.operation = bare_function(frame)};
@@ -75,14 +73,24 @@ std::optional<Wait> native_wait(const Frame& frame, bool is_running) {
   return std::nullopt;
 }
 
+// A thread's native frames are read a moment after its Python frames. The standard library calls no
+// collective, so below it they are those of a later call.
+bool is_in_standard_library(const Frames& frames) {
+  const auto python = std::ranges::find(frames, false, &Frame::is_native);
+  return python != frames.end() && holds(python->file, "/python3") &&
+         !holds(python->file, "-packages/") && !python->is_own;
+}
+
 // The outermost frame that marks a wait names it, since that is the call that the user has made. A
 // library may call the user's code back, so the search ends there.
 std::pair<std::optional<Wait>, std::size_t> find_wait(const Frames& frames, bool is_running) {
   std::optional<Wait> found;
   std::size_t index = 0;
+  const bool has_moved_on = is_in_standard_library(frames);
   for (std::size_t at = 0; at < frames.size(); ++at) {
     const Frame& frame = frames[at];
     if (frame.is_own && !frame.is_native) break;
+    if (frame.is_native && has_moved_on) continue;
     std::optional<Wait> wait =
         frame.is_native ? native_wait(frame, is_running) : python_wait(frame);
     if (!wait) continue;
@@ -90,7 +98,7 @@ std::pair<std::optional<Wait>, std::size_t> find_wait(const Frames& frames, bool
     index = at;
   }
   // MPI's entry point leaves no frame if it ends in a jump.
-  for (std::size_t at = frames.size(); !found && at-- > 0;) {
+  for (std::size_t at = frames.size(); !found && !has_moved_on && at-- > 0;) {
     if (frames[at].is_native && base_name(frames[at].file).starts_with("libmpi"))
       return {Wait{.operation = "MPI"}, at};
   }
@@ -139,10 +147,13 @@ class PositionFinder {
     for (const link::ProcessStacks& process : worker_) take_activity(process);
     const link::ProcessStacks& process = worker_[position_.focus.process];
     position_.activity.wakeups = process.activity.wakeups;
-    position_.activity.is_polling = process.activity.is_polling;
+    position_.activity.sleep = process.activity.sleep;
     position_.condition = condition_of(process);
-    if (position_.focus.thread > 0 && position_.condition.empty())
-      position_.condition = "in its thread " + thread_at(position_.focus).name;
+    if (position_.focus.thread > 0 && position_.condition.empty() && !position_.waits()) {
+      const Frames frames = telling_frames(thread_at(position_.focus).frames);
+      if (!frames.empty())
+        position_.condition = "with another thread in " + describe_frame(frames.front());
+    }
     // A rank that is stopped takes part in nothing, wherever it stands.
     if (process.state == 'T' || process.state == 't') position_.kind = Kind::away;
     if (position_.kind == Kind::unknown) position_.condition = process.problem;
@@ -158,13 +169,20 @@ class PositionFinder {
 
   bool find_waiting_thread() {
     for (const Index index : threads_) {
-      if (index.thread != 0) continue;
       const link::ThreadStack& thread = thread_at(index);
+      const Frames& main = thread_at({index.process, 0}).frames;
+      const bool is_autograd =
+          link::is_in_backward(main) && thread.name.starts_with(link::kAutogradThread);
+      if (index.thread != 0 && !is_autograd && !link::awaits_helper(main)) continue;
       const auto [wait, frame] = find_wait(thread.frames, thread.is_running);
-      if (!wait) continue;
+      // A thread that pins memory is in the GPU's driver too.
+      if (!wait || (index.thread != 0 && !is_autograd && !link::has_own_frame(thread.frames)))
+        continue;
       position_ = {wait->kind, wait->operation,
                    telling_frames(without_wait_internals(thread.frames))};
-      position_.script = position_.focus = index;
+      if (is_autograd) position_.frames = telling_frames(main);
+      position_.script = {index.process, 0};
+      position_.focus = index;
       return true;
     }
     return false;
@@ -197,7 +215,8 @@ class PositionFinder {
       if (!helper) break;
       position_.focus = *helper;
     }
-    position_.frames = telling_frames(thread_at(position_.focus).frames);
+    // Nothing tells whether it is that thread which the script waits for.
+    position_.frames = telling_frames(thread_at({position_.focus.process, 0}).frames);
   }
 
   // A child process is likelier to be awaited than a thread, which may be any background work. A
@@ -227,8 +246,7 @@ class PositionFinder {
       if (is_focus || &thread == &process.threads.front())
         position_.signature =
             hash_frames(without_wait_internals(thread.frames), position_.signature);
-      position_.computes |=
-          thread.is_running && !thread.frames.empty() && thread.frames.front().is_native;
+      position_.computes |= thread.is_running && !thread.holds_gil;
     }
   }
 

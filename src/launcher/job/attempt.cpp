@@ -184,10 +184,17 @@ bool Attempt::has_timeout() const {
   });
 }
 
-Diagnosis Attempt::conclude_diagnosis() {
+JobStacks Attempt::stacks_at_end() const {
   if (!final_stacks_) return {};
-  const JobStacks job =
-      final_stacks_->with_errors(roster_, [this](ProcessId id) { return final_output_of(id); });
+  return final_stacks_->with_errors(roster_, [this](ProcessId id) { return final_output_of(id); });
+}
+
+std::string Attempt::diagnosis() const {
+  return launcher::diagnose(stacks_at_end(), Tense::present).text;
+}
+
+Diagnosis Attempt::conclude_diagnosis() {
+  const JobStacks job = stacks_at_end();
   for (const auto& [rank, stacks] : job.ranks) {
     const Position& position = stacks.position;
     if (position.place().empty()) continue;
@@ -209,7 +216,7 @@ void Attempt::diagnose() {
                                               }));
   }
   final_stacks_.emplace(context_.monitoring.stacks,
-                        monitor_ ? monitor_->stacks_in_silence() : std::nullopt,
+                        monitor_ ? monitor_->latest_stacks() : std::nullopt,
                         [this] { context_.decide(event::Diagnosed{}); });
   end_monitoring();
 }

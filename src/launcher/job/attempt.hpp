@@ -64,6 +64,8 @@ class Attempt {
   void diagnose();
   // The attempt is being stopped, so its workers are no longer looked at.
   void end_monitoring() { monitor_.reset(); }
+  // What the stacks that `diagnose` has taken show so far; empty if nothing.
+  std::string diagnosis() const;
   // Saves the stacks that `diagnose` has taken. Call it once the attempt is over.
   Diagnosis conclude_diagnosis();
   WorkerOutput& output() { return output_; }
@@ -74,6 +76,7 @@ class Attempt {
   controller::Server::Options controller_options();
   MpiWorld::Handlers mpi_handlers() const;
   FinalOutput final_output_of(ProcessId id) const;
+  JobStacks stacks_at_end() const;
   void start_workers(int place, const FrameworkSetup& framework);
   void start_user_controller(const Roster::Process& process);
   void user_controller_ended(ExitStatus status, int signal_sent);

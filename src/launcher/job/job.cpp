@@ -381,6 +381,12 @@ class Job {
         return attempt_ ? attempt_->diagnose() : decide(event::Diagnosed{});
       case Action::Kind::announce_stop:
         control_.job_is_ending();
+        if (attempt_ && !outcome.failures.empty() && outcome.failures.front().is_hang()) {
+          const std::string diagnosis = attempt_->diagnosis();
+          tell("hang", record_.status(roster_, nullptr),
+               outcome.failures.front().problem.text() +
+                   (diagnosis.empty() ? "" : ": " + diagnosis));
+        }
         return console_.say(stop_notice(outcome, roster_));
       case Action::Kind::announce_restart:
         return announce_restart();
@@ -498,7 +504,6 @@ class Job {
       const auto& blamed = diagnosis.blamed;
       machine_.explain_cause(
           diagnosis.text, blamed.empty() ? std::nullopt : std::optional(ProcessId{blamed.front()}));
-      tell("hang", record_.status(roster_, nullptr), failures.front().problem.text());
     }
     explanation_ =
         attempt_ ? attempt_->explain(failures) : Explanation{describe(failures.front(), roster_)};

@@ -21,7 +21,8 @@ constexpr std::size_t kCommitDigits = 12;
 constexpr const char* kYellow = "33";
 
 std::chrono::system_clock::time_point time_of(const std::string& recorded) {
-  return std::chrono::system_clock::time_point(parse_utc(recorded).value_or(std::chrono::seconds()));
+  return std::chrono::system_clock::time_point(std::chrono::floor<std::chrono::seconds>(
+      parse_utc(recorded).value_or(std::chrono::seconds())));
 }
 
 std::string since(const std::string& recorded) {

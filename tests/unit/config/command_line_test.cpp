@@ -178,6 +178,7 @@ name             fit    default
 log-dir          /l     command line
 show             all    default
 quiet            false  default
+timestamps       false  default
 stdin            -      default
 detach           false  default
 

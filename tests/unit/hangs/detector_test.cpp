@@ -13,15 +13,16 @@ using Verdict = HangDetector::Verdict;
 
 // Rank 0 waits and rank 1 is away, unless `change` has it otherwise in some minute.
 Verdict after(int minutes, const std::function<void(JobStacks&, int minute)>& change,
-              Clock::duration last_progress = {}) {
+              bool is_silent = true) {
   HangDetector detector(5min);
   for (int minute = 1; minute <= minutes; ++minute) {
     JobStacks job = job_with({in_collective("all_reduce", 41), working(7)});
     change(job, minute);
     for (auto& [rank, stacks] : job.ranks) stacks.position = position_of(stacks.processes);
+    job.settle_gpu_waits();
     detector.add(job, Clock::time_point(minute * 1min));
   }
-  return detector.verdict(Clock::time_point(last_progress));
+  return detector.verdict(is_silent);
 }
 
 link::ProcessStacks& process_of(JobStacks& job, int rank) {
@@ -33,9 +34,8 @@ void move_to(JobStacks& job, int rank, const link::WorkerStacks& place) {
 
 TEST_CASE("a job hangs once its ranks have waited in silence for the whole time") {
   const auto nothing = [](JobStacks&, int) {};
-  CHECK(after(4, nothing) == Verdict::none);
+  CHECK(after(2, nothing) == Verdict::none);
   CHECK(after(5, nothing) == Verdict::hung);
-  CHECK(after(9, nothing, 270s) == Verdict::none);
   CHECK(after(9, [](JobStacks& job, int) { move_to(job, 0, working(7)); }) == Verdict::none);
 }
 
@@ -70,19 +70,36 @@ TEST_CASE("a rank that is always found in the same collective may be getting thr
   CHECK(after(5, wakes) == Verdict::none);
   CHECK(after(5, [&](JobStacks& job, int minute) {
           wakes(job, minute);
-          process_of(job, 0).activity.is_polling = true;
+          process_of(job, 0).activity.sleep = link::Sleep::timer;
         }) == Verdict::hung);
   CHECK(after(5, [](JobStacks& job, int minute) { job.collectives = minute; }) == Verdict::none);
 }
 
-TEST_CASE("ranks that all wait for their GPUs hang only if NCCL's counts stand still") {
-  for (const std::uint64_t count : {0, 9}) {
-    const Verdict verdict = after(5, [count](JobStacks& job, int) {
-      for (const int rank : {0, 1}) move_to(job, rank, on_gpu(60));
-      job.collectives = count;
+TEST_CASE("ranks that all wait for their GPUs hang unless they get through steps") {
+  for (const std::uint64_t steps : {0, 100}) {
+    const Verdict verdict = after(5, [steps](JobStacks& job, int minute) {
+      for (const int rank : {0, 1}) {
+        move_to(job, rank, on_gpu(60 + rank));
+        process_of(job, rank).activity.wakeups = steps * minute;
+      }
     });
-    CHECK(verdict == (count == 0 ? Verdict::none : Verdict::hung));
+    CHECK(verdict == (steps == 0 ? Verdict::hung : Verdict::none));
   }
+}
+
+TEST_CASE("an evaluation on one GPU, or a download, is only waited for") {
+  CHECK(after(5, [](JobStacks& job, int) { move_to(job, 1, on_gpu(60)); }) == Verdict::long_wait);
+  CHECK(after(5, [](JobStacks& job, int minute) {
+          process_of(job, 1).activity = {.wakeups = 1000UL * minute, .sleep = link::Sleep::other};
+        }) == Verdict::long_wait);
+}
+
+TEST_CASE("output hides a hang only where the ranks may be getting through their collectives") {
+  CHECK(after(
+            5, [](JobStacks&, int) {}, /*is_silent=*/false) == Verdict::hung);
+  const auto spins = [](JobStacks& job, int) { process_of(job, 0).threads[0].is_running = true; };
+  CHECK(after(5, spins, /*is_silent=*/false) == Verdict::none);
+  CHECK(after(5, spins) == Verdict::hung);
 }
 
 }  // namespace

@@ -33,6 +33,13 @@ TEST_CASE("nobody is blamed unless some rank waits") {
   CHECK(said_of(job_with({in_collective("get_rank", 1), working(2)})).empty());
 }
 
+TEST_CASE("a rank that had left its loader by the time of the native reading is still in it") {
+  const link::Frame later{.function = "c10d::Work::wait", .file = "libtorch.so", .is_native = true};
+  const link::Frame select{"select", "/usr/lib/python3.11/selectors.py", 415};
+  CHECK(position_of(worker_at({later, own_frame("main", 11)})).waits());
+  CHECK_FALSE(position_of(worker_at({later, select, own_frame("main", 11)})).waits());
+}
+
 TEST_CASE("ranks in different collectives are told apart, by their callers if need be") {
   const auto usual = in_collective("all_reduce", 41);
   CHECK(said_of(job_with({usual, in_collective("barrier", 50), usual})) ==
@@ -75,7 +82,7 @@ TEST_CASE("where all wait for their GPUs, NCCL's counts tell for whom") {
   CHECK(said_of(job) ==
         "rank 9 on node2 has begun 7 of the 8 collectives that others have, and is in "
         "cudaStreamSynchronize (train.py:60); the other 9 wait for it in cudaStreamSynchronize "
-        "(train.py:60)");
+        "(train.py:60); if its GPU is not slow or stuck, check the network");
   CHECK(profile_waits({job, job}).at(9).lags);
   CHECK_FALSE(profile_waits({job, job_with(Workers(10, on_gpu(60)))}).at(9).lags);
 
@@ -85,6 +92,26 @@ TEST_CASE("where all wait for their GPUs, NCCL's counts tell for whom") {
       {{"node1", {{"c", "", 0, 8}, {"c", "10.9.0.1", 101, 7}, {"c", "10.9.0.1", 105, 7}}}},
       addresses);
   CHECK(diagnose(job, Tense::present).blamed == std::vector{5});
+}
+
+TEST_CASE("ranks that wait for their GPUs on different lines are not in different collectives") {
+  const Diagnosis diagnosis =
+      diagnose(job_with({on_gpu(50), on_gpu(60), on_gpu(60)}), Tense::present);
+  CHECK(diagnosis.blamed.empty());
+  CHECK(diagnosis.text.starts_with("all 3 ranks wait in cudaStreamSynchronize (train.py:60)"));
+}
+
+TEST_CASE("a wait in autograd's thread is the script's, and another thread is only mentioned") {
+  link::WorkerStacks backward = worker_at(
+      {{"backward", "/v/site-packages/torch/autograd/graph.py", 9}, own_frame("step", 34)});
+  backward[0].threads.push_back({"pt_autograd_0", true, {on_gpu(0)[0].threads[0].frames[1]}});
+  link::WorkerStacks stuck =
+      worker_at({{"Queue.get", "/usr/lib/python3.11/queue.py", 171}, own_frame("step", 8)});
+  stuck[0].threads.push_back({"Thread-1", false, {own_frame("monitor", 4)}});
+  CHECK(
+      said_of(job_with({backward, stuck})) ==
+      "rank 1 on node1 is in step (train.py:8), with another thread in monitor (train.py:4); rank "
+      "0 waits for it in cudaStreamSynchronize (train.py:34)");
 }
 
 TEST_CASE("a profile has the share of the readings that found a rank waiting") {

@@ -101,6 +101,7 @@ TEST_CASE("a timeout marks a rank that waited only in the words of a collective"
     CHECK(has_timed_out(traceback("<module>", message)));
   }
   for (const char* message : {"RuntimeError: DataLoader timed out after 5 seconds",
+                              "ValueError: download of /data/nccl-bench/shard7 timed out",
                               "pycurl.error: Operation timed out after 3000 milliseconds",
                               "TimeoutError: timed out waiting for the server"}) {
     CAPTURE(message);

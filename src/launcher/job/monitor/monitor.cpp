@@ -12,6 +12,7 @@ namespace platoon::launcher {
 namespace {
 
 using namespace std::chrono_literals;
+using Ras = link::ReadStacks::Ras;
 using Verdict = HangDetector::Verdict;
 
 constexpr Clock::duration kShortestSampleInterval = 10s;
@@ -38,13 +39,7 @@ Monitor::Monitor(const Context& context)
   schedule();
 }
 
-std::optional<JobStacks> Monitor::stacks_in_silence() const {
-  return sampled_at_ > context_.last_progress() ? latest_ : std::nullopt;
-}
-
-Clock::time_point Monitor::quiet_since() const {
-  return std::max(context_.last_progress(), seen_moving_at_);
-}
+bool Monitor::is_silent() const { return Clock::now() >= context_.last_progress() + patience_; }
 
 // A young job is sampled more often, so that a short one has something to show. The detector needs
 // a few readings within its patience, and one just as that runs out.
@@ -53,7 +48,8 @@ void Monitor::schedule() {
   Clock::duration interval = std::max((now - began_) / 4, kShortestSampleInterval);
   interval = std::max(std::min(interval, patience_ / 5), kCostFactor * cost_);
   interval = std::min(interval, patience_ * 3 / 10);
-  const Clock::duration until_due = quiet_since() + patience_ - now;
+  const Clock::duration until_due =
+      std::max(context_.last_progress(), seen_moving_at_) + patience_ - now;
   if (until_due > 0s) interval = std::min(interval, until_due);
   timer_.start(interval, [this] {
     request_ =
@@ -100,33 +96,35 @@ void Monitor::take_stacks(StackReadings readings, Sample sample) {
   const Diagnosis diagnosis = diagnose(job, Tense::present);
   for (const int rank : diagnosis.blamed) {
     if (2 * waiting < job.ranks.size() || sample.awaited.size() == kAwaitedRanksRecorded) break;
+    // Ranks are not read at one instant, so in a running job they are often in different calls.
+    if (job.ranks.at(rank).position.waits() && !job.lags.contains(rank)) continue;
     sample.awaited.push_back({rank, job.ranks.at(rank).position.place(), diagnosis.waits_in});
   }
   context_.samples.add(sample);
 
   detector_.add(job, Clock::now());
-  const Verdict verdict = detector_.verdict(quiet_since());
+  const Verdict verdict =
+      Clock::now() < seen_moving_at_ + patience_ ? Verdict::none : detector_.verdict(is_silent());
   if (verdict == Verdict::none) {
     has_confirmed_wait_ = false;
-    if (warned_at_ && (waiting == 0 || context_.last_progress() > *warned_at_)) warned_at_.reset();
+    if (diagnosis.text != warned_of_) warned_of_.clear();
   }
   const bool is_news =
       verdict == Verdict::hung || (verdict == Verdict::long_wait && !has_confirmed_wait_);
-  is_news && !warned_at_ ? confirm(verdict) : schedule();
+  is_news&& warned_of_.empty() ? confirm(verdict) : schedule();
 }
 
 void Monitor::confirm(Verdict suspected) {
   const Clock::duration window = patience_ / 30;
-  const auto conclude = [=, this, since = context_.last_progress()](const StackReadings& readings) {
+  const auto conclude = [=, this](const StackReadings& readings) {
     const Verdict verdict =
-        context_.last_progress() == since
-            ? std::min(suspected, HangDetector::verdict_on(readings.rounds, window))
-            : Verdict::none;
+        std::min(suspected, HangDetector::verdict_on(readings.rounds, window, is_silent()));
     if (verdict == Verdict::hung) {
       request_ =
           context_.stacks.read({.depth = link::ReadStacks::Depth::all,
                                 .timeout_ms = kSampleTimeoutMs,
-                                .with_flight_recorder = true},
+                                .with_flight_recorder = true,
+                                .ras = Ras::always},
                                [this](const StackReadings& all) { warn(all.rounds.front()); });
       return;
     }
@@ -136,7 +134,8 @@ void Monitor::confirm(Verdict suspected) {
   };
   request_ = context_.stacks.read({.rounds = kConfirmingRounds,
                                    .window_ms = in_ms(window),
-                                   .timeout_ms = in_ms(window) + kSampleTimeoutMs},
+                                   .timeout_ms = in_ms(window) + 2 * kSampleTimeoutMs,
+                                   .ras = suspected == Verdict::hung ? Ras::always : Ras::never},
                                   conclude);
 }
 
@@ -144,7 +143,7 @@ void Monitor::warn(const JobStacks& job) {
   schedule();
   const Diagnosis diagnosis = diagnose(job, Tense::present);
   if (diagnosis.text.empty()) return;
-  warned_at_ = Clock::now();
+  warned_of_ = latest_ ? diagnose(*latest_, Tense::present).text : "";
   const int attempt = context_.roster.attempt;
   const std::string saved = save_stacks(context_.log_folder, attempt, job, diagnosis);
   context_.record.log_event("hang", {{"attempt", attempt}, {"message", diagnosis.text}});

@@ -32,8 +32,7 @@ class Monitor {
 
   explicit Monitor(const Context& context);
 
-  // The latest stacks, if nothing has been printed since.
-  std::optional<JobStacks> stacks_in_silence() const;
+  const std::optional<JobStacks>& latest_stacks() const { return latest_; }
 
  private:
   void schedule();
@@ -42,7 +41,7 @@ class Monitor {
   void confirm(HangDetector::Verdict suspected);
   void warn(const JobStacks& job);
   void mention_long_wait(const JobStacks& job);
-  Clock::time_point quiet_since() const;
+  bool is_silent() const;
 
   const Context& context_;
   const Clock::duration patience_;
@@ -50,7 +49,7 @@ class Monitor {
   const Clock::time_point began_ = Clock::now();
   Clock::time_point sampled_at_ = began_;
   Clock::time_point seen_moving_at_ = began_;
-  std::optional<Clock::time_point> warned_at_;  // of the hang that still lasts
+  std::string warned_of_;  // the hang that still lasts, as its samples describe it
   std::set<int> mentioned_ranks_;
   bool has_confirmed_wait_ = false;     // the long wait that still lasts
   std::map<int, std::int64_t> cpu_ms_;  // by rank, at the last sample

@@ -30,7 +30,8 @@ void StackAnswers::serve(const watch::AskStacks& question, const Reply& reply) {
   *place = query_.read({.depth = question.wants_native ? Depth::all_native : Depth::all,
                         .ranks = question.ranks,
                         .timeout_ms = watch::kStacksTimeout.count(),
-                        .with_flight_recorder = question.ranks.empty()},
+                        .with_flight_recorder = question.ranks.empty(),
+                        .ras = link::ReadStacks::Ras::if_needed},
                        answer);
 }
 
@@ -40,7 +41,8 @@ void StackAnswers::serve(const watch::AskWaits& question, const Reply& reply) {
   if (awaiting_waits_.size() > 1) return;
   for_waits_ = query_.read({.rounds = kWaitRounds,
                             .window_ms = question.window_ms,
-                            .timeout_ms = question.window_ms + watch::kWaitsOvertime.count()},
+                            .timeout_ms = question.window_ms + watch::kWaitsOvertime.count(),
+                            .ras = link::ReadStacks::Ras::if_needed},
                            [this](const StackReadings& readings) {
                              const watch::Waits waits{profile_waits(readings.rounds)};
                              for (const Reply& client : std::exchange(awaiting_waits_, {}))

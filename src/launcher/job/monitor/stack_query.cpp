@@ -152,6 +152,7 @@ StackReadings StackQuery::readings_of(const Gathering& gathering) const {
     for (const auto& [host, result] : gathering.results) {
       if (const auto* read = round_of(host)) counts[roster_.names[host]] = read->counts;
     }
+    job.settle_gpu_waits();
     job.take_counts(counts, addresses);
   }
   return readings;

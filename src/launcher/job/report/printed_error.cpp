@@ -45,7 +45,7 @@ constexpr std::string_view kOfTheWatchdog[] = {"watchdog caught collective opera
 // A line needs both phrases, since a download or a data loader times out in much the same words.
 constexpr std::pair<std::string_view, std::string_view> kOfACollectiveTimeout[] = {
     {"timed out waiting", "operation to complete"}, {"application timeout", "pair closure"},  // Gloo
-    {kOfTheWatchdog[0], ""}, {"timed out", "nccl"}, {"timed out", "distbackenderror"},
+    {kOfTheWatchdog[0], ""}, {"nccl operation timed out", ""}, {"timed out", "distbackenderror"},
     {"timed out", "waiting for clients"}, {"wait timeout after", "keys"},  // PyTorch's store
     {"timed out initializing process group", ""},
     {"the group's timeout of", ""}};  // libplatoon
@@ -70,6 +70,7 @@ struct Line {
     return number.size() > 2 && std::ranges::count(number, '.') == 1 && !number.ends_with('.');
   }
   bool tells_of_timeout() const {
+    if (text.starts_with("    ")) return false;  // a traceback's line of source
     return std::ranges::any_of(kOfACollectiveTimeout, [this](const auto& phrases) {
       return text.find(phrases.first) != text.npos && text.find(phrases.second) != text.npos;
     });
