@@ -1,11 +1,12 @@
 platoon_module(agent_gpus
   SOURCES gpus/amd.cpp gpus/hardware.cpp gpus/intel.cpp gpus/inventory.cpp gpus/nvidia.cpp
-          processes/tool_runner.cpp
+          gpus/nvidia_health.cpp processes/tool_runner.cpp
   PUBLIC platoon_link)
 
 platoon_module(agent
   SOURCES agent.cpp job_lock.cpp worker_group.cpp
           claims/claim_names.cpp claims/claim_service.cpp
+          health/exclusions.cpp health/health_service.cpp health/xid_log.cpp
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
           processes/background.cpp processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/carried_agents.cpp services/examination.cpp services/prober.cpp services/services.cpp

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "agent/gpus/inventory.hpp"
+#include "agent/health/exclusions.hpp"
 #include "agent/mpi/detection.hpp"
 #include "agent/processes/keeper.hpp"
 #include "agent/processes/process_tree.hpp"
@@ -101,6 +102,7 @@ void Agent::serve(const link::ListGpus& request, const SendReply& reply) {
   const auto finish = [this, listed, reply, awaited = std::make_shared<int>(2)] {
     if (--*awaited > 0) return;
     listed->inventory.claims = claims_.current();
+    listed->exclusions = list_exclusions();
     reply(std::move(*listed));
   };
   const auto take_loads = [listed, finish](GpuUses uses) {
@@ -175,6 +177,7 @@ void Agent::check_host(const SendReply& reply) {
 void Agent::handle(const link::Start& start) {
   if (has_processes_) throw std::runtime_error("told to start workers while others still run");
   has_processes_ = true;
+  health_.note_start(start);
   group_.emplace(loop_, children_, job_, start, readers_,
                  [this](const auto& message) { report(message); });
   group_->start_workers(worker_, start);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "agent/claims/claim_service.hpp"
+#include "agent/health/health_service.hpp"
 #include "agent/job_lock.hpp"
 #include "agent/services/services.hpp"
 #include "agent/snapshots/copy_service.hpp"
@@ -39,6 +40,7 @@ class Agent {
   void handle(const link::Input& input);
   void handle(const link::Announce& announce) { claims_.announce(announce.waiters); }
   void handle(const link::ReleaseGpus& release) { claims_.release(release.job); }
+  void handle(const link::PublishExclusion& exclusion) { health_.publish(exclusion); }
   void handle(const link::Request& request);
 
   // The requests that concern the job or the GPUs. Services answers all others.
@@ -55,6 +57,8 @@ class Agent {
     copy_.serve(piece, reply);
   }
   void serve(const link::CloseCopy& close, const SendReply& reply) { copy_.serve(close, reply); }
+  void serve(const link::CheckGpus& check, const SendReply& reply) { health_.serve(check, reply); }
+  void serve(const link::RunHealthCheck& run, const SendReply& reply) { health_.serve(run, reply); }
   static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
@@ -79,6 +83,7 @@ class Agent {
   std::optional<JobLock> job_lock_;
   ClaimService claims_{loop_};
   CopyService copy_{loop_};
+  HealthService health_{loop_, children_, job_, worker_};
   Services services_{loop_, children_,
                      [this](const link::ToLauncher& message) { report(message); }};
   ReaderStore readers_{loop_};

@@ -60,6 +60,7 @@ platoon_module(launcher_job_logic
   SOURCES job/frameworks/framework.cpp job/frameworks/framework_setup.cpp
           job/frameworks/mpi_world.cpp
           job/machine/host_pool.cpp job/machine/job_machine.cpp job/machine/root_cause.cpp
+          job/health/gpu_findings.cpp job/machine/failure_streaks.cpp
           job/report/hints.cpp job/report/output_tail.cpp job/report/printed_error.cpp
           job/machine/progress_filter.cpp job/start/worker_environment.cpp
   PUBLIC platoon_launcher_hosts
@@ -67,6 +68,7 @@ platoon_module(launcher_job_logic
 
 platoon_module(launcher_job
   SOURCES job/attempt.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
+          job/health/health_checks.cpp job/report/code_report.cpp
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/sample_log.cpp job/logs/time_log.cpp job/logs/worker_output.cpp
@@ -99,6 +101,12 @@ platoon_module(launcher_slurm
   PUBLIC platoon_launcher_queue
   PRIVATE fmt::fmt)
 
+# The part of commands/doctor/ that does no I/O.
+platoon_module(launcher_doctor_logic
+  SOURCES commands/doctor/deep_verdicts.cpp
+  PUBLIC platoon_base
+  PRIVATE fmt::fmt)
+
 platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
           commands/logs.cpp commands/ps.cpp commands/stop.cpp
@@ -108,13 +116,17 @@ platoon_module(launcher
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp
           commands/doctor/diagnosis.cpp commands/doctor/doctor.cpp commands/doctor/presentation.cpp
-  PUBLIC platoon_launcher_report platoon_launcher_slurm
+          commands/doctor/deep_check.cpp commands/doctor/test_job.cpp
+  PUBLIC platoon_launcher_doctor_logic platoon_launcher_report platoon_launcher_slurm
   PRIVATE nlohmann_json::nlohmann_json fmt::fmt)
 
 file(RELATIVE_PATH agent_dir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}
      ${CMAKE_INSTALL_PREFIX}/${PLATOON_AGENT_DIR})
 set_source_files_properties(installation.cpp PROPERTIES COMPILE_DEFINITIONS
   "PLATOON_HELPERS_FROM_BIN=\"${agent_dir_from_bin}\";PLATOON_VERSION=\"${PROJECT_VERSION}\"")
+
+set_source_files_properties(commands/doctor/deep_check.cpp PROPERTIES COMPILE_DEFINITIONS
+  PLATOON_BENCH_HAS_CUDA=$<BOOL:${PLATOON_HAS_CUDA}>)
 
 add_executable(platoon-launcher commands/launcher_main.cpp)
 add_executable(platoon-command commands/platoon_main.cpp)

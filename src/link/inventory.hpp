@@ -42,12 +42,14 @@ struct Gpu {
   std::string instance_ids;      // of a MIG instance: "GPU instance/compute instance"
   std::string defect;            // why it cannot work, in its driver's words; empty if it can
   bool is_prohibited = false;    // its compute mode lets no program use it
+  std::string concern;           // why it may fail, though it still works: "has ..." or "needs ..."
 
   bool is_instance() const { return !parent_uuid.empty(); }
   static auto fields(auto& self) {
     return std::tie(self.index, self.uuid, self.name, self.memory_mib, self.bus, self.users,
                     self.near_cpus, self.is_integrated, self.tiles, self.lacks_instances,
-                    self.parent_uuid, self.instance_ids, self.defect, self.is_prohibited);
+                    self.parent_uuid, self.instance_ids, self.defect, self.is_prohibited,
+                    self.concern);
   }
 };
 

@@ -143,8 +143,9 @@ struct ReleaseGpus {
   static auto fields(auto& self) { return std::tie(self.job); }
 };
 
-using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
-                             Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus>;
+using ToAgent =
+    std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop, Kill,
+                 Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus, PublishExclusion>;
 
 // --- From the agent
 

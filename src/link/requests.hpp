@@ -17,6 +17,7 @@
 #include "base/problem.hpp"
 #include "base/process_limits.hpp"
 #include "link/file_state.hpp"
+#include "link/health.hpp"
 #include "link/inventory.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
@@ -91,7 +92,8 @@ struct Prepare {
 struct GpusListed {
   Inventory inventory;
   std::map<std::string, GpuUse> loads;  // by bus
-  static auto fields(auto& self) { return std::tie(self.inventory, self.loads); }
+  std::vector<Exclusion> exclusions;
+  static auto fields(auto& self) { return std::tie(self.inventory, self.loads, self.exclusions); }
 };
 
 // Lists the GPUs for a launcher that has no job on the host.
@@ -317,7 +319,7 @@ struct Request {
   using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
                             ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
                             ClaimGpus, RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy,
-                            ReadStacks, StoreReader>;
+                            ReadStacks, StoreReader, CheckGpus, RunHealthCheck>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -325,11 +327,11 @@ struct Request {
 
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
-  using Body =
-      std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
-                   Inspection, Measured, ClockRead, Examined, LeftoversKilled, FilesDescribed,
-                   SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed, CopyOpened,
-                   PieceStored, CopyClosed, StacksRead, ReaderStored>;
+  using Body = std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
+                            Inspection, Measured, ClockRead, Examined, LeftoversKilled,
+                            FilesDescribed, SyncChecked, GpusListed, GpusClaimed, AgentEnded,
+                            Subscribed, CopyOpened, PieceStored, CopyClosed, StacksRead,
+                            ReaderStored, GpusChecked, HealthCheckEnded>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

@@ -67,6 +67,10 @@ class Gpu:
     compute_mode: str = "Default"
     # "reset", "off the bus", or "off the bus, old driver", which then answers only about one GPU.
     trouble: str = ""
+    # The fields of nvidia-smi, such as "remapped_rows.failure", that differ from a sound GPU's.
+    health: dict[str, object] = field(default_factory=dict)
+    driver_version: int = 570  # older ones know fewer of those fields
+    uncorrected_errors: int = 0
 
 
 def write(path: Path, content: object = "") -> None:
@@ -83,6 +87,7 @@ def write_card(tree: Path, gpu: Gpu, number: int) -> None:
     if gpu.vendor == AMD:
         write(card / "gpu_busy_percent", gpu.busy)
         write(card / "mem_info_vram_used", gpu.unseen_memory << 20)
+        write(card / "ras/umc_err_count", f"ue: {gpu.uncorrected_errors}\nce: 7")
     if gpu.is_apu:
         write(card.with_suffix(".2") / "class", "0x108000")
         write(card.with_suffix(".2") / "vendor", "0x1022")
@@ -132,6 +137,7 @@ class StandIns:
         self.tools = tools
         self._mounts: list[object] = []
         self._trees = 0
+        self._kernel_logs: dict[str, Path] = {}
         if Path("/proc/driver/nvidia").exists():
             run("mount", "-t", "tmpfs", "tmpfs", "/proc/driver/nvidia")
             self._mounts.append("/proc/driver/nvidia")
@@ -172,7 +178,10 @@ class StandIns:
                 write_card(tree, gpu, number)
             if gpu.vendor == AMD and gpu.works:
                 write_kfd_node(tree, gpu, number)
-        self.tell(gpus, host.name if host else os.uname().nodename, failures or {})
+        name = host.name if host else os.uname().nodename
+        self._kernel_logs[name] = tree / "dev/kmsg"
+        self._kernel_logs[name].touch()
+        self.tell(gpus, name, failures or {})
         (host.run if host else run)("sh", "-ec", MOUNT, "mount", tree)
         if not host:
             self._mounts += ["/dev", "/sys/bus", "/sys/class"]
@@ -184,9 +193,25 @@ class StandIns:
         write(self.folder / "fresh", json.dumps(state))
         (self.folder / "fresh").replace(self.folder / f"{host}.json")
 
+    def kernel_log(self, host: str) -> Path:
+        """The plain file that is the host's /dev/kmsg."""
+        return self._kernel_logs[host]
+
+    def log_xid(self, host: str, gpu: Gpu, number: int) -> None:
+        with self.kernel_log(host).open("a") as log:
+            print(f"4,1312,9001,-;{xid_line(gpu, number)}", file=log)
+
+    def calls(self, host: str) -> list[str]:
+        """The commands with which the host's tools have been run."""
+        return (self.folder / f"{host}.calls").read_text().splitlines()
+
     def close(self) -> None:
         for place in reversed(self._mounts):
             run("umount", "--lazy", place)
+
+
+def xid_line(gpu: Gpu, number: int) -> str:
+    return f"NVRM: Xid (PCI:{gpu.bus[:-2]}): {number}, pid=4242, name=python, Ch 00000008"
 
 
 def narrow(devices: list[str], mask: str | None) -> list[str]:

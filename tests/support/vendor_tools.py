@@ -4,6 +4,7 @@ Run as `vendor_tools.py FOLDER TOOL ARGUMENT...`. FOLDER/HOSTNAME.json, which `s
 has the host's GPUs. Like the real tools, they refuse a query that they do not know.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -13,6 +14,14 @@ from typing import Any
 
 Record = dict[str, Any]
 
+# Each with a driver that knows it in --query-gpu, and its value on a sound GPU.
+HEALTH_FIELDS = {
+    "retired_pages.pending": (450, None),
+    "remapped_rows.pending": (535, "No"),
+    "remapped_rows.failure": (535, "No"),
+    "gpu_recovery_action": (570, "None"),
+}
+
 
 def fail(code: int, message: str) -> None:
     print(message)
@@ -21,8 +30,9 @@ def fail(code: int, message: str) -> None:
 
 def print_csv(query: str, rows: list[Record], known: str) -> None:
     fields = query.split(",")
-    for field in set(fields) - set(known.split()):
-        fail(2, f'Field "{field}" is not a valid field to query.')
+    for field in fields:
+        if field not in known.split():
+            fail(2, f'Field "{field}" is not a valid field to query.')
     for row in rows:
         print(", ".join("[N/A]" if row[name] is None else str(row[name]) for name in fields))
 
@@ -30,8 +40,10 @@ def print_csv(query: str, rows: list[Record], known: str) -> None:
 def gpu_row(index: int, gpu: Record) -> Record:
     is_split = gpu["instances"] is not None
     needs_reset = gpu["trouble"] == "reset"
-    return gpu | {
+    health = {name: gpu["health"].get(name, sound) for name, (_, sound) in HEALTH_FIELDS.items()}
+    return (gpu | health) | {
         "index": index,
+        "ecc.errors.uncorrected.volatile.total": gpu["uncorrected_errors"],
         "pstate": "[GPU requires reset]" if needs_reset else "P0",
         "temperature.gpu": "[GPU requires reset]" if needs_reset else 35,
         "pci.bus_id": None if gpu["bus"] == "none" else "0000" + gpu["bus"].upper(),
@@ -117,9 +129,19 @@ def nvidia_smi(gpus: list[Record], arguments: list[str]) -> None:
     if option == "--query-gpu" and is_csv:
         known = (
             "index uuid name pci.bus_id memory.total memory.used utilization.gpu mig.mode.current"
-            " compute_mode pstate temperature.gpu"
+            " compute_mode pstate temperature.gpu ecc.errors.uncorrected.volatile.total"
         )
+        for name, (since, _) in HEALTH_FIELDS.items():
+            known += f" {name}" if gpus[0]["driver_version"] >= since else ""
         print_csv(query, [gpu_row(index, gpu) for index, gpu in numbered], known)
+    elif option == "--query-remapped-rows" and is_csv:
+        flags = ["remapped_rows.pending", "remapped_rows.failure"]
+        rows = [
+            {"gpu_bus_id": "0000" + gpu["bus"].upper()}
+            | {flag: int(gpu["health"].get(flag) == "Yes") for flag in flags}
+            for _, gpu in numbered
+        ]
+        print_csv(query, rows, " ".join(["gpu_bus_id", *flags]))
     elif option == "--query-compute-apps" and is_csv:
         rows = [
             user
@@ -168,6 +190,12 @@ def xpu_smi(gpus: list[Record], arguments: list[str]) -> None:
 
 def main(folder: str, tool: str, *arguments: str) -> None:
     host = json.loads(Path(folder, os.uname().nodename + ".json").read_text())
+    # Other users' tools may not write there.
+    with (
+        contextlib.suppress(OSError),
+        Path(folder, os.uname().nodename + ".calls").open("a") as log,
+    ):
+        print(tool, *arguments, file=log)
     for word, (code, message) in host["failures"].items():
         if word in " ".join([tool, *arguments]):
             if code is None:

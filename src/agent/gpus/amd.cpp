@@ -65,6 +65,13 @@ std::vector<link::GpuUser> users_of(const Hardware& hardware, const std::string&
   return users;
 }
 
+// The memory controller's counts are "ue: N" for uncorrected errors, and then "ce: N".
+std::string concern_of(const Hardware& hardware, const Card& card) {
+  const std::string counts = hardware.read(card.folder + "ras/umc_err_count");
+  const std::int64_t errors = counts.starts_with("ue:") ? leading_number(counts.substr(3)) : 0;
+  return errors == 0 ? "" : "has had " + count_of(errors, "uncorrected memory error");
+}
+
 link::Gpu read_gpu(const Hardware& hardware, const std::string& folder, Properties& properties) {
   link::Gpu gpu;
   if (properties["unique_id"] != 0) gpu.uuid = "GPU-" + hex(properties["unique_id"], 16);
@@ -82,6 +89,7 @@ link::Gpu read_gpu(const Hardware& hardware, const std::string& folder, Properti
   if (own) {
     gpu.bus = own->bus;
     gpu.is_integrated = own->is_integrated;
+    gpu.concern = concern_of(hardware, *own);
     revision = hex_number(hardware.read(own->folder + "revision"));
   }
   gpu.name = name_of(hardware, static_cast<int>(properties["device_id"]), revision);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/gpus/nvidia_health.hpp"
 #include "agent/gpus/vendors.hpp"
 #include "base/text.hpp"
 
@@ -14,16 +15,18 @@ constexpr int kInfoRomCorrupted = 14;  // a warning: the GPU still works
 constexpr const char* kCsv = "--format=csv,noheader,nounits";
 constexpr std::string_view kNoHandle = "device handle for gpu";
 
-// The answers to `queries` come in this order.
-enum Query : std::uint8_t { kFacts, kUsers, kHealth, kQueryCount };
+// The answers to `queries` come in this order. Only some drivers are asked the last.
+enum Query : std::uint8_t { kFacts, kUsers, kHealth, kRemapping };
 
 // A GPU that requires a reset still gives its name and memory, but no state or temperature. These
 // have a query of their own, so that a driver which refuses them still lists its GPUs.
-std::vector<std::vector<std::string>> queries() {
-  return {
+std::vector<std::vector<std::string>> queries(const HealthFields& fields) {
+  std::vector<std::vector<std::string>> runs{
       {"--query-gpu=index,uuid,pci.bus_id,memory.total,memory.used,mig.mode.current,name", kCsv},
       {"--query-compute-apps=gpu_uuid,pid,used_memory,process_name", kCsv},
-      {"--query-gpu=index,compute_mode,pstate,temperature.gpu", kCsv}};
+      {"--query-gpu=index,compute_mode,pstate,temperature.gpu" + fields.names(), kCsv}};
+  if (const auto query = fields.remapping_query()) runs.push_back({*query, kCsv});
+  return runs;
 }
 
 link::GpuList nvidia_fault(std::string what, const std::string& other_fix = "") {
@@ -103,13 +106,26 @@ void add_users(link::GpuList& list, const Hardware& hardware, const ToolAnswer& 
   }
 }
 
-void add_health(link::GpuList& list, const ToolAnswer& answer) {
+void add_health(link::GpuList& list, const ToolAnswer& answer, const HealthFields& fields) {
+  constexpr std::size_t kFixedColumns = 4;
+  for (const std::string& line : nonblank_lines(answer.output)) {
+    const std::vector<std::string> row = columns_of(line, kFixedColumns + fields.count());
+    for (link::Gpu& gpu : list.gpus) {
+      if (row.size() < 3 || parse_number<int>(row[0]) != gpu.index) continue;
+      gpu.is_prohibited = row[1] == "Prohibited";
+      if (gpu.defect.empty()) gpu.defect = defect_in(line);
+      if (row.size() == kFixedColumns + fields.count())
+        gpu.concern = HealthFields::concern_in({row.begin() + kFixedColumns, row.end()});
+    }
+  }
+}
+
+void add_remapping(link::GpuList& list, const ToolAnswer& answer) {
   for (const std::string& line : nonblank_lines(answer.output)) {
     const std::vector<std::string> row = columns_of(line, 3);
     for (link::Gpu& gpu : list.gpus) {
-      if (row.size() != 3 || parse_number<int>(row[0]) != gpu.index) continue;
-      gpu.is_prohibited = row[1] == "Prohibited";
-      if (gpu.defect.empty()) gpu.defect = defect_in(line);
+      if (row.size() == 3 && as_in_sysfs(row[0]) == gpu.bus && gpu.concern.empty())
+        gpu.concern = HealthFields::concern_in_remapping(row[1], row[2]);
     }
   }
 }
@@ -227,6 +243,7 @@ std::vector<link::Gpu> instances_of(const link::Gpu& gpu, const Hardware& hardwa
     link::Gpu instance{gpu.index, uuid, gpu.name + " MIG " + words[1], 0, gpu.bus};
     instance.parent_uuid = gpu.uuid;
     instance.defect = gpu.defect;
+    instance.concern = gpu.concern;
     add_details(instance, static_cast<int>(leading_number(words[3])), hardware, report);
     instances.push_back(std::move(instance));
   }
@@ -269,12 +286,13 @@ link::GpuList without_desktops(link::GpuList list, std::string_view report) {
 
 void finish_listing(const Hardware& hardware, const std::string& tool, const ToolAnswers& answers,
                     const OnListed& on_done) {
-  for (const ToolAnswer& answer : answers) {
-    if (answer.is_hung) return on_done(nvidia_fault(answer.failure));
+  for (const Query query : {kFacts, kUsers, kHealth}) {
+    if (answers[query].is_hung) return on_done(nvidia_fault(answers[query].failure));
   }
   link::GpuList list = read_gpus(hardware, answers[kFacts]);
   if (!list.gpus.empty()) add_users(list, hardware, answers[kUsers]);
-  add_health(list, answers[kHealth]);
+  add_health(list, answers[kHealth], HealthFields(tool));
+  if (answers.size() > kRemapping) add_remapping(list, answers[kRemapping]);
   // The full report is slow, so only hosts in MIG mode or with unexplained memory pay for it.
   if (std::ranges::any_of(list.gpus, &link::Gpu::lacks_instances)) {
     hardware.run(tool, {{"-L"}, {"-q", "-x"}}, [hardware, list, on_done](const auto& more) {
@@ -295,7 +313,7 @@ void ask_card_by_card(const Hardware& hardware, const std::string& tool, const O
                       const ToolAnswers& about_all) {
   std::vector<std::vector<std::string>> runs;
   for (const Card& card : hardware.cards(Card::nvidia)) {
-    for (std::vector<std::string>& query : queries()) {
+    for (std::vector<std::string>& query : queries(HealthFields(tool))) {
       query.push_back("--id=" + card.bus);
       runs.push_back(std::move(query));
     }
@@ -303,9 +321,28 @@ void ask_card_by_card(const Hardware& hardware, const std::string& tool, const O
   hardware.run(tool, runs, [hardware, tool, on_done, about_all](const ToolAnswers& about_each) {
     ToolAnswers joined = about_all;
     for (std::size_t run = 0; run < about_each.size(); ++run) {
-      joined[run % kQueryCount].output += "\n" + about_each[run].output;
+      joined[run % joined.size()].output += "\n" + about_each[run].output;
     }
     finish_listing(hardware, tool, joined, on_done);
+  });
+}
+
+// Asks the queries from `answers.size()` on. Only the health query is asked again after a refusal.
+void ask_queries(const Hardware& hardware, const std::string& tool, const ToolAnswers& answers,
+                 const OnListed& on_done) {
+  std::vector<std::vector<std::string>> runs = queries(HealthFields(tool));
+  runs.erase(runs.begin(), runs.begin() + std::ssize(answers));
+  hardware.run(tool, runs, [hardware, tool, answers, on_done](const ToolAnswers& more) {
+    ToolAnswers all = answers;
+    all.insert(all.end(), more.begin(), more.end());
+    const ToolAnswer& facts = all[kFacts];
+    if (HealthFields(tool).drop_refused(all[kHealth])) {
+      ask_queries(hardware, tool, {facts, all[kUsers]}, on_done);
+    } else if (!complaints_in(facts).empty() && read_gpus(hardware, facts).fault) {
+      ask_card_by_card(hardware, tool, on_done, all);
+    } else {
+      finish_listing(hardware, tool, all, on_done);
+    }
   });
 }
 
@@ -327,13 +364,7 @@ link::GpuList list_without_tool(const Hardware& hardware) {
 void list_nvidia_gpus(const Hardware& hardware, const OnListed& on_done) {
   const std::optional<std::string> tool = hardware.find_tool("nvidia-smi");
   if (!tool) return on_done(list_without_tool(hardware));
-  hardware.run(*tool, queries(), [hardware, tool = *tool, on_done](const ToolAnswers& answers) {
-    const ToolAnswer& facts = answers[kFacts];
-    if (!complaints_in(facts).empty() && read_gpus(hardware, facts).fault) {
-      return ask_card_by_card(hardware, tool, on_done, answers);
-    }
-    finish_listing(hardware, tool, answers, on_done);
-  });
+  ask_queries(hardware, *tool, {}, on_done);
 }
 
 void measure_nvidia_gpus(const Hardware& hardware, const OnMeasured& on_done) {

@@ -136,19 +136,24 @@ It reads the same options and files as a job: see `platoon help run`.
       .options = kGpusOptions};
 }
 
+constexpr Option kDoctorOptions[] = {{"deep", 0, Option::Takes::nothing, Option::Scope::once, "",
+                                      "Also compute on each device, and run collectives"}};
+
 Page doctor_page() {
   return {.name = "doctor",
           .summary = "check the hosts, and say how to mend each problem",
           .examples = R"(  platoon doctor                            check the configured hosts
   platoon doctor -H a,b -- python train.py  check two hosts for this job
-  platoon doctor --json                     print the findings as JSON
+  platoon doctor --deep                     find the host that is slow or wrong
 )",
-          .usage = "platoon doctor [--json] [run's options] [EXPERIMENT | -- PROGRAM]",
+          .usage = "platoon doctor [--deep] [--json] [run's options] [EXPERIMENT | -- PROGRAM]",
           .note = R"(Checks logins, folders, Python, GPUs, versions, limits, clocks and the network,
-and starts no worker. Exits with 3 if it finds a problem.
+and starts no worker. Exits with 3 if it finds a problem. --deep also runs short
+jobs, which need Python and Platoon on each host, and PyTorch for GPUs.
 
 It reads the same options and files as a job: see `platoon help run`.
-)"};
+)",
+          .options = kDoctorOptions};
 }
 
 Page bench_page() {

@@ -75,6 +75,7 @@ void record_options(Plan& plan, Layers& layers) {
     for (const Word& word : layers.find(option.name).words) {
       std::vector<std::string>& values = plan.options[std::string(option.name)];
       if (option.name == "notify" || option.name == "rsh") continue;
+      if (option.name == "health-check") continue;
       values.push_back(
           word.text.substr(0, option.name == "env" ? word.text.find('=') : word.text.npos));
     }

@@ -13,6 +13,7 @@
 #include "config/command_line.hpp"
 #include "config/error.hpp"
 #include "config/hosts/own_names.hpp"
+#include "launcher/commands/doctor/test_job.hpp"
 #include "launcher/commands/launching.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/hosts/transports/helper_socket.hpp"
@@ -128,6 +129,8 @@ std::optional<int> run_as_internal_process(const std::vector<std::string>& argum
   }
   if (arguments.size() == 3 && arguments[0] == watch::kSlurmEndRequest)
     return reporting_errors([&] { return slurm_end_main({arguments[1], arguments[2]}); });
+  if (arguments.size() == 1 && arguments[0] == doctor::kTestJobRequest)
+    return reporting_errors(doctor::test_job_main);
   return run_as_helper(arguments);
 }
 

@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <deque>
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -12,11 +11,13 @@
 #include "base/wire.hpp"
 #include "launcher/hosts/sync/folder_sync.hpp"
 #include "launcher/job/attempt.hpp"
+#include "launcher/job/health/health_checks.hpp"
 #include "launcher/job/job_control.hpp"
 #include "launcher/job/leftover_removal.hpp"
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/machine/job_machine.hpp"
 #include "launcher/job/notify.hpp"
+#include "launcher/job/report/code_report.hpp"
 #include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/gpu_claiming.hpp"
 #include "launcher/job/start/open_files.hpp"
@@ -24,9 +25,7 @@
 #include "launcher/job/start/snapshot_start.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/job/stop_requests.hpp"
-#include "launcher/snapshot/git.hpp"
 #include "launcher/snapshot/host_copies.hpp"
-#include "launcher/snapshot/take_snapshot.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -69,7 +68,6 @@ class Job {
     renew_roster();
     record_.save(roster_, nullptr);
     if (!handover_) control_.announce();
-    if (!spec_.code.snapshot && !spec_.run) ask_for_commit();
     console_.listen(
         {.on_signal = [this](const Signalled& signalled) { interrupt(signalled); },
          .on_caught_up =
@@ -95,7 +93,8 @@ class Job {
     outcome.stop_reason = stop_requests_.reason();
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_->path());
     if (!report.empty()) console_.say(report);
-    name_written_files();
+    record_.code().folder = copies_.folder();
+    if (outcome.attempt >= 0) code_report_.name_written_files(copies_, console_, *log_folder_);
     console_.note_stop(outcome.signal);
     // Whoever follows the logs stops reading once the record has an outcome.
     record_.log_event("job_ended", {});
@@ -130,36 +129,9 @@ class Job {
            event, detail);
   }
 
-  // --- The job's code
-
-  void ask_for_commit() {
-    const Environment& environment = connector_.environment;
-    git_.emplace(loop_, connector_.children, environment, code_folder(plan_, environment, "."),
-                 [this](const GitState& git) {
-                   record_.code() = {git.commit, git.is_dirty};
-                   // While workers start, the roster is incomplete, and is about to be saved.
-                   if (attempt_ && attempt_->has_started()) record_.save(roster_, nullptr);
-                 });
-  }
-
-  void name_written_files() {
-    record_.code().folder = copies_.folder();
-    if (machine_.outcome().attempt < 0) return;
-    for (const std::string& notice : copies_.notices()) {
-      console_.say(notice);
-      if (!spec_.run) continue;
-      // Nobody reads the launcher.log of each of a sweep's runs.
-      LogFolder sweep(std::filesystem::path(log_folder_->path()).parent_path());
-      OutputLog log(sweep, kLauncherLogFile);
-      const std::string line = fmt::format("{}{}: {}", kRunNoticeLead, spec_.run->number, notice);
-      log.write(platoon_message(line).text);
-      log.flush();
-    }
-  }
-
   void finish() {
     const auto stop = [this] { stop_requests_.when_settled([this] { loop_.stop(); }); };
-    const auto await_git = [this, stop] { git_ ? git_->when_done(stop) : stop(); };
+    const auto await_git = [this, stop] { code_report_.when_done(stop); };
     copies_.when_done([this, await_git] { leftovers_.when_done(await_git); });
   }
 
@@ -235,7 +207,8 @@ class Job {
     if (!problems.empty()) return fail(combine(problems), host);
     claiming_.begin(setup, [this, host, &setup](const std::optional<Problem>& problem) {
       if (problem) return fail(*problem, host);
-      decide(event::HostReady{host, setup.role == Role::controller ? 1 : setup.workers()});
+      const int processes = setup.role == Role::controller ? 1 : setup.workers();
+      decide(event::HostReady{host, processes, /*has_checks=*/health_.add(host)});
     });
   }
 
@@ -245,6 +218,7 @@ class Job {
     copies_.cancel(host);
     preparations_.erase(host);
     claiming_.cancel(host);
+    health_.cancel(host);
     if (handover_) handover_->start.inventories.erase(host);
   }
 
@@ -281,6 +255,7 @@ class Job {
                       "user's, or stuck in the kernel",
                       pid, hosts_.name(host)));
     }
+    health_.note_survivors(host, cleared.unkillable_pids);
     decide(event::HostCleared{host});
   }
 
@@ -382,6 +357,8 @@ class Job {
       case Action::Kind::announce_stop:
         control_.job_is_ending();
         return console_.say(stop_notice(outcome, roster_));
+      case Action::Kind::examine_gpus:
+        return health_.examine(machine_.members());
       case Action::Kind::announce_restart:
         return announce_restart();
       case Action::Kind::finish:
@@ -390,6 +367,8 @@ class Job {
         cancel_preparing(host);
         setups_[host] = blank_setup(host);
         return hosts_.reconnect(host);
+      case Action::Kind::check:
+        return health_.check(host);
       case Action::Kind::stop_workers:
         return stop_workers(host);
       case Action::Kind::kill_workers:
@@ -403,6 +382,12 @@ class Job {
         return hosts_.drop(host);
       case Action::Kind::warn_of_absence:
         return warn_of_absence(*machine_.problem_of(host));
+      case Action::Kind::avoid_suspect:
+        return health_.avoid_suspect(host, machine_.doubt_about(host));
+      case Action::Kind::use_suspect:
+        return health_.use_suspect(host, machine_.doubt_about(host));
+      case Action::Kind::clear_suspicion:
+        return health_.clear_suspicion(host);
     }
   }
 
@@ -475,6 +460,7 @@ class Job {
     std::vector<HostSetup> members;
     for (const HostId host : machine_.members()) members.push_back(setups_[host]);
     warn_of_files(members);
+    health_.note_start(machine_.members());
     renew_roster();
     fill_roster(roster_, members, controller_host_);
     try {
@@ -502,6 +488,7 @@ class Job {
     }
     explanation_ =
         attempt_ ? attempt_->explain(failures) : Explanation{describe(failures.front(), roster_)};
+    health_.explain(explanation_, failures.front(), roster_);
     record_.note_failure(roster_, failures, explanation_);
   }
 
@@ -542,7 +529,8 @@ class Job {
   StopRequests stop_requests_{connector_, stop_handlers()};
   FolderSync sync_{connector_, hosts_, FolderSync::Mode::copy};
   HostCopies copies_{hosts_, connector_.environment};
-  std::optional<GitStateQuery> git_;
+  HealthChecks health_{{connector_, console_, hosts_, record_, setups_,
+                        [this](const Event& event) { decide(event); }}};
   std::set<std::string> kept_warnings_given_;
   Rendezvous rendezvous_{
       connector_,
@@ -586,6 +574,10 @@ class Job {
   bool attempt_is_open_ = false;
   Explanation explanation_;
 
+  // While workers start, the roster is incomplete, and is about to be saved.
+  CodeReport code_report_{connector_, spec_, record_, [this] {
+                            if (attempt_ && attempt_->has_started()) record_.save(roster_, nullptr);
+                          }};
   Timer time_limit_{loop_};
   bool has_ended_ = false;
   JobControl control_{loop_,

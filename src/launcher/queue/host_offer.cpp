@@ -23,7 +23,11 @@ HostOffer suitable_gpus(const config::Host& host, const config::Plan& plan, cons
   const config::Plan choosing{.accelerator = plan.accelerator, .free = {true, plan.free.source}};
   const link::Claims none;
   HostOffer suitable;
-  for (const DeviceChoice::Worker& worker : choose_devices(host, choosing, gpus, {none}).workers) {
+  std::vector<DeviceChoice::Worker> workers = choose_devices(host, choosing, gpus, {none}).workers;
+  if (!host.devices.value) {
+    std::ranges::stable_sort(workers, {}, [](auto& one) { return !one.gpu->gpu.concern.empty(); });
+  }
+  for (const DeviceChoice::Worker& worker : workers) {
     if (worker.gpu != nullptr &&
         suitable.devices.emplace(worker.gpu->key, worker.device.name).second) {
       suitable.offer.gpus.push_back(worker.gpu->key);

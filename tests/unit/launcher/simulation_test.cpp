@@ -28,11 +28,17 @@ struct Tally {
   int causes_not_heard_first = 0;
   int restarts = 0;
   int changes_of_hosts = 0;
+  int unfit_left_out = 0;
+  int suspects_left_out = 0;
+  int suspects_used = 0;
+  int taken_back = 0;
+  int ended_for_unfit_host = 0;
 };
 
 class Simulation {
  public:
-  Simulation(unsigned seed, Tally& tally) : random_(seed), tally_(tally) {
+  Simulation(unsigned seed, Tally& tally, bool has_checks = false)
+      : random_(seed), tally_(tally), has_checks_(has_checks) {
     for (int host = 0; host < size(); ++host) {
       hosts_[host].delay = up_to(200ms);
       hosts_[host].lacking = one_in(40);
@@ -40,6 +46,7 @@ class Simulation {
     }
     if (one_in(6)) interrupt(up_to(one_in(2) ? 1s : 30s));
     go_wrong_now_and_then();
+    if (has_checks_) fall_ill_now_and_then();
     beat();
   }
 
@@ -63,6 +70,12 @@ class Simulation {
       CHECK(attempt_ == policy_.max_restarts);
     }
     ++tally_.endings[outcome.exit_code];
+    for (const Failure& obstacle : outcome.obstacles) {
+      if (!obstacle.is(Problem::Code::unfit_host)) continue;
+      // A doubt alone never ends a job.
+      CHECK(obstacle.problem.severity == Problem::Severity::error);
+      ++tally_.ended_for_unfit_host;
+    }
   }
 
  private:
@@ -83,6 +96,14 @@ class Simulation {
     bool running = true;
     bool doomed = false;
     std::optional<Symptom> symptom;
+  };
+  enum class Verdict { none, fit, suspect, unfit };
+  // It outlasts the host's links.
+  struct Health {
+    Clock::time_point unfit_until;
+    Clock::time_point suspect_until;
+    Verdict heard = Verdict::none;  // since the host's last attempt, or its link's start
+    bool was_left_out = false;
   };
   using Origin = std::pair<int, int>;  // host and rank; -1 for none
 
@@ -121,6 +142,7 @@ class Simulation {
         hosts_[host].last_heard = now_;
       }
       if (!event) return;
+      if (const auto* checked = std::get_if<event::HostChecked>(&*event)) hear(host, *checked);
       if (const auto* ended = std::get_if<event::ProcessEnded>(&*event)) {
         succeeded_ += ended->status.succeeded() ? 1 : 0;
       }
@@ -138,6 +160,7 @@ class Simulation {
     CHECK_FALSE(host.linked);
     host = {host.delay, host.link + 1,   true, true, false, host.lacking, false,
             0,          host.down_until, now_};
+    health_[index].heard = Verdict::none;
     if (now_ < host.down_until) {
       if (one_in(2)) end_link(index);
       host.alive = false;
@@ -147,9 +170,10 @@ class Simulation {
       if (hosts_[index].link != link) return;
       hosts_[index].greeted = true;
       say(index, event::HostGreeted{HostId{index}});
-      say(index, hosts_[index].lacking
-                     ? Event(event::Failed{{{Problem::Code::no_folder}, HostId{index}}})
-                     : Event(event::HostReady{HostId{index}, processes_of(index)}));
+      say(index,
+          hosts_[index].lacking
+              ? Event(event::Failed{{{Problem::Code::no_folder}, HostId{index}}})
+              : Event(event::HostReady{HostId{index}, processes_of(index), has_checks(index)}));
     });
   }
 
@@ -168,6 +192,68 @@ class Simulation {
     });
   }
 
+  // --- Health
+
+  bool has_checks(int host) const { return has_checks_ && host < policy_.sizes.hosts; }
+
+  void fall_ill_now_and_then() {
+    after(up_to(one_in(4) ? 1s : 20s), [this] {
+      fall_ill_now_and_then();
+      Health& health = health_[below(policy_.sizes.hosts)];
+      (one_in(2) ? health.unfit_until : health.suspect_until) = now_ + up_to(one_in(2) ? 6s : 40s);
+    });
+  }
+
+  void check(int host) {
+    CHECK(has_checks(host));
+    CHECK_FALSE(hosts_[host].busy);
+    health_[host].heard = Verdict::none;
+    after(up_to(one_in(20) ? 12s : 300ms), [this, host, link = hosts_[host].link] {
+      if (hosts_[host].link != link) return;
+      event::HostChecked checked{HostId{host}};
+      if (now_ < health_[host].suspect_until)
+        checked.finding = {Problem::Code::unfit_host, "", "", Problem::Severity::warning};
+      if (now_ < health_[host].unfit_until) checked.finding = {Problem::Code::unfit_host};
+      say(host, checked);
+    });
+  }
+
+  void hear(int host, const event::HostChecked& checked) {
+    const bool is_error = checked.finding && checked.finding->severity == Problem::Severity::error;
+    health_[host].heard = is_error          ? Verdict::unfit
+                          : checked.finding ? Verdict::suspect
+                                            : Verdict::fit;
+  }
+
+  void check_health_of_members(const std::vector<int>& members) {
+    for (int host = 0; has_checks_ && host < policy_.sizes.hosts; ++host) {
+      Health& health = health_[host];
+      if (std::ranges::count(members, host) == 0) {
+        health.was_left_out |= health.heard > Verdict::fit;
+        tally_.unfit_left_out += health.heard == Verdict::unfit ? 1 : 0;
+        continue;
+      }
+      CHECK((health.heard == Verdict::fit || health.heard == Verdict::suspect));
+      const bool was_left_out = std::exchange(health.was_left_out, false);
+      tally_.taken_back += was_left_out && health.heard == Verdict::fit ? 1 : 0;
+      health.heard = Verdict::none;
+    }
+  }
+
+  // A suspect host takes part only if the attempt would be too small without the suspects.
+  void use_suspect() {
+    const auto is_fit = [this](HostId host) {
+      return health_[number_of(host)].heard == Verdict::fit;
+    };
+    const auto& sizes = policy_.sizes;
+    // After three failures, a host that has passed its check may be suspect too.
+    if (attempt_ < 2) {
+      CHECK(std::ranges::count_if(machine_.members(), is_fit) <
+            (sizes.min_hosts > 0 ? sizes.min_hosts : sizes.hosts - sizes.spares));
+    }
+    ++tally_.suspects_used;
+  }
+
   // --- Processes
 
   void start() {
@@ -182,6 +268,7 @@ class Simulation {
           (sizes.min_hosts > 0 ? sizes.min_hosts : sizes.hosts - sizes.spares));
     if (attempt_ > 0 && hosts != last_members_) ++tally_.changes_of_hosts;
     last_members_ = hosts;
+    check_health_of_members(hosts);
     if (sizes.has_controller) hosts.push_back(sizes.hosts);
 
     processes_.clear();
@@ -325,6 +412,9 @@ class Simulation {
       // With a slow first host, the stacks never come.
       if (hosts_[0].delay < 180ms)
         later_in_attempt(hosts_[0].delay, [this] { deliver(event::Diagnosed{}); });
+    } else if (kind == Do::examine_gpus) {
+      // Now and then a driver hangs.
+      if (!one_in(10)) later_in_attempt(up_to(300ms), [this] { deliver(event::GpusExamined{}); });
     } else if (kind == Do::announce_stop) {
       CHECK((interrupted_ || !origins_.empty()));
       stop_heard_at_ = now_;
@@ -340,9 +430,16 @@ class Simulation {
   void act_on_host(Do kind, int index) {
     Host& host = hosts_[index];
     if (kind == Do::connect) return connect(index);
-    if (kind == Do::warn_of_absence) return;
+    if (kind == Do::warn_of_absence || kind == Do::clear_suspicion) return;
     CHECK(host.linked);
-    if (kind == Do::stop_workers || kind == Do::kill_workers) {
+    if (kind == Do::check) {
+      check(index);
+    } else if (kind == Do::use_suspect) {
+      use_suspect();
+    } else if (kind == Do::avoid_suspect) {
+      CHECK(std::ranges::count(machine_.members(), HostId{index}) == 0);
+      ++tally_.suspects_left_out;
+    } else if (kind == Do::stop_workers || kind == Do::kill_workers) {
       later_in_attempt(host.delay,
                        [=, this] { signal(index, kind == Do::stop_workers ? SIGTERM : SIGKILL); });
     } else if (kind == Do::close_link) {
@@ -370,12 +467,14 @@ class Simulation {
 
   std::mt19937 random_;
   Tally& tally_;
+  const bool has_checks_;
   const JobMachine::Policy policy_ = draw_policy();
   const milliseconds calm_ = 4s + up_to(30s);
   Clock::time_point now_;
   std::multimap<Clock::time_point, Callback> agenda_;
   std::vector<Host> hosts_ =
       std::vector<Host>(policy_.sizes.hosts + (policy_.sizes.has_controller ? 1 : 0));
+  std::vector<Health> health_ = std::vector<Health>(hosts_.size());
   JobMachine machine_{policy_,
                       {[this](HostId host) { return hosts_[number_of(host)].last_heard; },
                        [this](ProcessId id) { return processes_[number_of(id)].symptom; }}};
@@ -406,6 +505,20 @@ TEST_CASE("in any order of failures a job ends, names the root cause, and keeps 
   CHECK(tally.causes_not_heard_first > 1000);
   CHECK(tally.restarts > 2000);
   CHECK(tally.changes_of_hosts > 200);
+}
+
+TEST_CASE("among unfit hosts, each attempt runs on hosts that have just passed their checks") {
+  Tally tally;
+  for (unsigned seed = 0; seed < 5'000; ++seed) {
+    CAPTURE(seed);
+    Simulation(seed, tally, /*has_checks=*/true).run();
+  }
+  CHECK(tally.causes_found > 1000);
+  CHECK(tally.unfit_left_out > 100);
+  CHECK(tally.suspects_left_out > 100);
+  CHECK(tally.suspects_used > 100);
+  CHECK(tally.taken_back > 10);
+  CHECK(tally.ended_for_unfit_host > 100);
 }
 
 }  // namespace

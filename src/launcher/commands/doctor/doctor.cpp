@@ -1,5 +1,5 @@
-// `platoon doctor`: reaches and checks the hosts as a job would, starts no worker, and prints what
-// it finds.
+// `platoon doctor`: reaches and checks the hosts as a job would, and prints what it finds. Only
+// --deep starts workers.
 
 #include <algorithm>
 #include <filesystem>
@@ -9,10 +9,13 @@
 
 #include "base/text.hpp"
 #include "launcher/commands/commands.hpp"
+#include "launcher/commands/doctor/deep_check.hpp"
 #include "launcher/commands/doctor/findings.hpp"
 #include "launcher/commands/host_command.hpp"
 #include "launcher/hosts/network/survey.hpp"
 #include "launcher/hosts/sync/folder_sync.hpp"
+#include "launcher/job/health/gpu_findings.hpp"
+#include "launcher/job/health/health_checks.hpp"
 #include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/host_setup.hpp"
 #include "launcher/job/start/shell_limits.hpp"
@@ -34,7 +37,7 @@ std::string path_within(const std::filesystem::path& folder, const std::string& 
 // Checks each host on its own, and then the network between those that are left.
 class HostChecks {
  public:
-  explicit HostChecks(HostCommand& command) : command_(command) {
+  HostChecks(HostCommand& command, bool is_deep) : command_(command), is_deep_(is_deep) {
     for (const HostId id : hosts_.ids()) {
       checks_.push_back({.setup = {id, hosts_[id].host()}, .findings = {hosts_.name(id)}});
     }
@@ -46,6 +49,7 @@ class HostChecks {
     HostSetup setup;
     Findings findings;
     State state = State::busy;
+    bool can_run_workers = false;
     link::Examine examine;
     StartupProgress::Step step;
     PendingRequest request;
@@ -127,13 +131,29 @@ class HostChecks {
   void check_job(Check& check, const link::Prepare& request) {
     ask(check, request, [this, &check](const link::Prepared& prepared) {
       note_prepared(check, prepared);
-      read_clock(check);
+      // The command may need the folder, which only a job would copy.
+      const bool has_folder = prepared.problems.empty() && !sync_target(check.setup, plan_);
+      has_folder && !plan_.health_check.value.empty() ? run_health_check(check) : read_clock(check);
     });
+  }
+
+  void run_health_check(Check& check) {
+    ask(check, health_check_request(check.setup, plan_),
+        [this, &check](const link::HealthCheckEnded& ended) {
+          check.findings.has_run_health_check = true;
+          if (const auto fault = health_check_fault(ended))
+            check.findings.problems.push_back({"health", *fault});
+          read_clock(check);
+        });
   }
 
   void note_prepared(Check& check, const link::Prepared& prepared) const {
     Findings& found = check.findings;
-    for (const Problem& problem : check_host(check.setup, prepared, plan_)) found.add(problem);
+    const std::vector<Problem> problems = check_host(check.setup, prepared, plan_);
+    check.can_run_workers = problems.empty();
+    for (const Problem& problem : problems) found.add(problem);
+    for (const Problem& fault : listed_faults(check.setup.placement, prepared.gpus, prepared.gpus))
+      found.problems.push_back({"health", fault});
     for (const auto* list : {&prepared.gpus.nvidia, &prepared.gpus.amd, &prepared.gpus.intel}) {
       found.gpus.insert(found.gpus.end(), list->gpus.begin(), list->gpus.end());
       for (const std::string& bus : list->lost) {
@@ -224,14 +244,30 @@ class HostChecks {
     for (const CodeDifference& difference : code_differences(setups, plan_)) {
       for (const HostId host : difference.hosts) checks_[host].findings.add(difference.problem);
     }
-    std::vector<Findings> all;
-    for (const Check& check : checks_) all.push_back(check.findings);
-    diagnose(all);
-    command_.finish(command_.wants_json ? as_json(all) : as_table(all),
-                    have_no_problems(all) ? kSuccess : kSystemFailed);
+    for (const Check& check : checks_) all_.push_back(check.findings);
+    diagnose(all_);
+    is_deep_ ? check_deeply() : print_findings();
+  }
+
+  // Its jobs have links of their own.
+  void check_deeply() {
+    std::map<HostId, HostSetup> usable;
+    for (const Check& check : checks_) {
+      hosts_.drop(check.setup.id);
+      if (check.state == State::examined && check.can_run_workers &&
+          !check.findings.address.empty())
+        usable[check.setup.id] = check.setup;
+    }
+    deep_.emplace(connector_, std::move(usable), all_, [this] { print_findings(); });
+  }
+
+  void print_findings() {
+    command_.finish(command_.wants_json ? as_json(all_) : as_table(all_),
+                    have_no_problems(all_) ? kSuccess : kSystemFailed);
   }
 
   HostCommand& command_;
+  bool is_deep_;
   Connector& connector_ = command_.connector;
   const config::Plan& plan_ = connector_.plan;
   HostSet hosts_{
@@ -244,14 +280,21 @@ class HostChecks {
   FolderSync sync_{connector_, hosts_, FolderSync::Mode::check};
   std::vector<NetworkSurvey::Member> members_;
   std::optional<NetworkSurvey> survey_;
+  std::vector<Findings> all_;
+  std::optional<DeepCheck> deep_;
 };
 
 }  // namespace
 }  // namespace doctor
 
 int doctor_command(const std::vector<std::string>& arguments) {
-  return run_host_command("doctor", arguments, [](HostCommand& command) {
-    doctor::HostChecks checks(command);
+  std::vector<std::string> rest = arguments;
+  const auto dashes = std::ranges::find(rest, "--");
+  const auto deep = std::remove(rest.begin(), dashes, "--deep");
+  const bool is_deep = deep != dashes;
+  rest.erase(deep, dashes);
+  return run_host_command("doctor", rest, [is_deep](HostCommand& command) {
+    doctor::HostChecks checks(command, is_deep);
     return command.run();
   });
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/commands/doctor/deep_verdicts.hpp"
 #include "link/requests.hpp"
 
 namespace platoon::launcher::doctor {
@@ -35,6 +36,11 @@ struct Findings {
   std::vector<std::string> reaches;
   std::vector<std::string> cannot_reach;
   bool reaches_launcher = false;
+
+  bool has_run_health_check = false;
+  // From --deep.
+  std::vector<DeviceResult> devices;
+  std::vector<std::pair<std::string, PairResult>> pairs;  // each with its partner's name
 
   // Adds a problem that a job would meet too. Its code tells which check has failed.
   void add(Problem problem);

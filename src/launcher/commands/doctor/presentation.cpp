@@ -56,6 +56,11 @@ Row row_of(const Findings& host) {
   add("network", host.address.empty() ? "" : host.interface + " " + host.address);
   const std::size_t peers = host.reaches.size() + host.cannot_reach.size();
   add("reach", peers == 0 ? "" : fmt::format("{} of {}", host.reaches.size(), peers));
+  add("health", has_problem("health") ? "bad" : host.has_run_health_check ? "ok" : "");
+  add("compute", has_problem("compute") ? "bad" : host.devices.empty() ? "" : "ok");
+  double best = 0;
+  for (const auto& [partner, result] : host.pairs) best = std::max(best, result.gb_per_s);
+  add("collectives", best == 0 ? "" : fmt::format("{:.3g} GB/s", best));
   return row;
 }
 
@@ -114,6 +119,18 @@ Json json_of(const Findings& host) {
                {"cannot_reach", host.cannot_reach},
                {"reaches_launcher", host.reaches_launcher}});
   for (const link::Gpu& gpu : host.gpus) json["gpus"].push_back(json_of(gpu));
+  for (const DeviceResult& result : host.devices) {
+    json["computations"].push_back({{"device", result.device},
+                                    {"model", result.model},
+                                    {"correct", result.is_correct},
+                                    {"seconds", result.seconds}});
+  }
+  for (const auto& [partner, result] : host.pairs) {
+    json["collectives"].push_back(
+        {{"with", partner},
+         {"ok", !result.has_failed()},
+         {"bus_gb_per_s", result.has_failed() ? Json() : Json(result.gb_per_s)}});
+  }
   return json;
 }
 
@@ -127,7 +144,8 @@ std::string size_text(std::int64_t bytes) {
 
 std::string as_table(const std::vector<Findings>& hosts) {
   std::vector<Row> rows{{"HOST", "LOGIN", "FOLDER", "PYTHON", "TORCH", "GPUS", "DRIVER", "NCCL",
-                         "SHM", "DISK", "LIMITS", "CLOCK", "NETWORK", "REACHES"}};
+                         "SHM", "DISK", "LIMITS", "CLOCK", "NETWORK", "REACHES", "HEALTH",
+                         "COMPUTE", "COLLECTIVES"}};
   std::string problems;
   std::size_t count = 0;
   Row tunnelled;

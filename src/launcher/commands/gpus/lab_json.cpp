@@ -22,6 +22,11 @@ Json json_of(const link::Claimant& who) {
           {"name", text_or_null(who.name)}};
 }
 
+std::string health_of(const GpuView& view) {
+  if (!view.obstacle.empty()) return view.obstacle;
+  return view.gpu.concern.empty() ? "ok" : "suspect: it " + view.gpu.concern;
+}
+
 Json json_of(const GpuView& view) {
   Json json{{"device", view.device},
             {"type", view.gpu.name},
@@ -29,7 +34,7 @@ Json json_of(const GpuView& view) {
             {"memory_mib", if_known(view.gpu.memory_mib > 0, view.gpu.memory_mib)},
             {"used_mib", if_known(view.use.used_mib >= 0, view.use.used_mib)},
             {"load_percent", if_known(view.use.busy_percent >= 0, view.use.busy_percent)},
-            {"health", view.obstacle.empty() ? "ok" : view.obstacle},
+            {"health", health_of(view)},
             {"free", view.is_free()},
             {"kept_for", view.kept_for ? json_of(*view.kept_for) : Json()},
             {"holders", Json::array()},
@@ -57,6 +62,9 @@ std::string as_json(const LabView& lab, int indent) {
     if (!host.problems.empty()) entry["problem"] = combine(host.problems).text();
     if (!host.has_answered) entry["problem"] = "no answer yet";
     for (const GpuView& view : host.gpus) entry["gpus"].push_back(json_of(view));
+    entry["left_out"] = Json::array();
+    for (const auto& [user, job, reason] : host.exclusions)
+      entry["left_out"].push_back({{"user", user}, {"job", job}, {"reason", reason}});
   }
   for (const auto& [waiter, hosts] : lab.waiters) {
     Json& entry = json["waiting"].emplace_back(json_of(waiter.who));

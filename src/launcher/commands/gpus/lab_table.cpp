@@ -72,8 +72,13 @@ std::string holder_cell(const GpuView& view) {
   return view.has_unknown_users ? "unknown, since its users cannot be listed" : "free";
 }
 
+const char* health_cell(const GpuView& view) {
+  if (!view.obstacle.empty()) return "bad";
+  return view.gpu.concern.empty() ? "ok" : "suspect";
+}
+
 const char* colour_of(const GpuView& view) {
-  if (!view.obstacle.empty()) return kTroubleColour;
+  if (!view.obstacle.empty() || !view.gpu.concern.empty()) return kTroubleColour;
   if (view.is_free()) return kFreeColour;
   return view.holders.empty() && !view.kept_for ? kOutsideColour : kClaimedColour;
 }
@@ -93,6 +98,12 @@ Row remarks_on(const HostView& host) {
     remarks.push_back(join(nonblank_lines(problem.text()), " "));
   if (remarks.empty() && host.gpus.empty())
     remarks.emplace_back(host.has_answered ? "no GPU" : "no answer yet");
+  for (const GpuView& view : host.gpus) {
+    if (view.obstacle.empty() && !view.gpu.concern.empty())
+      remarks.push_back(view.device + " " + view.gpu.concern);
+  }
+  for (const auto& [user, job, reason] : host.exclusions)
+    remarks.push_back(fmt::format("left out of {}'s job {}: {}", user, job, reason));
   return remarks;
 }
 
@@ -102,14 +113,14 @@ std::string gpu_table(const LabView& lab, bool has_bars, bool has_colour) {
   for (const HostView& host : lab.hosts) {
     for (const GpuView& view : host.gpus) {
       rows.push_back({host.name, view.device, type_cell(view.gpu.name), memory_cell(view, has_bars),
-                      load_cell(view, has_bars), view.obstacle.empty() ? "ok" : "bad",
-                      holder_cell(view)});
+                      load_cell(view, has_bars), health_cell(view), holder_cell(view)});
       notes.emplace_back("", colour_of(view));
     }
     for (const std::string& remark : remarks_on(host)) {
       rows.push_back({host.name, ""});
-      notes.emplace_back(config::printable(remark),
-                         host.problems.empty() ? nullptr : kTroubleColour);
+      const bool is_trouble =
+          !host.problems.empty() || !host.gpus.empty() || !host.exclusions.empty();
+      notes.emplace_back(config::printable(remark), is_trouble ? kTroubleColour : nullptr);
     }
   }
   Row lines = split(config::align(rows), '\n');

@@ -37,6 +37,7 @@ void LabView::add(const std::string& host, const std::optional<Result<link::Gpus
   if (!listing) return;
   if (listing->problem) return view.problems.push_back(*listing->problem);
   link::GpusListed listed = listing->reply;
+  view.exclusions = listed.exclusions;
   std::ranges::sort(listed.inventory.claims.waiters, {}, place_in_line);
 
   for (const VisibleGpus& vendor : read_masks(listed.inventory, {})) {

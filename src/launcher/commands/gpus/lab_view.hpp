@@ -28,6 +28,7 @@ struct HostView {
   bool has_answered = false;
   std::vector<Problem> problems;  // why it, or some of its GPUs, cannot be listed
   std::vector<GpuView> gpus;
+  std::vector<link::Exclusion> exclusions;
 };
 
 struct WaiterView {

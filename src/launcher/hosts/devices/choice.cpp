@@ -146,9 +146,17 @@ class Chooser {
   void take_all(const VisibleGpus& vendor) {
     check_can_select(vendor);
     const std::optional<int> count = host_.workers.value;
+    const auto sound = std::ranges::count_if(vendor.gpus, [this](const VisibleGpu& one) {
+      return suits(one) && one.gpu.concern.empty() &&
+             (!free_.value || why_not_free(one, claims_).empty());
+    });
     for (const VisibleGpu& one : vendor.gpus) {
       if (count == std::ssize(choice_.workers)) return;
       if (!one.gpu.defect.empty()) continue;
+      if (!one.gpu.concern.empty() && count && sound >= *count) {
+        leave_out(fmt::format("{}, which {}", one.name, config::printable(one.gpu.concern)));
+        continue;
+      }
       const std::string use = free_.value ? why_not_free(one, claims_) : "";
       if (!obstacle_of(one.gpu).empty() && type_.value.empty()) {
         leave_out(describe_gpu(one, claims_, false));

@@ -34,41 +34,75 @@ std::vector<HostId> HostPool::participants() const {
 bool HostPool::has_enough() const {
   if (sizes_.has_controller && hosts_.back().state != State::ready) return false;
   const int ready = count(State::ready) - (sizes_.has_controller ? 1 : 0);
-  return ready >= (sizes_.min_hosts > 0 ? sizes_.min_hosts : wanted());
+  return ready >= fewest();
 }
 
-bool HostPool::is_awaited(HostId host, Clock::time_point now) const {
-  const State state = hosts_[host].state;
-  return state == State::preparing || (state != State::ready && now < hosts_[host].awaited_until);
+bool HostPool::expects_enough() const {
+  if (sizes_.has_controller && hosts_.back().state != State::ready) return false;
+  const auto is_expected = [](const Host& host) {
+    return host.state == State::ready || (host.state == State::checking && !host.problem);
+  };
+  return std::count_if(hosts_.begin(), hosts_.begin() + sizes_.hosts, is_expected) >= fewest();
 }
 
-HostPool::Choice HostPool::choose_members(Clock::time_point now) {
-  const auto awaited = [&](HostId host) { return is_awaited(host, now); };
-  const std::vector<HostId> in_use = participants();
-  if (std::ranges::any_of(in_use, awaited)) return Choice::wait;
-
-  const std::set<HostId> taken(in_use.begin(), in_use.end());
-  std::deque<HostId> reserve;
-  bool more_may_come = false;
-  for (const HostId host : ids()) {
-    if (taken.contains(host)) continue;
-    if (hosts_[host].state == State::ready) reserve.push_back(host);
-    // A host that has failed before does not delay an attempt that can do without it.
-    more_may_come |= awaited(host) && (!hosts_[host].problem || !has_enough());
+// A host that has been unfit delays an attempt that can do without it only by one short check.
+bool HostPool::is_awaited(HostId id, Clock::time_point now) const {
+  const Host& host = hosts_[id];
+  const bool is_in_time = now < host.awaited_until;
+  switch (host.state) {
+    case State::preparing:
+      return true;
+    case State::checking:
+      return is_in_time || !(host.problem || host.is_suspect()) || !has_enough();
+    case State::unfit:
+      return is_in_time && !expects_enough();
+    default:
+      return host.state != State::ready && is_in_time;
   }
+}
 
+// `candidates` are in order of preference among those that are not members.
+std::vector<HostId> HostPool::fill_places(const std::vector<HostId>& candidates) const {
+  const std::set<HostId> usable(candidates.begin(), candidates.end());
+  const std::set<HostId> taken(members_.begin(), members_.end());
+  std::deque<HostId> reserve(candidates.begin(), candidates.end());
+  std::erase_if(reserve, [&](HostId host) { return taken.contains(host); });
   std::vector<HostId> chosen;
   for (int place = 0; place < wanted(); ++place) {
-    if (place < std::ssize(members_) && hosts_[members_[place]].state == State::ready) {
+    if (place < std::ssize(members_) && usable.contains(members_[place])) {
       chosen.push_back(members_[place]);
     } else if (!reserve.empty()) {
       chosen.push_back(reserve.front());
       reserve.pop_front();
     }
   }
-  if (std::ssize(chosen) < wanted() && more_may_come) return Choice::wait;
+  return chosen;
+}
+
+HostPool::Choice HostPool::choose_members(Clock::time_point now) {
+  const auto awaited = [&](HostId host) { return is_awaited(host, now); };
+  if (std::ranges::any_of(participants(), awaited)) return Choice::wait;
+
+  std::vector<HostId> candidates;
+  std::vector<HostId> suspects;
+  bool more_may_come = false;
+  for (const HostId id : ids()) {
+    const Host& host = hosts_[id];
+    if (id == sizes_.controller_host()) continue;
+    if (host.state == State::ready) (host.is_suspect() ? suspects : candidates).push_back(id);
+    // A host that has failed before does not delay an attempt that can do without it.
+    more_may_come |=
+        awaited(id) && (!host.problem || host.state == State::checking || !has_enough());
+  }
+  if (std::ssize(candidates) < wanted() && more_may_come) return Choice::wait;
   if (!has_enough()) return Choice::too_few;
-  members_ = std::move(chosen);
+  if (std::ssize(candidates) < fewest()) {
+    std::stable_partition(suspects.begin(), suspects.end(),
+                          [this](HostId host) { return std::ranges::count(members_, host) > 0; });
+    suspects.resize(std::min(suspects.size(), wanted() - candidates.size()));
+    candidates.insert(candidates.end(), suspects.begin(), suspects.end());
+  }
+  members_ = fill_places(candidates);
   return Choice::chosen;
 }
 

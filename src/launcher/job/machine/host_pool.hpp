@@ -24,7 +24,8 @@ class HostPool {
     }
   };
 
-  enum class State { connecting, preparing, ready, running, closing, gone };
+  // An unfit host has failed a check. It keeps its agent, so that it can be checked again.
+  enum class State { connecting, preparing, checking, unfit, ready, running, closing, gone };
   struct Host {
     State state = State::connecting;  // set by `move`
     Clock::time_point connected_at;
@@ -32,8 +33,15 @@ class HostPool {
     // Until this time, the next attempt waits for the host even if it has no agent.
     Clock::time_point awaited_until = Clock::time_point::max();
     std::optional<Failure> problem;  // the latest, until it is ready again
+    // Why it is suspect: an attempt takes it only if the other hosts are too few.
+    std::optional<Problem> doubt;
+    bool keeps_failing = false;  // suspect as well
+    bool has_checks = false;
+    Clock::time_point checked_at;
     int processes = 0;
     bool warned_of_absence = false;
+
+    bool is_suspect() const { return doubt || keeps_failing; }
   };
 
   explicit HostPool(const Sizes& sizes);
@@ -51,18 +59,23 @@ class HostPool {
   std::vector<HostId> participants() const;
   // Whether an attempt could start with the hosts that are ready.
   bool has_enough() const;
+  // The same, if the hosts that were fit before pass the checks that are under way.
+  bool expects_enough() const;
 
   enum class Choice { wait, chosen, too_few };
-  // Members that are ready keep their place, and other hosts take the places of the rest.
+  // Members that are ready keep their place, and other hosts take the places of the rest. Suspect
+  // hosts take part only if the others are too few, and then fill every place that is left.
   Choice choose_members(Clock::time_point now);
 
  private:
   bool is_awaited(HostId host, Clock::time_point now) const;
   int wanted() const { return sizes_.hosts - sizes_.spares; }
+  int fewest() const { return sizes_.min_hosts > 0 ? sizes_.min_hosts : wanted(); }
+  std::vector<HostId> fill_places(const std::vector<HostId>& candidates) const;
 
   Sizes sizes_;
   IdVector<HostId, Host> hosts_;
-  std::array<int, 6> counts_{};
+  std::array<int, static_cast<int>(State::gone) + 1> counts_{};
   std::vector<HostId> members_;
 };
 

@@ -16,6 +16,11 @@ struct HostGreeted {  // its agent runs
 struct HostReady {
   HostId host;
   int processes;
+  bool has_checks = false;  // to pass before each attempt
+};
+struct HostChecked {
+  HostId host;
+  std::optional<Problem> finding;  // an error makes the host unfit, and a warning suspect
 };
 struct HostCleared {  // none of the attempt's processes is left there
   HostId host;
@@ -47,13 +52,15 @@ struct Paused {  // the launcher itself has not run
   Clock::duration length;
 };
 struct Diagnosed {};
+struct GpusExamined {};
 struct Tick {};
 }  // namespace event
 
 using Event =
     std::variant<event::HostGreeted, event::HostReady, event::HostCleared, event::LinkEnded,
                  event::Arranged, event::ProcessEnded, event::RankFailed, event::Progressed,
-                 event::Failed, event::Interrupted, event::Paused, event::Diagnosed, event::Tick>;
+                 event::Failed, event::Interrupted, event::Paused, event::Diagnosed, event::Tick,
+                 event::HostChecked, event::GpusExamined>;
 
 struct Action {
   enum class Kind {
@@ -62,15 +69,20 @@ struct Action {
     start_workers,
     diagnose,          // take the stacks before the stop changes them; Diagnosed follows
     announce_stop,     // the attempt ends early, and `outcome` says why
+    examine_gpus,      // look for faults behind the attempt's failure; GpusExamined follows
     announce_restart,  // the attempt is over, and `outcome` has its cause
     finish,            // comes once, last
     // The rest are for `host`.
     connect,  // with a new link
+    check,    // HostChecked follows
     stop_workers,
     kill_workers,
     close_link,       // LinkEnded follows
     drop_link,        // nothing more is heard
     warn_of_absence,  // the job goes on without it, and `problem_of` says why
+    avoid_suspect,    // the next attempt does without it, and `doubt_about` says why
+    use_suspect,      // the next attempt needs it in spite of that
+    clear_suspicion,  // it is neither unfit nor suspect any more
   };
 
   Kind kind;

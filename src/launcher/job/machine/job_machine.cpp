@@ -21,8 +21,10 @@ constexpr Clock::duration kKillTimeout = 3s;
 constexpr Clock::duration kSameSignal = 1s;
 // Longer than the stacks may take, so it runs out only if they never come.
 constexpr Clock::duration kDiagnosisTimeout = 10s;
+// A driver that hangs must not hold up the report of a failure for longer.
+constexpr Clock::duration kExaminationTimeout = 10s;
 
-// A lost host is tried this often, and for this long if the job can do without it.
+// A lost or unfit host is tried this often, and for this long if the job can do without it.
 constexpr Clock::duration kRetryInterval = 1s;
 constexpr Clock::duration kShortRetry = 5s;
 // An attempt that fails within this time counts towards the backoff.
@@ -58,7 +60,26 @@ void JobMachine::on(const event::HostReady& ready) {
   hosts_[ready.host].processes = ready.processes;
   hosts_[ready.host].problem.reset();
   hosts_[ready.host].warned_of_absence = false;
-  hosts_.move(ready.host, State::ready);
+  hosts_[ready.host].has_checks = ready.has_checks;
+  ready.has_checks ? check_host(ready.host) : hosts_.move(ready.host, State::ready);
+}
+
+void JobMachine::on(const event::HostChecked& checked) {
+  HostPool::Host& host = hosts_[checked.host];
+  if (host.state != State::checking) return;
+  host.checked_at = now_;
+  if (!checked.finding || checked.finding->severity != Problem::Severity::error) {
+    const bool was_doubted = host.problem || host.doubt;
+    host.problem.reset();
+    host.warned_of_absence = false;
+    host.doubt = checked.finding;
+    if (was_doubted && !host.is_suspect()) actions_.push_back({Do::clear_suspicion, checked.host});
+    return hosts_.move(checked.host, State::ready);
+  }
+  note_problem({*checked.finding, checked.host}, now_);
+  hosts_.move(checked.host, State::unfit);
+  // The restart has counted on this host, and may now have to wait for those that it had not.
+  if (outcome_.attempt >= 0 && !hosts_.expects_enough()) await_hosts(policy_.host_timeout);
 }
 
 void JobMachine::on(const event::HostCleared& cleared) {
@@ -106,7 +127,7 @@ void JobMachine::on(const event::Failed& failed) {
   if (const std::optional<HostId> host = failed.failure.host) {
     note_problem(failed.failure, now_);
     if (hosts_[*host].state < State::running) close_link(*host);
-  } else if (phase_ >= Phase::running && phase_ <= Phase::stopping) {
+  } else if (phase_ >= Phase::running && phase_ <= Phase::examining) {
     cannot_go_on_ = true;
     note_failure({failed.failure, now_});
   } else if (phase_ < Phase::running) {
@@ -224,6 +245,56 @@ void JobMachine::warn_of_absence(HostId host) {
   actions_.push_back({Do::warn_of_absence, host});
 }
 
+// --- Health
+
+void JobMachine::check_host(HostId host) {
+  hosts_.move(host, State::checking);
+  actions_.push_back({Do::check, host});
+}
+
+// A rank that has lost a peer or timed out has not failed by itself.
+void JobMachine::note_streak() {
+  const Failure& cause = outcome_.failures.front();
+  FailureStreaks::FailedAttempt attempt{members(), length_, {}, !cause.process && !cause.is_hang()};
+  const auto is_fault_elsewhere = [&](const Failure& failure) {
+    if (!failure.host || failure.host == cause.host) return false;
+    if (!failure.process) return true;
+    const std::optional<Symptom> symptom = observations_.symptom_of(*failure.process);
+    return symptom ? !symptom->lost_peer : failure.status.signal != SIGPIPE;
+  };
+  if (cause.host != policy_.sizes.controller_host() &&
+      std::ranges::none_of(outcome_.failures, is_fault_elsewhere)) {
+    attempt.only_host = cause.host;
+  }
+  streaks_.note(attempt, now_);
+  for (const HostId host : hosts_.ids()) {
+    const bool was_suspect = std::exchange(hosts_[host].keeps_failing, streaks_.suspects(host));
+    if (was_suspect && !hosts_[host].is_suspect() && !hosts_[host].problem)
+      actions_.push_back({Do::clear_suspicion, host});
+  }
+}
+
+Problem JobMachine::doubt_about(HostId host) const {
+  return hosts_[host].doubt.value_or(
+      Problem{Code::unfit_host,
+              fmt::format("it was the first to fail in {} attempts in a row",
+                          FailureStreaks::kSuspectStreak),
+              "test it with `platoon doctor --deep`", Problem::Severity::warning});
+}
+
+void JobMachine::tell_of_suspects() {
+  for (const HostId host : hosts_.in(State::ready)) {
+    if (!hosts_[host].is_suspect()) continue;
+    const bool is_member = std::ranges::count(members(), host) > 0;
+    // Only a trial without the host could tell its streak from a bug, so that alone is no warning.
+    if (is_member && !hosts_[host].doubt) {
+      actions_.push_back({Do::clear_suspicion, host});
+    } else {
+      actions_.push_back({is_member ? Do::use_suspect : Do::avoid_suspect, host});
+    }
+  }
+}
+
 // --- Phases
 
 // Each phase that is over passes straight to the next, so one event can run through several.
@@ -241,7 +312,8 @@ void JobMachine::advance() {
   }
   if (phase_ == Phase::diagnosing && (now_ >= diagnose_until_ || outcome_.signal != 0))
     stop_attempt();
-  if (phase_ == Phase::stopping && hosts_.count(State::running) == 0) end_attempt();
+  if (phase_ == Phase::stopping && hosts_.count(State::running) == 0) examine_gpus();
+  if (phase_ == Phase::examining && (now_ >= examine_until_ || outcome_.signal != 0)) end_attempt();
   if (phase_ == Phase::gathering) gather();
   if (phase_ == Phase::closing && hosts_.count(State::closing) == 0) {
     phase_ = Phase::finished;
@@ -260,6 +332,10 @@ void JobMachine::gather() {
     host.drop_at = Clock::time_point::max();
     actions_.push_back({Do::connect, index});
   }
+  for (const HostId host : hosts_.in(State::unfit)) {
+    if (cannot_go_on_ || now_ >= hosts_[host].awaited_until || hosts_.expects_enough()) continue;
+    if (now_ >= hosts_[host].checked_at + kRetryInterval) check_host(host);
+  }
   // A host's failure is reported only once the others have answered, so one run shows every
   // problem.
   const auto choice = cannot_go_on_ ? HostPool::Choice::too_few : hosts_.choose_members(now_);
@@ -274,6 +350,7 @@ void JobMachine::gather() {
     }
   }
   if (choice == HostPool::Choice::too_few) return close_job();
+  tell_of_suspects();
   phase_ = Phase::arranging;
   actions_.push_back({Do::arrange});
 }
@@ -300,9 +377,22 @@ void JobMachine::explain_cause(const std::string& diagnosis, std::optional<Proce
 void JobMachine::stop_attempt() {
   phase_ = Phase::stopping;
   if (outcome_.signal != 0 || !observed_failures_.empty()) actions_.push_back({Do::announce_stop});
-  quick_failures_ = now_ - started_at_ < kQuickFailure ? quick_failures_ + 1 : 0;
+  length_ = now_ - started_at_;
+  quick_failures_ = length_ < kQuickFailure ? quick_failures_ + 1 : 0;
   // After success too: workers may have left processes behind.
   for (const HostId host : hosts_.in(State::running)) actions_.push_back({Do::stop_workers, host});
+}
+
+void JobMachine::examine_gpus() {
+  phase_ = Phase::examining;
+  examine_until_ = {};
+  if (observed_failures_.empty() || outcome_.signal != 0 || cannot_go_on_) return;
+  const auto can_tell = [this](HostId host) {
+    return hosts_[host].has_checks && hosts_[host].state == State::ready;
+  };
+  if (std::ranges::none_of(members(), can_tell)) return;
+  examine_until_ = now_ + kExaminationTimeout;
+  actions_.push_back({Do::examine_gpus});
 }
 
 void JobMachine::end_attempt() {
@@ -320,12 +410,19 @@ void JobMachine::end_attempt() {
   if (!calls_for_restart()) return close_job();
   phase_ = Phase::gathering;
   start_not_before_ = now_ + backoff();
-  const Clock::duration timeout =
-      hosts_.has_enough() ? std::min(kShortRetry, policy_.host_timeout) : policy_.host_timeout;
-  for (const HostId host : hosts_.ids()) {
-    hosts_[host].awaited_until = start_not_before_ + timeout;
-  }
+  await_hosts(hosts_.expects_enough() ? std::min(kShortRetry, policy_.host_timeout)
+                                      : policy_.host_timeout);
   actions_.push_back({Do::announce_restart});
+  if (!outcome_.failures.empty()) note_streak();
+  for (const HostId host : hosts_.ids()) {
+    const State state = hosts_[host].state;
+    if (hosts_[host].has_checks && (state == State::ready || state == State::unfit))
+      check_host(host);
+  }
+}
+
+void JobMachine::await_hosts(Clock::duration timeout) {
+  for (const HostId host : hosts_.ids()) hosts_[host].awaited_until = start_not_before_ + timeout;
 }
 
 bool JobMachine::calls_for_restart() const {
@@ -333,7 +430,7 @@ bool JobMachine::calls_for_restart() const {
 }
 
 bool JobMachine::is_restarting() const {
-  if (phase_ == Phase::diagnosing || phase_ == Phase::stopping) return calls_for_restart();
+  if (phase_ >= Phase::diagnosing && phase_ <= Phase::examining) return calls_for_restart();
   return phase_ < Phase::running && outcome_.attempt >= 0;
 }
 
@@ -345,8 +442,9 @@ Clock::duration JobMachine::backoff() const {
 void JobMachine::close_job() {
   phase_ = Phase::closing;
   for (const HostId host : hosts_.ids()) {
-    if (hosts_[host].state == State::ready) close_link(host);
-    if (hosts_[host].state > State::preparing) continue;
+    const State state = hosts_[host].state;
+    if (state >= State::checking && state <= State::ready) close_link(host);
+    if (state > State::preparing) continue;
     hosts_.move(host, State::gone);
     actions_.push_back({Do::drop_link, host});
   }

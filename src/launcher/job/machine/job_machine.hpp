@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "launcher/job/machine/failure_streaks.hpp"
 #include "launcher/job/machine/host_pool.hpp"
 #include "launcher/job/machine/job_events.hpp"
 #include "launcher/job/machine/root_cause.hpp"
@@ -43,6 +44,8 @@ class JobMachine {
   void explain_cause(const std::string& diagnosis, std::optional<ProcessId> awaited);
   const std::vector<HostId>& members() const { return hosts_.members(); }
   const std::optional<Failure>& problem_of(HostId host) const { return hosts_[host].problem; }
+  // Why a suspect host is so.
+  Problem doubt_about(HostId host) const;
   bool is_running() const { return phase_ == Phase::running; }
   bool has_processes_on(HostId host) const { return hosts_[host].state == State::running; }
   bool is_restarting() const;
@@ -52,12 +55,22 @@ class JobMachine {
   Clock::duration backoff() const;
 
  private:
-  // A restart leads from stopping back to gathering.
-  enum class Phase { gathering, arranging, running, diagnosing, stopping, closing, finished };
+  // A restart leads from examining back to gathering, in which each host is checked.
+  enum class Phase {
+    gathering,
+    arranging,
+    running,
+    diagnosing,
+    stopping,
+    examining,
+    closing,
+    finished
+  };
   using State = HostPool::State;
 
   void on(const event::HostGreeted& greeted);
   void on(const event::HostReady& ready);
+  void on(const event::HostChecked& checked);
   void on(const event::HostCleared& cleared);
   void on(const event::LinkEnded& ended);
   void on(const event::Arranged&);
@@ -68,14 +81,21 @@ class JobMachine {
   void on(const event::Interrupted& interrupted);
   void on(const event::Paused& paused);
   void on(const event::Diagnosed&) { diagnose_until_ = {}; }
+  void on(const event::GpusExamined&) { examine_until_ = {}; }
   void on(const event::Tick&);
 
   void advance();
   void gather();
   void leave_running();
   void stop_attempt();
+  void examine_gpus();
   void end_attempt();
+  void await_hosts(Clock::duration timeout);
   void close_job();
+
+  void check_host(HostId host);
+  void note_streak();
+  void tell_of_suspects();
 
   void check_progress();
   void forget_deaths_by(int signal);
@@ -92,6 +112,7 @@ class JobMachine {
   Clock::time_point now_;
   Phase phase_ = Phase::gathering;
   HostPool hosts_;
+  FailureStreaks streaks_;
   Outcome outcome_;
   std::vector<Action> actions_;
   bool cannot_go_on_ = false;
@@ -105,7 +126,9 @@ class JobMachine {
   int running_processes_ = 0;
   Clock::time_point started_at_;
   Clock::time_point last_progress_;
+  Clock::duration length_{};  // until its stop
   Clock::time_point diagnose_until_;
+  Clock::time_point examine_until_;
   bool has_timed_out_ = false;
 };
 
