@@ -143,6 +143,19 @@ def test_the_report_tells_bad_hardware_from_a_bad_program(launcher, hardware, xi
     assert re.findall(r"Xid (\d+)", result.err) == ([str(xid)] if xid else [])
 
 
+@pytest.mark.full
+def test_a_tool_that_hangs_after_a_failure_is_reported_and_fails_nothing(launcher, hardware):
+    gpus = hardware.give(t4())
+    attempts = Attempts(launcher, "--max-restarts=1", "--host-timeout=5")
+    attempts.hosts(1)
+    hardware.tell(gpus, "head", {"nvidia-smi": (None, "")})
+    attempts.end(1, "head")
+    attempts.hosts(1)
+    err = attempts.succeed("head").err
+    assert "hint: the GPUs of head do not answer" in err
+    assert "though its GPUs cannot be checked: nvidia-smi did not answer within 15 s" in err
+
+
 def test_memory_from_the_last_attempt_is_awaited_within_a_bound(launcher, hardware):
     neighbour = User(os.getpid(), "notebook", 4000)
     (gpu,) = hardware.give(t4())
@@ -261,6 +274,7 @@ def test_doctor_and_gpus_show_what_a_job_would_find(lab):
     assert found == {("head", "health"): "--health-check exited with code 5"}
 
 
+@pytest.mark.full
 def test_doctor_deep_names_the_host_whose_collectives_or_computation_are_wrong(lab, build_dir):
     _, h2, h3 = lab.cluster.add("h1", "h2", "h3")
     bench = build_dir / "libexec/platoon/platoon-bench"

@@ -12,6 +12,8 @@ namespace platoon::launcher {
 namespace {
 
 constexpr std::chrono::milliseconds kMemoryPollInterval{250};
+// An examination that is cut short sooner than this, as by Ctrl-C, says nothing of the driver.
+constexpr std::chrono::seconds kSilentDriver{5};
 
 // As for the first listing: without persistence mode, a driver takes seconds to start each GPU.
 std::int64_t check_timeout_ms(const config::Plan& plan) {
@@ -67,6 +69,7 @@ void HealthChecks::note_start(const std::vector<HostId>& members) {
     entry.before = entry.listing;
     entry.may_hold_memory = entry.has_gpus;
     entry.memory_awaited_until.reset();
+    entry.examination = Examination::none;
     entry.survivors.clear();
     entry.logged.clear();
   }
@@ -93,6 +96,7 @@ void HealthChecks::list_gpus(HostId host) {
         entry.logged.push_back(std::move(fault));
       entry.logged_at = Clock::now();
     }
+    if (examining_.contains(host)) entry.examination = Examination::answered;
     end_examination_of(host);
     if (entry.is_checking) judge(host);
   };
@@ -112,9 +116,11 @@ std::vector<Problem> HealthChecks::gpu_faults(HostId host) {
 // --- After a failure
 
 void HealthChecks::examine(const std::vector<HostId>& members) {
+  examination_began_ = Clock::now();
   for (const HostId host : members) {
     if (!entry_of(host).has_gpus) continue;
     examining_.insert(host);
+    entry_of(host).examination = Examination::asked;
     list_gpus(host);
   }
   if (examining_.empty()) context_.decide(event::GpusExamined{});
@@ -134,10 +140,11 @@ void HealthChecks::explain(Explanation& explanation, const Failure& cause, const
     const HostSetup& setup = context_.setups[member.id];
     const std::string& name = roster.names[member.id];
     const bool is_blamed = cause.host == member.id;
-    if (examining_.contains(member.id)) {
+    if (entry.examination == Examination::asked &&
+        Clock::now() >= examination_began_ + kSilentDriver) {
       hints.push_back(fmt::format("the GPUs of {} do not answer, so their driver may hang", name));
     }
-    if (!entry.is_fresh || !entry.has_gpus) continue;
+    if (entry.examination != Examination::answered) continue;
     const std::vector<Problem> known = listed_faults(setup.placement, setup.gpus, entry.before);
     const std::vector<Problem> faults = gpu_faults(member.id);
     std::vector<Problem> news = faults;

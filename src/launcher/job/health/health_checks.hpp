@@ -53,6 +53,7 @@ class HealthChecks {
   void clear_suspicion(HostId host);
 
  private:
+  enum class Examination { none, asked, answered };
   struct Entry {
     explicit Entry(EventLoop& loop) : timer(loop) {}
 
@@ -69,6 +70,7 @@ class HealthChecks {
 
     // These belong to the last attempt that ran there.
     link::Inventory before;
+    Examination examination = Examination::none;
     bool may_hold_memory = false;
     std::optional<Clock::time_point> memory_awaited_until;
     std::vector<int> survivors;
@@ -88,6 +90,7 @@ class HealthChecks {
   Context context_;
   std::map<HostId, Entry> entries_;
   std::set<HostId> examining_;
+  Clock::time_point examination_began_;
   Timer examined_{context_.connector.loop};
 };
 
