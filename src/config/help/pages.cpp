@@ -144,12 +144,14 @@ Page doctor_page() {
           .summary = "check the hosts, and say how to mend each problem",
           .examples = R"(  platoon doctor                            check the configured hosts
   platoon doctor -H a,b -- python train.py  check two hosts for this job
-  platoon doctor --deep                     find the host that is slow or wrong
+  platoon doctor --deep --json              find a bad host, and print JSON
 )",
-          .usage = "platoon doctor [--deep] [--json] [run's options] [EXPERIMENT | -- PROGRAM]",
+          .usage = "platoon doctor [--deep] [run's options] [EXPERIMENT | -- PROGRAM]",
           .note = R"(Checks logins, folders, Python, GPUs, versions, limits, clocks and the network,
-and starts no worker. Exits with 3 if it finds a problem. --deep also runs short
-jobs, which need Python and Platoon on each host, and PyTorch for GPUs.
+and starts no worker. Exits with 3 if it finds a problem.
+
+--deep also runs short jobs. They need Python and Platoon on each host, and
+PyTorch for GPUs.
 
 It reads the same options and files as a job: see `platoon help run`.
 )",
