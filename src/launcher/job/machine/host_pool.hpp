@@ -68,7 +68,7 @@ class HostPool {
   Choice choose_members(Clock::time_point now);
 
  private:
-  bool is_awaited(HostId host, Clock::time_point now) const;
+  bool is_awaited(HostId id, Clock::time_point now) const;
   int wanted() const { return sizes_.hosts - sizes_.spares; }
   int fewest() const { return sizes_.min_hosts > 0 ? sizes_.min_hosts : wanted(); }
   std::vector<HostId> fill_places(const std::vector<HostId>& candidates) const;
