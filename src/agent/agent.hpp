@@ -8,6 +8,7 @@
 #include <string>
 
 #include "agent/claims/claim_service.hpp"
+#include "agent/health/health_service.hpp"
 #include "agent/job_lock.hpp"
 #include "agent/launcher_link.hpp"
 #include "agent/services/services.hpp"
@@ -42,6 +43,7 @@ class Agent {
   void handle(const link::KeepLink& request) { link_.keep(request); }
   void handle(const link::HandOver& request) { link_.hand_over(request); }
   void handle(const link::Goodbye&) { shut_down(); }
+  void handle(const link::PublishExclusion& exclusion) { health_.publish(exclusion); }
   void handle(const link::Request& request);
 
   // The requests that concern the job or the GPUs. Services answers all others.
@@ -61,6 +63,8 @@ class Agent {
   void serve(const link::FindAgent& request, const SendReply& reply) {
     link_.find_agent(request, reply);
   }
+  void serve(const link::CheckGpus& check, const SendReply& reply) { health_.serve(check, reply); }
+  void serve(const link::RunHealthCheck& run, const SendReply& reply) { health_.serve(run, reply); }
   static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
@@ -86,6 +90,7 @@ class Agent {
   std::optional<JobLock> job_lock_;
   ClaimService claims_{loop_};
   CopyService copy_{loop_};
+  HealthService health_{loop_, children_, job_, worker_};
   Services services_{loop_, children_,
                      [this](const link::ToLauncher& message) { report(message); }};
   ReaderStore readers_{loop_};

@@ -170,7 +170,7 @@ struct Goodbye {};
 
 using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
                              Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus,
-                             KeepLink, HandOver, Goodbye>;
+                             PublishExclusion, KeepLink, HandOver, Goodbye>;
 
 // --- From the agent
 
