@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 # One target for each folder, so that a unit test builds only what it needs.
 platoon_module(launcher_terminal
-  SOURCES installation.cpp
+  SOURCES disk_thread.cpp installation.cpp
           terminal/bar_rows.cpp terminal/console.cpp terminal/footer.cpp terminal/front_end.cpp
           terminal/input_reader.cpp terminal/job_process.cpp terminal/line_splitter.cpp
           terminal/printer.cpp terminal/startup_progress.cpp terminal/tty.cpp
@@ -70,6 +70,7 @@ platoon_module(launcher_job
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/sample_log.cpp job/logs/time_log.cpp job/logs/worker_output.cpp
+          job/logs/log_writer.cpp job/logs/stream_logs.cpp
           job/monitor/final_stacks.cpp job/monitor/monitor.cpp job/monitor/saved_stacks.cpp
           job/monitor/stack_answers.cpp job/monitor/stack_query.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
@@ -101,7 +102,7 @@ platoon_module(launcher_slurm
 
 platoon_module(launcher
   SOURCES commands/bench.cpp commands/common.cpp commands/help.cpp commands/host_command.cpp
-          commands/logs.cpp commands/ps.cpp commands/stop.cpp
+          commands/logs.cpp commands/ps.cpp commands/stop.cpp commands/remote_jobs.cpp
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
           commands/launch_code.cpp commands/report.cpp commands/stacks.cpp
           commands/completion/completion.cpp commands/completion/names.cpp

@@ -142,6 +142,22 @@ struct RunAgent {
   static auto fields(auto& self) { return std::tie(self.tunnel); }
 };
 
+// --- For `platoon ps`, `stop` and `stacks` from another host
+
+struct JobJoined {
+  bool is_there = false;  // whether a process of the agent's user listens
+  static auto fields(auto& self) { return std::tie(self.is_there); }
+};
+
+// Joins this tunnel to a job's status socket, whose name is STEM + UID + "-" + ID.
+struct JoinJob {
+  using Reply = JobJoined;
+  std::uint32_t tunnel = 0;
+  std::string socket_stem;
+  std::string job_id;
+  static auto fields(auto& self) { return std::tie(self.tunnel, self.socket_stem, self.job_id); }
+};
+
 // --- For --sync
 
 struct FilesDescribed {
@@ -317,7 +333,7 @@ struct Request {
   using Body = std::variant<Prepare, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect, Measure,
                             ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
                             ClaimGpus, RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy,
-                            ReadStacks, StoreReader>;
+                            ReadStacks, StoreReader, JoinJob>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -329,7 +345,7 @@ struct Reply {
       std::variant<Problem, Prepared, RsyncEnded, PortClaimed, WorkerPortsClaimed, Probed,
                    Inspection, Measured, ClockRead, Examined, LeftoversKilled, FilesDescribed,
                    SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed, CopyOpened,
-                   PieceStored, CopyClosed, StacksRead, ReaderStored>;
+                   PieceStored, CopyClosed, StacksRead, ReaderStored, JobJoined>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

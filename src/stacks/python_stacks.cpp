@@ -47,7 +47,8 @@ std::vector<PythonThread> threads_of(const json& dump, int pid) {
   }
   // Python lists the oldest thread last.
   std::ranges::reverse(threads);
-  std::ranges::stable_partition(threads, [pid](const auto& thread) { return thread.tid == pid; });
+  std::stable_partition(threads.begin(), threads.end(),
+                        [pid](const auto& thread) { return thread.tid == pid; });
   return threads;
 }
 

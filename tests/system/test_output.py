@@ -153,6 +153,44 @@ signal.pause()
     assert launcher.record()["outcome"]["failures"][0]["rank"] == 1
 
 
+@pytest.mark.parametrize("last_words", [0, 40 << 20])
+def test_a_stalled_reader_delays_neither_the_news_nor_a_restart(launcher, jobs, last_words):
+    script = """
+import os, select, signal, sys
+if os.environ["TORCHELASTIC_RESTART_COUNT"] == "1":
+    sys.exit(0)
+if os.environ["RANK"] == "1":
+    open("stalled").read()
+    os._exit(7)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.set_blocking(1, False)
+written = 0
+while select.select([], [1], [], 0.5)[1]:
+    written += os.write(1, b"x" * 3999 + b"\\n")
+open("stalled", "w").close()
+signal.sigwait([signal.SIGTERM])
+os.set_blocking(1, True)
+written += sys.stdout.buffer.write((b"x" * 1023 + b"\\n") * (int(sys.argv[1]) >> 10))
+open("written", "w").write(str(written))
+"""
+    os.mkfifo(launcher.folder / "stalled")
+    options = ["--cpu", "-n", "2", "--max-restarts", "1", "--grace", "60"]
+    job = launcher.start(*options, "--notify", "touch $PLATOON_EVENT", *python(script), last_words)
+    wait_until((launcher.folder / "job_ended").exists)
+    assert (launcher.folder / "restart").exists()
+    assert "exited with code 7" in (launcher.logs() / "launcher.log").read_text()
+    assert jobs.ps("latest")["state"] == "succeeded"
+
+    result = job.finish()
+    written = int((launcher.folder / "written").read_text())
+    assert (result.code, (launcher.logs() / "worker_cpu0.out").stat().st_size) == (0, written)
+    alone = re.search(r"(\d+) bytes of the last output went to the logs alone", result.err)
+    assert bool(alone) == bool(last_words)
+    shown = sum(len(line) + 1 for line in result.lines_of(0))
+    # Platoon ends a line that a gap has cut.
+    assert shown + (int(alone[1]) if alone else 0) in (written, written + 1)
+
+
 def test_a_stalled_reader_does_not_keep_a_job_that_platoon_stop_has_ended(launcher, jobs):
     job = launcher.start("--cpu", "--", "yes")
     job.wait_for("\n")

@@ -146,8 +146,6 @@ def test_a_job_whose_logs_are_removed_is_forgotten(launcher, jobs):
 def test_a_job_of_another_login_host_is_not_taken_for_lost(launcher, jobs, cluster):
     detach_on_login_host(launcher, cluster, *PUPPETS)
     assert "running on login" in jobs.succeed("ps").out
-    refused = jobs.run("stop")
-    assert (refused.code, "was started on login" in refused.err) == (3, True)
     attached = jobs.start("attach")
     attached.wait_for("following", stream="stderr")
     jobs.tell(0, "echo far; exit")
@@ -162,10 +160,12 @@ def test_a_job_of_another_host_yields_to_one_here_and_is_lost_once_it_stays_away
     theirs = detach_on_login_host(launcher, cluster, "--", "sleep", "infinity")
     assert jobs.ps("latest")["id"] == mine
     kill_launcher(jobs.ps(theirs))
-    assert jobs.ps(theirs)["state"] == "running"
+    # Only a command about that job asks its host.
+    assert [job["state"] for job in jobs.ps() if job["id"] == theirs] == ["running"]
+    assert jobs.ps(theirs)["state"] == "lost"
     (link,) = Path(launcher.env["HOME"]).glob(f".local/state/platoon/jobs/*-{theirs}")
     link.rename(link.with_name(f"{time.time_ns() - 11 * 60 * 10**9:020}-{theirs}"))
-    assert jobs.ps(theirs)["state"] == "lost"
+    assert [job["state"] for job in jobs.ps() if job["id"] == theirs] == ["lost"]
     assert jobs.run("attach", theirs).code == 4
 
 

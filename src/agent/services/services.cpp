@@ -1,8 +1,13 @@
 #include "agent/services/services.hpp"
 
+#include <unistd.h>
+
+#include <system_error>
+
 #include "agent/services/examination.hpp"
 #include "agent/services/sync_target.hpp"
 #include "base/text.hpp"
+#include "link/local_socket.hpp"
 #include "link/tcp.hpp"
 
 namespace platoon::agent {
@@ -82,6 +87,20 @@ void Services::serve(const link::RunRsync& run, const SendReply& reply) {
   rsync.input = rsync.output = far.get();
   rsync.dies_with_parent = true;
   rsync_ = children_.run_tool(std::move(rsync), on_exit);
+}
+
+void Services::serve(const link::JoinJob& join, const SendReply& reply) {
+  Fd socket;
+  try {
+    socket = link::local_socket::connect(
+        join.socket_stem + std::to_string(::geteuid()) + "-" + join.job_id,
+        SOCK_STREAM | SOCK_NONBLOCK);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::connection_refused) throw;
+  }
+  const bool is_there = socket && link::local_socket::peer_is_this_user(socket.get());
+  if (is_there) tunnels_.open(join.tunnel, std::move(socket));
+  reply(link::JobJoined{is_there});
 }
 
 void Services::serve(const link::ReadClock&, const SendReply& reply) {

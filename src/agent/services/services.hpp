@@ -35,6 +35,7 @@ class Services {
   void serve(const link::CheckSync& check, const SendReply& reply);
   void serve(const link::ReadClock&, const SendReply& reply);
   void serve(const link::Examine& request, const SendReply& reply);
+  void serve(const link::JoinJob& join, const SendReply& reply);
   void serve(const link::RunAgent& run, const SendReply& reply) { carried_.start(run, reply); }
 
   CarriedAgents& carried_agents() { return carried_; }

@@ -37,7 +37,8 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   const config::Query query = config::read_query(command, arguments);
   if (command == "rerun") return rerun_command(query);
   if (command == "stop") return stop_command(query);
-  report_lost_jobs();
+  // The home folder may be on a disk that blocks, and a job that runs here needs none.
+  if (!watch::is_id_of_job_here(query.job)) report_lost_jobs();
   if (command == "stacks") return stacks_command(query);
   if (command == "ps") return ps_command(query);
   if (command == "logs") return logs_command(query);

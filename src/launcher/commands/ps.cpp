@@ -6,6 +6,7 @@
 
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
+#include "launcher/commands/remote_jobs.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/terminal/live_screen.hpp"
 #include "launcher/watch/known_job.hpp"
@@ -97,8 +98,17 @@ void show_one(Display& display, watch::KnownJob job) {
 }  // namespace
 
 int ps_command(const config::Query& query) {
+  // The list asks no other host, so that one which is down cannot hold it up.
+  if (query.job.empty()) {
+    Display display(query);
+    show_all(display, query.all);
+    return kSuccess;
+  }
+  watch::KnownJob job = find_job(query);
+  reach_other_hosts({&job, 1});
+  if (job.unreachable()) say("warning: " + describe_unreachable(job));
   Display display(query);
-  query.job.empty() ? show_all(display, query.all) : show_one(display, find_job(query));
+  show_one(display, std::move(job));
   return kSuccess;
 }
 

@@ -8,6 +8,7 @@
 #include "config/messages.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
+#include "launcher/commands/remote_jobs.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/hangs/stacks_text.hpp"
 #include "launcher/watch/cells.hpp"
@@ -33,6 +34,7 @@ std::string obstacle_to_reading(const watch::KnownJob& job) {
   const watch::JobView& view = job.view();
   if (view.is_over() || !view.other_user.empty() || view.world_size() == 0)
     return watch::describe_job(view);
+  if (job.unreachable()) return describe_unreachable(job);
   if (view.is_elsewhere) {
     return fmt::format("{} was launched on {}; run this command there", watch::title_of(view),
                        config::printable(view.launcher_host));
@@ -54,6 +56,7 @@ int stacks_command(const config::Query& query) {
     throw config::Error(fmt::format("{} is a sweep; name one of its runs, such as {}",
                                     watch::title_of(view), run_id(view.id, 1)));
   }
+  reach_other_hosts({&job, 1});
   check_ranks(view, query);
   const auto is_wanted = [&query](int rank) { return !query.ranks || query.ranks->contains(rank); };
   watch::AskStacks question{.wants_native = query.native};

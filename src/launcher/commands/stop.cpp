@@ -11,6 +11,7 @@
 #include "config/messages.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
+#include "launcher/commands/remote_jobs.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/watch/known_job.hpp"
 #include "launcher/watch/presentation.hpp"
@@ -24,12 +25,16 @@ constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::size_t kOthersListed = 10;
 
 // Says why not, if it cannot.
-bool can_stop(const watch::JobView& view) {
+bool can_stop(const watch::KnownJob& job) {
+  const watch::JobView& view = job.view();
   if (!view.slurm_job.empty() && view.other_user.empty()) return true;
   if (!view.other_user.empty()) {
     say(fmt::format("{}\n  only that user can stop it, with `platoon stop {}`{}",
                     watch::describe_job(view), config::printable(view.id),
                     view.is_elsewhere ? " on that host" : ""));
+  } else if (view.is_elsewhere && job.unreachable()) {
+    say(fmt::format("{}\n  to stop it, log in there and run `platoon stop {}`",
+                    describe_unreachable(job), config::printable(view.id)));
   } else if (view.is_elsewhere) {
     say(fmt::format("{} was started on {}; run `platoon stop {}` there", watch::title_of(view),
                     config::printable(view.launcher_host), config::printable(view.id)));
@@ -40,10 +45,11 @@ bool can_stop(const watch::JobView& view) {
 void ask_to_stop(watch::KnownJob& job, bool skips_grace) {
   const watch::JobView& view = job.view();
   if (view.state == "unresponsive") {
-    say(fmt::format("warning: the launcher of {} does not answer; {} if this hangs",
+    say(fmt::format("warning: the launcher of {} does not answer; {}{} if this hangs",
                     watch::title_of(view),
                     view.launcher_pid ? fmt::format("kill process {}", *view.launcher_pid)
-                                      : "kill the process platoon-queue"));
+                                      : "kill the process platoon-queue",
+                    job.is_remote() ? " on " + config::printable(view.launcher_host) : ""));
   }
   job.ask_to_stop(skips_grace);
 }
@@ -51,20 +57,27 @@ void ask_to_stop(watch::KnownJob& job, bool skips_grace) {
 // Returns whether its processes are gone. A run may have no job process yet.
 bool await_end(watch::KnownJob& job, Clock::time_point deadline) {
   const auto is_gone = [&job] { return !job.is_here() && job.view().is_over(); };
-  while (!is_gone() && Clock::now() < deadline) job.await_news(kPollInterval);
+  while (!is_gone() && !job.unreachable() && Clock::now() < deadline) job.await_news(kPollInterval);
   return is_gone();
 }
 
-void await_ends(std::span<watch::KnownJob> jobs, bool skips_grace) {
+// Returns false if the host of one was lost meanwhile.
+bool await_ends(std::span<watch::KnownJob> jobs, bool skips_grace) {
   const Clock::time_point soon = Clock::now() + kQuickStop;
   const bool are_gone =
       std::ranges::all_of(jobs, [&](watch::KnownJob& job) { return await_end(job, soon); });
   if (!are_gone && !skips_grace)
     say("waiting out the workers' grace; `platoon stop --now` kills them");
+  bool has_seen_all = true;
   for (watch::KnownJob& job : jobs) {
-    await_end(job, Clock::time_point::max());
-    if (job.view().state != "stopped") say(watch::describe_job(job.view()));
+    if (!await_end(job, Clock::time_point::max())) {
+      say(describe_unreachable(job) + "\n  it may still be running; `platoon ps` shows its end");
+      has_seen_all = false;
+    } else if (job.view().state != "stopped") {
+      say(watch::describe_job(job.view()));
+    }
   }
+  return has_seen_all;
 }
 
 // No job may start because another has gone. So queued jobs go first, one by one from the back of
@@ -104,32 +117,34 @@ void give_up_lost_jobs() {
 
 int stop_all(bool skips_grace) {
   std::vector<watch::KnownJob> jobs = watch::list_jobs();
+  reach_other_hosts(jobs);
   std::erase_if(jobs, [](const watch::KnownJob& job) { return job.view().is_over(); });
   const std::size_t out_of_reach =
-      std::erase_if(jobs, [](const watch::KnownJob& job) { return !can_stop(job.view()); });
+      std::erase_if(jobs, [](const watch::KnownJob& job) { return !can_stop(job); });
   if (!jobs.empty()) say("stopping " + count_of(jobs.size(), "job"));
   if (jobs.empty() && out_of_reach == 0) say("you have no running or queued job");
   const std::size_t left_running = ask_all_to_stop(jobs, skips_grace);
-  await_ends(jobs, skips_grace);
+  const bool have_ended = await_ends(jobs, skips_grace);
   give_up_lost_jobs();
-  return out_of_reach + left_running == 0 ? kSuccess : kSystemFailed;
+  return out_of_reach + left_running == 0 && have_ended ? kSuccess : kSystemFailed;
 }
 
 }  // namespace
 
 int stop_command(const config::Query& query) {
   if (query.all) return stop_all(query.now);
-  std::vector<watch::KnownJob> others = watch::list_jobs();
+  std::vector<watch::KnownJob> others = watch::list_jobs_for(query.job);
   watch::KnownJob job = watch::take_job(others, query.job);
   const watch::JobView& view = job.view();
-  if (!can_stop(view)) return kSystemFailed;
+  reach_other_hosts({&job, 1});
+  if (!can_stop(job)) return kSystemFailed;
   const bool was_over = view.is_over();
   if (was_over) {
     say(watch::describe_job(view));
   } else {
     ask_to_stop(job, query.now);
     say("stopping " + watch::title_of(view));
-    await_ends({&job, 1}, query.now);
+    if (!await_ends({&job, 1}, query.now)) return kSystemFailed;
   }
   if (view.state == "lost") watch::unmark_unfinished(view.id);
   const bool means_latest = query.job.empty() || query.job == "latest";

@@ -35,7 +35,7 @@ class Attempt {
     JobRecord& record;
     const config::Plan& plan;
     std::string job_id;
-    LogFolder& log_folder;
+    LogWriter& log_folder;
     std::function<void(const Event&)> decide;
     const Monitor::Context& monitoring;
   };

@@ -14,7 +14,7 @@
 #include "launcher/job/attempt.hpp"
 #include "launcher/job/job_control.hpp"
 #include "launcher/job/leftover_removal.hpp"
-#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/job/logs/log_writer.hpp"
 #include "launcher/job/machine/job_machine.hpp"
 #include "launcher/job/notify.hpp"
 #include "launcher/job/start/file_warnings.hpp"
@@ -85,6 +85,7 @@ class Job {
 
   JobEnd run() {
     loop_.run();
+    is_over_ = true;
     if (auto obstacles = obstacles_to_return(); !obstacles.empty()) {
       return {.obstacles = std::move(obstacles)};
     }
@@ -100,11 +101,16 @@ class Job {
     // Whoever follows the logs stops reading once the record has an outcome.
     record_.log_event("job_ended", {});
     record_.save(roster_, &outcome);
+    log_folder_->drain_unless_blocked();
     has_ended_ = true;
     if (!spec_.run) {
       const JobStatus status = record_.status(roster_, &outcome);
       tell("job_ended", status, status.state == "failed" ? status.cause().message : "");
       control_.note_folder(log_folder_->path());
+    }
+    if (!log_folder_->drain(connector_.host_timeout)) {
+      console_.say(log_folder_->describe_unwritten());
+      console_.may_be_stuck = true;
     }
     control_.close(outcome.exit_code == kSuccess && outcome.signal == 0);
     return {outcome.exit_code};
@@ -149,11 +155,13 @@ class Job {
       console_.say(notice);
       if (!spec_.run) continue;
       // Nobody reads the launcher.log of each of a sweep's runs.
-      LogFolder sweep(std::filesystem::path(log_folder_->path()).parent_path());
-      OutputLog log(sweep, kLauncherLogFile);
       const std::string line = fmt::format("{}{}: {}", kRunNoticeLead, spec_.run->number, notice);
-      log.write(platoon_message(line).text);
-      log.flush();
+      log_folder_->post([line](LogFolder& folder) {
+        LogFolder sweep(std::filesystem::path(folder.path()).parent_path());
+        OutputLog log(sweep, kLauncherLogFile);
+        log.write(platoon_message(line).text);
+        log.flush();
+      });
     }
   }
 
@@ -317,12 +325,13 @@ class Job {
 
   void interrupt(const Signalled& signalled) {
     const int signal = signalled.signal;
-    record_.log_event("signal_received", {{"signal", signal_name(signal)}});
+    if (!is_over_) record_.log_event("signal_received", {{"signal", signal_name(signal)}});
     if (is_for_workers(signal)) {
       for (const HostId host : machine_.members()) hosts_.send(host, link::Signal{signal});
       return;
     }
-    stop_requests_.receive(signalled);
+    log_folder_->hurry();
+    if (!is_over_) stop_requests_.receive(signalled);
   }
 
   StopRequests::Handlers stop_handlers() {
@@ -343,6 +352,7 @@ class Job {
   watch::Snapshot snapshot() {
     // Whoever asks may be about to read the logs.
     if (attempt_) attempt_->output().flush_logs();
+    log_folder_->settle();
     watch::Snapshot snapshot{
         .folder = log_folder_->path(),
         .record = to_json(record_.status(roster_, has_ended_ ? &machine_.outcome() : nullptr))};
@@ -357,6 +367,7 @@ class Job {
 
   // An event that arises from an action waits until the actions before it are done.
   void decide(const Event& event) {
+    if (is_over_) return;
     events_.push_back(event);
     if (events_.size() > 1) return;
     for (; !events_.empty(); events_.pop_front()) {
@@ -409,6 +420,7 @@ class Job {
   void stop_workers(HostId host) {
     if (attempt_) attempt_->end_monitoring();
     const Outcome& outcome = machine_.outcome();
+    if (attempt_ && !outcome.failures.empty()) attempt_->output().take_last_output();
     // At a time limit the collectives keep working, so that the workers can save.
     const bool has_failed =
         !outcome.failures.empty() && !outcome.failures.front().is(Problem::Code::time_limit);
@@ -525,14 +537,13 @@ class Job {
   const std::string& id_ = spec_.id;
   std::optional<Handover> handover_;
   Connector connector_;
-  const std::shared_ptr<LogFolder> log_folder_ =
-      handover_ ? std::make_shared<LogFolder>(handover_->start.log_folder)
-                : std::make_shared<LogFolder>(plan_.log_dir.value, plan_.name.value);
+  const std::shared_ptr<LogWriter> log_folder_ = std::make_shared<LogWriter>(
+      loop_, plan_.log_dir.value, plan_.name.value, handover_ ? handover_->start.log_folder : "");
+  JobRecord record_{console_, log_folder_, spec_};  // waits until the folder is made
   const std::optional<ControllerCommand> controller_command_ =
       user_controller_command(plan_, spec_.code, connector_.environment, log_folder_->path());
   const JobMachine::Policy policy_ = policy_of(connector_, controller_command_.has_value());
   const std::optional<HostId> controller_host_ = policy_.sizes.controller_host();
-  JobRecord record_{console_, log_folder_, spec_};
 
   HostSet hosts_{connector_, hosts_of(plan_, controller_host_.has_value()), host_handlers()};
   IdVector<HostId, HostSetup> setups_;
@@ -563,7 +574,7 @@ class Job {
   Measurement measurement_{hosts_, roster_};
   StackQuery stack_query_{loop_, hosts_, roster_};
   StackAnswers stack_answers_{stack_query_, roster_};
-  SampleLog samples_{*log_folder_};
+  SampleWriter samples_{*log_folder_};
   const Monitor::Context monitoring_{loop_,
                                      console_,
                                      record_,
@@ -587,6 +598,7 @@ class Job {
   Explanation explanation_;
 
   Timer time_limit_{loop_};
+  bool is_over_ = false;  // the loop runs only to wait for the disk
   bool has_ended_ = false;
   JobControl control_{loop_,
                       console_,

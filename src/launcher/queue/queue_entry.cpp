@@ -33,48 +33,110 @@ QueueEntry::QueueEntry(const Context& context, Launch launch, Handlers handlers)
   status_.state = "queued";
 }
 
+QueueEntry::~QueueEntry() { unstore(); }
+
 // The socket comes before the mark and outlasts it, or another command would take the job for lost.
 void QueueEntry::accept(const std::vector<std::string>& warnings) {
   const JobSpec& job = launch_.job;
+  folder_.emplace(context_.loop, job.plan.log_dir.value, status_.name);
+  folder().send_messages_to([this](const std::string& message) { log(message); });
   if (!job.after.empty()) {
     request_.hold(true);
-    dependency_.emplace(context_.loop, watch::IndexEntry{job.after, launch_.after_folder},
+    dependency_.emplace(context_.loop, folder(), watch::IndexEntry{job.after, launch_.after_folder},
                         [this](const watch::JobView& earlier) { follow(earlier); });
   }
+  is_storing_ = true;
   try {
     socket_ = watch::StatusServer::listen(job.id);
-    serve();
-    folder_.emplace(job.plan.log_dir.value, status_.name);
-    set_up();
-    folder().write_record(record());
-    if (context_.is_detached) flush_to_disk(folder().path() + "/" + kRecordFile);
-    // Storing a rerun takes the mark off the job that it repeats, so it must have its own by then.
-    const bool is_rerun = !job.rerun_of.empty();
-    if (context_.is_detached && is_rerun) watch::mark_unfinished({job.id, folder().path()});
-    store_launch(launch_, context_.is_detached);
-    if (context_.is_detached && !is_rerun) watch::mark_unfinished({job.id, folder().path()});
-  } catch (const std::runtime_error& error) {
-    watch::unmark_unfinished(job.id);
-    request_.withdraw();
-    dependency_.reset();
-    server_.reset();
-    if (folder_) {
-      std::error_code ignored;
-      std::filesystem::remove_all(folder().path(), ignored);
-    }
-    return handlers_.on_refused({Problem::Code::launcher_failed,
-                                 fmt::format("the job cannot be queued: {}", error.what())});
+  } catch (const std::system_error& error) {
+    return announce(error.what(), warnings);
   }
-  registration_.emplace(watch::IndexEntry{job.id, folder().path()});
-  log_event("job_queued", {{"id", job.id}});
+  const auto error = std::make_shared<std::string>();
+  store(error);
+  // A job in the foreground has the process to itself, and may wait as one without a queue does.
+  if (!context_.is_detached) {
+    try {
+      folder().run([](LogFolder&) {});
+    } catch (const std::runtime_error& failure) {
+      return announce(failure.what(), warnings);
+    }
+    return announce(*error, warnings);
+  }
+  const auto is_stored = std::make_shared<std::atomic<bool>>(false);
+  folder().post([is_stored](LogFolder&) { *is_stored = true; });
+  folder().when_written_or_blocked([this, error, is_stored, warnings] {
+    if (!is_storing_) return;
+    if (!*is_stored && folder().problem().empty()) {
+      return announce(fmt::format("the disk of {} or of the home folder does not answer; try again "
+                                  "when it is back, or choose another with --log-dir",
+                                  launch_.job.plan.log_dir.value),
+                      warnings);
+    }
+    announce(error->empty() ? folder().problem() : *error, warnings);
+  });
+  is_held_for_disk_ = is_storing_;
+  if (is_held_for_disk_) request_.hold(true);
+}
+
+void QueueEntry::store(const std::shared_ptr<std::string>& error) {
+  folder().post([error, launch = launch_, first_files = set_up(), record = record(),
+                 is_detached = context_.is_detached](LogFolder& logs) {
+    try {
+      if (first_files) first_files(logs);
+      logs.write_record(record);
+      if (is_detached) flush_to_disk(logs.path() + "/" + kRecordFile);
+      // Storing a rerun takes the mark off the job that it repeats, so it must have its own by
+      // then.
+      const bool is_rerun = !launch.job.rerun_of.empty();
+      if (is_detached && is_rerun) watch::mark_unfinished({launch.job.id, logs.path()});
+      store_launch(launch, is_detached);
+      if (is_detached && !is_rerun) watch::mark_unfinished({launch.job.id, logs.path()});
+    } catch (const std::runtime_error& failure) {
+      *error = failure.what();
+    }
+  });
+}
+
+// Takes back what `store` has done or has yet to do, for a job that is not accepted after all.
+void QueueEntry::unstore() {
+  if (!std::exchange(is_storing_, false)) return;
+  folder().post([id = status_.id, rerun_of = launch_.job.rerun_of](LogFolder& logs) {
+    watch::unmark_unfinished(id);
+    if (!rerun_of.empty() && latest_rerun_of(rerun_of) == id) forget_latest_rerun_of(rerun_of);
+    std::error_code ignored;
+    std::filesystem::remove_all(logs.path(), ignored);
+  });
+  folder().send_messages_to(nullptr);
+  folder().settle();
+}
+
+void QueueEntry::announce(const std::string& error, const std::vector<std::string>& warnings) {
+  if (!error.empty())
+    return refuse({Problem::Code::launcher_failed, "the job cannot be queued: " + error});
+  try {
+    serve();
+  } catch (const std::system_error& failure) {
+    return announce(failure.what(), warnings);
+  }
+  is_storing_ = false;
+  is_accepted_ = true;
+  if (is_held_for_disk_ && !dependency_) request_.hold(false);
+  registration_.emplace(watch::IndexEntry{status_.id, folder().path()});
+  log_event("job_queued", {{"id", status_.id}});
   for (const std::string& warning : warnings) log("warning: passing over " + warning);
+  folder().settle();
   handlers_.on_accepted(folder().path(), warnings);
 }
 
 void QueueEntry::refuse(const Problem& problem) {
-  if (!is_accepted()) return handlers_.on_refused(problem);
-  give_up({.kind = "host", .message = problem.text()},
-          problem.is_lack() ? kBadInput : kSystemFailed);
+  if (is_accepted()) {
+    return give_up({.kind = "host", .message = problem.text()},
+                   problem.is_lack() ? kBadInput : kSystemFailed);
+  }
+  if (is_storing_) request_.withdraw();
+  dependency_.reset();
+  unstore();
+  handlers_.on_refused(problem);
 }
 
 void QueueEntry::follow(const watch::JobView& earlier_job) {
@@ -97,6 +159,8 @@ void QueueEntry::stop(const Signalled& request) {
 
 void QueueEntry::serve() {
   const auto snapshot = [this] {
+    // Whoever asks may be about to read the files. A queue may have thousands of idle entries.
+    if (!folder().is_idle() || status_.sweep) folder().settle();
     return watch::Snapshot{.folder = folder().path(), .record = record()};
   };
   const auto answer = [this, snapshot](const watch::ToServer& request,
@@ -135,18 +199,17 @@ std::string QueueEntry::record() {
 }
 
 // A job goes on although its disk is full, and then so does its queue.
-void QueueEntry::save() {
-  try {
-    folder().write_record(record());
-  } catch (const std::system_error& error) {
-    log(std::string("warning: ") + error.what());
-  }
-}
+void QueueEntry::save() { folder().save_record(record()); }
 
+// The file does not stay open, since a queue may have thousands of entries.
 void QueueEntry::append(const char* file, const std::string& text) {
-  OutputLog log(folder(), file, OutputLog::GapMark::line_break);
-  log.write(text);
-  log.flush();
+  folder().post_record(
+      [file, text](LogFolder& logs) {
+        OutputLog log(logs, file, OutputLog::GapMark::line_break);
+        log.write(text);
+        log.flush();
+      },
+      text.size());
 }
 
 void QueueEntry::log(const std::string& message) {
@@ -164,6 +227,7 @@ void QueueEntry::log_obstacles(const Grant& grant, const std::map<HostId, Proble
 }
 
 const Fd& QueueEntry::hand_over() {
+  folder().settle();
   if (server_) server_->close();
   server_.reset();
   return socket_;
@@ -172,10 +236,12 @@ const Fd& QueueEntry::hand_over() {
 void QueueEntry::take_back() {
   serve();
   save();
+  folder().settle();
 }
 
 void QueueEntry::finish(const char* state, JobStatus::Outcome outcome, const std::string& report) {
-  if (is_closed_) return;
+  if (is_storing_) return refuse({Problem::Code::launcher_failed, report});
+  if (is_closed_ || std::exchange(is_finished_, true)) return;
   request_.withdraw();
   status_.state = state;
   outcome.ended_at = utc_now();
@@ -183,20 +249,28 @@ void QueueEntry::finish(const char* state, JobStatus::Outcome outcome, const std
   if (!report.empty()) log(report);
   log_event("job_ended", {});
   save();
-  const NotifyHook hook{launch_.job.plan.notify.value, launch_.environment,
-                        launch_.submission.folder_to_enter()};
-  notify(context_.children, hook, folder(), status_, "job_ended", status_.cause().message);
-  close(report);
+  folder().when_written_or_blocked([this, report] {
+    const NotifyHook hook{
+        launch_.job.plan.notify.value, launch_.environment,
+        folder().is_blocked() ? launch_.submission.folder : launch_.submission.folder_to_enter()};
+    notify(context_.children, hook, folder(), status_, "job_ended", status_.cause().message);
+    close(report);
+  });
 }
 
 // The server stays until the entry goes, since this may run inside one of its handlers.
 void QueueEntry::close(const std::string& report, bool is_lost) {
   if (std::exchange(is_closed_, true)) return;
-  if (context_.is_detached && !is_lost) watch::unmark_unfinished(status_.id);
-  registration_.reset();
-  if (server_) server_->close();
-  socket_.close();
-  handlers_.on_ended(report);
+  if (context_.is_detached && !is_lost)
+    folder().post([id = status_.id](LogFolder&) { watch::unmark_unfinished(id); });
+  const auto let_go = [this, report] {
+    registration_.reset();
+    if (server_) server_->close();
+    socket_.close();
+    handlers_.on_ended(report);
+  };
+  // A job in the foreground that has run has done its own waiting, and the loop runs no more.
+  context_.is_detached ? folder().when_written_or_blocked(let_go) : let_go();
 }
 
 }  // namespace platoon::launcher

@@ -1,12 +1,13 @@
 #pragma once
 
 // A job or a sweep from its launch to its end, as far as no job process takes care of it: its
-// request for GPUs, the job that it follows, its record, and its answers to `ps` and `stop`.
+// request for GPUs, the job that it follows, its record, and its answers to `ps` and `stop`. The
+// queue carries the links of running jobs, so all its writes are tasks of a LogWriter.
 
 #include <optional>
 
 #include "launcher/job/logs/job_record.hpp"
-#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/job/logs/log_writer.hpp"
 #include "launcher/queue/allocator.hpp"
 #include "launcher/queue/dependency.hpp"
 #include "launcher/queue/grant.hpp"
@@ -34,15 +35,15 @@ class QueueEntry {
   };
 
   QueueEntry(const QueueEntry&) = delete;
-  virtual ~QueueEntry() = default;
+  virtual ~QueueEntry();
 
   virtual void stop(const Signalled& request);
 
  protected:
   QueueEntry(const Context& context, Launch launch, Handlers handlers);
 
-  // Its log folder has been made. Throws std::system_error, which refuses it.
-  virtual void set_up() {}
+  // What it first writes to its log folder, besides its record. An exception there refuses it.
+  virtual LogWriter::Task set_up() { return nullptr; }
   virtual void start(Grant& grant) = 0;
   virtual void signal_workers(const Signalled&) {}
   virtual void stop_run(int /*number*/) {}
@@ -50,8 +51,8 @@ class QueueEntry {
   // Ends it, since it can never start.
   virtual void give_up(const JobStatus::Failure& cause, ExitCode code);
 
-  bool is_accepted() const { return folder_.has_value(); }
-  LogFolder& folder() { return folder_.value(); }
+  bool is_accepted() const { return is_accepted_; }
+  LogWriter& folder() { return folder_.value(); }
   void save();
   // Writes to launcher.log.
   void log(const std::string& message);
@@ -73,6 +74,9 @@ class QueueEntry {
 
  private:
   void accept(const std::vector<std::string>& warnings);
+  void store(const std::shared_ptr<std::string>& error);
+  void unstore();
+  void announce(const std::string& error, const std::vector<std::string>& warnings);
   void refuse(const Problem& problem);
   void follow(const watch::JobView& earlier_job);
   void serve();
@@ -80,11 +84,15 @@ class QueueEntry {
   void append(const char* file, const std::string& text);
 
   Handlers handlers_;
-  std::optional<LogFolder> folder_;
+  std::optional<LogWriter> folder_;
   Fd socket_;
   std::optional<watch::StatusServer> server_;
   std::optional<watch::IndexRegistration> registration_;
   std::optional<Dependency> dependency_;
+  bool is_storing_ = false;
+  bool is_held_for_disk_ = false;
+  bool is_accepted_ = false;
+  bool is_finished_ = false;
   bool is_closed_ = false;
 };
 

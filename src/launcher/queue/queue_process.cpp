@@ -17,6 +17,8 @@ namespace {
 
 // The command that has started the queue has connected before, unless it was killed.
 constexpr std::chrono::seconds kFirstClientTimeout{10};
+// For a disk that is still blocked when the last job has ended. Nobody waits for the queue then.
+constexpr std::chrono::minutes kLastRecordsTimeout{1};
 
 class Queue {
  public:
@@ -168,8 +170,11 @@ int queue_process_main() {
   std::pair<Fd, Fd> console_sides = make_socket_pair();
   return run_job_process(std::move(console_sides.first), [&](EventLoop& loop, Children& children,
                                                              Console& console) {
-    Queue queue(loop, children, console, std::move(socket), Fd(std::move(console_sides.second)));
-    loop.run();
+    {
+      Queue queue(loop, children, console, std::move(socket), Fd(std::move(console_sides.second)));
+      loop.run();
+    }
+    LogWriter::await_all(kLastRecordsTimeout);
     return kSuccess;
   });
 }

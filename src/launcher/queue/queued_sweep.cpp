@@ -22,6 +22,9 @@ void take_result(RunStatus& run, const RunProcess::End& end,
   } else if (end.status.signal != 0) {
     run.state = "lost";
     run.cause = "its job process " + end.status.describe();
+  } else if (end.status.code > kStoppedBySignal) {
+    run.state = "stopped";
+    run.exit.signal = signal_name(end.status.code - kStoppedBySignal);
   } else {
     run.state = end.status.succeeded() ? "succeeded" : "failed";
     run.exit.code = end.status.code;
@@ -42,21 +45,22 @@ RunStatus QueuedSweep::blank_run(int number, const char* state) const {
   return launch_.blank_run(*runs_.at(number), state);
 }
 
-void QueuedSweep::set_up() {
+LogWriter::Task QueuedSweep::set_up() {
   std::string lines;
   for (const auto& [number, run] : runs_) lines += to_json_line(blank_run(number, "queued"));
-  OutputLog& index = index_.emplace(folder(), kRunsFile, OutputLog::GapMark::line_break);
-  index.write(lines);
-  index.flush();
-  if (!index.problem().empty()) throw std::runtime_error(index.problem());
-  flush_to_disk(index.path());
+  return [lines = std::move(lines)](LogFolder& logs) {
+    OutputLog index(logs, kRunsFile, OutputLog::GapMark::line_break);
+    index.write(lines);
+    index.flush();
+    if (!index.problem().empty()) throw std::runtime_error(index.problem());
+    flush_to_disk(index.path());
+  };
 }
 
 void QueuedSweep::note(const RunStatus& run, const std::string& before) {
   if (--counts()[before] == 0) counts().erase(before);
   ++counts()[run.state];
-  index_.value().write(to_json_line(run));
-  index_.value().flush();
+  folder().append(kRunsFile, to_json_line(run), OutputLog::GapMark::line_break);
   if (!save_timer_.pending()) save_timer_.start(kSweepSaveDelay, [this] { save(); });
 }
 
@@ -79,12 +83,31 @@ void QueuedSweep::start(Grant& grant) {
   }
   note(run.status, "queued");
   early_stop_.note_start(number);
+  folder().settle();
   run.process.emplace(context_.loop, context_.children, launch_, grant, std::move(job),
                       folder().path() + "/" + run_folder(number), Fd(),
                       [this, &grant](const RunProcess::End& end) { end_run(grant, end); });
 }
 
+// Only its record says why a run has failed. On a blocked disk, the exit status must do.
 void QueuedSweep::end_run(Grant& grant, const RunProcess::End& end) {
+  if (end.status.succeeded() || !end.obstacles.empty()) return conclude_run(grant, end, {});
+  struct Reading {
+    std::optional<JobStatus> record;
+    std::atomic<bool> is_done = false;
+  };
+  const auto reading = std::make_shared<Reading>();
+  folder().post([reading, run = run_folder(grant.run.number)](LogFolder& logs) {
+    reading->record = recorded_in(logs.path() + "/" + run);
+    reading->is_done = true;
+  });
+  folder().when_written_or_blocked([this, &grant, end, reading] {
+    conclude_run(grant, end, reading->is_done ? reading->record : std::nullopt);
+  });
+}
+
+void QueuedSweep::conclude_run(Grant& grant, const RunProcess::End& end,
+                               const std::optional<JobStatus>& record) {
   const int number = grant.run.number;
   RunStatus run = std::move(running_.at(number).status);
   running_.erase(number);
@@ -96,9 +119,7 @@ void QueuedSweep::end_run(Grant& grant, const RunProcess::End& end) {
     if (stop_ || cause_) withdraw(stop_ ? "stopped" : "skipped");
     return finish_if_over();
   }
-  take_result(run, end,
-              end.status.succeeded() ? std::nullopt
-                                     : recorded_in(folder().path() + "/" + run_folder(number)));
+  take_result(run, end, record);
   note(run, "running");
   run.state == "stopped" ? early_stop_.forget(number) : early_stop_.note_end(run);
   check_early_stop(run);

@@ -21,7 +21,7 @@ class QueuedSweep final : public QueueEntry {
     std::optional<RunProcess> process;
   };
 
-  void set_up() override;
+  LogWriter::Task set_up() override;
   void start(Grant& grant) override;
   void stop(const Signalled& request) override;
   void signal_workers(const Signalled& signalled) override;
@@ -29,6 +29,8 @@ class QueuedSweep final : public QueueEntry {
   void give_up(const JobStatus::Failure& cause, ExitCode code) override;
 
   void end_run(Grant& grant, const RunProcess::End& end);
+  void conclude_run(Grant& grant, const RunProcess::End& end,
+                    const std::optional<JobStatus>& record);
   void check_early_stop(const RunStatus& last);
   void withdraw(const char* state, std::optional<int> number = std::nullopt);
   void finish_if_over();
@@ -39,7 +41,6 @@ class QueuedSweep final : public QueueEntry {
 
   std::map<int, const config::Sweep::Run*> runs_;  // by number
   std::map<int, Running> running_;
-  std::optional<OutputLog> index_;
   EarlyStop early_stop_;
   bool has_paused_ = false;
   std::optional<Signalled> stop_;

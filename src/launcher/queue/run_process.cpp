@@ -9,8 +9,9 @@ RunProcess::RunProcess(EventLoop& loop, Children& children, const Launch& launch
   try {
     auto [near, far] = make_socket_pair(SOCK_SEQPACKET);
     job.plan.detach.value = true;
-    const Fd order = memory_file_of(
-        wire::encode(RunOrder{std::move(job), grant.start_in(log_folder), grant.connections()}));
+    const Fd order =
+        memory_file_of(wire::encode(RunOrder{std::move(job), grant.start_in(log_folder),
+                                             grant.connections(), launch.submission.folder}));
     link::local_socket::send(near.get(), "order", order.get());
     link::local_socket::send(near.get(), "socket", status_socket.get());
     socket_.emplace(loop, std::move(near), [this](const FromRun& message, Fd descriptor) {
@@ -20,7 +21,6 @@ RunProcess::RunProcess(EventLoop& loop, Children& children, const Launch& launch
     child_ = children.start({.path = "/proc/self/exe",
                              .arguments = {"platoon", kRunProcessRequest},
                              .environment = launch.environment,
-                             .folder = launch.submission.folder_to_enter(),
                              .input = far.get(),
                              .dies_with_parent = true},
                             [this](ExitStatus status) { end(status); });

@@ -74,6 +74,9 @@ int run_process_main() {
       return queue.carry(host, socket, std::move(on_end));
     };
     try {
+      const Submission place{.folder = order.folder, .code = order.job.code};
+      if (::chdir(place.folder_to_enter().c_str()) != 0)
+        throw_errno("its job process cannot be started in " + order.folder);
       const JobEnd end = run_job(loop, children, console, order.job,
                                  Handover{order.start, std::move(status_socket), carrier});
       for (const auto& [host, problem] : end.obstacles)

@@ -21,7 +21,11 @@ struct RunOrder {
   JobSpec job;
   QueuedStart start;
   std::map<std::string, std::string> connections;  // see Grant
-  static auto fields(auto& self) { return std::tie(self.job, self.start, self.connections); }
+  // The job process enters it by itself, since the queue must not wait for its disk.
+  std::string folder;
+  static auto fields(auto& self) {
+    return std::tie(self.job, self.start, self.connections, self.folder);
+  }
 };
 
 // --- From the job process

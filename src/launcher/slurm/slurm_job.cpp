@@ -47,11 +47,12 @@ void fit_to_allocation(config::Plan& plan) {
   plan.detach.value = true;
 }
 
-void notify_of_end(Children& children, const Launch& launch, const std::string& folder,
-                   const JobStatus& status) {
-  LogFolder logs(folder);
+void notify_of_end(EventLoop& loop, Children& children, const Launch& launch,
+                   const std::string& folder, const JobStatus& status) {
+  LogWriter logs(loop, launch.job.plan.log_dir.value, status.name, folder);
   notify(children, {launch.job.plan.notify.value, launch.environment, launch.submission.folder},
          logs, status, "job_ended", status.cause().message);
+  logs.wait(kBlockedAfter);
 }
 
 bool is_early_stop_due(const std::string& sweep_folder, const watch::RunCounts& counts) {
@@ -195,7 +196,7 @@ class SlurmJob {
     if (!has_ended && tasks) has_ended = record.reconcile(*tasks, asked_at);
     if (!has_ended && is_early_stop_due(entry_.folder, record.status().sweep.value().runs))
       has_ended = skip_waiting_runs(record);
-    if (has_ended) notify_of_end(children_, launch_, entry_.folder, record.status());
+    if (has_ended) notify_of_end(loop_, children_, launch_, entry_.folder, record.status());
   }
 
   // Returns whether that has ended the sweep.
@@ -272,7 +273,7 @@ int run_slurm_job(Launch launch, const watch::IndexEntry& job) {
 int tell_of_slurm_end(const Launch& launch, const watch::IndexEntry& job) {
   EventLoop loop;
   Children children(loop);
-  notify_of_end(children, launch, job.folder, recorded_in(job.folder).value());
+  notify_of_end(loop, children, launch, job.folder, recorded_in(job.folder).value());
   return kSuccess;
 }
 

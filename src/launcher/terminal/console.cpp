@@ -8,6 +8,8 @@ namespace platoon::launcher {
 namespace {
 
 constexpr std::size_t kCongestedBytes = std::size_t{1} << 20;
+// Above what the workers can have under way when the console becomes congested.
+constexpr std::size_t kFullBytes = std::size_t{20} << 20;
 
 }  // namespace
 
@@ -70,6 +72,8 @@ void Console::receive(const link::Input& input) {
 }
 
 bool Console::congested() const { return channel_.unsent_bytes() > kCongestedBytes; }
+
+bool Console::is_full() const { return channel_.unsent_bytes() > kFullBytes; }
 
 void Console::receive(const Signalled& signalled) {
   if (!is_for_workers(signalled.signal)) {

@@ -51,6 +51,12 @@ class Console {
 
   // Whether the front end has fallen behind. If so, hold output back until `on_caught_up`.
   bool congested() const;
+  // Whether it is so far behind that no more output should be kept for it.
+  bool is_full() const;
+
+  // This process may be unable to exit, since closing a file waits for its disk. The front end is
+  // then told the exit code, and does not wait.
+  bool may_be_stuck = false;
 
   // The job has been stopped, maybe in a way that the front end has not seen.
   void note_stop(int signal) { stop_signal_ = signal; }

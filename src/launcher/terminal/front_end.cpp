@@ -126,6 +126,13 @@ class FrontEnd {
     ::_exit(kSuccess);
   }
 
+  void on(const Exiting& exiting) {
+    printer_.erase_footer();
+    if (stop_signal_ != 0) die_of(stop_signal_);
+    if (exiting.code > kStoppedBySignal) die_of(exiting.code - kStoppedBySignal);
+    ::_exit(exiting.code);
+  }
+
   // Never waits: the socket holds more than the few pieces of input that are ever asked for.
   void send(const ToJob& message) {
     const std::string frame = link::frame(wire::encode(message));

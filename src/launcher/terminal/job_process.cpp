@@ -21,12 +21,14 @@ int run_job_process(Fd front_end,
   } catch (const std::exception& error) {
     console.say(fmt::format("internal error: {}", error.what()));
   }
+  const int status = console.stop_signal() == 0 ? code : kStoppedBySignal + console.stop_signal();
+  if (console.may_be_stuck) console.show(Exiting{status});
   console.flush();
   // Destroying the loop makes its signals deadly again, and a late one must not replace `code`.
   sigset_t all;
   ::sigfillset(&all);
   ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
-  return console.stop_signal() == 0 ? code : kStoppedBySignal + console.stop_signal();
+  return status;
 }
 
 }  // namespace platoon::launcher

@@ -80,8 +80,14 @@ struct Detached {
   static auto fields(auto& self) { return std::tie(self.job_id); }
 };
 
+// The job process is about to exit with this code, which a disk that blocks may keep it from doing.
+struct Exiting {
+  int code = 0;
+  static auto fields(auto& self) { return std::tie(self.code); }
+};
+
 using ToFrontEnd = std::variant<Say, OpenStream, Output, EndLine, ShowUnfinished, StatusLine,
-                                Question, WantInput, Detached, ScreenFrame, ShowTimes>;
+                                Question, WantInput, Detached, ScreenFrame, ShowTimes, Exiting>;
 
 // --- To the job process
 

@@ -11,6 +11,7 @@
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "launcher/disk_thread.hpp"
 #include "link/state_folder.hpp"
 
 namespace platoon::launcher::watch {
@@ -24,6 +25,8 @@ constexpr std::chrono::minutes kRenewalInterval{1};
 // A queue that goes on keeps the jobs that have ended within this time, however many, since a
 // script may yet wait for all that it has submitted.
 constexpr std::chrono::hours kRecentEnd{24};
+// How long a caller waits for the home folder. The link is still made or renamed after that.
+constexpr std::chrono::seconds kHomeTimeout{1};
 constexpr const char* kLiveTag = "live";
 
 fs::path index_folder() { return state_folder("jobs"); }
@@ -91,13 +94,13 @@ IndexEntry indexed(const std::string& id) {
   return entries.back();
 }
 
+// Only the disk thread uses it.
 class IndexRegistration::Link {
  public:
   Link(IndexEntry job, fs::path folder) : job_(std::move(job)), folder_(std::move(folder)) {}
 
   // Does nothing once the job has ended.
   std::error_code renew(bool is_live) {
-    const std::lock_guard lock(mutex_);
     if (!is_live_) return {};
     is_live_ = is_live;
     const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -114,14 +117,13 @@ class IndexRegistration::Link {
   }
 
  private:
-  std::mutex mutex_;
   IndexEntry job_;
   fs::path folder_;
   fs::path path_;
   bool is_live_ = true;
 };
 
-// A thread, since a home folder on a dead NFS server must not block the running job.
+// A home folder on a dead NFS server must not block the running job, so only `disk` touches it.
 class IndexRegistration::Renewer {
  public:
   explicit Renewer(fs::path folder) : folder_(std::move(folder)) {}
@@ -134,35 +136,54 @@ class IndexRegistration::Renewer {
     return renewer;
   }
 
-  void add(std::shared_ptr<Link> link) {
-    const std::lock_guard lock(mutex_);
-    links_.insert(std::move(link));
+  // Returns the error, if there is one in time.
+  std::error_code add(const std::shared_ptr<Link>& link) {
+    {
+      const std::lock_guard lock(mutex_);
+      links_.insert(link);
+    }
+    const std::error_code error = renew(link, /*is_live=*/true);
+    if (!std::exchange(has_tidied_, true))
+      disk_.post([folder = folder_] { remove_old_links(folder, WallTime::max()); });
+    return error;
   }
 
   void remove(const std::shared_ptr<Link>& link) {
-    const std::lock_guard lock(mutex_);
-    links_.erase(link);
-    has_shrunk_ = true;
+    {
+      const std::lock_guard lock(mutex_);
+      links_.erase(link);
+      has_shrunk_ = true;
+    }
+    std::ignore = renew(link, /*is_live=*/false);
   }
 
  private:
+  std::error_code renew(const std::shared_ptr<Link>& link, bool is_live) {
+    const auto error = std::make_shared<std::error_code>();
+    disk_.post([link, is_live, error] { *error = link->renew(is_live); });
+    return disk_.wait(kHomeTimeout) ? *error : std::error_code();
+  }
+
   void run(const std::stop_token& stop) {
-    remove_old_links(folder_, WallTime::max());
     std::condition_variable_any pause;
+    std::unique_lock lock(mutex_);
     while (true) {
-      std::unique_lock lock(mutex_);
       pause.wait_for(lock, stop, kRenewalInterval, [] { return false; });
       if (stop.stop_requested()) return;
-      const std::set<std::shared_ptr<Link>> links = links_;
-      const bool has_shrunk = std::exchange(has_shrunk_, false);
-      lock.unlock();
+      if (disk_.stall() > kHomeTimeout) continue;
       // After a failure the next round may succeed, and no job depends on it.
-      for (const std::shared_ptr<Link>& link : links) std::ignore = link->renew(/*is_live=*/true);
-      if (has_shrunk) remove_old_links(folder_, std::chrono::system_clock::now() - kRecentEnd);
+      for (const std::shared_ptr<Link>& link : links_)
+        disk_.post([link] { std::ignore = link->renew(/*is_live=*/true); });
+      if (!std::exchange(has_shrunk_, false)) continue;
+      disk_.post([folder = folder_] {
+        remove_old_links(folder, std::chrono::system_clock::now() - kRecentEnd);
+      });
     }
   }
 
   const fs::path folder_;
+  DiskThread disk_;
+  bool has_tidied_ = false;
   std::mutex mutex_;
   std::set<std::shared_ptr<Link>> links_;
   bool has_shrunk_ = false;
@@ -171,21 +192,18 @@ class IndexRegistration::Renewer {
 
 IndexRegistration::IndexRegistration(IndexEntry job) {
   const fs::path folder = index_folder();
-  link_ = std::make_shared<Link>(std::move(job), folder);
   if (folder.empty()) {
     problem_ = "neither HOME nor XDG_STATE_HOME is set";
-  } else if (const std::error_code error = link_->renew(/*is_live=*/true)) {
-    problem_ = fmt::format("cannot write to {}: {}", folder.string(), error.message());
-  } else {
-    renewer_ = Renewer::shared(folder);
-    renewer_->add(link_);
+    return;
   }
+  link_ = std::make_shared<Link>(std::move(job), folder);
+  renewer_ = Renewer::shared(folder);
+  if (const std::error_code error = renewer_->add(link_))
+    problem_ = fmt::format("cannot write to {}: {}", folder.string(), error.message());
 }
 
 IndexRegistration::~IndexRegistration() {
-  if (!renewer_) return;
-  renewer_->remove(link_);
-  std::ignore = link_->renew(/*is_live=*/false);
+  if (renewer_) renewer_->remove(link_);
 }
 
 }  // namespace platoon::launcher::watch

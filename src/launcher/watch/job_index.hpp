@@ -33,7 +33,8 @@ std::vector<IndexEntry> read_index();
 IndexEntry indexed(const std::string& id);
 
 // Adds a job to the index, and renews its link until destroyed. It also removes the oldest links of
-// ended jobs. All registrations of a process share one thread.
+// ended jobs. All registrations of a process share their threads, and none waits for more than a
+// second for a home folder that blocks.
 class IndexRegistration {
  public:
   explicit IndexRegistration(IndexEntry job);

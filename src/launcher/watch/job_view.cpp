@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "launcher/disk_thread.hpp"
+
 namespace platoon::launcher::watch {
 namespace {
 
@@ -10,6 +12,8 @@ namespace fs = std::filesystem;
 using Seconds = std::chrono::duration<double>;
 
 constexpr int kLongWaitPercent = 50;
+// The table does without the ages of the logs if their disk takes longer than this over one.
+constexpr std::chrono::seconds kLogAgeTimeout{1};
 
 const char* state_of(const ProcessView& worker, const JobView& job, bool was_asked) {
   if (worker.exit.is_known()) return worker.exit.signal.empty() ? "exited" : "killed";
@@ -20,7 +24,7 @@ const char* state_of(const ProcessView& worker, const JobView& job, bool was_ask
   return letter == 'T' || letter == 't' ? "suspended" : letter == 'D' ? "blocked" : "running";
 }
 
-std::optional<Seconds> silence_of(const ProcessView& worker, const fs::path& folder) {
+std::optional<Seconds> silence_of(const JobStatus::Process& worker, const fs::path& folder) {
   std::optional<Seconds> silence;
   for (const std::string& log : {worker.output_log, worker.error_log}) {
     std::error_code error;
@@ -81,6 +85,7 @@ void observe(JobView& job, const std::optional<Readings>& readings, const Waits&
       job.processes.push_back({worker, host.name});
   }
   if (job.controller) job.processes.push_back({*job.controller, job.launcher_host});
+  static DiskThread disk;
   for (int index = 0; index < std::ssize(job.processes); ++index) {
     ProcessView& worker = job.processes[index];
     if (readings && readings->by_process.contains(index) && !worker.exit.is_known()) {
@@ -89,7 +94,10 @@ void observe(JobView& job, const std::optional<Readings>& readings, const Waits&
     if (worker.reading && waits.by_rank.contains(index))
       take_profile(worker, waits.by_rank.at(index));
     worker.state = state_of(worker, job, readings.has_value());
-    worker.silence = silence_of(worker, job.folder);
+    const auto read_age = [process = JobStatus::Process(worker), folder = job.folder] {
+      return silence_of(process, folder);
+    };
+    worker.silence = disk.ask(kLogAgeTimeout, read_age).value_or(std::nullopt);
   }
   mark_stragglers(job.processes, waits);
 }

@@ -27,6 +27,7 @@ struct JobView : JobStatus {
   std::string folder;
   std::optional<std::chrono::system_clock::time_point> alive_at;  // as last known
   bool is_elsewhere = false;  // its launcher is on another host, so `state` is unconfirmed
+  bool is_reached = false;    // its launcher is on another host, and has answered from there
   std::string other_user;     // whose job it is, if it has not ended and is not this user's
   std::vector<ProcessView> processes;  // from `observe`: by rank, and then the controller
 

@@ -201,11 +201,29 @@ void KnownJob::await_news(std::chrono::milliseconds longest) {
 void KnownJob::ask_to_stop(bool skips_grace) {
   if (!view_.slurm_job.empty()) return cancel_in_slurm(view_, skips_grace);
   client_.send(stop_.emplace(AskStop{skips_grace}));
-  if (view_.run) sweep_.emplace(view_.run->sweep).send(AskStopRun{view_.run->number});
+  if (view_.run) sweep_.emplace(connect(view_.run->sweep)).send(AskStopRun{view_.run->number});
+}
+
+void KnownJob::reach_through(Dial dial) {
+  dial_ = std::move(dial);
+  reconnect();
+  await_greeting();
+}
+
+StatusClient KnownJob::connect(const std::string& job_id) {
+  if (!dial_) return StatusClient(job_id);
+  try {
+    return StatusClient(dial_(job_id));
+  } catch (const ProblemError& error) {
+    unreachable_ = error.problem;
+    dial_ = nullptr;
+    was_here_ = false;
+    return StatusClient(Fd());
+  }
 }
 
 void KnownJob::reconnect() {
-  client_ = StatusClient(view_.id);
+  client_ = connect(view_.id);
   if (is_here() && stop_) client_.send(*stop_);
 }
 
@@ -216,6 +234,8 @@ bool KnownJob::read_run() {
   if (!name) return false;
   // The sweep is read first, or a run that ends with it in between would seem lost.
   KnownJob sweep({name->sweep, std::filesystem::path(view_.folder).parent_path(), view_.alive_at});
+  if (dial_) sweep.client_ = connect(name->sweep);
+  sweep.dial_ = dial_;
   sweep.read_record();
   const std::optional<RunStatus> line = run_numbered(sweep.view().folder, name->number);
   if (!sweep.view().sweep || !line) return false;
@@ -239,7 +259,7 @@ void KnownJob::read_record() {
   }
   if (view_.exit().is_known() || is_here()) return;
   view_.is_elsewhere = !view_.launcher_host.empty() && view_.launcher_host != this_host_name() &&
-                       !was_here_ && !user;
+                       !was_here_ && !dial_ && !user;
   if (view_.is_elsewhere && has_expired_link()) view_.is_elsewhere = false;
   // Some file systems show every file as one user's, but a job in this user's index is this user's.
   if (view_.is_elsewhere && !view_.alive_at) user = other_owner_of(view_.folder);
@@ -255,7 +275,10 @@ void KnownJob::take_folder(const std::string& folder) {
   if (!known || known->id != view_.id) view_.folder = folder;
 }
 
-void KnownJob::take(JobStatus status) { view_ = {std::move(status), view_.folder, view_.alive_at}; }
+void KnownJob::take(JobStatus status) {
+  view_ = {std::move(status), view_.folder, view_.alive_at};
+  view_.is_reached = dial_ && is_here();
+}
 
 bool KnownJob::has_expired_link() {
   const WallTime limit = std::chrono::system_clock::now() - kLinkExpiry;
@@ -345,13 +368,21 @@ std::vector<KnownJob> list_jobs() {
   return jobs;
 }
 
+bool is_id_of_job_here(const std::string& wanted) {
+  return wanted.size() >= kIdDigits && std::ranges::count(listening_jobs(), wanted) > 0;
+}
+
 std::vector<KnownJob> list_jobs_for(const std::string& wanted) {
   const std::optional<RunName> run = split_run_name(wanted);
   const std::string id = run ? run->sweep : wanted;
   if (id.size() != kIdDigits || id.find_first_not_of("0123456789abcdef") != std::string::npos)
     return list_jobs();
   std::vector<KnownJob> jobs;
-  jobs.emplace_back(indexed(id)).await_greeting();
+  jobs.emplace_back(IndexEntry{id}).await_greeting();
+  // An earlier release may not have noticed that its folder was moved.
+  if (jobs.front().reads_stacks()) return jobs;
+  jobs.front() = KnownJob(indexed(id));
+  jobs.front().await_greeting();
   if (jobs.front().view().name.empty() || jobs.front().view().folder.empty()) return list_jobs();
   return jobs;
 }

@@ -1,12 +1,15 @@
 #pragma once
 
 // Finds the user's jobs, and follows the status of one: from its job process if that runs on this
-// host, and otherwise from its log folder. A run of a sweep counts as a job, even before it starts.
+// host or has been reached on another, and otherwise from its log folder. A run of a sweep counts
+// as a job, even before it starts.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/problem.hpp"
 #include "launcher/watch/job_index.hpp"
 #include "launcher/watch/job_view.hpp"
 #include "launcher/watch/status_client.hpp"
@@ -20,9 +23,18 @@ class KnownJob {
   void await_greeting();
   void await_greeting(Clock::time_point deadline);
 
+  // Connects to the status socket of the job with that id on the launcher's host. Returns none if
+  // there is no such socket. Throws ProblemError if the host cannot be reached.
+  using Dial = std::function<Fd(const std::string& job_id)>;
+  // From now on, talks to a job of another host as to one that runs here.
+  void reach_through(Dial dial);
+  bool is_remote() const { return dial_ != nullptr; }
+  // Why that has failed, at once or since. The job is then out of reach again.
+  const std::optional<Problem>& unreachable() const { return unreachable_; }
+
   // The view's name is empty if neither the job process nor its record is left.
   const JobView& view() const { return view_; }
-  // Whether its job process runs on this host, as last heard.
+  // Whether its job process runs on this host or has been reached, as last heard.
   bool is_here() const { return !client_.has_ended(); }
   int socket() const { return is_here() ? client_.socket() : -1; }
   // Brings `view` up to date without waiting. Returns whether the job has asked for input.
@@ -55,6 +67,7 @@ class KnownJob {
   // Returns the next message of that type. A job process that sends none in time is unresponsive.
   template <class Answer>
   std::optional<Answer> await(Clock::duration timeout);
+  StatusClient connect(const std::string& job_id);
   void reconnect();
   void read_record();
   bool read_run();
@@ -64,6 +77,8 @@ class KnownJob {
 
   StatusClient client_;
   JobView view_;
+  Dial dial_;
+  std::optional<Problem> unreachable_;
   std::optional<AskStop> stop_;        // as last asked for
   std::optional<StatusClient> sweep_;  // which gets a run's AskStopRun only while this is open
   int hang_ups_ = 0;                   // since the last status
@@ -74,8 +89,11 @@ class KnownJob {
 
 // This user's unfinished and recent jobs and sweeps, the latest first. It has no runs.
 std::vector<KnownJob> list_jobs();
-// The same, but only the job or sweep itself if `wanted` gives its whole id. A script that submits
-// thousands of jobs with --after would otherwise have the queue describe them all, each time.
+// Whether `wanted` is the whole id of a job of this user on this host. It reads no disk.
+bool is_id_of_job_here(const std::string& wanted);
+// As `list_jobs`, but only the job or sweep itself if `wanted` gives its whole id. A script that
+// submits thousands of jobs with --after would otherwise have the queue describe them all, each
+// time. A job that runs here is then found even while its disk or the home folder blocks.
 std::vector<KnownJob> list_jobs_for(const std::string& wanted);
 
 // The place in `jobs` of the one that `wanted` stands for: a name, an id or the start of one,

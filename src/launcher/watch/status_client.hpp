@@ -22,6 +22,8 @@ class StatusClient {
  public:
   // `has_ended` is true at once if no job process of this user listens.
   explicit StatusClient(const std::string& job_id);
+  // Takes a connection that has been made in another way. Without one, it has ended.
+  explicit StatusClient(Fd socket) : socket_(std::move(socket)), has_ended_(!socket_) {}
 
   bool has_ended() const { return has_ended_; }
   // Whether the job process has sent what cannot be read. From then on only its end is noticed, but

@@ -21,7 +21,8 @@ constexpr std::size_t kCommitDigits = 12;
 constexpr const char* kYellow = "33";
 
 std::chrono::system_clock::time_point time_of(const std::string& recorded) {
-  return std::chrono::system_clock::time_point(parse_utc(recorded).value_or(std::chrono::seconds()));
+  return std::chrono::system_clock::time_point(
+      parse_utc(recorded).value_or(std::chrono::seconds()));
 }
 
 std::string since(const std::string& recorded) {
@@ -115,7 +116,9 @@ std::string describe_state(const JobView& job) {
   }
   return fmt::format("is {}{}{}; it {} {} ago{}", job.state,
                      job.other_user.empty() ? "" : " as the user " + job.other_user,
-                     job.is_elsewhere ? " on " + job.launcher_host + ", by its logs" : "",
+                     job.is_elsewhere ? " on " + job.launcher_host + ", by its logs"
+                     : job.is_reached ? " on " + job.launcher_host
+                                      : "",
                      job.started_at.empty() ? "was submitted" : "started",
                      since(job.started_at.empty() ? job.queued_at : job.started_at),
                      job.waits_for.empty() ? "" : ", and waits for " + job.waits_for);

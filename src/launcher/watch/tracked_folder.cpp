@@ -26,7 +26,9 @@ TrackedFolder::TrackedFolder(std::string path) : first_path_(std::move(path)) { 
 const std::string& TrackedFolder::path() {
   if (!is_displaced(handle_, path_)) return path_;
   std::error_code unknown;
-  path_ = std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(handle_.get()), unknown);
+  // The thread may have descriptors of its own.
+  path_ = std::filesystem::read_symlink("/proc/thread-self/fd/" + std::to_string(handle_.get()),
+                                        unknown);
   if (!is_displaced(handle_, path_)) return path_;
   path_ = first_path_;
   handle_ = Fd(::open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));

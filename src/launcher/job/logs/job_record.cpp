@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <system_error>
-
 #include <fmt/core.h>
 
 #include "config/json.hpp"
@@ -86,6 +84,16 @@ const char* state_of(const Roster& roster, const Outcome* outcome) {
   return outcome->signal != 0 ? "stopped" : "succeeded";
 }
 
+// A job that could not record its outcome would be shown as lost.
+void reserve_space(Fd& file, LogFolder& folder, std::size_t bytes) {
+  if (!file) {
+    const std::string path = folder.path() + "/.reserve";
+    file = Fd(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    ::unlink(path.c_str());
+  }
+  ::posix_fallocate(file.get(), 0, static_cast<off_t>(bytes));
+}
+
 }  // namespace
 
 JobStatus blank_status(const JobSpec& job) {
@@ -121,28 +129,24 @@ std::string event_line(const char* name, const std::vector<EventField>& fields) 
   return to_text(json, -1);
 }
 
-JobRecord::JobRecord(Console& console, std::shared_ptr<LogFolder> folder, const JobSpec& job)
-    : console_(console),
-      folder_(std::move(folder)),
+JobRecord::JobRecord(Console& console, std::shared_ptr<LogWriter> writer, const JobSpec& job)
+    : writer_(std::move(writer)),
       job_(job),
       started_at_(utc_now()),
       code_(code_of(job.code)),
-      events_(*folder_, kEventsFile, OutputLog::GapMark::line_break) {
-  if (!events_.problem().empty()) throw std::runtime_error(events_.problem());
+      reserve_(writer_->make_files<Fd>()) {
+  writer_->run([](LogFolder& folder) { folder.open_log(kEventsFile); });
+  writer_->send_messages_to([&console](const std::string& message) { console.say(message); });
   log_event("job_started", {{"id", job_.id}});
   // The callback outlives this record, so that a fatal error of the job process is logged too.
-  console.copy_messages_to(
-      [place = folder_, log = std::shared_ptr<OutputLog>()](const std::string& messages) mutable {
-        if (!log) log = std::make_shared<OutputLog>(*place, kLauncherLogFile);
-        log->write(messages);
-        log->flush();
-      });
+  console.copy_messages_to([logs = writer_](const std::string& messages) {
+    logs->append(kLauncherLogFile, messages, OutputLog::GapMark::message);
+    logs->settle();
+  });
 }
 
 void JobRecord::log_event(const char* name, const std::vector<Field>& fields) {
-  events_.write(event_line(name, fields));
-  events_.flush();
-  if (!events_.problem().empty()) warn_once(events_.problem());
+  writer_->append(kEventsFile, event_line(name, fields), OutputLog::GapMark::line_break);
 }
 
 void JobRecord::log_start(const Roster& roster, const Roster::Process& process) {
@@ -202,27 +206,19 @@ JobStatus JobRecord::status(const Roster& roster, const Outcome* outcome) const 
 }
 
 void JobRecord::save(const Roster& roster, const Outcome* outcome) {
-  const std::string record = to_json(status(roster, outcome));
-  try {
-    folder_->write_record(record);
-  } catch (const std::system_error& error) {
-    return warn_once(error.what());
+  std::string record = to_json(status(roster, outcome));
+  LogWriter::Task reserve;
+  if (outcome == nullptr && !roster.processes.empty()) {
+    reserve = [file = reserve_.get(), bytes = record.size() + kOutcomeBytes](LogFolder& folder) {
+      reserve_space(*file, folder, bytes);
+    };
   }
-  if (outcome == nullptr && !roster.processes.empty()) hold_back(record.size() + kOutcomeBytes);
+  writer_->save_record(std::move(record), std::move(reserve));
+  writer_->settle();
 }
 
-// Reserves disk space, since a job that could not record its outcome would be shown as lost.
-void JobRecord::hold_back(std::size_t bytes) {
-  if (!reserve_) {
-    const std::string path = folder_->path() + "/.reserve";
-    reserve_ = Fd(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    ::unlink(path.c_str());
-  }
-  ::posix_fallocate(reserve_.get(), 0, static_cast<off_t>(bytes));
-}
-
-void JobRecord::warn_once(const std::string& problem) {
-  if (!std::exchange(warned_, true)) console_.say("warning: " + problem);
+void JobRecord::make_room() {
+  writer_->post([file = reserve_.get()](LogFolder&) { file->close(); });
 }
 
 }  // namespace platoon::launcher

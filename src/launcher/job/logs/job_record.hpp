@@ -2,7 +2,8 @@
 
 // Writes a job's job.json and events.jsonl, whose format docs/jobs.md gives, and copies Platoon's
 // messages to launcher.log. Users keep these files, so a field is only ever added. No environment
-// value is written. A failed write warns, once.
+// value is written. A failed write warns, once. No call but the constructor waits for a disk that
+// blocks.
 
 #include <memory>
 #include <string>
@@ -12,7 +13,7 @@
 
 #include "base/fd.hpp"
 #include "launcher/job/job_spec.hpp"
-#include "launcher/job/logs/output_log.hpp"
+#include "launcher/job/logs/log_writer.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/job/report/report.hpp"
 #include "launcher/job/roster.hpp"
@@ -34,7 +35,7 @@ class JobRecord {
   using Field = EventField;
 
   // Throws if the files cannot be made.
-  JobRecord(Console& console, std::shared_ptr<LogFolder> folder, const JobSpec& job);
+  JobRecord(Console& console, std::shared_ptr<LogWriter> writer, const JobSpec& job);
 
   void log_event(const char* name, const std::vector<Field>& fields);
   void log_start(const Roster& roster, const Roster::Process& process);
@@ -47,7 +48,7 @@ class JobRecord {
   // Replaces job.json in one step. `outcome` is null until the job is over.
   void save(const Roster& roster, const Outcome* outcome);
   // Frees the disk space that was reserved for the outcome, in case the disk has filled up.
-  void make_room() { reserve_.close(); }
+  void make_room();
   // What `save` would write.
   JobStatus status(const Roster& roster, const Outcome* outcome) const;
 
@@ -55,18 +56,13 @@ class JobRecord {
   // Logs worker_`what`, or controller_`what`.
   void log_process_event(const Roster& roster, const Roster::Process& process,
                          const std::string& what, std::vector<Field> fields);
-  void hold_back(std::size_t bytes);
-  void warn_once(const std::string& problem);
 
-  Console& console_;
-  std::shared_ptr<LogFolder> folder_;
+  std::shared_ptr<LogWriter> writer_;
   const JobSpec& job_;
   std::string started_at_;
   JobStatus::Code code_;
-  OutputLog events_;
-  Fd reserve_;
+  std::shared_ptr<Fd> reserve_;  // for tasks of the writer
   AttemptHistory history_;
-  bool warned_ = false;
 };
 
 }  // namespace platoon::launcher

@@ -47,6 +47,13 @@ void OutputLog::write(std::string_view bytes) {
   if (held_.size() > kMaxHeldBytes) flush();
 }
 
+void OutputLog::skip(std::uint64_t bytes) {
+  flush();
+  lost_bytes_ += bytes;
+  unmarked_gap_ += bytes;
+  write({});
+}
+
 void OutputLog::flush() {
   if (held_.empty()) return;
   // A file that was moved with its folder stays open, as permissions may forbid opening it anew.

@@ -32,6 +32,8 @@ class OutputLog {
   // If the file has lost its name, a few bytes are held until `flush`. Making it again at once
   // would get in the way of the `rm -r`, logrotate or editor that is still at work.
   void write(std::string_view bytes);
+  // Counts `bytes` as lost after those so far, and marks the gap.
+  void skip(std::uint64_t bytes);
   bool holds_bytes() const { return !held_.empty(); }
   void flush();
 

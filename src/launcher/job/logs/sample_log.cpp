@@ -40,4 +40,12 @@ void SampleLog::rewrite() {
   file_bytes_ = std::ssize(text);
 }
 
+void SampleWriter::add(const Sample& sample) {
+  writer_.post_record(
+      [log = log_, sample](LogFolder& folder) {
+        (log->has_value() ? **log : log->emplace(folder)).add(sample);
+      },
+      sample.ranks.size() * sizeof(Sample::Rank));
+}
+
 }  // namespace platoon::launcher

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/job/logs/log_writer.hpp"
 #include "launcher/watch/samples.hpp"
 
 namespace platoon::launcher {
@@ -27,6 +27,19 @@ class SampleLog {
   std::vector<Sample> samples_;
   std::int64_t file_bytes_ =
       -1;  // the size of a file that holds all earlier samples; -1: none does
+};
+
+// A SampleLog as the event loop may use it.
+class SampleWriter {
+ public:
+  // `writer` must outlive this.
+  explicit SampleWriter(LogWriter& writer) : writer_(writer) {}
+
+  void add(const Sample& sample);
+
+ private:
+  LogWriter& writer_;
+  std::shared_ptr<std::optional<SampleLog>> log_ = std::make_shared<std::optional<SampleLog>>();
 };
 
 }  // namespace platoon::launcher

@@ -13,7 +13,8 @@ TimeLog::TimeLog(LogFolder& folder, int attempt)
 OutputLog::BeforeWrite TimeLog::marker_for(std::string stream) {
   return [this, stream = std::move(stream), count = std::int64_t{0}, marked_at = std::time_t{0}](
              std::int64_t offset, std::string_view bytes, bool was_changed) mutable {
-    const std::time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+    const std::time_t now =
+        time_.value_or(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
     if (now == marked_at && !was_changed) return;
     marked_at = now;
     if (was_changed) ++count;

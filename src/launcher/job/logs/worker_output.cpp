@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 #include <fmt/core.h>
 
@@ -22,9 +21,6 @@ constexpr std::uint32_t kTailBytes = 16 << 10;
 // A line that its writer leaves unfinished for this long is taken for a prompt.
 constexpr std::chrono::milliseconds kPromptDelay{50};
 
-// How long whatever has removed or renamed a log gets to finish, before the log is made again.
-constexpr std::chrono::milliseconds kReopenDelay{200};
-
 bool is_shown(const config::Plan& plan, std::optional<int> rank) {
   if (plan.detach.value) return false;
   return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value
@@ -36,31 +32,36 @@ std::uint32_t window_for(std::size_t processes) {
   return std::clamp<std::size_t>((8 << 20) / processes, 4 << 10, 512 << 10);
 }
 
+std::vector<StreamLogs::Stream> logs_of(const Roster& roster) {
+  std::vector<StreamLogs::Stream> logs;
+  for (const Roster::Process& process : roster.processes) {
+    logs.push_back({process.log + ".out", stream_key(process.rank(), STDOUT_FILENO)});
+    logs.push_back({process.log + ".err", stream_key(process.rank(), STDERR_FILENO)});
+  }
+  return logs;
+}
+
 }  // namespace
 
 WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan,
-                           const Roster& roster, LogFolder& log_folder, HostSet& hosts)
+                           const Roster& roster, LogWriter& writer, HostSet& hosts)
     : console_(console),
       hosts_(hosts),
       window_(window_for(roster.processes.size())),
       input_rank_(plan.input_rank.value),
       prompt_timer_(loop),
-      flush_timer_(loop),
-      times_(log_folder, roster.attempt) {
-  const bool keeps_logs_open = has_files_for_logs(std::ssize(roster.names), roster.world_size());
+      logs_(loop, writer, roster.attempt, logs_of(roster),
+            has_files_for_logs(std::ssize(roster.names), roster.world_size()),
+            [this] { grant_held_back(); }),
+      is_restart_(roster.attempt > 0) {
   for (const Roster::Process& process : roster.processes) {
     const std::string& host = roster.names[process.host];
     const std::optional<int> rank = process.rank();
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
-      OutputLog log(log_folder, process.log + (fd == STDOUT_FILENO ? ".out" : ".err"));
-      if (roster.attempt == 0 && !log.problem().empty()) throw std::runtime_error(log.problem());
-      warn_of(log);
-      log.call_before_writes(times_.marker_for(stream_key(rank, fd)));
-      if (!keeps_logs_open) log.close_between_writes();
       console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
                                label_of(host, rank), rank ? host : ""});
-      streams_.push_back({process, std::move(log), OutputTail(std::min(window_, kTailBytes)),
-                          is_shown(plan, rank)});
+      streams_.push_back(
+          {process, OutputTail(std::min(window_, kTailBytes)), is_shown(plan, rank)});
     }
   }
 }
@@ -77,18 +78,14 @@ void WorkerOutput::receive(HostId host, const link::StreamData& data) {
   if (data.bytes.size() > window_ - stream.owed_credit) {
     throw wire::Malformed("its agent sent more output than it was given room for");
   }
-  stream.log.write(data.bytes);
-  warn_of(stream.log);
-  if ((stream.log.holds_bytes() || times_.holds_bytes()) && !flush_timer_.pending()) {
-    flush_timer_.start(kReopenDelay, [this] { flush_logs(); });
-  }
+  logs_.write(data.stream, data.bytes);
   stream.tail.append(data.bytes, Clock::now());
   if (stream.is_shown) show(data);
   if (input_rank_ && stream.process.rank() == input_rank_) show_prompt_soon(stream.process.id);
 
   stream.owed_credit += data.bytes.size();
   if (stream.owed_credit < window_ / 2) return;
-  if (stream.is_shown && waits_for_console_ && console_.congested()) {
+  if (must_wait(stream)) {
     held_back_.insert(data.stream);
   } else {
     grant_owed(data.stream);
@@ -100,7 +97,9 @@ void WorkerOutput::end(HostId host, link::StreamId stream) {
 }
 
 void WorkerOutput::show(const link::StreamData& data) {
-  const bool skips = !waits_for_console_ && console_.congested();
+  // Credit bounds what one attempt leaves with a stalled console, but not what several do.
+  const bool skips =
+      waits_for_console_ ? (is_ending_ || is_restart_) && console_.is_full() : console_.congested();
   const bool skipped = std::exchange(streams_[data.stream].skipping, skips);
   if (!skips) return console_.show(Output{data.stream, data.bytes});
   // End the line, or output after the gap would seem to continue it.
@@ -117,17 +116,9 @@ void WorkerOutput::show_prompt_soon(ProcessId id) {
   });
 }
 
-void WorkerOutput::flush_logs() {
-  for (Stream& stream : streams_) {
-    stream.log.flush();
-    warn_of(stream.log);
-  }
-  times_.flush();
-}
-
-void WorkerOutput::warn_of(const OutputLog& log) {
-  if (log.problem().empty() || std::exchange(warned_of_logs_, true)) return;
-  console_.say(fmt::format("warning: {}; the job goes on, with gaps in its logs", log.problem()));
+bool WorkerOutput::must_wait(const Stream& stream) const {
+  return (stream.is_shown && waits_for_console_ && !is_ending_ && console_.congested()) ||
+         logs_.is_behind();
 }
 
 void WorkerOutput::grant_owed(link::StreamId id) {
@@ -135,13 +126,25 @@ void WorkerOutput::grant_owed(link::StreamId id) {
               link::StreamCredit{id, std::exchange(streams_[id].owed_credit, 0)});
 }
 
-void WorkerOutput::console_caught_up() {
-  for (const link::StreamId id : std::exchange(held_back_, {})) grant_owed(id);
+void WorkerOutput::grant_held_back() {
+  for (const link::StreamId id : std::exchange(held_back_, {})) {
+    if (must_wait(streams_[id])) {
+      held_back_.insert(id);
+    } else {
+      grant_owed(id);
+    }
+  }
+}
+
+void WorkerOutput::take_last_output() {
+  is_ending_ = true;
+  logs_.take_last_output();
+  grant_held_back();
 }
 
 void WorkerOutput::stop_waiting_for_console() {
   waits_for_console_ = false;
-  console_caught_up();
+  take_last_output();
 }
 
 FinalOutput WorkerOutput::final_output(ProcessId id) const {
@@ -150,28 +153,19 @@ FinalOutput WorkerOutput::final_output(ProcessId id) const {
 }
 
 void WorkerOutput::finish() {
-  flush_logs();
   held_back_.clear();
   std::set<int> cut_off;
-  std::vector<const OutputLog*> damaged;
-  std::uint64_t lost_bytes = 0;
   for (link::StreamId id = 0; id < streams_.size(); ++id) {
     const Stream& stream = streams_[id];
     const std::optional<int> rank = stream.process.rank();
     if (!stream.ended) console_.show(EndLine{id});
     if (!stream.ended && stream.process.pid != 0 && rank) cut_off.insert(*rank);
-    if (stream.log.lost_bytes() > 0) damaged.push_back(&stream.log);
-    lost_bytes += stream.log.lost_bytes();
   }
   if (skipped_bytes_ > 0) {
     console_.say(fmt::format("warning: {} of the last output went to the logs alone",
                              count_of(skipped_bytes_, "byte")));
   }
-  if (!damaged.empty()) {
-    console_.say(fmt::format(
-        "warning: {} could not be written to {}", count_of(lost_bytes, "byte"),
-        damaged.size() == 1 ? damaged.front()->path() : count_of(damaged.size(), "log")));
-  }
+  logs_.finish();
   if (!cut_off.empty()) {
     console_.say(fmt::format("warning: the last output of {} may have been lost with the link",
                              describe_ranks({cut_off.begin(), cut_off.end()})));

@@ -21,11 +21,11 @@ class Monitor {
     EventLoop& loop;
     Console& console;
     JobRecord& record;
-    LogFolder& log_folder;
+    LogWriter& log_folder;
     const Roster& roster;
     Measurement& measurement;
     StackQuery& stacks;
-    SampleLog& samples;
+    SampleWriter& samples;
     std::function<Clock::time_point()> last_progress;
     std::function<void(const std::string& diagnosis)> on_hang;
   };

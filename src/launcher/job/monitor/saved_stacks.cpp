@@ -18,7 +18,7 @@ constexpr std::size_t kSavedLines = 400;
 
 }  // namespace
 
-std::string save_stacks(LogFolder& folder, int attempt, const JobStacks& job,
+std::string save_stacks(LogWriter& writer, int attempt, const JobStacks& job,
                         const Diagnosis& diagnosis) {
   const auto& blamed = diagnosis.blamed;
   const auto last = blamed.begin() + std::min(std::ssize(blamed), kRanksWithNativeFrames);
@@ -26,19 +26,27 @@ std::string save_stacks(LogFolder& folder, int attempt, const JobStacks& job,
       job, diagnosis, [&](int rank) { return std::find(blamed.begin(), last, rank) != last; });
   merged.time = utc_now();
   merged.attempt = attempt;
-  const auto write = [&](const char* name, const std::string& text) {
-    const Fd file = folder.open_log(attempt_folder(attempt) + name);
-    if (::ftruncate(file.get(), 0) != 0 || !write_all(file.get(), text)) throw_errno(name);
+  const auto has_failed = std::make_shared<bool>(false);
+  const auto write = [&](const char* name, std::string text) {
+    const std::size_t bytes = text.size();
+    writer.post_record(
+        [has_failed, name = attempt_folder(attempt) + name,
+         text = std::move(text)](LogFolder& folder) {
+          try {
+            const Fd file = folder.open_log(name);
+            *has_failed |= ::ftruncate(file.get(), 0) != 0 || !write_all(file.get(), text);
+          } catch (const std::system_error&) {
+            *has_failed = true;
+          }
+        },
+        bytes);
   };
-  try {
-    write(kStacksFile, to_json(merged));
-    narrow(
-        merged, [](int) { return true; }, /*wants_native=*/false);
-    write(kStacksTextFile, as_text(merged, {.lines = kSavedLines}));
-  } catch (const std::system_error&) {
-    return "";
-  }
-  return folder.path() + "/" + attempt_folder(attempt) + kStacksTextFile;
+  write(kStacksFile, to_json(merged));
+  narrow(
+      merged, [](int) { return true; }, /*wants_native=*/false);
+  write(kStacksTextFile, as_text(merged, {.lines = kSavedLines}));
+  if (writer.settle() && *has_failed) return "";
+  return writer.path() + "/" + attempt_folder(attempt) + kStacksTextFile;
 }
 
 }  // namespace platoon::launcher

@@ -3,13 +3,13 @@
 // Saves a hung attempt's stacks with its logs, as JSON and as text.
 
 #include "launcher/hangs/merged_stacks.hpp"
-#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/job/logs/log_writer.hpp"
 
 namespace platoon::launcher {
 
-// They replace those that the attempt has saved before. Returns the text's path; empty if it could
-// not be written.
-std::string save_stacks(LogFolder& folder, int attempt, const JobStacks& job,
+// They replace those that the attempt has saved before. Returns the text's path; empty if it is
+// known that it could not be written.
+std::string save_stacks(LogWriter& writer, int attempt, const JobStacks& job,
                         const Diagnosis& diagnosis);
 
 }  // namespace platoon::launcher

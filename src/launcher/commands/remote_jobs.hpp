@@ -1,0 +1,21 @@
+#pragma once
+
+// Reaches jobs that were launched on other hosts which share the user's home. A helper process logs
+// in there as `platoon run` would, and has each host's agent join a tunnel to a job's status
+// socket. The command itself needs no event loop, and talks to such a job as to one of this host.
+
+#include <span>
+#include <string>
+
+#include "launcher/watch/known_job.hpp"
+
+namespace platoon::launcher {
+
+// Passes over jobs that have ended, run here, are another user's or are Slurm's. It forks, so no
+// other thread may run yet. The helper ends with the last of these jobs.
+void reach_other_hosts(std::span<watch::KnownJob> jobs);
+
+// "cannot reach HOST, where JOB was launched: ...". Empty unless that has failed.
+std::string describe_unreachable(const watch::KnownJob& job);
+
+}  // namespace platoon::launcher
