@@ -39,7 +39,8 @@ def test_a_job_is_measured_read_and_stopped(launcher, jobs, cluster):
 
 def test_a_sweep_and_each_of_its_runs_can_be_stopped(jobs, cluster):
     (login,) = cluster.add("login")
-    sweep = launch_on(login, jobs, "sweep", "--each", "n=1..4", "--max-parallel", "1", *SLEEP)
+    options = ["--each", "n=1..4", "-e", "N={n}", "--max-parallel", "1"]
+    sweep = launch_on(login, jobs, "sweep", *options, *SLEEP)
     wait_until(lambda: jobs.ps(sweep)["runs"][0]["state"] == "running")
     jobs.succeed("stop", f"{sweep}.2")
     jobs.succeed("stop", f"{sweep}.1")

@@ -108,10 +108,7 @@ class Job {
       tell("job_ended", status, status.state == "failed" ? status.cause().message : "");
       control_.note_folder(log_folder_->path());
     }
-    if (!log_folder_->drain(connector_.host_timeout)) {
-      console_.say(log_folder_->describe_unwritten());
-      console_.may_be_stuck = true;
-    }
+    await_disk();
     control_.close(outcome.exit_code == kSuccess && outcome.signal == 0);
     return {outcome.exit_code};
   }
@@ -129,6 +126,14 @@ class Job {
       obstacles[*failure.host] = failure.problem;
     }
     return obstacles;
+  }
+
+  void await_disk() {
+    // Nobody waits for a detached job, unless a queue does for its GPUs.
+    const milliseconds least = std::chrono::minutes(plan_.detach.value && !handover_ ? 10 : 0);
+    if (log_folder_->drain(std::max(least, connector_.host_timeout))) return;
+    console_.say(log_folder_->describe_unwritten());
+    console_.may_be_stuck = true;
   }
 
   void tell(const char* event, const JobStatus& status, const std::string& detail) {

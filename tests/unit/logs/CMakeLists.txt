@@ -1,1 +1,1 @@
-platoon_unit_test(logs SOURCES logs_test.cpp LIBRARIES platoon_launcher_job)
+platoon_unit_test(logs SOURCES disk_thread_test.cpp logs_test.cpp LIBRARIES platoon_launcher_job)

@@ -106,6 +106,7 @@ void StreamLogs::write(std::size_t stream, std::string_view bytes) {
   LogWriter::OutputCounts& counts = *writer_.output();
   Queue& queue = queues_[stream];
   if (!check_timer_.pending()) check_soon();
+  stop_dropping_if_back();
   is_dropping_ |= counts.queued + bytes.size() > kMaxKeptOutputBytes && writer_.is_blocked();
   if (is_dropping_) {
     queue.dropped += bytes.size();
@@ -131,8 +132,8 @@ void StreamLogs::write(std::size_t stream, std::string_view bytes) {
   });
 }
 
-// A long wait would otherwise cost a task for each stream and second, with no bound on their
-// memory. So once many tasks wait, the output's time is given up.
+// A task for each stream and second would have no bound in a long outage. So once many tasks wait,
+// output joins an older chunk too, and gets its time.
 bool StreamLogs::add_to_last_chunk(Queue& queue, std::string_view bytes, std::time_t time) {
   const std::shared_ptr<Chunk> chunk = queue.last.lock();
   if (!chunk) return false;
@@ -156,14 +157,18 @@ void StreamLogs::mark_gaps() {
   }
 }
 
+// As soon as the disk works again, the workers wait for it instead.
+void StreamLogs::stop_dropping_if_back() {
+  if (is_dropping_ && !writer_.is_blocked()) mark_gaps();
+}
+
 void StreamLogs::check_soon() {
   check_timer_.start(writer_.is_blocked() ? kBlockedCheckInterval : kOutputCheckInterval,
                      [this] { check(); });
 }
 
 void StreamLogs::check() {
-  // As soon as the disk works again, the workers wait for it instead.
-  if (is_dropping_ && !writer_.is_blocked()) mark_gaps();
+  stop_dropping_if_back();
   if (!writer_.is_idle()) check_soon();
   if (files_->holds_bytes.exchange(false) && !flush_timer_.pending())
     flush_timer_.start(kReopenDelay, [this] { flush(); });

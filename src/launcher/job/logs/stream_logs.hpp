@@ -46,6 +46,7 @@ class StreamLogs {
 
   bool add_to_last_chunk(Queue& queue, std::string_view bytes, std::time_t time);
   void mark_gaps();
+  void stop_dropping_if_back();
   void check_soon();
   void check();
 
