@@ -98,7 +98,7 @@ def test_a_flood_on_a_blocked_disk_costs_a_marked_gap_and_little_memory(launcher
     assert peak_megabytes_in(status_of(record_in(logs)["launcher_pid"], job.process.pid)) < 100
 
     disk.unblock()
-    job.wait_for("is back", stream="stderr")
+    job.wait_for("is back after", stream="stderr")
     jobs.tell(0, "echo afterwards; exit 0")
     result = job.finish()
     lost = int(re.search(r"warning: (\d+) bytes could not be written to .*out", result.err)[1])
