@@ -99,15 +99,16 @@ void QueueEntry::store(const std::shared_ptr<std::string>& error) {
 
 // Takes back what `store` has done or has yet to do, for a job that is not accepted after all.
 void QueueEntry::unstore() {
-  if (!std::exchange(is_storing_, false)) return;
-  folder().post([id = status_.id, rerun_of = launch_.job.rerun_of](LogFolder& logs) {
+  if (!folder_ || !std::exchange(is_storing_, false)) return;
+  LogWriter& writer = *folder_;
+  writer.post([id = status_.id, rerun_of = launch_.job.rerun_of](LogFolder& logs) {
     watch::unmark_unfinished(id);
     if (!rerun_of.empty() && latest_rerun_of(rerun_of) == id) forget_latest_rerun_of(rerun_of);
     std::error_code ignored;
     std::filesystem::remove_all(logs.path(), ignored);
   });
-  folder().send_messages_to(nullptr);
-  folder().settle();
+  writer.send_messages_to(nullptr);
+  writer.settle();
 }
 
 void QueueEntry::announce(const std::string& error, const std::vector<std::string>& warnings) {
