@@ -173,6 +173,8 @@ time-limit       0      default
 max-restarts     0      default
 spares           0      default
 min-hosts        0      default
+health-check     -      default
+preload          -      default
 notify           -      default
 name             fit    default
 log-dir          /l     command line

@@ -23,16 +23,18 @@ CodeReport::CodeReport(Connector& connector, const JobSpec& job, JobRecord& reco
 }
 
 void CodeReport::name_written_files(const HostCopies& copies, Console& console,
-                                    LogFolder& logs) const {
+                                    LogWriter& logs) const {
   for (const std::string& notice : copies.notices()) {
     console.say(notice);
     if (!job_.run) continue;
     // Nobody reads the launcher.log of each of a sweep's runs.
-    LogFolder sweep(std::filesystem::path(logs.path()).parent_path());
-    OutputLog log(sweep, kLauncherLogFile);
     const std::string line = fmt::format("{}{}: {}", kRunNoticeLead, job_.run->number, notice);
-    log.write(platoon_message(line).text);
-    log.flush();
+    logs.post([line](LogFolder& folder) {
+      LogFolder sweep(std::filesystem::path(folder.path()).parent_path());
+      OutputLog log(sweep, kLauncherLogFile);
+      log.write(platoon_message(line).text);
+      log.flush();
+    });
   }
 }
 

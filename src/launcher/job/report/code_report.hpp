@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "launcher/job/logs/job_record.hpp"
-#include "launcher/job/logs/log_folder.hpp"
+#include "launcher/job/logs/log_writer.hpp"
 #include "launcher/snapshot/git.hpp"
 #include "launcher/snapshot/host_copies.hpp"
 
@@ -20,7 +20,7 @@ class CodeReport {
 
   // Calls back, maybe at once, when git has answered or has had its time.
   void when_done(const Callback& callback) { git_ ? git_->when_done(callback) : callback(); }
-  void name_written_files(const HostCopies& copies, Console& console, LogFolder& logs) const;
+  void name_written_files(const HostCopies& copies, Console& console, LogWriter& logs) const;
 
  private:
   const JobSpec& job_;
