@@ -43,7 +43,7 @@ def python_of(framework: str) -> str:
 
 
 def platoon(bench: Bench, *words: object) -> str:
-    command = [bench.build / "bin/platoon", *map(str, words)]
+    command = [str(word) for word in (bench.build / "bin/platoon", *words)]
     return subprocess.run(command, capture_output=True, text=True, cwd=bench.folder).stdout.strip()
 
 
@@ -194,7 +194,7 @@ def pause(bench: Bench) -> None:
         readings = 100 * bench.rounds
         before = paused_ms()
         for _ in range(readings):
-            assert "<module>" in platoon(bench, "stacks", job)
+            assert "<module>" in platoon(bench, "stacks", job, "--native")
         print(f"One reading pauses a running thread for {(paused_ms() - before) / readings:.2f} ms")
 
 

@@ -123,10 +123,11 @@ def test_no_block_goes_unnoticed():
     left = [line for block in blocks_in("sh") for line in block.commands if not runs_here(line)]
     assert [command for command in left if not command.startswith(tuple(NOT_RUN))] == []
     assert [start for start in NOT_RUN if not any(line.startswith(start) for line in left)] == []
-    # Each has a test below. The other plain blocks are messages, diagrams and the usage.
+    # Each has a test. The other plain blocks are messages, diagrams and the usage.
     assert [command for block in blocks_in("") for command, _ in block.transcript] == [
         "platoon doctor -H node1,node2,node3 --cpu",
         "platoon run --nproc-per-node 4 train.py",
+        "platoon stacks train",  # in test_stacks.py
         "platoon run -H node1,node2 --cpu --stdin 1 -- python train.py",
         "platoon ps",
         "platoon ps train",
