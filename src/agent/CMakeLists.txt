@@ -7,6 +7,8 @@ platoon_module(agent
   SOURCES agent.cpp job_lock.cpp worker_group.cpp
           claims/claim_names.cpp claims/claim_service.cpp
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
+          preload/fork_server.cpp preload/preloader.cpp preload/python_command.cpp
+          preload/sweep_servers.cpp processes/inheritance.cpp
           processes/background.cpp processes/keeper.cpp processes/process_tree.cpp processes/scratch_folder.cpp
           services/carried_agents.cpp services/examination.cpp services/prober.cpp services/services.cpp
           services/sync_target.cpp
@@ -20,6 +22,14 @@ platoon_module(agent
           workers/worker_limits.cpp
   PUBLIC platoon_agent_gpus
   PRIVATE Threads::Threads)
+
+# The agent carries the fork server's source, since a host has nothing of Platoon's installed.
+foreach(part server imports process program)
+  file(READ preload/python/${part}.py ${part}_source)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS preload/python/${part}.py)
+endforeach()
+configure_file(preload/python_sources.hpp.in generated/python_sources.hpp @ONLY)
+target_include_directories(platoon_agent PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 add_executable(platoon-agent main.cpp)
 target_link_libraries(platoon-agent PRIVATE platoon_agent)

@@ -177,7 +177,7 @@ void Agent::handle(const link::Start& start) {
   has_processes_ = true;
   group_.emplace(loop_, children_, job_, start, readers_,
                  [this](const auto& message) { report(message); });
-  group_->start_workers(worker_, start);
+  group_->start_workers(worker_, start, preloader_);
 }
 
 void Agent::handle(const link::StreamCredit& credit) {

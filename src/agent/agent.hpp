@@ -39,6 +39,10 @@ class Agent {
   void handle(const link::Input& input);
   void handle(const link::Announce& announce) { claims_.announce(announce.waiters); }
   void handle(const link::ReleaseGpus& release) { claims_.release(release.job); }
+  void handle(const link::Preload& preload) {
+    preloader_.begin(preload, worker_, job_.host_timeout_ms);
+  }
+  void handle(const link::ImportsLearned& learned) { preloader_.learn(learned); }
   void handle(const link::Request& request);
 
   // The requests that concern the job or the GPUs. Services answers all others.
@@ -82,6 +86,8 @@ class Agent {
   Services services_{loop_, children_,
                      [this](const link::ToLauncher& message) { report(message); }};
   ReaderStore readers_{loop_};
+  Preloader preloader_{loop_, children_,
+                       [this](const link::ToLauncher& message) { report(message); }};
   std::optional<WorkerGroup> group_;
   bool has_processes_ = false;  // from Start until Cleared
   bool is_shutting_down_ = false;

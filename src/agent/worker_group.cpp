@@ -1,8 +1,11 @@
 #include "agent/worker_group.hpp"
 
+#include <fcntl.h>
+
 #include <csignal>
 #include <limits>
 
+#include "agent/processes/inheritance.hpp"
 #include "agent/processes/process_tree.hpp"
 
 namespace platoon::agent {
@@ -35,20 +38,26 @@ WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepar
             [this](const std::string& why) { fail(why); }}),
       meter_(loop, children, job, start, page_, running_workers_),
       stacks_(loop, children, readers, running_workers_, job.environment) {
-  children_.when_none_left([this] { processes_gone({}); });
+  children_.when_reaped([this] {
+    if (phase_ < GroupPhase::draining && !has_workers() && !has_descendants()) processes_gone({});
+  });
 }
 
-WorkerGroup::~WorkerGroup() { children_.when_none_left(nullptr); }
+WorkerGroup::~WorkerGroup() { children_.when_reaped(nullptr); }
 
-void WorkerGroup::start_workers(const SpawnRequest& common, const link::Start& start) {
-  mpi_.open(start.mpi, common, [this, common, start] { spawn_workers(common, start); });
+void WorkerGroup::start_workers(const SpawnRequest& common, const link::Start& start,
+                                Preloader& preloader) {
+  mpi_.open(start.mpi, common,
+            [this, common, start, &preloader] { spawn_workers(common, start, preloader); });
 }
 
-void WorkerGroup::spawn_workers(const SpawnRequest& common, const link::Start& start) {
+void WorkerGroup::spawn_workers(const SpawnRequest& common, const link::Start& start,
+                                Preloader& preloader) {
   const Environment ras = start.serves_ras ? stacks_.claim_ras_port() : Environment{};
   for (int local_rank = 0; local_rank < local_size(start); ++local_rank) {
     const link::WorkerSpec& worker = start.workers[local_rank];
-    SpawnRequest request = common;
+    Starting& starting = starting_[worker.rank];
+    SpawnRequest& request = starting.request = common;
     request.cpus = worker.cpus;
     for (const Environment* layer : {&ras, &start.variables, &worker.variables}) {
       for (const auto& [name, value] : *layer) request.environment[name] = value;
@@ -56,20 +65,41 @@ void WorkerGroup::spawn_workers(const SpawnRequest& common, const link::Start& s
     request.environment[link::worker_socket::kSocketVariable] = service_.socket_name();
     request.environment[link::worker_socket::kLocalRankVariable] = std::to_string(local_rank);
     error_files_.name_for(worker.rank, request.environment);
-    const Fd pmi_socket = mpi_.prepare_worker(worker.rank, local_rank, request.environment);
-    const Fd output = open_stream(worker.output, start.stream_window);
-    const Fd error = open_stream(worker.error, start.stream_window);
-    const Fd input = worker.takes_input ? open_input() : Fd();
-    request.input = input.get();
-    request.output = output.get();
-    request.error = error.get();
-    workers_.push_back(children_.start(
-        request, [this, rank = worker.rank](ExitStatus status) { worker_ended(rank, status); }));
-    const pid_t pid = workers_.back().pid();
-    running_workers_[worker.rank] = pid;
+    starting.pmi_socket = mpi_.prepare_worker(worker.rank, local_rank, request.environment);
+    // Other processes may be spawned while this worker waits for the fork server.
+    if (starting.pmi_socket) ::fcntl(starting.pmi_socket.get(), F_SETFD, FD_CLOEXEC);
+    starting.output = open_stream(worker.output, start.stream_window);
+    starting.error = open_stream(worker.error, start.stream_window);
+    if (worker.takes_input) starting.input = open_input();
+    request.input = starting.input.get();
+    request.output = starting.output.get();
+    request.error = starting.error.get();
     reported_progress_.emplace_back(worker.rank, 0);
-    report_(link::WorkerStarted{worker.rank, pid});
+    starting.fork = preloader.fork_worker(
+        request, starting.pmi_socket.get(), local_rank == 0,
+        [this, rank = worker.rank](ExitStatus status) { worker_ended(rank, status); },
+        [this, rank = worker.rank](Child forked) {
+          try {
+            finish_start(rank, std::move(forked));
+          } catch (const std::system_error& error) {
+            fail(error.what());
+          }
+        });
+    if (!starting.fork) finish_start(worker.rank, {});
   }
+}
+
+// Spawns the worker unless it has been forked.
+void WorkerGroup::finish_start(int rank, Child forked) {
+  const Starting starting = std::move(starting_.extract(rank).mapped());
+  if (forked.pid() == 0) {
+    if (starting.pmi_socket) pass_to_next_child(starting.pmi_socket);
+    forked = children_.start(starting.request,
+                             [this, rank](ExitStatus status) { worker_ended(rank, status); });
+  }
+  const pid_t pid = workers_.emplace_back(std::move(forked)).pid();
+  running_workers_[rank] = pid;
+  report_(link::WorkerStarted{rank, pid});
 }
 
 void WorkerGroup::report_mpi(const link::MpiReport& report) {
@@ -162,11 +192,11 @@ void WorkerGroup::worker_ended(int rank, ExitStatus status) {
   context.signal_sent = is_own_end ? 0 : signal_sent;
   if (running_workers_.empty()) report_progress();
   mpi_.drain(rank);
-  if (running_workers_.empty()) mpi_.close();
+  if (!has_workers()) mpi_.close();
   if (running_workers_.empty()) stacks_.cancel();
   report_(link::WorkerEnded{rank, status, context, error_files_.take(rank)});
   page_.mark_ended(rank);
-  if (running_workers_.empty() && stop_signals_ && children_.any()) stop_signals_->advance();
+  if (running_workers_.empty() && stop_signals_ && has_descendants()) stop_signals_->advance();
 }
 
 // A wrapper may end because its script has, with no signal of its own.
@@ -184,9 +214,10 @@ void WorkerGroup::stop(const link::Stop& request) {
     kill_timer_.start(grace_, [this] { kill(); });
   }
   if (phase_ != GroupPhase::running) return;
+  starting_.clear();
   stacks_.cancel();
   running_workers_.empty() ? mpi_.close() : mpi_.prepare_to_stop();
-  if (!children_.any()) return processes_gone({});
+  if (!has_descendants()) return processes_gone({});
   phase_ = GroupPhase::terminating;
   for (const auto& [rank, pid] : running_workers_) {
     if (is_exiting(pid)) exiting_before_stop_.insert(rank);
@@ -201,6 +232,7 @@ void WorkerGroup::stop(const link::Stop& request) {
 void WorkerGroup::kill() {
   if (phase_ >= GroupPhase::killing) return;
   phase_ = GroupPhase::killing;
+  starting_.clear();
   stop_signals_.reset();
   signal_sent_ = SIGKILL;
   kill_until(Clock::now() + kKillTimeout);

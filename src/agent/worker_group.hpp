@@ -10,6 +10,7 @@
 #include <string>
 
 #include "agent/mpi/mpi_service.hpp"
+#include "agent/preload/preloader.hpp"
 #include "agent/services/services.hpp"
 #include "agent/stacks/stack_service.hpp"
 #include "agent/workers/exit_causes.hpp"
@@ -31,7 +32,7 @@ class WorkerGroup {
   ~WorkerGroup();
 
   // Throws if a worker cannot be started; those already running still need `stop`.
-  void start_workers(const SpawnRequest& common, const link::Start& start);
+  void start_workers(const SpawnRequest& common, const link::Start& start, Preloader& preloader);
 
   void grant(link::StreamId stream, std::size_t bytes);
   void mark_ended(int rank) { page_.mark_ended(rank); }
@@ -49,9 +50,21 @@ class WorkerGroup {
   void discard_output();
 
  private:
+  // A worker that has no process yet, with the descriptors that `request` names.
+  struct Starting {
+    SpawnRequest request;
+    Fd input;
+    Fd output;
+    Fd error;
+    Fd pmi_socket;
+    ForkServer::Pending fork;
+  };
+
   WorkerGroup(EventLoop& loop, Children& children, const link::Prepare& job,
               const link::Start& start, const ReaderStore& readers, SendMessage report, Fd page);
-  void spawn_workers(const SpawnRequest& common, const link::Start& start);
+  void spawn_workers(const SpawnRequest& common, const link::Start& start, Preloader& preloader);
+  void finish_start(int rank, Child forked);
+  bool has_workers() const { return !running_workers_.empty() || !starting_.empty(); }
   void report_mpi(const link::MpiReport& report);
   void fail(const std::string& why);
   Fd open_stream(link::StreamId stream, std::size_t window);
@@ -80,6 +93,7 @@ class WorkerGroup {
   std::optional<WorkerInput> input_;
   UsageMeter meter_;
   StackService stacks_;
+  std::map<int, Starting> starting_;  // by rank
   std::vector<Child> workers_;
   std::optional<StopSignals> stop_signals_;  // while terminating
   int signal_sent_ = 0;

@@ -88,6 +88,17 @@ Child Children::run_tool(SpawnRequest request, std::function<void(ToolResult)> o
   return child;
 }
 
+Child Children::adopt(pid_t pid, std::function<void(ExitStatus)> on_exit) {
+  Child child;
+  siginfo_t info{};
+  if (::waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return child;
+  child.state_ = std::make_shared<Child::State>(Child::State{pid, std::move(on_exit)});
+  running_[pid] = {child.state_};
+  // An inherited child may have exited before SIGCHLD was caught.
+  if (info.si_pid != 0) ::raise(SIGCHLD);
+  return child;
+}
+
 bool Children::any() const {
   siginfo_t info{};
   return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
@@ -104,6 +115,7 @@ void Children::reap() {
     child->pid = 0;
     std::exchange(child->on_exit, nullptr)(ExitStatus::from_wait_status(status));
   }
+  if (on_reaped_) on_reaped_();
   if (pid < 0 && on_none_left_) on_none_left_();
 }
 

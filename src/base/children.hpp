@@ -50,7 +50,13 @@ class Children {
   // Collects the program's error stream, and its output unless `request` sends that elsewhere.
   Child run_tool(SpawnRequest request, std::function<void(ToolResult)> on_exit);
 
+  // Takes over a child that this process has inherited or adopted. The handle's pid is 0 if `pid`
+  // is no child, or has been reaped.
+  Child adopt(pid_t pid, std::function<void(ExitStatus)> on_exit);
+
   bool any() const;
+  // Called whenever children have been reaped, after their own callbacks.
+  void when_reaped(Callback callback) { on_reaped_ = std::move(callback); }
   // Called whenever the last child has been reaped.
   void when_none_left(Callback callback) { on_none_left_ = std::move(callback); }
 
@@ -65,6 +71,7 @@ class Children {
 
   EventLoop& loop_;
   std::map<pid_t, Running> running_;
+  Callback on_reaped_;
   Callback on_none_left_;
 };
 

@@ -73,6 +73,7 @@ platoon_module(launcher_job
           job/monitor/final_stacks.cpp job/monitor/monitor.cpp job/monitor/saved_stacks.cpp
           job/monitor/stack_answers.cpp job/monitor/stack_query.cpp
           job/report/error_file.cpp job/report/report.cpp job/report/stall_report.cpp
+          job/start/preloading.cpp
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp
           job/notify.cpp job/start/gpu_claiming.cpp job/start/snapshot_start.cpp

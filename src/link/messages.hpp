@@ -20,6 +20,7 @@
 #include "base/process.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
+#include "link/preload.hpp"
 #include "link/requests.hpp"
 
 namespace platoon::link {
@@ -143,8 +144,9 @@ struct ReleaseGpus {
   static auto fields(auto& self) { return std::tie(self.job); }
 };
 
-using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
-                             Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus>;
+using ToAgent =
+    std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop, Kill,
+                 Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus, Preload, ImportsLearned>;
 
 // --- From the agent
 
@@ -213,9 +215,10 @@ struct ClaimsChanged {
   static auto fields(auto& self) { return std::tie(self.claims); }
 };
 
-using ToLauncher = std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello,
-                                WorkerStarted, WorkerEnded, Cleared, Fault, Progress, MpiReport,
-                                InputTaken, TunnelOpened, AgentSignalled, ClaimsChanged>;
+using ToLauncher =
+    std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello, WorkerStarted,
+                 WorkerEnded, Cleared, Fault, Progress, MpiReport, InputTaken, TunnelOpened,
+                 AgentSignalled, ClaimsChanged, ImportsLearned, StartsCold>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);

@@ -139,7 +139,8 @@ struct AgentEnded {};
 struct RunAgent {
   using Reply = AgentEnded;
   std::uint32_t tunnel = 0;
-  static auto fields(auto& self) { return std::tie(self.tunnel); }
+  std::string sweep;  // its id, if the agent is for one of its runs
+  static auto fields(auto& self) { return std::tie(self.tunnel, self.sweep); }
 };
 
 // --- For --sync

@@ -25,6 +25,7 @@ link::Frames frames_of(const json& thread) {
   link::Frames frames;
   for (const json& frame : thread.at("frames")) {
     const std::string file = frame.at("filename").get<std::string>().substr(0, kLongestName);
+    if (file.starts_with(link::kForkServerFile)) break;
     frames.push_back({.function = frame.at("name").get<std::string>().substr(0, kLongestName),
                       .file = file,
                       .line = frame.at("line"),
@@ -47,7 +48,8 @@ std::vector<PythonThread> threads_of(const json& dump, int pid) {
   }
   // Python lists the oldest thread last.
   std::ranges::reverse(threads);
-  std::ranges::stable_partition(threads, [pid](const auto& thread) { return thread.tid == pid; });
+  std::stable_partition(threads.begin(), threads.end(),
+                        [pid](const auto& thread) { return thread.tid == pid; });
   return threads;
 }
 

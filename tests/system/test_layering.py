@@ -28,7 +28,7 @@ MAY_INCLUDE = {
 # The layers within a folder, lowest first. Each may include those before it. "." stands for the
 # files beside the folders.
 LAYERS = {
-    "agent": "processes gpus claims mpi services snapshots stacks workers .",
+    "agent": "processes gpus claims mpi preload services snapshots stacks workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
     "config": ". help rc hosts schedulers sweep planning",
     "launcher": ". terminal hosts snapshot hangs watch report job queue slurm commands",

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "agent/processes/inheritance.hpp"
 #include "agent/processes/process_tree.hpp"
 #include "agent/processes/scratch_folder.hpp"
 #include "base/process.hpp"
@@ -93,8 +94,11 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   adopt_orphans();
   auto [keeper_side, agent_side] = make_socket_pair(SOCK_SEQPACKET);
   ScratchFolder::prefix();  // fixed before the fork, so that both processes share it
-  const pid_t keeper = ::getpid();
-  const pid_t child = ::fork();
+  Inheritance& inherited = inheritance();
+  const bool is_forked = static_cast<bool>(inherited.keeper_socket);
+  const pid_t keeper = is_forked && inherited.agent_pid == 0 ? ::getppid() : ::getpid();
+  const pid_t child = is_forked ? inherited.agent_pid : ::fork();
+  if (is_forked) (child == 0 ? agent_side : keeper_side) = std::move(inherited.keeper_socket);
   if (child < 0) throw_errno("cannot fork");
   if (child == 0) {
     keeper_side.close();

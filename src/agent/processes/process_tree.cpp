@@ -1,6 +1,7 @@
 #include "agent/processes/process_tree.hpp"
 
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -28,6 +29,11 @@ struct Process {
 using ByParent = std::multimap<pid_t, Process>;
 
 constexpr std::size_t kLongestProcFile = std::size_t{2} << 20;
+
+std::set<pid_t>& exempt_children() {
+  static std::set<pid_t> pids;
+  return pids;
+}
 
 // Empty if the process has just ended.
 std::string read_about(pid_t pid, const char* file, std::size_t limit = 512) {
@@ -63,6 +69,13 @@ ByParent list_processes() {
       processes.emplace(process->parent, *process);
     }
   }
+  return processes;
+}
+
+ByParent list_all_but_exempt() {
+  ByParent processes = list_processes();
+  std::erase_if(processes,
+                [](const auto& entry) { return exempt_children().contains(entry.second.pid); });
   return processes;
 }
 
@@ -126,7 +139,7 @@ std::vector<ProcessNode> describe_children(ByParent& processes, pid_t parent) {
 }
 
 std::vector<pid_t> list_descendants() {
-  ByParent processes = list_processes();
+  ByParent processes = list_all_but_exempt();
   std::vector<pid_t> pids;
   for (const Process& process : take_tree(processes, {::getpid()})) pids.push_back(process.pid);
   pids.erase(pids.begin());
@@ -139,8 +152,22 @@ void adopt_orphans() {
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");
 }
 
+void set_exempt(pid_t child, bool is_exempt) {
+  if (is_exempt) {
+    exempt_children().insert(child);
+  } else {
+    exempt_children().erase(child);
+  }
+}
+
+bool has_descendants() {
+  if (!exempt_children().empty()) return !list_descendants().empty();
+  siginfo_t info{};
+  return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
 std::vector<ProcessNode> describe_descendants() {
-  ByParent processes = list_processes();
+  ByParent processes = list_all_but_exempt();
   return describe_children(processes, ::getpid());
 }
 

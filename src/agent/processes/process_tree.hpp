@@ -22,6 +22,12 @@ inline constexpr std::chrono::seconds kKillTimeout{2};
 // From now on orphans below this process become its children, so none can leave its tree.
 void adopt_orphans();
 
+// An exempt child outlasts the attempts. It and all below it do not count as descendants here.
+void set_exempt(pid_t child, bool is_exempt);
+
+// Those that have ended count until they are reaped.
+bool has_descendants();
+
 // What a process runs and what it does with signals, with the same for all below it.
 struct ProcessNode {
   pid_t pid = 0;

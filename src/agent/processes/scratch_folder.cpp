@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "agent/processes/inheritance.hpp"
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 
@@ -11,7 +12,9 @@ namespace platoon::agent {
 namespace fs = std::filesystem;
 
 const std::string& ScratchFolder::prefix() {
-  static const std::string prefix = "/dev/shm/platoon-scratch-" + random_id(8) + "-";
+  const std::string& id = inheritance().scratch_id;
+  static const std::string prefix =
+      "/dev/shm/platoon-scratch-" + (id.empty() ? random_id(8) : id) + "-";
   return prefix;
 }
 

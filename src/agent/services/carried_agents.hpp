@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 
+#include "agent/preload/sweep_servers.hpp"
 #include "base/children.hpp"
 #include "link/tunnels.hpp"
 
@@ -13,8 +14,8 @@ namespace platoon::agent {
 
 class CarriedAgents {
  public:
-  CarriedAgents(Children& children, link::Tunnels& tunnels)
-      : children_(children), tunnels_(tunnels) {}
+  CarriedAgents(EventLoop& loop, Children& children, link::Tunnels& tunnels)
+      : children_(children), tunnels_(tunnels), servers_(loop, children) {}
 
   // Throws std::system_error.
   void start(const link::RunAgent& run, const std::function<void(link::Reply::Body)>& reply);
@@ -24,9 +25,25 @@ class CarriedAgents {
   bool empty() const { return running_.empty(); }
 
  private:
+  struct Carried {
+    link::RunAgent run;
+    std::function<void(link::Reply::Body)> reply;
+    // The agent's ends of these two, until it has been started.
+    Fd link;
+    Fd queue_socket;
+    Fd error;  // what a forked agent has said
+    ForkServer::Pending fork;
+    Child child;
+  };
+
+  void forked(std::uint32_t tunnel, Child child);
+  void spawn_agent(Carried& agent);
+  void ended(std::uint32_t tunnel, const ToolResult& result);
+
   Children& children_;
   link::Tunnels& tunnels_;
-  std::map<std::uint32_t, Child> running_;  // by tunnel
+  SweepServers servers_;
+  std::map<std::uint32_t, Carried> running_;  // by tunnel
   Callback on_done_;
 };
 

@@ -56,7 +56,7 @@ class Services {
   ToolRunner tools_{loop_, children_};
   Prober prober_{loop_};
   link::Tunnels tunnels_{loop_, report_};
-  CarriedAgents carried_{children_, tunnels_};
+  CarriedAgents carried_{loop_, children_, tunnels_};
   ProcessLimits worker_limits_;
   Child rsync_;
   std::optional<Listener> tunnel_listener_;

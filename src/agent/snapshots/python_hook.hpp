@@ -55,6 +55,11 @@ def redirect_imports(copy, *projects):
                     return self.corrected(spec)
             return None
 
+        def move_to(self, other):
+            """For a worker that --preload has forked from a process of another copy."""
+            sys.meta_path.remove(self)
+            redirect_imports(other, copy, *projects)
+
         def corrected(self, spec):
             if not spec.has_location:
                 return spec

@@ -72,8 +72,9 @@ class Diagnoser {
     });
     if (groups.empty())
       groups = groups_of([](const RankStacks& one) { return !one.position.waits(); });
-    std::ranges::stable_partition(
-        groups, [this](const RankGroup& group) { return job_.lags.contains(group.ranks.front()); });
+    std::stable_partition(groups.begin(), groups.end(), [this](const RankGroup& group) {
+      return job_.lags.contains(group.ranks.front());
+    });
     return groups;
   }
 

@@ -20,6 +20,7 @@
 #include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/gpu_claiming.hpp"
 #include "launcher/job/start/open_files.hpp"
+#include "launcher/job/start/preloading.hpp"
 #include "launcher/job/start/rendezvous.hpp"
 #include "launcher/job/start/snapshot_start.hpp"
 #include "launcher/job/start/user_controller.hpp"
@@ -235,6 +236,7 @@ class Job {
     if (!problems.empty()) return fail(combine(problems), host);
     claiming_.begin(setup, [this, host, &setup](const std::optional<Problem>& problem) {
       if (problem) return fail(*problem, host);
+      preloading_.begin(setup);
       decide(event::HostReady{host, setup.role == Role::controller ? 1 : setup.workers()});
     });
   }
@@ -245,6 +247,7 @@ class Job {
     copies_.cancel(host);
     preparations_.erase(host);
     claiming_.cancel(host);
+    preloading_.cancel(host);
     if (handover_) handover_->start.inventories.erase(host);
   }
 
@@ -294,6 +297,12 @@ class Job {
     if (!ended.status.succeeded() || !hosts_[host].host().is_local)
       stop_requests_.report_host_faults();
     on<link::WorkerEnded>(host, ended);
+  }
+
+  void on(HostId host, const link::ImportsLearned& learned) { preloading_.receive(host, learned); }
+
+  void on(HostId host, const link::StartsCold& cold) {
+    preloading_.receive(host, cold, log_folder_->path());
   }
 
   void on(HostId, const link::InputTaken&) { control_.input_taken(); }
@@ -538,6 +547,7 @@ class Job {
   IdVector<HostId, HostSetup> setups_;
   std::map<HostId, PendingRequest> preparations_;
   GpuClaiming claiming_{hosts_, spec_};
+  Preloading preloading_{hosts_, console_, spec_};
   LeftoverRemoval leftovers_{connector_, id_};
   StopRequests stop_requests_{connector_, stop_handlers()};
   FolderSync sync_{connector_, hosts_, FolderSync::Mode::copy};

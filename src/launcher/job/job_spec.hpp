@@ -28,6 +28,8 @@ struct JobSpec {
   JobCode code;
 
   const std::string& name() const { return sweep_name.empty() ? plan.name.value : sweep_name; }
+  // Empty unless this is a sweep's run, whose id is the sweep's, a dot and its number.
+  std::string sweep_id() const { return run ? id.substr(0, id.rfind('.')) : ""; }
   link::Claimant claimant() const { return {id, name(), launched_ms}; }
 
   static auto fields(auto& self) {

@@ -44,8 +44,11 @@ bool has_gpu_trouble(const link::Inventory& inventory) {
 
 class HostLink::CarriedTransport final : public Transport {
  public:
-  CarriedTransport(HostLink& link, Fd socket, OnEnd on_end)
-      : link_(link), socket_(std::move(socket)), on_end_(std::move(on_end)) {
+  CarriedTransport(HostLink& link, Fd socket, OnEnd on_end, std::string sweep)
+      : link_(link),
+        socket_(std::move(socket)),
+        on_end_(std::move(on_end)),
+        sweep_(std::move(sweep)) {
     if (link.is_up()) {
       open();
       return;
@@ -66,7 +69,7 @@ class HostLink::CarriedTransport final : public Transport {
   void open() {
     const std::uint32_t tunnel = ++link_.last_tunnel_;
     request_ = link_.hosts_.ask(
-        HostId{}, link::RunAgent{tunnel}, kNoDeadline,
+        HostId{}, link::RunAgent{tunnel, sweep_}, kNoDeadline,
         [on_end = on_end_](const auto& ended) { on_end(ended.problem.value_or(Problem{})); });
     if (link_.tunnels_) link_.tunnels_->open(tunnel, std::move(socket_));
   }
@@ -74,6 +77,7 @@ class HostLink::CarriedTransport final : public Transport {
   HostLink& link_;
   Fd socket_;
   OnEnd on_end_;
+  std::string sweep_;
   PendingRequest request_;
 };
 
@@ -244,8 +248,9 @@ PendingRequest HostLink::reserve(link::Holder holder, std::function<void(bool)> 
                     });
 }
 
-std::unique_ptr<Transport> HostLink::carry(Fd socket, Transport::OnEnd on_end) {
-  return std::make_unique<CarriedTransport>(*this, std::move(socket), std::move(on_end));
+std::unique_ptr<Transport> HostLink::carry(Fd socket, Transport::OnEnd on_end, std::string sweep) {
+  return std::make_unique<CarriedTransport>(*this, std::move(socket), std::move(on_end),
+                                            std::move(sweep));
 }
 
 std::shared_ptr<HostLink> HostLinks::open(const config::Host& host, const config::Plan& plan,

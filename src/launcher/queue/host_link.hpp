@@ -60,7 +60,7 @@ class HostLink {
                                        std::function<void(bool is_granted)> on_done);
   void release(const std::string& job) { hosts_.send(HostId{}, link::ReleaseGpus{job}); }
   // As Connector::Carrier. The transport must not outlive the link.
-  std::unique_ptr<Transport> carry(Fd socket, Transport::OnEnd on_end);
+  std::unique_ptr<Transport> carry(Fd socket, Transport::OnEnd on_end, std::string sweep = "");
 
   const LinkId id;
 

@@ -138,6 +138,16 @@ std::vector<std::string> hardware_left_behind(const Environment& launcher,
   return names;
 }
 
+Environment startup_variables(const Environment& inherited, int cores, int workers) {
+  Environment variables{
+      {"OMP_NUM_THREADS", std::to_string(std::max(1, cores / std::max(1, workers)))},
+      {"PYTHONUNBUFFERED", "1"},
+  };
+  std::erase_if(variables,
+                [&](const auto& variable) { return inherited.contains(variable.first); });
+  return variables;
+}
+
 Environment host_variables(const JobFacts& job, int place, const Environment& inherited,
                            int cores) {
   const Roster::Host& here = job.roster.hosts[place];
@@ -151,9 +161,8 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
       {"MASTER_PORT", std::to_string(job.master_port)},
       {"GLOO_SOCKET_IFNAME", here.interface},
       {"NCCL_SOCKET_IFNAME", "=" + here.interface},  // without '=', eth1 matches eth10 too
-      {"OMP_NUM_THREADS", std::to_string(std::max(1, cores / here.workers))},
-      {"PYTHONUNBUFFERED", "1"},
   };
+  variables.merge(startup_variables(inherited, cores, here.workers));
   // PyTorch reads the older name only if the newer is unset.
   if (!inherited.contains("NCCL_ASYNC_ERROR_HANDLING")) {
     variables["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "1";

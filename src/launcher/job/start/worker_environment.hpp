@@ -31,6 +31,8 @@ struct JobFacts {
   int master_port = 0;
 };
 
+// The part of `host_variables` that Python and libraries read as they load. It needs no attempt.
+Environment startup_variables(const Environment& inherited, int cores, int workers);
 // `place` is the host's place in the roster. The defaults yield to all that `inherited` has.
 Environment host_variables(const JobFacts& job, int place, const Environment& inherited, int cores);
 // The defaults without which Accelerate and Lightning would let each worker train alone. They take
