@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.launcher import parent_of, still_running, wait_until, wait_until_gone
+from support.gpus import NVIDIA, Gpu
+from support.launcher import parent_of, python, still_running, wait_until, wait_until_gone
 
 # Notes each import of itself or of a submodule, with the host.
 HEAVY = """
@@ -28,7 +29,7 @@ import atexit, json, os, resource, signal, subprocess, sys
 import heavy
 
 def proc(name):
-    with open(f"/proc/self/{name}") as file:
+    with open(f"/proc/self/{name}", errors="replace") as file:
         return file.read()
 
 def stream(file):
@@ -113,7 +114,7 @@ def test_a_warm_worker_sees_what_a_cold_one_does(launcher, site, command):
     seen = {}
     for modules in ("none", "heavy"):
         with launcher.write("input", "typed\n").open() as typed:
-            options = ["--cpu", "-n2", "--bind=cores", "--stdin=1", f"--preload={modules}"]
+            options = ["--cpu", "-n2", "--stdin=1", f"--preload={modules}"]
             result = launcher.succeed(*options, "--", *command, stdin=typed, umask=0o27)
         assert result.err.count("a warning\n") == 2
         seen[modules] = [json.loads(result.lines_of(rank)[0]) for rank in range(2)]
@@ -143,7 +144,7 @@ keep()
     ends = []
     for modules in ("none", "heavy"):
         result = start(launcher, script, modules=modules).finish()
-        logs = [path.read_text() for path in sorted(launcher.logs().glob("*/worker_cpu0.*"))]
+        logs = [path.read_text() for path in sorted(launcher.logs().glob("worker_cpu0.*"))]
         ends.append((result.code, logs, re.findall(r"(?m)^  \|.*", result.err)))
         assert "cold" not in result.err
     assert ends[0] == ends[1]
@@ -175,6 +176,33 @@ print(heavy.is_warm(), reader.file.read(2), torch.get_num_threads())
     (first, rest), (second, other_rest) = result.lines_of(0), result.lines_of(1)
     assert rest == other_rest == "True b'le' 1", result.err
     assert len({*first.split(), *second.split()}) == 6
+
+
+def test_each_warm_worker_has_its_own_gpu_and_cores(launcher, site, hardware):
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    hardware.give(*(Gpu(NVIDIA, "Tesla T4", 15360, near_cpus=str(cpu)) for cpu in (second, first)))
+    script = "import heavy, os\nprint(heavy.is_warm(), os.environ['PLATOON_DEVICE'], "
+    script += "*os.sched_getaffinity(0))"
+    result = launcher.succeed("--preload=heavy", *python(script))
+    assert result.lines_of(0) + result.lines_of(1) == [
+        f"True cuda0 {second}",
+        f"True cuda1 {first}",
+    ]
+    result = launcher.succeed("--preload=heavy", "-e", "OMP_PROC_BIND=true", *python(script))
+    assert result.lines_of(0) == [f"False cuda0 {second}"]
+    assert "OMP_PROC_BIND binds threads" in result.err
+
+
+def test_a_warm_worker_reaches_the_pmi_server(launcher, site):
+    script = """
+import heavy, os
+pmi = int(os.environ["PMI_FD"])
+for line in (b"cmd=init pmi_version=1 pmi_subversion=1", b"cmd=finalize"):
+    os.write(pmi, line + b"\\n")
+    print(heavy.is_warm(), os.read(pmi, 999).split()[0].decode())
+"""
+    result = start(launcher, script, "-n2", "--framework=mpich").finish()
+    assert result.lines_of(1) == ["True cmd=response_to_init", "True cmd=finalize_ack"], result.err
 
 
 def test_restarts_import_nothing_again_and_run_the_edited_script(launcher, site):
@@ -357,7 +385,7 @@ def sweep(launcher, jobs, variable, *options):
     words = ["sweep", "--cpu", "--max-parallel=1", "--each=n=1..4", "--preload=heavy", *options]
     words += ["-e", variable + "={n}", "--", "python3", "train.py", variable]
     result = jobs.succeed(*words, cwd=launcher.folder)
-    runs = [json.loads(log.read_text()) for log in sorted(launcher.logs().glob("run_*/*/*.out"))]
+    runs = [json.loads(log.read_text()) for log in sorted(launcher.logs().glob("run_*/**/*.out"))]
     assert [run["value"] for run in runs] == ["1", "2", "3", "4"]
     assert len({run["folder"] for run in runs}) == 4
     for run in runs:

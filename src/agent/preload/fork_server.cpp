@@ -53,6 +53,11 @@ std::vector<std::string> entries_of(const Environment& environment) {
   return entries;
 }
 
+bool has_input(const AsyncFd& socket) {
+  pollfd input{.fd = socket.get(), .events = POLLIN};
+  return ::poll(&input, 1, 0) > 0;
+}
+
 ForkServer::ForkServer(EventLoop& loop, Children& children, ServerSpec spec, Scope scope,
                        Handlers handlers)
     : loop_(loop),
@@ -136,8 +141,7 @@ void ForkServer::watch_control() {
 }
 
 void ForkServer::read_control() {
-  while (control_) {
-    if (pollfd input{.fd = control_->get(), .events = POLLIN}; ::poll(&input, 1, 0) <= 0) return;
+  while (control_ && has_input(*control_)) {
     auto packet = link::local_socket::receive(control_->get());
     // A server that has left packets unread resets the socket, and its last words come after that.
     if (!packet) packet = link::local_socket::receive(control_->get());
@@ -236,6 +240,9 @@ void ForkServer::send(Request& request) {
 }
 
 void ForkServer::read_answer(Request& request) {
+  if (!has_input(*request.socket)) {
+    return request.socket->when_readable([this, &request] { read_answer(request); });
+  }
   const auto packet = link::local_socket::receive(request.socket->get());
   if (!packet) return request.finish_cold_after(kServerExitTime);
   const auto [word, rest] = word_and_rest(packet->bytes);

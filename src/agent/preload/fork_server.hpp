@@ -27,6 +27,10 @@ using ServerFields = std::map<std::string, std::vector<std::string>>;
 // Each variable as NAME=VALUE.
 std::vector<std::string> entries_of(const Environment& environment);
 
+// Whether a read would not block. The event loop may report a socket whose number has just been
+// reused as readable, and local_socket::receive would take that for its end.
+bool has_input(const AsyncFd& socket);
+
 struct ServerSpec {
   std::string path;
   std::vector<std::string> interpreter;  // argv[0] and Python's own options

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "agent/processes/inheritance.hpp"
+#include "agent/processes/process_tree.hpp"
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "link/local_socket.hpp"
@@ -31,7 +32,10 @@ void bypass_private_copy(ServerSpec& spec) {
 
 Preloader::Preloader(EventLoop& loop, Children& children,
                      std::function<void(const link::ToLauncher&)> report)
-    : loop_(loop), children_(children), report_(std::move(report)), import_timer_(loop) {}
+    : loop_(loop), children_(children), report_(std::move(report)), import_timer_(loop) {
+  // The agent of a user's controller inherits a server too, and is never told to use it.
+  if (inheritance().server_socket) set_exempt(inheritance().server_pid, true);
+}
 
 void Preloader::begin(const link::Preload& preload, const SpawnRequest& worker,
                       std::int64_t host_timeout_ms) {
@@ -39,6 +43,7 @@ void Preloader::begin(const link::Preload& preload, const SpawnRequest& worker,
   Inheritance& inherited = inheritance();
   // Without its socket, a server that turns out to be of no use exits.
   Fd server_socket = std::move(inherited.server_socket);
+  set_exempt(inherited.server_pid, false);
   if (!inherited.why_unfit.empty()) return say_cold(inherited.why_unfit);
   try {
     command_ = python_command_of(worker);

@@ -25,6 +25,7 @@ Fd SweepServers::connect(const std::string& sweep) {
 
 void SweepServers::watch(const std::string& id, std::list<AsyncFd>::iterator run) {
   run->when_readable([this, id, run] {
+    if (!has_input(*run)) return watch(id, run);
     Sweep& sweep = sweeps_.at(id);
     if (const auto packet = link::local_socket::receive(run->get())) {
       watch(id, run);

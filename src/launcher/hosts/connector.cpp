@@ -1,7 +1,10 @@
 #include "launcher/hosts/connector.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
+#include "config/hosts/host_list.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/terminal/console.hpp"
 
@@ -25,8 +28,13 @@ Connector::Connector(EventLoop& event_loop, Children& own_children, Console& con
 
 std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
                                             Transport::OnEnd on_end) {
-  // The local agent is always the job's own child, so that it inherits all that a child does.
-  if (carrier && (!host.is_local || host.step)) {
+  // The local agent is the job's own child, so that it inherits all that a child does, unless it
+  // must come from a sweep's fork server.
+  const bool is_preloaded =
+      !plan.preload.value.empty() && std::ranges::any_of(plan.hosts, [&](const config::Host& one) {
+        return config::identity(one) == config::identity(host);
+      });
+  if (carrier && (!host.is_local || host.step || is_preloaded)) {
     return carrier(host, std::move(socket), std::move(on_end));
   }
   const TransportContext context{loop, children, prompts, slurm_jobs_, environment, host_timeout};

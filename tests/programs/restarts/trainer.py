@@ -1,4 +1,4 @@
-"""trainer.py FOLDER MODEL: the Hugging Face Trainer on a pretrained model. Rank 0 notes each step."""
+"""trainer.py FOLDER MODEL: the Hugging Face Trainer on a stored model. Rank 0 notes each step."""
 
 import os
 import sys

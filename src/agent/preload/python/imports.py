@@ -81,7 +81,7 @@ class Imports:
     def __init__(self, environment: dict[str, str], startup_modules: frozenset[str]) -> None:
         self.learned: set[str] = set()
         self.startup_modules = startup_modules
-        self.checked_modules = set(sys.modules)
+        self.checked_modules = {*sys.modules, "__mp_main__"}  # multiprocessing's name for __main__
         self.readers: dict[str, str] = {}  # the import that first read each variable
         self.output = {1: b"", 2: b""}
         self.own_files = set(open_files())

@@ -16,7 +16,9 @@ namespace platoon::launcher {
 link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const config::Plan& plan,
                               const Environment& launcher_environment, const std::string& job_id,
                               const link::ShellLimits& shell) {
-  const Environment& login = hello.login_environment;
+  // A local agent that a queue carries has the environment of the command that started the queue.
+  const bool is_own_shell = host.config.is_local && !host.config.step;
+  const Environment& login = is_own_shell ? launcher_environment : hello.login_environment;
   try {
     host.config = config::with_login_devices(host.config, value_of(login, "PLATOON_DEVICES"));
   } catch (const config::Error& error) {

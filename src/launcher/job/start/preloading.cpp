@@ -60,9 +60,10 @@ void Preloading::receive(HostId host, const link::ImportsLearned& learned) {
 
 void Preloading::receive(HostId host, const link::StartsCold& cold, const std::string& log_folder) {
   if (!reasons_given_.insert(cold.reason).second) return;
-  const std::string warning = fmt::format(
-      "warning: workers on {} start cold, despite --preload: {}", hosts_.name(host), cold.reason);
-  console_.say(warning);
+  const std::string warning = fmt::format("workers on {} start cold, despite --preload: {}",
+                                          hosts_.name(host), cold.reason);
+  console_.say("warning: " + warning);
+  // A sweep ends by showing the messages in its log, except for those marked as warnings.
   if (job_.run) warn_sweep_once(log_folder, warning, cold.reason);
 }
 
