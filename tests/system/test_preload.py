@@ -219,6 +219,32 @@ def test_restarts_import_nothing_again_and_run_the_edited_script(launcher, site)
     assert still_running([worker, other, server]) == []
 
 
+def test_what_a_package_imports_late_is_learned_and_what_the_script_does_is_not(launcher, site):
+    for name in ("needed", "unrelated"):
+        (site / f"{name}.py").write_text("")
+    launcher.write("mine.py", "")
+    with (site / "heavy/__init__.py").open("a") as file:
+        file.write("def use(): import mine, needed\n")
+    script = """
+import heavy, sys
+print(sorted(sys.modules.keys() & {"mine", "needed", "unrelated"}))
+import unrelated
+heavy.use()
+sys.exit(1)
+"""
+    assert start(launcher, script, "--max-restarts=1").finish().lines_of(0) == ["[]", "['needed']"]
+
+
+def test_an_import_is_ended_before_it_starts_cuda_through_pytorch(launcher, site):
+    (site / "torch").mkdir()
+    (site / "torch/__init__.py").write_text("from . import _C")
+    (site / "torch/_C.py").write_text("import heavy\ndef _cuda_init(): heavy.note('cuda')")
+    (site / "eager.py").write_text("import torch\ntorch._C._cuda_init()")
+    result = start(launcher, "import eager", modules="torch,eager").finish()
+    assert "`import eager` starts CUDA" in result.err
+    assert (result.code, imports_in(site).count("cuda head")) == (0, 1)
+
+
 def test_a_spare_is_ready_with_what_the_others_have_learned(launcher, site, cluster):
     h1, _ = cluster.add("h1", "h2")
     options = ["-H", "h1,h2", "--spares=1", "--max-restarts=1"]

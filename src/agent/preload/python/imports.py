@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import importlib.util
 import mmap
 import os
 import stat
 import sys
 import time
+import types
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +25,8 @@ NATIVE_PREFIXES = (
 READ_ON_USE = ("TORCH_NCCL_",)
 # jemalloc, which is part of PyArrow, makes its thread safe for a fork.
 HARMLESS_THREADS = ("jemalloc_bg_thd\n",)
+# Importing mpi4py.MPI joins the job.
+NEVER_LEARNED = ("mpi4py", "__main__", "__mp_main__")
 GPU_FILES = ("/dev/nvidia-uvm", "/dev/kfd", "/dev/dri/")
 
 
@@ -77,6 +81,26 @@ def file_of(module: object) -> str:
     return path if isinstance(path, str) and os.path.isabs(path) else ""
 
 
+def is_installed(path: str) -> bool:
+    is_standard = path.startswith(os.path.dirname(os.__file__) + "/") or "/lib-dynload/" in path
+    return is_standard or "/site-packages/" in path or "/dist-packages/" in path
+
+
+def may_learn(name: str) -> bool:
+    """A package may have imported the user's own code, to unpickle an object for instance."""
+    package = name.partition(".")[0]
+    if package in NEVER_LEARNED:
+        return False
+    if package in sys.modules:
+        return True
+    spec = importlib.util.find_spec(package)
+    return spec is not None and is_installed(spec.origin or "")
+
+
+class CudaWanted(BaseException):
+    """Ends an import before it starts CUDA."""
+
+
 class Imports:
     def __init__(self, environment: dict[str, str], startup_modules: frozenset[str]) -> None:
         self.learned: set[str] = set()
@@ -86,19 +110,22 @@ class Imports:
         self.output = {1: b"", 2: b""}
         self.own_files = set(open_files())
         self.files_to_reopen: list[int] = []
+        self.wants_cuda = False
         self.started_at = time.time()
         self.temporary_folder = os.path.join(environment.get("TMPDIR", "/tmp"), "")
 
     def load(self, name: str, is_learned: bool) -> str:
         """Returns why workers can no longer be forked from this process, if that is so."""
-        if name in sys.modules:
+        if name in sys.modules or (is_learned and not may_learn(name)):
             return ""
         if is_learned:
             self.learned.add(name)
         known_files = self.own_files | (open_files().keys() - set(self.files_to_reopen))
         try:
-            with self.capturing_output(), self.noting_variables(name):
+            with self.capturing_output(), self.noting_variables(name), self.refusing_cuda():
                 __import__(name)
+        except CudaWanted:
+            pass
         except BaseException as error:
             # The worker's own import of a learned module has failed too, or will.
             if not is_learned or not isinstance(error, Exception):
@@ -112,7 +139,8 @@ class Imports:
 
     def find_flaw(self, known_files: set[int]) -> str:
         files = {number: path for number, path in open_files().items() if number not in known_files}
-        if has_started_cuda() or any(path.startswith(GPU_FILES) for path in files.values()):
+        has_gpu_file = any(path.startswith(GPU_FILES) for path in files.values())
+        if self.wants_cuda or has_gpu_file or has_started_cuda():
             return "starts CUDA or another GPU runtime, which a forked process cannot use"
         if threads_outlast_a_fork():
             return "leaves a thread running, which a forked process would lack"
@@ -130,8 +158,7 @@ class Imports:
         return ""
 
     def may_be_edited(self, path: str) -> bool:
-        is_standard = path.startswith(os.path.dirname(os.__file__) + "/") or "/lib-dynload/" in path
-        if not path or is_standard or "/site-packages/" in path or "/dist-packages/" in path:
+        if not path or is_installed(path):
             return False
         # PyTorch writes a module of its own as it loads.
         with contextlib.suppress(OSError):
@@ -179,6 +206,24 @@ class Imports:
         finally:
             kind.__getitem__ = original
 
+    @contextlib.contextmanager
+    def refusing_cuda(self) -> Iterator[None]:
+        """Covers the ways in through a PyTorch that is loaded. Others are noticed afterwards."""
+
+        def refuse() -> None:
+            self.wants_cuda = True
+            raise CudaWanted
+
+        native = vars(sys.modules["torch._C"]) if "torch._C" in sys.modules else {}
+        ways = {
+            name: native[name] for name in ("_cuda_getDeviceCount", "_cuda_init") if name in native
+        }
+        native.update(dict.fromkeys(ways, refuse))
+        try:
+            yield
+        finally:
+            native.update(ways)
+
     def reader_of(self, variable: str) -> str:
         """What has acted on the server's value of this variable; empty if nothing has."""
         if variable.startswith(NATIVE_PREFIXES) and not variable.startswith(READ_ON_USE):
@@ -213,24 +258,35 @@ class Imports:
 
 
 class ImportRecorder:
-    """A finder that finds nothing. It writes a line for each submodule that the worker imports."""
+    """A finder that finds nothing. It notes the imports of and by the preloaded packages."""
 
     def __init__(self, address: int, size: int, packages: list[str]) -> None:
         self.address = address
         self.end = address + size
-        self.prefixes = tuple(name.partition(".")[0] + "." for name in packages)
+        self.packages = {name.partition(".")[0] for name in packages}
         self.pid = os.getpid()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if not name.startswith(self.prefixes) or os.getpid() != self.pid:
-            return
         # importlib.util.find_spec asks too, and imports nothing.
         caller = sys._getframe(1).f_back
-        is_import = caller is not None and caller.f_code.co_name == "_find_and_load_unlocked"
+        if not caller or caller.f_code.co_name != "_find_and_load_unlocked":
+            return
+        is_wanted = name.partition(".")[0] in self.packages or self.is_packages_import(caller)
         line = name.encode(errors="replace") + b"\n"
-        if is_import and self.address + len(line) <= self.end:
+        if is_wanted and os.getpid() == self.pid and self.address + len(line) <= self.end:
             self.address += len(line)
             ctypes.memmove(self.address - len(line), line, len(line))
+
+    def is_packages_import(self, frame: types.FrameType | None) -> bool:
+        """Whether a preloaded package has caused it, with none of the user's code in between."""
+        while frame:
+            if str(frame.f_globals.get("__name__")).partition(".")[0] in self.packages:
+                return True
+            file = frame.f_code.co_filename
+            if not file.startswith("<frozen ") and not is_installed(file):
+                return False
+            frame = frame.f_back
+        return False
 
     def invalidate_caches(self) -> None:
         """Some libraries call this on every finder."""
