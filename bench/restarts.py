@@ -203,7 +203,8 @@ def strike(bench: Bench, job: Training, fault: str, rank: int) -> None:
     pid, host = job.worker(rank)
     if fault == "link":
         # The end of a connection that is killed sends a reset.
-        bench.cluster.hosts[host].run("ss", "--kill", "--tcp", "dst", HEAD_ADDRESS)
+        killed = bench.cluster.hosts[host].run("ss", "-H", "--kill", "--tcp", "dst", HEAD_ADDRESS)
+        assert killed, "no connection was reset; the kernel needs CONFIG_INET_DIAG_DESTROY"
     elif fault == "outage":
         run("tc", "qdisc", "add", "dev", "bridge0", "root", "pfifo", "limit", 0)
         time.sleep(OUTAGE_SECONDS)
@@ -289,7 +290,7 @@ def faults(bench: Bench) -> None:
             bench.cluster.hosts[name].command(*variables, *TORCHRUN, *options, *training(job))
             for name in names[:3]
         ]
-        return [[PYTHON, "-c", store], *map(list, agents)]
+        return [[PYTHON, "-c", store], *([*words] for words in agents)]
 
     print(f"{DURATION:g} s of DDP on 3 hosts, with a fault every {INTERVAL:g} s")
     for name, _ in wanted({"Platoon": [], "torchrun": []}):

@@ -215,7 +215,7 @@ class Imports:
             raise CudaWanted
 
         native = vars(sys.modules["torch._C"]) if "torch._C" in sys.modules else {}
-        ways = {
+        ways: dict[str, object] = {
             name: native[name] for name in ("_cuda_getDeviceCount", "_cuda_init") if name in native
         }
         native.update(dict.fromkeys(ways, refuse))

@@ -106,7 +106,7 @@ def take_streams(files: dict[str, int]) -> None:
             os.close(files[name])
     if stat.S_ISFIFO(os.fstat(0).st_mode):
         # The object for /dev/null believes that it can seek.
-        old = sys.stdin
+        old: Any = sys.stdin
         new: Any = open(0, encoding=old.encoding, errors=old.errors, newline="\n", closefd=False)  # noqa: SIM115
         new.reconfigure(line_buffering=old.line_buffering, write_through=old.write_through)
         new.buffer.raw.name = "<stdin>"
