@@ -222,7 +222,7 @@ def strike(bench: Bench, job: Training, fault: str, rank: int) -> None:
 
 
 def train_among_faults(
-    bench: Bench, launches: Callable[[Training], list[list[object]]], is_relaunched: bool
+    bench: Bench, launches: Callable[[Training], list[Sequence[object]]], is_relaunched: bool
 ) -> tuple[Training, list[str]]:
     chance = random.Random(SEED)
     # Each kind comes once before any comes again, so that a short run has them all.
@@ -271,7 +271,7 @@ def faults(bench: Bench) -> None:
     def training(job: Training) -> list[object]:
         return [PROGRAMS / "ddp.py", job.folder, STEP_SECONDS]
 
-    def ours(job: Training) -> list[list[object]]:
+    def ours(job: Training) -> list[Sequence[object]]:
         check = job.folder / "check"
         check.write_text('#!/bin/sh\n[ ! -e "$(dirname "$0")/unfit-$(hostname)" ]\n')
         check.chmod(0o755)
@@ -280,7 +280,7 @@ def faults(bench: Bench) -> None:
         return [[*platoon(bench, "run", *options), "--", PYTHON, *training(job)]]
 
     # It has no health check, so for it an unfit host only loses its worker once.
-    def theirs(job: Training) -> list[list[object]]:
+    def theirs(job: Training) -> list[Sequence[object]]:
         store = "import signal, torch.distributed as d\n"
         store += f"store = d.TCPStore('{HEAD_ADDRESS}', 29400, is_master=True)\nsignal.pause()"
         options = ["--nnodes=3", "--rdzv-backend=c10d", f"--rdzv-endpoint={HEAD_ADDRESS}:29400"]
@@ -290,7 +290,7 @@ def faults(bench: Bench) -> None:
             bench.cluster.hosts[name].command(*variables, *TORCHRUN, *options, *training(job))
             for name in names[:3]
         ]
-        return [[PYTHON, "-c", store], *([*words] for words in agents)]
+        return [[PYTHON, "-c", store], *agents]
 
     print(f"{DURATION:g} s of DDP on 3 hosts, with a fault every {INTERVAL:g} s")
     for name, _ in wanted({"Platoon": [], "torchrun": []}):
