@@ -20,6 +20,7 @@
 #include "base/process.hpp"
 #include "link/mpi.hpp"
 #include "link/observations.hpp"
+#include "link/preload.hpp"
 #include "link/requests.hpp"
 
 namespace platoon::link {
@@ -168,9 +169,10 @@ struct HandOver {
 // Takes the place of the input's end on a link that is resumable.
 struct Goodbye {};
 
-using ToAgent = std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop,
-                             Kill, Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus,
-                             PublishExclusion, KeepLink, HandOver, Goodbye>;
+using ToAgent =
+    std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop, Kill,
+                 Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus, PublishExclusion,
+                 KeepLink, HandOver, Goodbye, Preload, ImportsLearned>;
 
 // --- From the agent
 
@@ -245,9 +247,10 @@ struct Resumed {
   static auto fields(auto& self) { return std::tie(self.received); }
 };
 
-using ToLauncher = std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello,
-                                WorkerStarted, WorkerEnded, Cleared, Fault, Progress, MpiReport,
-                                InputTaken, TunnelOpened, AgentSignalled, ClaimsChanged, Resumed>;
+using ToLauncher =
+    std::variant<Heartbeat, TunnelFrame, Reply, StreamData, StreamEnd, Hello, WorkerStarted,
+                 WorkerEnded, Cleared, Fault, Progress, MpiReport, InputTaken, TunnelOpened,
+                 AgentSignalled, ClaimsChanged, Resumed, ImportsLearned, StartsCold>;
 
 std::string encode(const ToAgent& message);
 std::string encode(const ToLauncher& message);
