@@ -90,6 +90,10 @@ void Agent::serve(const link::ReadStacks& request, const SendReply& reply) {
   });
 }
 
+void Agent::serve(const link::AwaitTails&, const SendReply& reply) {
+  if (group_) group_->await_tails([this] { return link_.stream().backlog() > 0; }, reply);
+}
+
 void Agent::serve(const link::StoreReader& piece, const SendReply& reply) {
   readers_.store(piece);
   reply(link::ReaderStored{});
@@ -280,7 +284,7 @@ void Agent::shut_down() {
   // This agent's keeper would kill the agents that it carries before their workers have saved.
   if (!has_processes_) return services_.carried_agents().close_all([this] { loop_.stop(); });
   group_->stop({"the launcher has gone"});
-  group_->discard_output();
+  group_->read_without_credit();
 }
 
 }  // namespace platoon::agent

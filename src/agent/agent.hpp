@@ -67,6 +67,7 @@ class Agent {
   void serve(const link::FindAgent& request, const SendReply& reply) {
     link_.find_agent(request, reply);
   }
+  void serve(const link::AwaitTails&, const SendReply& reply);
   void serve(const link::CheckGpus& check, const SendReply& reply) { health_.serve(check, reply); }
   void serve(const link::RunHealthCheck& run, const SendReply& reply) { health_.serve(run, reply); }
   static void serve(const link::KillLeftovers& request, const SendReply& reply);

@@ -11,6 +11,17 @@
 namespace platoon::agent {
 namespace {
 
+// Enough for the end of a traceback, and little for a slow link.
+constexpr std::size_t kTailBytes = 2 << 10;
+// How long a restart may wait for the last output.
+constexpr std::chrono::milliseconds kOutputPatience{250};
+
+void extend(link::OutputTails::Tail& tail, std::string_view bytes) {
+  tail.length += bytes.size();
+  tail.text += bytes.substr(bytes.size() - std::min(bytes.size(), kTailBytes));
+  tail.text.erase(0, tail.text.size() - std::min(tail.text.size(), kTailBytes));
+}
+
 int local_size(const link::Start& start) { return static_cast<int>(start.workers.size()); }
 
 }  // namespace
@@ -119,6 +130,7 @@ void WorkerGroup::fail(const std::string& why) {
 Fd WorkerGroup::open_stream(link::StreamId stream, std::size_t window) {
   Pipe pipe = make_pipe();
   const auto on_data = [this, stream](std::string bytes) {
+    extend(tails_[stream], bytes);
     report_(link::StreamData{stream, std::move(bytes)});
   };
   const auto on_end = [this, stream] {
@@ -164,7 +176,7 @@ void WorkerGroup::grant(link::StreamId stream, std::size_t bytes) {
   if (const auto found = streams_.find(stream); found != streams_.end()) found->second.grant(bytes);
 }
 
-void WorkerGroup::discard_output() {
+void WorkerGroup::read_without_credit() {
   for (auto& [id, stream] : streams_) stream.grant(std::numeric_limits<std::size_t>::max() / 2);
 }
 
@@ -252,6 +264,20 @@ void WorkerGroup::processes_gone(std::vector<pid_t> unkillable) {
   kill_timer_.cancel();
   for (auto& [id, stream] : streams_) stream.end_when_empty();
   report_if_cleared();
+  send_tails_soon();
+}
+
+void WorkerGroup::await_tails(std::function<bool()> is_link_behind, SendReply reply) {
+  send_tails_ = [this, is_link_behind = std::move(is_link_behind), reply = std::move(reply)] {
+    if (!is_link_behind()) return phase_ == GroupPhase::cleared ? void() : send_tails_soon();
+    read_without_credit();
+    reply(link::OutputTails{tails_, unkillable_});
+  };
+  if (phase_ >= GroupPhase::draining) send_tails_soon();
+}
+
+void WorkerGroup::send_tails_soon() {
+  if (send_tails_) tails_timer_.start(kOutputPatience, send_tails_);
 }
 
 void WorkerGroup::report_if_cleared() {

@@ -45,9 +45,9 @@ class WorkerGroup {
   void report_progress();
   void stop(const link::Stop& request);
   void kill();
-  // For when the link has ended. The output is still read, so that no worker blocks on its pipe
-  // during the grace time.
-  void discard_output();
+  void await_tails(std::function<bool()> is_link_behind, SendReply reply);
+  // For when the link has ended, so that no worker blocks on its pipe during the grace time.
+  void read_without_credit();
 
  private:
   // A worker that has no process yet, with the descriptors that `request` names.
@@ -73,6 +73,7 @@ class WorkerGroup {
   int signal_sent_to(pid_t worker) const;
   void kill_until(Clock::time_point deadline);
   void processes_gone(std::vector<pid_t> unkillable);
+  void send_tails_soon();
   void report_if_cleared();
 
   EventLoop& loop_;
@@ -82,6 +83,9 @@ class WorkerGroup {
   link::StatusPage page_;
   WorkerService service_;
   std::map<link::StreamId, link::StreamSender> streams_;
+  std::map<link::StreamId, link::OutputTails::Tail> tails_;
+  Callback send_tails_;
+  Timer tails_timer_{loop_};
   std::set<int> exiting_before_stop_;  // ranks
   std::vector<pid_t> unkillable_;
   Timer kill_timer_;

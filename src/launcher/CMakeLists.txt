@@ -71,7 +71,8 @@ platoon_module(launcher_job
           job/health/health_checks.cpp job/report/code_report.cpp
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
-          job/logs/sample_log.cpp job/logs/time_log.cpp job/logs/worker_output.cpp
+          job/logs/late_output.cpp job/logs/sample_log.cpp job/logs/time_log.cpp
+          job/logs/worker_output.cpp
           job/logs/log_writer.cpp job/logs/stream_logs.cpp
           job/monitor/final_stacks.cpp job/monitor/monitor.cpp job/monitor/saved_stacks.cpp
           job/monitor/stack_answers.cpp job/monitor/stack_query.cpp

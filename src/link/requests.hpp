@@ -145,6 +145,26 @@ struct RunAgent {
   static auto fields(auto& self) { return std::tie(self.tunnel, self.sweep); }
 };
 
+// --- For a restart
+
+struct OutputTails {
+  struct Tail {
+    std::uint64_t length = 0;  // of the whole stream
+    std::string text;
+    static auto fields(auto& self) { return std::tie(self.length, self.text); }
+  };
+
+  std::map<std::uint32_t, Tail> streams;
+  std::vector<int> unkillable_pids;  // as in the Cleared that is still to come
+  static auto fields(auto& self) { return std::tie(self.streams, self.unkillable_pids); }
+};
+
+// Follows Stop. It is answered only if the attempt's processes have gone and a slow link holds up
+// their output. The rest of that then needs no credit, and the agent is ready for the next Start.
+struct AwaitTails {
+  using Reply = OutputTails;
+};
+
 // --- For `platoon ps`, `stop` and `stacks` from another host
 
 struct JobJoined {
@@ -347,7 +367,7 @@ struct Request {
       std::variant<Prepare, FindAgent, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect,
                    Measure, ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
                    ClaimGpus, RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy,
-                   ReadStacks, StoreReader, CheckGpus, RunHealthCheck, JoinJob>;
+                   ReadStacks, StoreReader, CheckGpus, RunHealthCheck, JoinJob, AwaitTails>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -359,7 +379,7 @@ struct Reply {
                             WorkerPortsClaimed, Probed, Inspection, Measured, ClockRead, Examined,
                             LeftoversKilled, FilesDescribed, SyncChecked, GpusListed, GpusClaimed,
                             AgentEnded, Subscribed, CopyOpened, PieceStored, CopyClosed, StacksRead,
-                            ReaderStored, GpusChecked, HealthCheckEnded, JobJoined>;
+                            ReaderStored, GpusChecked, HealthCheckEnded, JobJoined, OutputTails>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

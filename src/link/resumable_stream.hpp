@@ -41,10 +41,8 @@ class ResumableStream {
   bool can_resume(std::uint64_t peer_received) const;
   void resume(std::uint64_t peer_received);
 
-  // The bytes of the bulk messages that wait for their turn, and whether that is more than a
-  // moment's worth.
+  // The bytes of the bulk messages that wait for their turn.
   std::size_t backlog() const { return backlog_; }
-  bool is_behind() const { return backlog_ > 2 * window_; }
 
  private:
   struct Unacknowledged {

@@ -237,3 +237,29 @@ def test_each_request_to_the_controller_is_carried_out_once(launcher, python_job
     assert result.code == 0, result.err
     counts = sorted(int(line.split()[-1]) for line in result.out.splitlines() if "count" in line)
     assert counts == list(range(1, len(counts) + 1))
+
+
+def test_a_flood_on_a_slow_link_holds_up_no_restart(launcher, cluster):
+    (host,) = cluster.add("h1")
+    flood = """if True:
+        import os, signal, sys
+        if os.environ["TORCHELASTIC_RESTART_COUNT"] == "1":
+            sys.exit(open("restarted", "w").close())
+        if os.environ["RANK"] == "1":
+            signal.pause()
+        for number in range(5000):
+            print(number, "x" * 100, file=sys.stderr)
+        raise ValueError("the cause")"""
+    host.run("sh", "-c", "tc qdisc add dev eth0 root tbf rate 256kbit burst 16k latency 2s")
+    job = launcher.start("--cpu", "-H", "h1:2", "--max-restarts", "1", *python(flood))
+    wait_until((launcher.folder / "restarted").exists)
+    log = launcher.logs() / "worker_cpu0.err"
+    assert "4000 x" not in log.read_text()
+    host.run("tc", "qdisc", "del", "dev", "eth0", "root")
+    result = job.finish()
+    assert result.code == 0, result.err
+    assert "  | ValueError: the cause" in result.err
+    assert "of attempt 0's output went to the logs alone" in result.err
+    lines = log.read_text().splitlines()
+    assert lines[:5000] == [f"{number} {'x' * 100}" for number in range(5000)]
+    assert lines[-1] == "ValueError: the cause"

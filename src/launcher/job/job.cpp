@@ -14,6 +14,7 @@
 #include "launcher/job/health/health_checks.hpp"
 #include "launcher/job/job_control.hpp"
 #include "launcher/job/leftover_removal.hpp"
+#include "launcher/job/logs/late_output.hpp"
 #include "launcher/job/logs/log_writer.hpp"
 #include "launcher/job/machine/job_machine.hpp"
 #include "launcher/job/notify.hpp"
@@ -91,6 +92,7 @@ class Job {
     if (machine_.outcome().attempt < 0) renew_roster();
     record_.make_room();
     end_attempt();
+    for (const HostId host : hosts_.ids()) late_output_.give_up(host);
     Outcome outcome = machine_.outcome();
     outcome.stop_reason = stop_requests_.reason();
     const std::string report = final_report(outcome, roster_, explanation_, log_folder_->path());
@@ -154,11 +156,13 @@ class Job {
         .on_connected = [this](HostId host, const link::Hello& hello) { prepare(host, hello); },
         .on_message =
             [this](HostId host, const link::ToLauncher& message) {
+              // The present attempt's output waits behind it, so its silence is no stall.
+              if (late_output_.take(host, message)) return decide(event::Progressed{});
               std::visit([this, host](const auto& body) { this->on(host, body); }, message);
             },
         .on_lost =
             [this](HostId host, const Problem& problem) {
-              cancel_preparing(host);
+              forget_link(host);
               remove_leftovers(host, problem);
               decide(event::LinkEnded{host, problem});
             },
@@ -228,10 +232,12 @@ class Job {
   }
 
   // A request or copy over an old link must not be reported as a failure of the new one.
-  void cancel_preparing(HostId host) {
+  void forget_link(HostId host) {
     sync_.cancel(host);
     copies_.cancel(host);
     preparations_.erase(host);
+    awaited_tails_.erase(host);
+    late_output_.give_up(host);
     claiming_.cancel(host);
     health_.cancel(host);
     preloading_.cancel(host);
@@ -270,6 +276,7 @@ class Job {
   }
 
   void on(HostId host, const link::Cleared& cleared) {
+    awaited_tails_.erase(host);
     for (const int pid : cleared.unkillable_pids) {
       record_.log_event("process_survived", {{"host", hosts_.name(host)}, {"pid", pid}});
       console_.say(
@@ -401,7 +408,7 @@ class Job {
       case Action::Kind::finish:
         return finish();
       case Action::Kind::connect:
-        cancel_preparing(host);
+        forget_link(host);
         setups_[host] = blank_setup(host);
         return hosts_.reconnect(host);
       case Action::Kind::check:
@@ -415,7 +422,7 @@ class Job {
       case Action::Kind::drop_link:
         // A host may take long to move the job's results, and is given up only if it falls silent.
         if (copies_.is_closing(host)) return;
-        cancel_preparing(host);
+        forget_link(host);
         return hosts_.drop(host);
       case Action::Kind::warn_of_absence:
         return warn_of_absence(*machine_.problem_of(host));
@@ -439,6 +446,17 @@ class Job {
                 link::Stop{.failure = has_failed ? describe(outcome.failures.front(), roster_) : "",
                            .is_ctrl_c = outcome.signal == SIGINT,
                            .awaits_kill = stop_requests_.is_grace_lifted()});
+    if (attempt_ && machine_.is_restarting() && !hosts_[host].host().is_local) await_tails(host);
+  }
+
+  void await_tails(HostId host) {
+    const auto take = [this, host](const Result<link::OutputTails>& result) {
+      // A job that ends after all, like a host that is given up, waits for the whole output.
+      if (result.problem || !machine_.is_restarting() || machine_.problem_of(host)) return;
+      late_output_.expect(host, roster_.attempt, attempt_->output().skip_to(host, result.reply));
+      on(host, link::Cleared{result.reply.unkillable_pids});
+    };
+    awaited_tails_[host] = hosts_.ask(host, link::AwaitTails{}, kNoDeadline, take);
   }
 
   void warn_of_absence(const Failure& failure) {
@@ -561,6 +579,8 @@ class Job {
   HostSet hosts_{connector_, hosts_of(plan_, controller_host_.has_value()), host_handlers()};
   IdVector<HostId, HostSetup> setups_;
   std::map<HostId, PendingRequest> preparations_;
+  std::map<HostId, PendingRequest> awaited_tails_;
+  LateOutput late_output_{console_, hosts_};
   GpuClaiming claiming_{hosts_, spec_};
   Preloading preloading_{hosts_, console_, spec_};
   LeftoverRemoval leftovers_{connector_, id_};

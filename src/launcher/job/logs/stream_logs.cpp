@@ -48,14 +48,14 @@ struct StreamLogs::Files {
     for (const OutputLog& log : logs) look_at(log);
   }
 
-  void report_loss() const {
+  void report_loss() {
     std::vector<const OutputLog*> damaged;
     std::uint64_t lost_bytes = 0;
     for (const OutputLog& log : logs) {
       if (log.lost_bytes() > 0) damaged.push_back(&log);
       lost_bytes += log.lost_bytes();
     }
-    if (damaged.empty()) return;
+    if (std::exchange(reported_loss, lost_bytes) == lost_bytes) return;
     say(fmt::format(
         "warning: {} could not be written to {}", count_of(lost_bytes, "byte"),
         damaged.size() == 1 ? damaged.front()->path() : count_of(damaged.size(), "log")));
@@ -65,6 +65,7 @@ struct StreamLogs::Files {
   std::optional<TimeLog> times;
   std::vector<OutputLog> logs;
   std::uint64_t skipped_bytes = 0;
+  std::uint64_t reported_loss = 0;
   bool has_warned = false;
   std::string first_problem;              // the loop reads it once the files are made
   std::atomic<bool> holds_bytes = false;  // the loop takes it

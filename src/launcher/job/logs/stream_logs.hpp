@@ -24,12 +24,16 @@ class StreamLogs {
   StreamLogs(EventLoop& loop, LogWriter& writer, int attempt, const std::vector<Stream>& streams,
              bool keeps_files_open, Callback on_room);
 
+  std::size_t size() const { return queues_.size(); }
   void write(std::size_t stream, std::string_view bytes);
 
   // Whether the workers should wait for the disk, which is slow but works.
   bool is_behind() const;
   // Makes room for the last output of an attempt that is being stopped.
   void take_last_output() { is_ending_ = true; }
+  void forget_on_room() {
+    on_room_ = [] {};
+  }
 
   // Writes out what waits for a log to be made again.
   void flush();

@@ -50,9 +50,10 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
       window_(window_for(roster.processes.size())),
       input_rank_(plan.input_rank.value),
       prompt_timer_(loop),
-      logs_(loop, writer, roster.attempt, logs_of(roster),
-            has_files_for_logs(std::ssize(roster.names), roster.world_size()),
-            [this] { grant_held_back(); }),
+      logs_(std::make_shared<StreamLogs>(
+          loop, writer, roster.attempt, logs_of(roster),
+          has_files_for_logs(std::ssize(roster.names), roster.world_size()),
+          [this] { grant_held_back(); })),
       is_restart_(roster.attempt > 0) {
   for (const Roster::Process& process : roster.processes) {
     const std::string& host = roster.names[process.host];
@@ -75,10 +76,11 @@ WorkerOutput::Stream& WorkerOutput::stream_of(HostId host, link::StreamId id) {
 
 void WorkerOutput::receive(HostId host, const link::StreamData& data) {
   Stream& stream = stream_of(host, data.stream);
-  if (data.bytes.size() > window_ - stream.owed_credit) {
+  // See link::AwaitTails for the exception.
+  if (!is_ending_ && data.bytes.size() > window_ - stream.owed_credit) {
     throw wire::Malformed("its agent sent more output than it was given room for");
   }
-  logs_.write(data.stream, data.bytes);
+  logs_->write(data.stream, data.bytes);
   stream.tail.append(data.bytes, Clock::now());
   if (stream.is_shown) show(data);
   if (input_rank_ && stream.process.rank() == input_rank_) show_prompt_soon(stream.process.id);
@@ -94,6 +96,17 @@ void WorkerOutput::receive(HostId host, const link::StreamData& data) {
 
 void WorkerOutput::end(HostId host, link::StreamId stream) {
   if (!std::exchange(stream_of(host, stream).ended, true)) console_.show(EndLine{stream});
+}
+
+std::shared_ptr<StreamLogs> WorkerOutput::skip_to(HostId host, const link::OutputTails& tails) {
+  for (const auto& [id, tail] : tails.streams)
+    stream_of(host, id).tail.skip_to(tail.text, tail.length, Clock::now());
+  for (link::StreamId id = 0; id < streams_.size(); ++id) {
+    if (streams_[id].process.host != host) continue;
+    held_back_.erase(id);
+    end(host, id);
+  }
+  return logs_;
 }
 
 void WorkerOutput::show(const link::StreamData& data) {
@@ -118,7 +131,7 @@ void WorkerOutput::show_prompt_soon(ProcessId id) {
 
 bool WorkerOutput::must_wait(const Stream& stream) const {
   return (stream.is_shown && waits_for_console_ && !is_ending_ && console_.congested()) ||
-         logs_.is_behind();
+         logs_->is_behind();
 }
 
 void WorkerOutput::grant_owed(link::StreamId id) {
@@ -138,7 +151,7 @@ void WorkerOutput::grant_held_back() {
 
 void WorkerOutput::take_last_output() {
   is_ending_ = true;
-  logs_.take_last_output();
+  logs_->take_last_output();
   grant_held_back();
 }
 
@@ -165,7 +178,7 @@ void WorkerOutput::finish() {
     console_.say(fmt::format("warning: {} of the last output went to the logs alone",
                              count_of(skipped_bytes_, "byte")));
   }
-  logs_.finish();
+  logs_->finish();
   if (!cut_off.empty()) {
     console_.say(fmt::format("warning: the last output of {} may have been lost with the link",
                              describe_ranks({cut_off.begin(), cut_off.end()})));

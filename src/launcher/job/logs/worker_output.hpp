@@ -4,6 +4,7 @@
 // credit only while the console and the disk keep up, so a slow reader or disk slows the workers
 // and costs no memory.
 
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -25,12 +26,16 @@ class WorkerOutput {
   // Throws if the first attempt's logs cannot be made. A job that is under way goes on without.
   WorkerOutput(EventLoop& loop, Console& console, const config::Plan& plan, const Roster& roster,
                LogWriter& writer, HostSet& hosts);
+  WorkerOutput(const WorkerOutput&) = delete;
+  ~WorkerOutput() { logs_->forget_on_room(); }
 
   std::uint32_t window() const { return window_; }
 
   // These throw wire::Malformed unless the stream is one of `host`'s, and within its credit.
   void receive(HostId host, const link::StreamData& data);
   void end(HostId host, link::StreamId stream);
+  // Ends the host's streams with their tails. Returns the logs, for what is still under way.
+  std::shared_ptr<StreamLogs> skip_to(HostId host, const link::OutputTails& tails);
 
   void console_caught_up() { grant_held_back(); }
   // After a failure, the attempt's last output is taken without waiting for the console. What that
@@ -39,7 +44,7 @@ class WorkerOutput {
   // After an interrupt: output that the console cannot take goes only to the logs.
   void stop_waiting_for_console();
   // Writes out what waits for a log to be made again.
-  void flush_logs() { logs_.flush(); }
+  void flush_logs() { logs_->flush(); }
   // Shows what lost hosts left unfinished, and says what output went missing.
   void finish();
 
@@ -70,7 +75,7 @@ class WorkerOutput {
   std::uint32_t window_;
   std::optional<int> input_rank_;
   Timer prompt_timer_;
-  StreamLogs logs_;
+  std::shared_ptr<StreamLogs> logs_;
   std::vector<Stream> streams_;
   std::set<link::StreamId> held_back_;
   bool waits_for_console_ = true;

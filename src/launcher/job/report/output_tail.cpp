@@ -44,6 +44,13 @@ void OutputTail::append(std::string_view bytes, Clock::time_point now) {
   text_ += bytes;
 }
 
+void OutputTail::skip_to(std::string_view end, std::uint64_t length, Clock::time_point now) {
+  if (length <= total_) return;
+  if (length - total_ <= end.size()) return append(end.substr(end.size() - (length - total_)), now);
+  *this = OutputTail(limit_);
+  append(end.substr(end.find('\n') + 1), now);
+}
+
 // Drops a mark whose text is gone, or else the one closest in time to the mark before it.
 void OutputTail::drop_a_mark() {
   auto dropped = marks_.begin();

@@ -20,6 +20,8 @@ class OutputTail {
   explicit OutputTail(std::size_t limit) : limit_(limit) {}
 
   void append(std::string_view bytes, Clock::time_point now);
+  // `end` is the end of a stream of that length, whose middle may not have come.
+  void skip_to(std::string_view end, std::uint64_t length, Clock::time_point now);
   const std::string& text() const { return text_; }
   // `position` is within `text`.
   Clock::time_point arrival_of(std::size_t position) const;
