@@ -1,7 +1,8 @@
 """Kills, freezes or cuts off a random part of a real job at a random moment, round after round.
 
 A round passes if the launcher returns, nothing of the job is left, and whatever it blames is the
-victim. Run it through scripts/chaos.
+victim. A job must also outlast a broken link and a blocked disk, and leave out a host that is
+unfit. Run it through scripts/chaos.
 """
 
 import argparse
@@ -19,10 +20,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from support.disk import Disk
 from support.hosts import Cluster, run
 from support.launcher import Launcher
+from support.networks import reset_connections
 
 HOST_TIMEOUT, STALL_TIMEOUT, GRACE = 3, 3, 0.2
+# For rounds that break a link, so that an outage can be long enough to need a new connection.
+LONG_HOST_TIMEOUT = 10
 # Far above what any round needs, so that a loaded machine is not taken for a hang.
 PATIENCE = 40
 WORKERS = 4
@@ -52,6 +57,9 @@ FAULTS = [
     *((deed, role) for deed in ("kill", "freeze") for role in ("keeper", *LAUNCHER)),
     ("interrupt", "front end"),
     ("cut off", "launcher"),
+    *((deed, "link") for deed in ("kill", "reset", "cut off")),
+    ("block", "disk"),
+    ("spoil a host and kill", "worker"),
 ]
 SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "interrupt": signal.SIGINT}
 
@@ -82,7 +90,10 @@ class Round:
         self.launcher = Launcher(build_dir, folder / str(seed))
         self.deed, self.role = FAULTS[seed % len(FAULTS)]
         self.moment = self.random.choice(["start-up", "work", "work", "shutdown"])
+        self.has_health_check = self.deed.startswith("spoil")
         self.victim = None
+        self.unfit_host = None
+        self.disk = None
         self.job = None
 
     def __str__(self):
@@ -108,6 +119,8 @@ class Round:
         by_pid = {process.pid: process for process in self.processes()}
         if self.role in ("host", "launcher"):
             return [process for process in by_pid.values() if process.host != "head"]
+        if self.role == "link":
+            return [process for process in by_pid.values() if process.program == "sshd"]
 
         def role_of(process):
             parent = by_pid.get(process.parent)
@@ -132,8 +145,13 @@ class Round:
         controller = self.launcher.write("controller", CONTROLLER, executable=True)
         first, second = self.hosts
         options = ["-H", f"localhost,{first}:2,{second}", "--cpu", "--controller", controller]
-        options += ["--host-timeout", HOST_TIMEOUT, "--stall-timeout", STALL_TIMEOUT]
-        options += ["--grace", GRACE, "--max-restarts", int(self.random.random() < 0.3)]
+        options += ["--host-timeout", LONG_HOST_TIMEOUT if self.role == "link" else HOST_TIMEOUT]
+        options += ["--stall-timeout", STALL_TIMEOUT, "--grace", GRACE]
+        options += ["--max-restarts", int(self.random.random() < 0.3 or self.has_health_check)]
+        if self.has_health_check:
+            options += ["--min-hosts", 2, "--health-check", '! test -e "unfit_$(hostname)"']
+        if self.role == "disk":
+            self.disk = Disk(self.launcher.folder / "PLATOON_LOGS", self.launcher.folder / "server")
         env = {"CHAOS_SEED": str(self.seed), "WORK_SECONDS": "0.7"}
         self.job = self.launcher.start(*options, "--", "bash", "-c", WORKER, env=env)
 
@@ -147,14 +165,38 @@ class Round:
             self.job.wait_for("done")
             time.sleep(self.random.uniform(0, GRACE))
 
+    def break_link(self):
+        host = self.hosts[self.victim.host]
+        if self.deed == "kill":
+            send((one for one in self.candidates() if one.host == host.name), signal.SIGKILL)
+        elif self.deed == "reset":
+            reset_connections(host)
+        else:
+            host.unplug()
+            time.sleep(self.random.uniform(0, LONG_HOST_TIMEOUT / 2))
+            host.plug_in()
+
+    def block_disk(self):
+        self.disk.block()
+        time.sleep(self.random.uniform(0, 2 * HOST_TIMEOUT))
+        self.disk.unblock()
+
     def strike(self):
+        if self.disk:
+            return self.block_disk()
         # One that is not born yet is struck as soon as it is.
         while not (candidates := self.candidates()):
             if self.job.process.poll() is not None:
                 return
             time.sleep(0.01)
         self.victim = self.random.choice(candidates)
-        if self.deed == "cut off":
+        if self.role == "link":
+            self.break_link()
+        elif self.has_health_check:
+            self.unfit_host = self.random.choice(list(self.hosts))
+            self.launcher.write(f"unfit_{self.unfit_host}", "")
+            send([self.victim], signal.SIGKILL)
+        elif self.deed == "cut off":
             for name in self.hosts_struck():
                 self.hosts[name].unplug()
         elif self.role == "host":
@@ -180,6 +222,8 @@ class Round:
             time.sleep(0.05)
 
     def heal(self):
+        if self.deed == "reset" and self.victim:
+            self.hosts[self.victim.host].run("nft", "flush", "ruleset")
         if self.role in ("host", "launcher") and self.victim:
             for host in self.hosts.values():
                 run("ip", "link", "set", host.link, "master", "bridge0")
@@ -187,6 +231,9 @@ class Round:
 
     def is_victim(self, cause):
         if self.victim is None or self.role == "front end":
+            return False
+        # A link can be taken up again only once its host has been told to start.
+        if self.role == "link" and self.moment != "start-up":
             return False
         if self.role == "job process":
             return cause["kind"] == "launcher"
@@ -201,11 +248,18 @@ class Round:
 
     def judge(self, result):
         """Returns what became of the job."""
-        if result.code == 0:
-            assert all(result.lines_of(rank)[-1:] == ["done"] for rank in range(WORKERS))
         records = list(self.launcher.folder.glob("PLATOON_LOGS/*/2*/job.json"))
         record = json.loads(records[0].read_text()) if records else {}
         failed = record.get("failed_attempts", [])
+        workers = WORKERS
+        if self.has_health_check and failed:
+            assert result.code == 0
+            assert self.unfit_host not in [host["name"] for host in record["hosts"]]
+            workers = record["world_size"]
+        if result.code == 0:
+            assert all(result.lines_of(rank)[-1:] == ["done"] for rank in range(workers))
+        if self.role in ("link", "disk") and result.code == 0 and not failed:
+            assert all(result.lines_of(rank) == ["ready", "done"] for rank in range(workers))
         causes = [attempt["failures"][0] for attempt in failed]
         if not causes and record.get("outcome"):
             causes = record["outcome"]["failures"]
@@ -227,7 +281,7 @@ class Round:
             if self.role in ("worker", "controller"):
                 self.wait_until_clean(lambda one: "PLATOON_JOB_ID" in one.variables, patience=0)
             # A host that is still cut off must clean up by itself.
-            if self.deed == "cut off":
+            if self.deed == "cut off" and self.role != "link":
                 self.wait_until_clean(lambda process: "CHAOS_SEED" in process.variables)
             self.heal()
             self.wait_until_clean(lambda process: process.program != "sshd")
@@ -239,6 +293,8 @@ class Round:
         finally:
             send(self.processes(), signal.SIGKILL)
             self.launcher.close()
+            if self.disk:
+                self.disk.close()
 
 
 def play(seeds, lanes, build_dir, cluster):

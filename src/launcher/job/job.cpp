@@ -255,6 +255,8 @@ class Job {
     const int outage_ms = static_cast<int>(outage / milliseconds(1));
     record_.log_event("link_resumed", {{"host", hosts_.name(host)}, {"silent_ms", outage_ms}});
     console_.inform(fmt::format("the link to {} goes on over a new connection", hosts_.name(host)));
+    // The workers' own connections have waited out the outage too, and their news is yet to come.
+    decide(event::Progressed{});
   }
 
   void warn_of_silence(HostId host) {

@@ -24,11 +24,14 @@ class TimelineBuilder {
       if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
     } else if (name == "failure") {
       fail(period_of(event.at("attempt"), *time), *time, event.at("message"));
-    } else if (name == "hang" || name == "long_wait" || name == "host_left_out") {
+    } else if (name == "hang" || name == "long_wait" || name == "host_left_out" ||
+               name == "host_unfit" || name == "host_suspect") {
       const std::string host = event.value("host", "");
       const std::string message = event.at("message");
       const bool names_host = host.empty() || message.find(host) != std::string::npos;
       timeline_.marks.push_back({*time, name, names_host ? message : host + ": " + message});
+    } else if (name == "link_resumed") {
+      timeline_.marks.push_back({*time, name, event.at("host")});
     } else if (name == "signal_received") {
       timeline_.marks.push_back({*time, name, event.at("signal")});
     }

@@ -33,12 +33,20 @@ struct Tally {
   int suspects_used = 0;
   int taken_back = 0;
   int ended_for_unfit_host = 0;
+  int outages = 0;
+  int blocked_disks = 0;
+};
+
+// What may go wrong besides processes and hosts that fail.
+struct Hazards {
+  bool unfit_hosts = false;
+  bool outages = false;  // of a link, or of the launcher while it finds its disk blocked
 };
 
 class Simulation {
  public:
-  Simulation(unsigned seed, Tally& tally, bool has_checks = false)
-      : random_(seed), tally_(tally), has_checks_(has_checks) {
+  Simulation(unsigned seed, Tally& tally, Hazards hazards = {})
+      : random_(seed), tally_(tally), has_checks_(hazards.unfit_hosts) {
     for (int host = 0; host < size(); ++host) {
       hosts_[host].delay = up_to(200ms);
       hosts_[host].lacking = one_in(40);
@@ -47,6 +55,7 @@ class Simulation {
     if (one_in(6)) interrupt(up_to(one_in(2) ? 1s : 30s));
     go_wrong_now_and_then();
     if (has_checks_) fall_ill_now_and_then();
+    if (hazards.outages) hold_up_now_and_then();
     beat();
   }
 
@@ -90,6 +99,7 @@ class Simulation {
     int signal_sent = 0;
     Clock::time_point down_until;
     Clock::time_point last_heard;
+    Clock::time_point resumes_at;  // until then, its link keeps all messages
   };
   struct Process {
     int host;
@@ -131,10 +141,33 @@ class Simulation {
 
   // --- Links
 
+  Clock::duration delay_of(int host) const {
+    return std::max(hosts_[host].resumes_at, now_) - now_ + hosts_[host].delay;
+  }
+
+  // A job must not notice either, other than by getting its news late.
+  void hold_up_now_and_then() {
+    after(kHostTimeout + up_to(10s), [this] {
+      hold_up_now_and_then();
+      if (!in_attempt_) return;
+      const bool is_disk = one_in(4);
+      const Clock::duration length = is_disk ? 400ms : up_to(kHostTimeout - 2s);
+      all_resume_at_ = now_ + length;
+      ++(is_disk ? tally_.blocked_disks : tally_.outages);
+      for (Host& host : hosts_) {
+        if (is_disk || one_in(2)) host.resumes_at = all_resume_at_;
+      }
+      if (is_disk) launcher_resumes_at_ = all_resume_at_;
+      after(length, [=, this] {
+        deliver(is_disk ? Event(event::Paused{length}) : Event(event::Progressed{}));
+      });
+    });
+  }
+
   // Without an event, this sends a heartbeat.
   void say(int host, const std::optional<Event>& event) {
     if (!hosts_[host].alive) return;
-    after(hosts_[host].delay, [this, host, event, link = hosts_[host].link] {
+    after(delay_of(host), [this, host, event, link = hosts_[host].link] {
       if (hosts_[host].link != link || !hosts_[host].linked) return;
       if (event && std::holds_alternative<event::LinkEnded>(*event)) {
         hosts_[host].linked = false;
@@ -187,7 +220,7 @@ class Simulation {
         act_on_host(Do::drop_link, host);
         deliver(event::LinkEnded{HostId{host}});
       }
-      deliver(event::Tick{});
+      if (now_ >= launcher_resumes_at_) deliver(event::Tick{});
       beat();
     });
   }
@@ -318,7 +351,7 @@ class Simulation {
 
   void print_error(int rank, bool lost_peer) {
     const int host = processes_[rank].host;
-    if (hosts_[host].alive) processes_[rank].symptom = {now_ + hosts_[host].delay, lost_peer, true};
+    if (hosts_[host].alive) processes_[rank].symptom = {now_ + delay_of(host), lost_peer, true};
   }
 
   // Peers lose their connections and die of it, often before the root cause is reported.
@@ -348,7 +381,8 @@ class Simulation {
       const int host = below(size());
       const bool is_at_work = in_attempt_ && hosts_[host].alive && runs_something(host);
       // Two independent faults at nearly the same time have no first.
-      const bool is_settled = stop_heard_at_ && now_ > *stop_heard_at_ + 2s;
+      const bool is_settled =
+          stop_heard_at_ && now_ > std::max(*stop_heard_at_, all_resume_at_) + 2s;
       if (!in_attempt_ || is_settled || !hosts_[host].busy) {
         if (one_in(2)) fail_host(host);
       } else if (is_at_work && origins_.empty()) {
@@ -440,14 +474,14 @@ class Simulation {
       CHECK(std::ranges::count(machine_.members(), HostId{index}) == 0);
       ++tally_.suspects_left_out;
     } else if (kind == Do::stop_workers || kind == Do::kill_workers) {
-      later_in_attempt(host.delay,
+      later_in_attempt(delay_of(index),
                        [=, this] { signal(index, kind == Do::stop_workers ? SIGTERM : SIGKILL); });
     } else if (kind == Do::close_link) {
       CHECK_FALSE(host.busy);
       end_link(index);
     } else if (kind == Do::drop_link) {
       // A host that works and answers is never given up.
-      CHECK_FALSE((host.alive && host.busy));
+      CHECK_FALSE((host.alive && host.busy && now_ > host.resumes_at + 1s));
       host.linked = host.alive = false;
     }
   }
@@ -471,6 +505,8 @@ class Simulation {
   const JobMachine::Policy policy_ = draw_policy();
   const milliseconds calm_ = 4s + up_to(30s);
   Clock::time_point now_;
+  Clock::time_point all_resume_at_;
+  Clock::time_point launcher_resumes_at_;
   std::multimap<Clock::time_point, Callback> agenda_;
   std::vector<Host> hosts_ =
       std::vector<Host>(policy_.sizes.hosts + (policy_.sizes.has_controller ? 1 : 0));
@@ -511,7 +547,7 @@ TEST_CASE("among unfit hosts, each attempt runs on hosts that have just passed t
   Tally tally;
   for (unsigned seed = 0; seed < 5'000; ++seed) {
     CAPTURE(seed);
-    Simulation(seed, tally, /*has_checks=*/true).run();
+    Simulation(seed, tally, {.unfit_hosts = true}).run();
   }
   CHECK(tally.causes_found > 1000);
   CHECK(tally.unfit_left_out > 100);
@@ -519,6 +555,17 @@ TEST_CASE("among unfit hosts, each attempt runs on hosts that have just passed t
   CHECK(tally.suspects_used > 100);
   CHECK(tally.taken_back > 10);
   CHECK(tally.ended_for_unfit_host > 100);
+}
+
+TEST_CASE("an outage or a blocked disk stops no attempt, and misleads no search for a cause") {
+  Tally tally;
+  for (unsigned seed = 0; seed < 5'000; ++seed) {
+    CAPTURE(seed);
+    Simulation(seed, tally, {.unfit_hosts = seed % 2 == 0, .outages = true}).run();
+  }
+  CHECK(tally.causes_found > 1000);
+  CHECK(tally.outages > 1000);
+  CHECK(tally.blocked_disks > 300);
 }
 
 }  // namespace

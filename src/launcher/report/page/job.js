@@ -4,6 +4,9 @@ const MARK_NAMES = {
   hang: "Seemed hung",
   long_wait: "Long wait",
   host_left_out: "Host left out",
+  host_unfit: "Host unfit",
+  host_suspect: "Host suspect",
+  link_resumed: "Link resumed",
   signal_received: "Got a signal",
 };
 const MOST_AWAITED_LANES = 6;
