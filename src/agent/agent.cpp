@@ -91,7 +91,7 @@ void Agent::serve(const link::ReadStacks& request, const SendReply& reply) {
 }
 
 void Agent::serve(const link::AwaitTails&, const SendReply& reply) {
-  if (group_) group_->await_tails([this] { return link_.stream().backlog() > 0; }, reply);
+  if (group_) group_->await_tails([this] { return link_.holds_output_back(); }, reply);
 }
 
 void Agent::serve(const link::StoreReader& piece, const SendReply& reply) {
@@ -101,6 +101,11 @@ void Agent::serve(const link::StoreReader& piece, const SendReply& reply) {
 
 void Agent::serve(const link::KillLeftovers& request, const SendReply& reply) {
   kill_leftovers(request.job_id, request.host);
+  reply(link::LeftoversKilled{});
+}
+
+void Agent::serve(const link::DismissAgents& request, const SendReply& reply) {
+  JobLock::dismiss_holders(request.job_id);
   reply(link::LeftoversKilled{});
 }
 
@@ -221,12 +226,8 @@ void Agent::handle(const link::Input& input) {
 }
 
 void Agent::report(const link::ToLauncher& message) {
-  // Cleared is bulk because it must not overtake the output.
+  link_.send(message);
   const bool is_cleared = std::holds_alternative<link::Cleared>(message);
-  const bool is_bulk = is_cleared || std::holds_alternative<link::TunnelFrame>(message) ||
-                       std::holds_alternative<link::StreamData>(message) ||
-                       std::holds_alternative<link::StreamEnd>(message);
-  link_.send(link::encode(message), is_bulk);
   if (is_cleared) has_processes_ = false;
   if (is_cleared && is_shutting_down_) loop_.stop();
 }

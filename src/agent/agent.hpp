@@ -70,6 +70,7 @@ class Agent {
   void serve(const link::AwaitTails&, const SendReply& reply);
   void serve(const link::CheckGpus& check, const SendReply& reply) { health_.serve(check, reply); }
   void serve(const link::RunHealthCheck& run, const SendReply& reply) { health_.serve(run, reply); }
+  static void serve(const link::DismissAgents& request, const SendReply& reply);
   static void serve(const link::KillLeftovers& request, const SendReply& reply);
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 

@@ -24,6 +24,9 @@ class JobLock {
   JobLock(EventLoop& loop, const std::string& job_id, int host, Clock::duration timeout,
           Handlers handlers);
 
+  // Has `on_wanted` called in each of the job's agents on this machine.
+  static void dismiss_holders(const std::string& job_id);
+
  private:
   void try_to_acquire();
 

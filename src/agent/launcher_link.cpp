@@ -1,6 +1,5 @@
 #include "agent/launcher_link.hpp"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -15,13 +14,6 @@ namespace sockets = link::local_socket;
 
 constexpr const char* kLinkSocketStem = "platoon-link-";
 constexpr int kStandardStreams[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-// An sshd that exits closes its ends of the streams one after the other.
-constexpr std::chrono::milliseconds kClosingTime{200};
-
-bool is_output_open() {
-  pollfd output{STDOUT_FILENO, 0, 0};
-  return ::poll(&output, 1, 0) == 0;
-}
 
 }  // namespace
 
@@ -30,8 +22,7 @@ LauncherLink::LauncherLink(EventLoop& loop, Fd input, Fd output, Handlers handle
       handlers_(std::move(handlers)),
       stream_([this](std::string_view frame, bool may_overtake) {
         if (channel_) may_overtake ? channel_->send(frame) : channel_->send_bulk(frame);
-      }),
-      end_timer_(loop) {
+      }) {
   open_channel(std::move(input), std::move(output));
 }
 
@@ -47,20 +38,29 @@ void LauncherLink::open_channel(Fd input, Fd output) {
                        .shows_own_end = false});
 }
 
+void LauncherLink::send(const link::ToLauncher& message) {
+  std::optional<link::ResumableStream::QueueId> queue;
+  if (const auto* frame = std::get_if<link::TunnelFrame>(&message)) {
+    queue = link::ResumableStream::queue_of_tunnel(frame->tunnel);
+  } else if (std::holds_alternative<link::StreamData>(message) ||
+             std::holds_alternative<link::StreamEnd>(message) ||
+             std::holds_alternative<link::Cleared>(message)) {
+    queue = link::ResumableStream::kOutputQueue;
+  }
+  stream_.send(link::encode(message), queue);
+}
+
 void LauncherLink::connection_ended(const std::string& fault) {
   channel_.reset();
   if (!listener_ || !fault.empty()) return handlers_.on_end(/*may_resume=*/false);
   stream_.suspend();
   handlers_.on_end(/*may_resume=*/true);
-  if (!listener_ || !terms_.input_ends_with_launcher) return;
-  end_timer_.start(kClosingTime, [this] {
-    if (is_output_open()) handlers_.on_end(/*may_resume=*/false);
-  });
 }
 
 void LauncherLink::keep(const link::KeepLink& request) {
-  terms_ = request;
+  secret_ = request.secret;
   stream_.begin();
+  if (request.name.empty()) return;
   listener_.emplace(loop_, sockets::listen(kLinkSocketStem + request.name), [this](Fd connection) {
     if (!sockets::peer_is_this_user(connection.get())) return;
     listen_to(callers_.emplace(callers_.end(), loop_, std::move(connection)));
@@ -70,7 +70,6 @@ void LauncherLink::keep(const link::KeepLink& request) {
 bool LauncherLink::forbid_resuming() {
   listener_.reset();
   callers_.clear();
-  end_timer_.cancel();
   return channel_.has_value();
 }
 
@@ -92,7 +91,7 @@ bool LauncherLink::take_packet(Caller& caller) {
   std::optional<sockets::Packet> packet = sockets::receive(caller.socket.get());
   if (!packet) return false;
   if (!caller.knows_secret) {
-    caller.knows_secret = packet->bytes == terms_.secret;
+    caller.knows_secret = packet->bytes == secret_;
     return caller.knows_secret && sockets::send(caller.socket.get(), "found", -1);
   }
   if (!packet->descriptor) return false;
@@ -107,8 +106,6 @@ void LauncherLink::resume(Caller& caller, const link::HandOver& request) {
   if (request.generation <= generation_ || !received || !stream_.can_resume(request.received))
     return;
   generation_ = request.generation;
-  terms_.input_ends_with_launcher = request.input_ends_with_launcher;
-  end_timer_.cancel();
   for (const int stream : kStandardStreams) {
     ::dup2(caller.streams[stream].get(), stream);
     handlers_.on_new_stream(stream, stream);

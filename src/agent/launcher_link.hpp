@@ -27,8 +27,8 @@ class LauncherLink {
 
   LauncherLink(EventLoop& loop, Fd input, Fd output, Handlers handlers);
 
-  void send(std::string message, bool is_bulk) { stream_.send(std::move(message), is_bulk); }
-  const link::ResumableStream& stream() const { return stream_; }
+  void send(const link::ToLauncher& message);
+  bool holds_output_back() const { return stream_.holds_back(link::ResumableStream::kOutputQueue); }
 
   // In the first agent.
   void keep(const link::KeepLink& request);
@@ -63,11 +63,10 @@ class LauncherLink {
   Handlers handlers_;
   std::optional<link::Channel> channel_;
   link::ResumableStream stream_;
-  link::KeepLink terms_;
+  std::string secret_;
   std::optional<Listener> listener_;
   std::list<Caller> callers_;
   std::uint32_t generation_ = 0;
-  Timer end_timer_;
   std::optional<AsyncFd> first_agent_;
 };
 

@@ -40,7 +40,8 @@ WorkerGroup::WorkerGroup(EventLoop& loop, Children& children, const link::Prepar
       report_(std::move(report)),
       grace_(job.grace_ms),
       page_(page.get(), local_size(start), start.world_size),
-      service_(loop, job, {start.ticket, local_size(start), start.world_size}, std::move(page)),
+      service_(loop, job, {start.ticket, local_size(start), start.world_size},
+               start.tunnel_endpoint, std::move(page)),
       kill_timer_(loop),
       resources_(loop),
       // libpmix surveys the host's devices as it starts, which is as slow as listing its GPUs.

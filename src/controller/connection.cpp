@@ -18,6 +18,8 @@ constexpr int kUnacknowledgedMs = 3000;
 constexpr int kConnectTimeoutMs = 1500;
 // After this long without a connection, the other way to the controller is tried.
 constexpr auto kRouteTimeout = 5s;
+// A tunnel is slow, so the direct way is tried again: after this long, and then ever more rarely.
+constexpr auto kFirstTunnelTime = 30s;
 constexpr auto kFirstProbe = 1s;
 constexpr auto kLongestProbeInterval = 8s;
 
@@ -25,9 +27,7 @@ constexpr auto kLongestProbeInterval = 8s;
 
 Connection::Connection(zmq::context_t& context, const Ticket& ticket,
                        const std::function<void(zmq::socket_t&)>& before_connecting)
-    : context_(&context),
-      ticket_(&ticket),
-      name_(ticket.endpoint.starts_with("ipc://") ? "" : random_id(24)) {
+    : context_(&context), ticket_(&ticket), name_(ticket.redelivers ? random_id(24) : "") {
   open(before_connecting);
 }
 
@@ -37,11 +37,10 @@ void Connection::open(const std::function<void(zmq::socket_t&)>& before_connecti
   socket_.set(zmq::sockopt::linger, 0);
   socket_.set(zmq::sockopt::rcvtimeo, kCheckIntervalMs);
   socket_.set(zmq::sockopt::sndtimeo, kCheckIntervalMs);
-  if (name_.empty()) {
+  if (endpoint.starts_with("ipc://")) {
     socket_.set(zmq::sockopt::plain_username, ticket_->job_id);
     socket_.set(zmq::sockopt::plain_password, ticket_->worker_secret);
   } else {
-    socket_.set(zmq::sockopt::routing_id, name_);
     socket_.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
     socket_.set(zmq::sockopt::curve_serverkey, ticket_->server_key);
     socket_.set(zmq::sockopt::curve_publickey, ticket_->worker_key);
@@ -49,6 +48,9 @@ void Connection::open(const std::function<void(zmq::socket_t&)>& before_connecti
     // Keeps a firewall from forgetting a connection that idles through a long job.
     socket_.set(zmq::sockopt::tcp_keepalive, 1);
     socket_.set(zmq::sockopt::tcp_keepalive_idle, 60);
+  }
+  if (!name_.empty()) {
+    socket_.set(zmq::sockopt::routing_id, name_);
     // With this, the socket is writable only while it has a connection.
     socket_.set(zmq::sockopt::immediate, true);
     socket_.set(zmq::sockopt::connect_timeout, kConnectTimeoutMs);
@@ -62,6 +64,10 @@ void Connection::open(const std::function<void(zmq::socket_t&)>& before_connecti
 
 void Connection::send(std::string request, Payload payload, const std::function<void()>& on_delay) {
   if (name_.empty()) return send_frames(socket_, request, payload, on_delay);
+  if (takes_tunnel_ && Clock::now() >= leaves_tunnel_at_) {
+    takes_tunnel_ = false;
+    open(nullptr);
+  }
   ++number_;
   request_ = std::move(request);
   payload_ = std::move(payload);
@@ -94,10 +100,13 @@ void Connection::keep_in_touch(const std::function<void()>& on_delay) {
     if (ticket_->tunnel_endpoint.empty() || Clock::now() < *unconnected_since_ + kRouteTimeout)
       return;
     takes_tunnel_ = !takes_tunnel_;
+    tunnel_time_ = std::max<Clock::duration>(kFirstTunnelTime, 2 * tunnel_time_);
+    leaves_tunnel_at_ = Clock::now() + tunnel_time_;
     unconnected_since_.reset();
     return open(nullptr);
   }
   unconnected_since_.reset();
+  if (!takes_tunnel_) tunnel_time_ = {};
   if (!is_request_due_ && !is_withdrawal_due_)
     send_enveloped(EnvelopeKind::probe, "", {}, on_delay);
   if (std::exchange(is_request_due_, false))

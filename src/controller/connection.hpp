@@ -38,9 +38,11 @@ class Connection {
 
   zmq::context_t* context_;
   const Ticket* ticket_;
-  std::string name_;  // empty on the launcher's host, where nothing is lost
+  std::string name_;  // empty unless the ticket says that the controller redelivers
   zmq::socket_t socket_;
   bool takes_tunnel_ = false;
+  Clock::duration tunnel_time_{};
+  Clock::time_point leaves_tunnel_at_;
   std::optional<Clock::time_point> unconnected_since_;
 
   // The request under way.

@@ -31,11 +31,13 @@ struct Ticket {
   int host = 0;
   std::string network_interface;
   std::int64_t connect_timeout_ms = 0;
+  // A worker asks for these apart, since an older library could not decode a longer ticket.
+  bool redelivers = false;
   std::string tunnel_endpoint;  // through the host's link, for when `endpoint` cannot be reached
   static auto fields(auto& self) {
     return std::tie(self.endpoint, self.server_key, self.worker_key, self.worker_secret,
                     self.job_id, self.attempt, self.host, self.network_interface,
-                    self.connect_timeout_ms, self.tunnel_endpoint);
+                    self.connect_timeout_ms);
   }
 };
 

@@ -118,7 +118,8 @@ class Server::ServerThread {
             .worker_secret = keys_.worker.secret_key,
             .job_id = options_.job_id,
             .attempt = options_.attempt,
-            .host = host};
+            .host = host,
+            .redelivers = !address.empty()};
   }
 
   void report_exit(ProcessExit end) {

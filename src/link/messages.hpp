@@ -90,12 +90,13 @@ struct Start {
   int world_size = 0;
   std::uint32_t stream_window = 0;  // the first credit of each stream
   std::string ticket;               // for workers that join; the agent does not read it
+  std::string tunnel_endpoint;      // likewise
   MpiSetup mpi;
   bool has_gpus = false;
   bool serves_ras = false;  // this is the host on which NCCL's RAS is asked about the whole job
   static auto fields(auto& self) {
     return std::tie(self.workers, self.variables, self.world_size, self.stream_window, self.ticket,
-                    self.mpi, self.has_gpus, self.serves_ras);
+                    self.tunnel_endpoint, self.mpi, self.has_gpus, self.serves_ras);
   }
 };
 
@@ -146,24 +147,16 @@ struct ReleaseGpus {
 
 // Makes the link resumable, as link/resumable_stream.hpp and agent/launcher_link.hpp describe.
 struct KeepLink {
-  std::string name;  // like the next, for FindAgent
+  std::string name;  // like the next, for FindAgent; without one, the link is only paced
   std::string secret;
-  // The transport outlives a launcher that is killed, and then ends the agent's input while its
-  // output stays open. A broken connection ends both.
-  bool input_ends_with_launcher = false;
-  static auto fields(auto& self) {
-    return std::tie(self.name, self.secret, self.input_ends_with_launcher);
-  }
+  static auto fields(auto& self) { return std::tie(self.name, self.secret); }
 };
 
 // To a second agent that has found the first. The next frame from the launcher follows Resumed.
 struct HandOver {
   std::uint32_t generation = 0;  // higher than that of every earlier connection
   std::uint64_t received = 0;
-  bool input_ends_with_launcher = false;  // as in KeepLink
-  static auto fields(auto& self) {
-    return std::tie(self.generation, self.received, self.input_ends_with_launcher);
-  }
+  static auto fields(auto& self) { return std::tie(self.generation, self.received); }
 };
 
 // Takes the place of the input's end on a link that is resumable.

@@ -315,6 +315,14 @@ struct KillLeftovers {
   static auto fields(auto& self) { return std::tie(self.job_id, self.host); }
 };
 
+// Has the job's agents on this host stop their workers and leave, rather than wait for a launcher
+// that has died.
+struct DismissAgents {
+  using Reply = LeftoversKilled;
+  std::string job_id;
+  static auto fields(auto& self) { return std::tie(self.job_id); }
+};
+
 // --- For platoon doctor
 
 struct ClockRead {
@@ -363,11 +371,11 @@ struct Examine {
 using RequestId = std::uint64_t;
 
 struct Request {
-  using Body =
-      std::variant<Prepare, FindAgent, RunRsync, ClaimPort, ClaimWorkerPorts, Probe, Inspect,
-                   Measure, ReadClock, Examine, KillLeftovers, DescribeFiles, CheckSync, ListGpus,
-                   ClaimGpus, RunAgent, Subscribe, OpenCopy, StoreSnapshotPiece, CloseCopy,
-                   ReadStacks, StoreReader, CheckGpus, RunHealthCheck, JoinJob, AwaitTails>;
+  using Body = std::variant<Prepare, FindAgent, RunRsync, ClaimPort, ClaimWorkerPorts, Probe,
+                            Inspect, Measure, ReadClock, Examine, KillLeftovers, DescribeFiles,
+                            CheckSync, ListGpus, ClaimGpus, RunAgent, Subscribe, OpenCopy,
+                            StoreSnapshotPiece, CloseCopy, ReadStacks, StoreReader, CheckGpus,
+                            RunHealthCheck, JoinJob, AwaitTails, DismissAgents>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

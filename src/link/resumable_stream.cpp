@@ -12,10 +12,12 @@ namespace {
 // kinds are not counted.
 constexpr char kBegin = '\xff';
 constexpr char kAcknowledgement = '\xfe';
-constexpr char kUrgentPart = '\xfd';
-constexpr char kUrgentEnd = '\xfc';
-constexpr char kBulkPart = '\xfb';
-constexpr char kBulkEnd = '\xfa';
+constexpr char kPart = '\xfd';  // like the next, followed by a queue
+constexpr char kLastPart = '\xfc';
+
+using QueueId = ResumableStream::QueueId;
+constexpr QueueId kUrgent = ~QueueId{0};
+constexpr std::size_t kPartHeaderBytes = 1 + sizeof(QueueId);
 
 constexpr std::size_t kAcknowledgedBytes = 2 << 10;
 // A long message goes in parts, each of which shows that a slow link is alive.
@@ -25,13 +27,11 @@ constexpr std::size_t kLargestWindow = 4 << 20;
 // The window grows while frames wait less than this in the buffers on their way.
 constexpr std::chrono::milliseconds kQueueingDelay{150};
 
-// The part of `message` from `offset` on, with its mark unless it is the whole.
-std::string part_of(std::string& message, std::size_t offset, std::size_t size, bool is_bulk) {
+// The part of `message` from `offset` on, with a header unless it is the whole.
+std::string part_of(std::string& message, std::size_t offset, std::size_t size, QueueId queue) {
   const bool is_last = offset + size >= message.size();
   if (offset == 0 && is_last) return std::move(message);
-  const char mark =
-      is_bulk ? (is_last ? kBulkEnd : kBulkPart) : (is_last ? kUrgentEnd : kUrgentPart);
-  return mark + message.substr(offset, size);
+  return ((is_last ? kLastPart : kPart) + wire::encode(queue)).append(message, offset, size);
 }
 
 }  // namespace
@@ -40,26 +40,29 @@ void ResumableStream::begin() {
   if (!std::exchange(has_begun_, true)) write_({&kBegin, 1}, /*may_overtake=*/false);
 }
 
-void ResumableStream::send(std::string message, bool is_bulk) {
-  if (!has_begun_) return write_(message, !is_bulk);
-  if (is_bulk) {
-    backlog_ += message.size();
-    bulk_.push_back(std::move(message));
+void ResumableStream::send(std::string message, std::optional<QueueId> queue) {
+  if (!has_begun_) return write_(message, !queue);
+  if (queue) {
+    bulk_[*queue].messages.push_back(std::move(message));
     return send_bulk();
   }
   for (std::size_t offset = 0, size = message.size(); offset < size; offset += kUrgentPartBytes) {
-    transmit(part_of(message, offset, kUrgentPartBytes, /*is_bulk=*/false));
+    transmit(part_of(message, offset, kUrgentPartBytes, kUrgent));
   }
 }
 
 void ResumableStream::send_bulk() {
   while (!bulk_.empty() && in_flight_ < window_) {
-    const std::size_t left = bulk_.front().size() - bulk_offset_;
+    auto turn = bulk_.upper_bound(last_turn_);
+    if (turn == bulk_.end()) turn = bulk_.begin();
+    last_turn_ = turn->first;
+    auto& [messages, offset] = turn->second;
+    const std::size_t left = messages.front().size() - offset;
     const std::size_t size = std::min(left, window_ / 4);
-    transmit(part_of(bulk_.front(), bulk_offset_, size, /*is_bulk=*/true));
-    backlog_ -= size;
-    bulk_offset_ = size == left ? 0 : bulk_offset_ + size;
-    if (size == left) bulk_.pop_front();
+    transmit(part_of(messages.front(), offset, size, last_turn_));
+    offset = size == left ? 0 : offset + size;
+    if (size == left) messages.pop_front();
+    if (messages.empty()) bulk_.erase(turn);
   }
 }
 
@@ -74,20 +77,22 @@ void ResumableStream::receive(std::string_view frame,
   const char mark = frame.empty() ? '\0' : frame.front();
   if (mark == kAcknowledgement)
     return take_acknowledgement(wire::decode<std::uint64_t>(frame.substr(1)));
-  if (mark == kBegin) received_ = 0;
-  if (mark == kBegin) return;
-  if (!received_) return on_message(frame);
+  if (!received_) {
+    if (mark != kBegin) return on_message(frame);
+    received_ = 0;
+    return;
+  }
   ++*received_;
   if ((unreported_bytes_ += frame.size()) >= kAcknowledgedBytes) {
     unreported_bytes_ = 0;
     write_(kAcknowledgement + wire::encode(*received_), /*may_overtake=*/true);
   }
-  const bool is_bulk = mark == kBulkPart || mark == kBulkEnd;
-  if (!is_bulk && mark != kUrgentPart && mark != kUrgentEnd) return on_message(frame);
-  std::string& partial = is_bulk ? partial_bulk_ : partial_urgent_;
-  partial += frame.substr(1);
+  if (mark != kPart && mark != kLastPart) return on_message(frame);
+  const auto queue = wire::decode<QueueId>(frame.substr(1, sizeof(QueueId)));
+  std::string& partial = partial_[queue];
+  partial += frame.substr(kPartHeaderBytes);
   if (partial.size() > kMaxFrameBytes) throw wire::Malformed("a message is larger than 16 MiB");
-  if (mark == kBulkEnd || mark == kUrgentEnd) on_message(std::exchange(partial, {}));
+  if (mark == kLastPart) on_message(std::string(std::move(partial_.extract(queue).mapped())));
 }
 
 void ResumableStream::take_acknowledgement(std::uint64_t count) {

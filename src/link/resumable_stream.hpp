@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,8 +30,12 @@ class ResumableStream {
   void begin();
   bool has_begun() const { return has_begun_; }
 
-  // Each kind keeps its order, but an urgent message overtakes the bulk ones that wait.
-  void send(std::string message, bool is_bulk);
+  // Bulk messages wait in queues, each of which keeps its order, and which take turns. A message
+  // with no queue is urgent, and overtakes them all.
+  using QueueId = std::uint32_t;
+  static constexpr QueueId kOutputQueue = 0;
+  static QueueId queue_of_tunnel(std::uint32_t tunnel) { return tunnel + 1; }
+  void send(std::string message, std::optional<QueueId> queue);
   // Calls `on_message` if the frame completes one, as its last step. Throws wire::Malformed.
   void receive(std::string_view frame, const std::function<void(std::string_view)>& on_message);
 
@@ -41,13 +46,17 @@ class ResumableStream {
   bool can_resume(std::uint64_t peer_received) const;
   void resume(std::uint64_t peer_received);
 
-  // The bytes of the bulk messages that wait for their turn.
-  std::size_t backlog() const { return backlog_; }
+  bool holds_back(QueueId queue) const { return bulk_.contains(queue); }
 
  private:
   struct Unacknowledged {
     std::string frame;
     Clock::time_point sent_at;
+  };
+
+  struct Queue {
+    std::deque<std::string> messages;
+    std::size_t offset = 0;  // how much of the first has gone
   };
 
   void transmit(std::string frame);
@@ -60,9 +69,8 @@ class ResumableStream {
   bool has_begun_ = false;
   bool is_suspended_ = false;
 
-  std::deque<std::string> bulk_;
-  std::size_t bulk_offset_ = 0;  // how much of the first has gone
-  std::size_t backlog_ = 0;
+  std::map<QueueId, Queue> bulk_;  // none is empty
+  QueueId last_turn_ = 0;
   std::deque<Unacknowledged> unacknowledged_;
   std::uint64_t acknowledged_ = 0;  // frames
   std::size_t in_flight_ = 0;       // bytes, like the next
@@ -71,8 +79,7 @@ class ResumableStream {
 
   std::optional<std::uint64_t> received_;
   std::size_t unreported_bytes_ = 0;
-  std::string partial_urgent_;
-  std::string partial_bulk_;
+  std::map<QueueId, std::string> partial_;
 };
 
 }  // namespace platoon::link

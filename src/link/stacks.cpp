@@ -9,7 +9,6 @@ bool is_users_python(const std::string& file) {
   const auto has = [&file](const char* part) { return file.find(part) != std::string::npos; };
   // "<string>" is the file of `python -c`.
   if (file.starts_with('<')) return file == "<string>" || file == "<stdin>";
-  if (file.starts_with(kForkServerFile)) return false;
   return !has("/site-packages/") && !has("/dist-packages/") && !has("/lib/python") &&
          !has("/lib64/python") && !has("/torchinductor_") && !has("/torch/distributed/");
 }

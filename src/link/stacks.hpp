@@ -146,8 +146,8 @@ struct StoreReader {
 
 // Whether a Python file is the user's own, and not installed or generated.
 bool is_users_python(const std::string& file);
-// How the file of a preloaded worker's outermost frame begins. That frame is the fork server's.
-inline constexpr const char* kForkServerFile = "/proc/self/fd/";
+// The file of a preloaded worker's outermost frame, which is the fork server's.
+inline constexpr const char* kForkServerFile = "<preload server>";
 bool has_own_frame(const Frames& frames);
 
 // Whether a Python thread is waiting for a child process or another thread to work for it, as it

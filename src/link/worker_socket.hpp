@@ -10,7 +10,8 @@
 
 namespace platoon::link::worker_socket {
 
-inline constexpr std::uint32_t kVersion = 2;
+// A host's libplatoon may be older or newer than the launcher, so kinds of request are only added.
+inline constexpr std::uint32_t kVersion = 1;
 inline constexpr const char* kSocketVariable = "PLATOON_AGENT_SOCKET";
 inline constexpr const char* kLocalRankVariable = "PLATOON_LOCAL_RANK";
 // After Ctrl-C, a socket with this added to its name takes connections. The Python package catches
@@ -26,10 +27,13 @@ struct ShareMemory {
   static auto fields(auto& self) { return std::tie(self.key, self.bytes, self.sharers); }
 };
 
+// The first release refuses it, and its controller does not redeliver.
+struct FindTunnel {};
+
 struct WorkerRequest {
   std::uint32_t version = kVersion;
   std::string job_id;
-  std::variant<Introduce, ShareMemory> body;
+  std::variant<Introduce, ShareMemory, FindTunnel> body;
   static auto fields(auto& self) { return std::tie(self.version, self.job_id, self.body); }
 };
 
@@ -50,6 +54,11 @@ struct Introduction {
 // Comes with the descriptor of the memory.
 struct MemoryShared {};
 
-using WorkerReply = std::variant<Refusal, Introduction, MemoryShared>;
+struct TunnelFound {
+  std::string endpoint;  // of a second way to the controller; empty if there is none
+  static auto fields(auto& self) { return std::tie(self.endpoint); }
+};
+
+using WorkerReply = std::variant<Refusal, Introduction, MemoryShared, TunnelFound>;
 
 }  // namespace platoon::link::worker_socket

@@ -25,7 +25,7 @@ link::Frames frames_of(const json& thread) {
   link::Frames frames;
   for (const json& frame : thread.at("frames")) {
     const std::string file = frame.at("filename").get<std::string>().substr(0, kLongestName);
-    if (file.starts_with(link::kForkServerFile)) break;
+    if (file == link::kForkServerFile) break;
     frames.push_back({.function = frame.at("name").get<std::string>().substr(0, kLongestName),
                       .file = file,
                       .line = frame.at("line"),

@@ -30,7 +30,8 @@ AgentReply ask(const std::string& socket_name, const protocol::WorkerRequest& re
   if (const auto* refusal = std::get_if<protocol::Refusal>(&reply)) {
     throw std::runtime_error(refusal->reason);
   }
-  if (!packet->descriptor) throw std::runtime_error("too many open files; raise `ulimit -n`");
+  if (!packet->descriptor && !std::holds_alternative<protocol::TunnelFound>(reply))
+    throw std::runtime_error("too many open files; raise `ulimit -n`");
   return {std::move(reply), std::move(packet->descriptor)};
 }
 
@@ -46,6 +47,20 @@ Fd AgentClient::shared_memory(const std::string& key, std::size_t bytes, int sha
       .descriptor;
 }
 
+controller::Ticket AgentClient::read_ticket(const Introduced& introduced) const {
+  auto ticket = wire::decode<controller::Ticket>(introduced.introduction.ticket);
+  if (ticket.endpoint.starts_with("ipc://")) return ticket;
+  try {
+    const AgentReply answer =
+        ask(socket_name_, {.job_id = job_id_, .body = protocol::FindTunnel{}});
+    ticket.tunnel_endpoint = std::get<protocol::TunnelFound>(answer.reply).endpoint;
+    ticket.redelivers = true;
+  } catch (const std::runtime_error&) {
+    // The launcher is of the first release.
+  }
+  return ticket;
+}
+
 bool JobConnection::was_launched(const Environment& environment) {
   return !value_of(environment, protocol::kSocketVariable).empty();
 }
@@ -56,7 +71,7 @@ JobConnection::JobConnection(const Environment& environment, controller::Request
       local_rank(
           parse_number<int>(value_of(environment, protocol::kLocalRankVariable)).value_or(-1)),
       introduced(agent.introduce()),
-      ticket(wire::decode<controller::Ticket>(introduced.introduction.ticket)),
+      ticket(agent.read_ticket(introduced)),
       page(introduced.status_page.get(), introduced.introduction.local_size,
            introduced.introduction.world_size),
       client(

@@ -26,6 +26,7 @@ class AgentClient {
       : socket_name_(std::move(socket_name)), job_id_(std::move(job_id)) {}
 
   Introduced introduce() const;
+  controller::Ticket read_ticket(const Introduced& introduced) const;
   Fd shared_memory(const std::string& key, std::size_t bytes, int sharers) const;
 
  private:

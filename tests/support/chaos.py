@@ -255,7 +255,7 @@ class Round:
         if self.has_health_check and failed:
             assert result.code == 0
             assert self.unfit_host not in [host["name"] for host in record["hosts"]]
-            workers = record["world_size"]
+            workers = sum(len(host["workers"]) for host in record["hosts"])
         if result.code == 0:
             assert all(result.lines_of(rank)[-1:] == ["done"] for rank in range(workers))
         if self.role in ("link", "disk") and result.code == 0 and not failed:

@@ -307,3 +307,22 @@ def test_doctor_deep_says_that_a_gpu_needs_pytorch(lab):
     lab.launcher.write("torch.py", "raise ImportError('No module named torch')")
     _, found = doctor_problems(lab, "--deep")
     assert "the computation on a GPU needs PyTorch" in found["head", "compute"]
+
+
+def test_a_fault_on_every_host_takes_no_spare_and_shrinks_no_job(lab):
+    lab.equip(h1=1, h2=1, h3=1)
+    attempts = Attempts(lab.launcher, "--spares=1", "--min-hosts=1", "--max-restarts=1")
+    for host in attempts.hosts(2):
+        lab.hardware.log_xid(host, lab.gpus[host][0], 109)
+    attempts.end(1, "h1", "h2")
+    assert attempts.hosts(2) == ["h1", "h2"]
+    attempts.succeed("h1", "h2")
+
+
+def test_a_tool_that_fails_is_no_sign_of_bad_hardware(launcher, hardware):
+    gpus = hardware.give(t4())
+    attempts = Attempts(launcher)
+    attempts.hosts(1)
+    hardware.tell(gpus, "head", {"nvidia-smi": (18, "Driver/library version mismatch")})
+    attempts.end(1, "head")
+    assert "hint: on head, its GPUs cannot be checked" in attempts.job.finish().err

@@ -437,3 +437,35 @@ def test_runs_that_differ_in_what_a_library_reads_import_for_themselves(launcher
     result, runs = sweep(launcher, jobs, "OMP_NUM_THREADS")
     assert len({run["server"] for run in runs}) == 4
     assert result.err.count("reads OMP_NUM_THREADS as it loads") == 1
+
+
+def test_a_loaders_process_may_format_its_stack(launcher, site):
+    script = """if True:
+        import heavy, os, torch.utils.data
+        pipes = [os.pipe() for _ in range(20)]
+        print(heavy.is_warm(), int(sum(torch.utils.data.DataLoader([1, 2], num_workers=1))))
+        __import__("traceback").format_stack()"""
+    result = start(launcher, script, modules="heavy,torch").finish()
+    assert (result.code, result.lines_of(0)) == (0, ["True 3"]), result.err
+
+
+def test_a_module_that_reads_what_the_script_has_set_is_not_learned(launcher, site):
+    (site / "heavy/tuned.py").write_text("import os\nLEVEL = os.environ.get('LEVEL')\n")
+    script = """if True:
+        import heavy, heavy.late, os
+        os.environ.setdefault("LEVEL", "9")
+        import heavy.tuned
+        print(heavy.is_warm(), heavy.tuned.LEVEL)
+        exit(os.environ["TORCHELASTIC_RESTART_COUNT"] == "0")"""
+    assert start(launcher, script, "--max-restarts=1").finish().lines_of(0) == 2 * ["True 9"]
+
+
+def test_a_package_keeps_its_temporary_folder_and_the_main_module(launcher, site):
+    (site / "keeper.py").write_text("import __main__, tempfile\nT = tempfile.TemporaryDirectory()")
+    script = """if True:
+        import keeper, os
+        print(os.path.isdir(keeper.T.name), vars(keeper.__main__) is globals())
+        exit(os.environ["TORCHELASTIC_RESTART_COUNT"] == "0")"""
+    result = start(launcher, script, "--max-restarts=1", modules="keeper").finish()
+    assert result.lines_of(0) == 2 * ["True True"]
+    assert "cold" not in result.err

@@ -96,16 +96,13 @@ def test_a_lost_host_is_retried_before_a_spare_is_used(launcher, cluster):
 
 def test_new_workers_wait_for_those_of_a_host_s_old_agent(launcher, cluster):
     cluster.add("h1")
-    # The first worker outlives its link by the whole grace.
-    script = """
+    # The first worker has its link given up, and outlives that by the whole grace.
+    script = r"""
     [ $TORCHELASTIC_RESTART_COUNT = 0 ] || { ! test -e /proc/$(cat old); exit; }
-    trap '' TERM; echo $$ > old; echo $$; exec sleep infinity"""
+    trap '' TERM; echo $$ > old; printf '\377\377\377\377' > /proc/$PPID/fd/1
+    exec sleep infinity"""
     options = ["-H", "h1", "--cpu", "--max-restarts", "1", "--grace", "2"]
-    job = launcher.start(*options, "--", "sh", "-c", script)
-    keeper = parent_of(parent_of(int(job.wait_for("\n").split()[-1])))
-    os.kill(parent_of(keeper), signal.SIGKILL)  # the login's sshd
-    result = job.finish()
-    assert result.code == 0, result.err
+    result = launcher.succeed(*options, "--", "sh", "-c", script)
     assert "attempt 0 failed: h1: " in result.err
 
 

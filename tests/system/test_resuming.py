@@ -1,11 +1,13 @@
 """A link that breaks or falls silent goes on over a new connection, unnoticed by the workers."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
+from support.disk import Disk
 from support.hosts import run
 from support.launcher import parent_of, python, wait_until, wait_until_gone
 from support.networks import firewall, reset_connections
@@ -91,7 +93,9 @@ def test_a_server_that_is_down_for_a_while_is_tried_until_it_is_back(launcher, c
     job = start(launcher, cluster)
     firewall(host, "counter reject with tcp reset")
     kill_sessions(host)
-    wait_until(lambda: int(host.run("nft", "list", "ruleset").partition("packets ")[2].split()[0]) > 1)
+    wait_until(
+        lambda: int(host.run("nft", "list", "ruleset").partition("packets ")[2].split()[0]) > 1
+    )
     host.run("nft", "flush", "ruleset")
     await_resumed(launcher)
     assert_nothing_lost(launcher, job)
@@ -145,22 +149,63 @@ def test_a_host_that_stays_away_is_lost_and_stops_its_workers(launcher, cluster)
     wait_until_gone([worker])
 
 
-def test_a_login_that_is_refused_is_not_repeated(launcher, cluster):
+def test_a_login_that_is_refused_is_not_repeated_and_no_restart_runs_beside_the_host(
+    launcher, cluster
+):
     (host,) = cluster.add("h1")
-    job = start(launcher, cluster, "libssh2", "--host-timeout", "1h")
+    job = start(launcher, cluster, "libssh2", "--host-timeout", "3", "--grace", "0")
     (cluster.ssh / "authorized_keys").write_text("")
     worker = worker_pid(job)
     kill_sessions(host)
-    assert "its connection broke, and a new login failed: root@h1: Permission denied" in job.finish().err
-    os.kill(parent_of(worker), signal.SIGKILL)
+    said = job.finish().err
+    assert re.search(
+        r"for 3\.\d s since its connection broke; a new login failed: .*Permission denied", said
+    )
+    wait_until_gone([worker])
 
 
-def test_a_launcher_whose_death_the_host_can_see_stops_its_workers_at_once(launcher, cluster):
+@pytest.mark.parametrize("way", ["libssh2", "ssh", "rsh"])
+def test_the_workers_of_a_job_process_that_is_killed_stop_at_once(launcher, cluster, way):
     cluster.add("h1")
-    job = start(launcher, cluster, "ssh", "--host-timeout", "1h")
+    job = start(launcher, cluster, way, "--host-timeout", "1h")
     worker = worker_pid(job)
     os.kill(launcher.record()["launcher_pid"], signal.SIGKILL)
     wait_until_gone([worker])
+
+
+def test_stop_ends_the_workers_of_a_lost_job(launcher, jobs, cluster):
+    cluster.add("h1")
+    jobs.succeed("run", "--cpu", "-H", "h1", "--detach", "--host-timeout", "1h", *COUNTING)
+    record = launcher.record()
+    os.kill(record["launcher_pid"], signal.SIGKILL)
+    wait_until_gone([record["launcher_pid"]])
+    jobs.succeed("stop")
+    wait_until_gone([record["hosts"][0]["workers"][0]["pid"]])
+
+
+def test_a_blocked_home_keeps_no_link_from_resuming(launcher, cluster, tmp_path):
+    (host,) = cluster.add("h1")
+    disk = Disk(tmp_path / "nfs", tmp_path / "server")
+    launcher.env["XDG_CACHE_HOME"] = str(disk.path)
+    job = start(launcher, cluster)
+    disk.block()
+    try:
+        kill_sessions(host)
+        await_resumed(launcher)
+    finally:
+        disk.close()
+    assert_nothing_lost(launcher, job)
+
+
+def test_a_question_is_withdrawn_when_its_host_is_given_up(launcher, cluster):
+    cluster.set_password("sesame")
+    (host,) = cluster.add("h1", sshd_options="PasswordAuthentication yes\nPubkeyAuthentication no")
+    job = TerminalJob(launcher, "--cpu", "-H", "h1", "--host-timeout", "3", *COUNTING)
+    job.answer("'s password: ", "sesame\n")
+    job.wait_for("pid")
+    kill_sessions(host)
+    job.wait_for("'s password: (no longer needed)")
+    assert job.finish() == 3
 
 
 def test_a_password_is_asked_for_again(launcher, cluster):
@@ -181,7 +226,9 @@ def test_a_password_is_asked_for_again(launcher, cluster):
 def test_nobody_else_can_take_up_a_link(launcher, cluster):
     (host,) = cluster.add("h1")
     job = start(launcher, cluster)
-    (name,) = {word for word in host.run("cat", "/proc/net/unix").split() if "platoon-link-" in word}
+    (name,) = {
+        word for word in host.run("cat", "/proc/net/unix").split() if "platoon-link-" in word
+    }
     guess = f"""if True:
         import socket
         caller = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -239,7 +286,8 @@ def test_each_request_to_the_controller_is_carried_out_once(launcher, python_job
     assert counts == list(range(1, len(counts) + 1))
 
 
-def test_a_flood_on_a_slow_link_holds_up_no_restart(launcher, cluster):
+@pytest.mark.parametrize("command", ["run", "submit"])
+def test_a_flood_on_a_slow_link_holds_up_no_restart(launcher, jobs, cluster, command):
     (host,) = cluster.add("h1")
     flood = """if True:
         import os, signal, sys
@@ -251,15 +299,16 @@ def test_a_flood_on_a_slow_link_holds_up_no_restart(launcher, cluster):
             print(number, "x" * 100, file=sys.stderr)
         raise ValueError("the cause")"""
     host.run("sh", "-c", "tc qdisc add dev eth0 root tbf rate 256kbit burst 16k latency 2s")
-    job = launcher.start("--cpu", "-H", "h1:2", "--max-restarts", "1", *python(flood))
+    options = ["--cpu", "-H", "h1:2", "--max-restarts", "1", "--no-snapshot", "--detach"]
+    job = jobs.succeed(command, *options, *python(flood)).out.strip()
     wait_until((launcher.folder / "restarted").exists)
     log = launcher.logs() / "worker_cpu0.err"
     assert "4000 x" not in log.read_text()
     host.run("tc", "qdisc", "del", "dev", "eth0", "root")
-    result = job.finish()
-    assert result.code == 0, result.err
-    assert "  | ValueError: the cause" in result.err
-    assert "of attempt 0's output went to the logs alone" in result.err
+    jobs.succeed("wait", job)
+    said = (launcher.logs() / "launcher.log").read_text()
+    assert "  | ValueError: the cause" in said
+    assert "of attempt 0's output went to the logs alone" in said
     lines = log.read_text().splitlines()
     assert lines[:5000] == [f"{number} {'x' * 100}" for number in range(5000)]
     assert lines[-1] == "ValueError: the cause"

@@ -151,7 +151,7 @@ def test_eight_jobs_start_at_once_on_the_same_hosts(launcher, cluster, build_dir
     ("frame", "complaint"),
     [
         (r"\377\377\377\377", "larger than 16 MiB"),
-        (r"\1\0\0\0\377", "of an unknown kind"),
+        (r"\1\0\0\0\360", "of an unknown kind"),
         (r"\2\0\0\0\1\0", "cut short"),
     ],
 )

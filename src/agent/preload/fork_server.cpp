@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "link/local_socket.hpp"
-#include "link/stacks.hpp"
 #include "python_sources.hpp"
 
 namespace platoon::agent {
@@ -84,7 +83,7 @@ void ForkServer::launch() {
                          .folder = spec_.folder,
                          .dies_with_parent = true,
                          .limits = spec_.limits};
-    request.arguments.push_back(link::kForkServerFile + pass_to_next_child(script));
+    request.arguments.push_back("/proc/self/fd/" + pass_to_next_child(script));
     request.arguments.push_back(pass_to_next_child(far));
     child_ = children_.run_tool(request, [this](const ToolResult& result) {
       const std::vector<std::string> said = nonblank_lines(result.error);

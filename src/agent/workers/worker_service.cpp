@@ -12,10 +12,12 @@ namespace platoon::agent {
 namespace protocol = link::worker_socket;
 
 WorkerService::WorkerService(EventLoop& loop, const link::Prepare& job,
-                             protocol::Introduction introduction, Fd status_page)
+                             protocol::Introduction introduction, std::string tunnel_endpoint,
+                             Fd status_page)
     : loop_(loop),
       job_id_(job.job_id),
       introduction_(std::move(introduction)),
+      tunnel_{std::move(tunnel_endpoint)},
       status_page_(std::move(status_page)),
       socket_name_(worker_socket_prefix(job.job_id, job.host) + random_id(16)),
       listener_(loop, link::local_socket::listen(socket_name_),
@@ -54,6 +56,8 @@ void WorkerService::answer(int connection, std::string_view request) {
     if (asked.job_id != job_id_) throw std::runtime_error("this agent serves another job");
     if (const auto* memory = std::get_if<protocol::ShareMemory>(&asked.body)) {
       reply(protocol::MemoryShared{}, share(*memory).get());
+    } else if (std::holds_alternative<protocol::FindTunnel>(asked.body)) {
+      reply(tunnel_, -1);
     } else {
       reply(introduction_, status_page_.get());
     }

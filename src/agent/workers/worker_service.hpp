@@ -17,7 +17,8 @@ namespace platoon::agent {
 class WorkerService {
  public:
   WorkerService(EventLoop& loop, const link::Prepare& job,
-                link::worker_socket::Introduction introduction, Fd status_page);
+                link::worker_socket::Introduction introduction, std::string tunnel_endpoint,
+                Fd status_page);
 
   const std::string& socket_name() const { return socket_name_; }
   // Lets workers find out that the job is being stopped by Ctrl-C.
@@ -36,6 +37,7 @@ class WorkerService {
   EventLoop& loop_;
   std::string job_id_;
   link::worker_socket::Introduction introduction_;
+  link::worker_socket::TunnelFound tunnel_;
   Fd status_page_;
   std::string socket_name_;
   Listener listener_;

@@ -53,7 +53,7 @@ std::string short_options(const Page& page) {
   }
   std::string text = page.options_follow_dashes ? "\nOptions after --:\n" : "\n";
   for (const auto& [left, help] : rows) text += wrap(fmt::format("{:{}}", left, width), help);
-  return others.empty() ? text : text + "\n" + wrap("More:", join(others, " "));
+  return others.empty() ? text : text + wrap("More:", join(others, " "));
 }
 
 std::string full_options(const Page& page) {

@@ -15,6 +15,7 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/launch_code.hpp"
+#include "launcher/commands/remote_jobs.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/job/frameworks/framework_setup.hpp"
 #include "launcher/job/job.hpp"
@@ -99,14 +100,15 @@ int run_here(Launch launch) {
   const bool needs_allocator = may_wait(launch) || plan.gpus.value > 0;
   if (!needs_allocator) store_launch(launch, /*must_last=*/false);
   if (plan.detach.value) prepare_to_detach(plan);
-  return run_behind_front_end([&](Fd front_end) {
+  const auto job_process = [&](Fd front_end) {
     return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
       if (plan.quiet.value) console.be_quiet();
       if (plan.timestamps.value) console.show(ShowTimes{});
       return needs_allocator ? wait_and_run(loop, children, console, std::move(launch))
                              : run_job(loop, children, console, launch.job).code;
     });
-  });
+  };
+  return run_behind_front_end(job_process, [&] { dismiss_agents(plan, launch.job.id); });
 }
 
 // salloc and srun set SLURM_JOB_ID too, but not ENVIRONMENT.

@@ -26,6 +26,7 @@ namespace {
 
 // Unless the user has set a host timeout. Somebody is waiting, and no job depends on it.
 constexpr config::Seconds kReachTimeout{10};
+constexpr config::Seconds kDismissalTimeout{5};
 
 // The command sends this with the socket that is to be joined, and waits for the DialResult.
 struct DialRequest {
@@ -208,6 +209,35 @@ void reach_other_hosts(std::span<watch::KnownJob> jobs) {
       return relay->dial(host, job_id);
     });
   }
+}
+
+void dismiss_agents(config::Plan plan, const std::string& job_id) {
+  std::erase_if(plan.hosts, [](const config::Host& host) { return host.is_local || host.step; });
+  if (plan.hosts.empty()) return;
+  plan.host_timeout.value = kDismissalTimeout;
+  run_behind_front_end([&](Fd front_end) {
+    return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
+      console.be_quiet();
+      console.can_ask = false;
+      console.listen({.on_signal = [&loop](const Signalled&) { loop.stop(); }});
+      Connector connector(loop, children, console, plan);
+      HostSet hosts(connector, plan.hosts, {});
+      const PendingRequest request =
+          hosts.ask(hosts.ids(), link::DismissAgents{job_id}, connector.host_timeout,
+                    [&loop](const auto&) { loop.stop(); });
+      loop.run();
+      return kSuccess;
+    });
+  });
+}
+
+void dismiss_agents(const watch::JobView& job) {
+  std::set<std::string> names;
+  for (const JobStatus::Host& host : job.hosts) {
+    const bool may_wait = host.connection != "local" && host.connection != "srun";
+    if (may_wait && is_plain_host_name(host.name)) names.insert(host.name);
+  }
+  if (!names.empty() && job.other_user.empty()) dismiss_agents(plan_to_reach(names), job.id);
 }
 
 std::string describe_unreachable(const watch::KnownJob& job) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "config/plan.hpp"
 #include "launcher/watch/known_job.hpp"
 
 namespace platoon::launcher {
@@ -17,5 +18,11 @@ void reach_other_hosts(std::span<watch::KnownJob> jobs);
 
 // "cannot reach HOST, where JOB was launched: ...". Empty unless that has failed.
 std::string describe_unreachable(const watch::KnownJob& job);
+
+// For a job whose launcher has died. Its agents may take that for a broken connection, and would
+// keep their workers running for the host timeout. A host that cannot be reached in a few seconds,
+// or without a question, is passed over in silence. These fork too.
+void dismiss_agents(config::Plan plan, const std::string& job_id);
+void dismiss_agents(const watch::JobView& job);
 
 }  // namespace platoon::launcher

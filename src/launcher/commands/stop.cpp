@@ -110,6 +110,7 @@ void give_up_lost_jobs() {
     watch::KnownJob job(entry);
     job.catch_up();
     if (job.view().state != "lost") continue;
+    dismiss_agents(job.view());
     watch::unmark_unfinished(entry.id);
     if (!job.view().name.empty()) say("giving up the lost job " + watch::title_of(job.view()));
   }
@@ -146,7 +147,10 @@ int stop_command(const config::Query& query) {
     say("stopping " + watch::title_of(view));
     if (!await_ends({&job, 1}, query.now)) return kSystemFailed;
   }
-  if (view.state == "lost") watch::unmark_unfinished(view.id);
+  if (view.state == "lost") {
+    dismiss_agents(view);
+    watch::unmark_unfinished(view.id);
+  }
   const bool means_latest = query.job.empty() || query.job == "latest";
   // List the other running jobs that the user may have meant.
   std::erase_if(others, [&](const watch::KnownJob& other) {

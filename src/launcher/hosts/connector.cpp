@@ -27,7 +27,7 @@ Connector::Connector(EventLoop& event_loop, Children& own_children, Console& con
       console_(console) {}
 
 std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
-                                            Transport::OnEnd on_end, bool wants_own_connection) {
+                                            Transport::OnEnd on_end, LoginPurpose purpose) {
   // The local agent is the job's own child, so that it inherits all that a child does, unless it
   // must come from a sweep's fork server.
   const bool is_preloaded =
@@ -37,8 +37,8 @@ std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
   if (carrier && (!host.is_local || host.step || is_preloaded)) {
     return carrier(host, std::move(socket), std::move(on_end));
   }
-  const TransportContext context{
-      loop, children, prompts, slurm_jobs_, environment, host_timeout, wants_own_connection};
+  const TransportContext context{loop,        children,    prompts,      slurm_jobs_,
+                                 ssh_routes_, environment, host_timeout, purpose};
   if (host.step) {
     return start_slurm_step(context, *host.step, host.is_local ? agent_path() : kRemoteCommand,
                             std::move(socket), std::move(on_end));

@@ -33,7 +33,7 @@ class Connector {
   // Picks a transport, and connects `socket` to the local agent or to a remote host's shell. Throws
   // if nothing could be started.
   virtual std::unique_ptr<Transport> start(const config::Host& host, Fd socket,
-                                           Transport::OnEnd on_end, bool wants_own_connection);
+                                           Transport::OnEnd on_end, LoginPurpose purpose);
 
   // Whether `start` leads straight to an agent, and not to a shell.
   bool starts_agent(const config::Host& host) const { return host.is_local || carrier; }
@@ -56,6 +56,7 @@ class Connector {
  private:
   Console& console_;
   SlurmJobs slurm_jobs_{children};
+  SshRoutes ssh_routes_;
   std::optional<AgentImage> agent_image_;
   bool has_warned_ = false;
 };

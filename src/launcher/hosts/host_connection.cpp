@@ -60,6 +60,7 @@ void HostConnection::join_queue() {
 
 void HostConnection::log_in() {
   if (login_.tries++ == 0) login_.last_try_at = Clock::now() + login_timeout(host_, connector_);
+  login_.tried_at = Clock::now();
   login_.stream_ended = false;
   login_.transport_end.reset();
   delivery_.reset();
@@ -67,7 +68,7 @@ void HostConnection::log_in() {
     auto [near, far] = make_socket_pair();
     transport_ = connector_.start(
         host_, std::move(far), [this](const Problem& problem) { transport_ended(problem); },
-        purpose_ == Purpose::bypassing);
+        purpose_);
     if (connector_.starts_agent(host_)) return open_channel(std::move(near));
     delivery_.emplace(
         connector_.loop, std::move(near), connector_.agent_image(),
@@ -91,8 +92,8 @@ void HostConnection::logged_in() {
 void HostConnection::open_channel(Fd socket) {
   logged_in();
   const auto on_frame = [this](std::string_view frame) {
-    login_.has_greeted = true;
     last_heard_ = Clock::now();
+    if (!std::exchange(login_.has_greeted, true)) login_.greeted_at = last_heard_;
     step_.reset();
     // The handler may replace the handlers.
     const auto take = handlers_.on_frame;
@@ -161,7 +162,6 @@ void HostConnection::drop() {
   place_.reset();
   // One of the delivery's handlers may be running, so the next login destroys it.
   if (delivery_) delivery_->close();
-  // ssh is killed first, or it would pass the end of its input on as the launcher's end.
   connection_ = transport_name();
   transport_.reset();
   channel_.reset();

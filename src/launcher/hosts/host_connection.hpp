@@ -24,9 +24,7 @@ class HostConnection {
     std::function<void(const Problem&)> on_end;
   };
 
-  // A login to take up a link is tried once, and shows no progress. `bypassing` also keeps out of a
-  // connection that ssh shares between sessions.
-  enum class Purpose : std::uint8_t { new_agent, resuming, bypassing };
+  using Purpose = LoginPurpose;
 
   HostConnection(Connector& connector, config::Host host, Handlers handlers);
   void set_handlers(Handlers handlers) { handlers_ = std::move(handlers); }
@@ -49,6 +47,8 @@ class HostConnection {
   bool has_misbehaved() const { return login_.has_misbehaved; }
 
   Clock::time_point last_heard() const { return last_heard_; }
+  // How long the try that has worked took, until its agent spoke.
+  Clock::duration login_time() const { return login_.greeted_at - login_.tried_at; }
   // Takes `time` off the host's silence, since the launcher was not listening.
   void discount(Clock::duration time);
   // Restarts the host's silence while the wait is not the host's fault: in the queue of logins, at
@@ -63,6 +63,8 @@ class HostConnection {
   struct Login {
     int tries = 0;
     Clock::time_point last_try_at;
+    Clock::time_point tried_at;
+    Clock::time_point greeted_at;
     bool is_booting = false;  // the host is a pod, or its name has only just appeared
     bool has_succeeded = false;
     bool has_greeted = false;

@@ -33,17 +33,22 @@ void HostSession::connect() {
 }
 
 void HostSession::make_resumable() {
-  if (is_resumable() || !has_greeted() || connector_.starts_agent(host()) || host().step) return;
+  if (!has_greeted() || host().is_local || stream_->has_begun()) return;
+  stream_->begin();
+  if (connector_.starts_agent(host()) || host().step) return send(link::KeepLink{});
   state_ = State::up;
+  target_.login_time = connection_->login_time();
   last_heard_ = connection_->last_heard();
   target_.request = {random_id(24), random_id(32)};
-  stream_->begin();
-  send(link::KeepLink{target_.request.name, target_.request.secret, connection() == "ssh"});
+  send(link::KeepLink{target_.request.name, target_.request.secret});
 }
 
 void HostSession::send(const link::ToAgent& message) {
   if (!is_open() || state_ == State::closing) return;
-  stream_->send(link::encode(message), std::holds_alternative<link::TunnelFrame>(message));
+  std::optional<link::ResumableStream::QueueId> queue;
+  if (const auto* frame = std::get_if<link::TunnelFrame>(&message))
+    queue = link::ResumableStream::queue_of_tunnel(frame->tunnel);
+  stream_->send(link::encode(message), queue);
 }
 
 void HostSession::take_frame(std::string_view frame) {
@@ -55,8 +60,8 @@ void HostSession::take_frame(std::string_view frame) {
   }
   last_heard_ = Clock::now();
   is_redialling_hopeless_ = false;
-  // A question that is on the terminal cannot be taken back.
-  if (!connector_.prompts.is_open()) redialer_.reset();
+  redialer_.reset();
+  refusal_.reset();
   // The handler may begin a new link.
   const std::shared_ptr<link::ResumableStream> stream = stream_;
   stream->receive(frame, [this](std::string_view bytes) {
@@ -87,7 +92,7 @@ void HostSession::connection_ended(const Problem& problem) {
   if (state_ == State::up) break_ = problem;
   state_ = State::broken;
   stream_->suspend();
-  if (!redialer_) redial();
+  if (!redialer_ && !refusal_) redial();
 }
 
 void HostSession::check() {
@@ -106,12 +111,9 @@ void HostSession::redial() {
     redialer_.reset();
     is_redialling_hopeless_ = true;
     // A connection that is only silent may yet come back, or tell how the agent has ended.
-    if (state_ == State::up) return;
-    if (has_agent_gone) return end(break_.value_or(problem));
-    Problem refused = problem;
-    refused.what = "its connection broke, and a new login failed: " + refused.what;
-    refused.code = Problem::Code::link_lost;
-    end(refused);
+    if (has_agent_gone && state_ != State::up) return end(break_.value_or(problem));
+    // The host is lost only once its agent has given up too, or a restart would run beside it.
+    if (!has_agent_gone) refusal_ = problem;
   };
   // ssh's shared connection is as silent as the link that runs in it.
   using Purpose = HostConnection::Purpose;
@@ -129,8 +131,7 @@ void HostSession::take_over(std::unique_ptr<HostConnection> connection) {
   connection_->set_handlers(connection_handlers());
   state_ = State::handing_over;
   handed_over_at_ = Clock::now();
-  const link::HandOver request{++generation_, stream_->received().value_or(0),
-                               this->connection() == "ssh"};
+  const link::HandOver request{++generation_, stream_->received().value_or(0)};
   connection_->send(link::encode(link::ToAgent(request)), /*may_overtake=*/true);
 }
 
@@ -139,13 +140,18 @@ void HostSession::discount(Clock::duration time) {
   last_heard_ = std::min(Clock::now(), last_heard_ + time);
 }
 
+std::optional<Problem> HostSession::failed_login() const {
+  if (state_ != State::broken) return std::nullopt;
+  return redialer_ ? redialer_->problem() : refusal_;
+}
+
 void HostSession::time_out(Problem problem) {
   if (!is_resumable()) return connection_->time_out(std::move(problem));
-  if (redialer_ && redialer_->problem() && state_ == State::broken) {
-    problem = Problem::quoting(problem.code,
-                               problem.what + " since its connection broke; a new login failed: " +
-                                   redialer_->problem()->what,
-                               problem.fix);
+  if (const std::optional<Problem> failed = failed_login()) {
+    problem = Problem::quoting(
+        problem.code,
+        problem.what + " since its connection broke; a new login failed: " + failed->what,
+        refusal_ ? refusal_->fix : problem.fix);
   }
   end(problem);
 }
@@ -161,6 +167,7 @@ void HostSession::drop() {
   state_ = State::plain;
   redialer_.reset();
   break_.reset();
+  refusal_.reset();
   is_redialling_hopeless_ = false;
   connection_->drop();
 }

@@ -30,7 +30,7 @@ class HostSession {
   // Drops any link that there is, and begins a new one to a new agent.
   void connect();
   // Has the agent wait for the host timeout if the connection breaks. It does nothing before the
-  // agent has started, nor for one that a new login could not reach or that would not outlast it.
+  // agent has started. A link that runs in a queue's link or a Slurm step is only paced.
   void make_resumable();
   // Does nothing before the agent has started.
   void send(const link::ToAgent& message);
@@ -48,6 +48,8 @@ class HostSession {
   Clock::time_point last_heard() const {
     return is_resumable() ? last_heard_ : connection_->last_heard();
   }
+  // Why the latest login for a broken link has failed.
+  std::optional<Problem> failed_login() const;
   // Takes `time` off the host's silence, since the launcher was not listening.
   void discount(Clock::duration time);
   // Call this with every heartbeat. It dials again if the link is silent, and restarts the silence
@@ -84,6 +86,7 @@ class HostSession {
   std::optional<Redialer> redialer_;
   bool is_redialling_hopeless_ = false;  // until the host is heard again
   std::optional<Problem> break_;         // how the last connection has ended
+  std::optional<Problem> refusal_;       // of a new login
   std::uint32_t generation_ = 0;         // of the connection
   Clock::time_point last_heard_;
   Clock::time_point handed_over_at_;

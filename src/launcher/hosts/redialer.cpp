@@ -26,15 +26,22 @@ Redialer::Redialer(Connector& connector, Target target, HostConnection::Purpose 
 void Redialer::dial() {
   timer_.start(connector_.heartbeat, [this] { dial(); });
   const Clock::time_point now = Clock::now();
-  if (connector_.prompts.is_open() || now < next_dial_at_) return;
+  // A login that has asked a question is under way, however long the answer takes.
+  if (connector_.prompts.is_open()) {
+    next_dial_at_ = now + kPauseAfterLogin * connector_.heartbeat;
+  }
+  if (now < next_dial_at_) return;
   dials_.remove_if([now](const Dial& one) { return one.expires_at < now; });
+  const Clock::duration usual =
+      std::clamp<Clock::duration>(target_.login_time, connector_.heartbeat,
+                                  std::max(connector_.heartbeat, connector_.host_timeout / 3));
   const int doublings = std::min(std::countr_zero(dialled_++), 10);
-  const auto place =
-      dials_.insert(dials_.end(), {nullptr, now + (2 << doublings) * connector_.heartbeat});
+  const auto place = dials_.insert(dials_.end(), {nullptr, now + (2 << doublings) * usual});
+  next_dial_at_ = now + usual;
   const auto on_end = [this, place](const Problem& problem) {
     if (problem.is_refusal) return give_up(problem, /*has_agent_gone=*/false);
     problem_ = problem;
-    place->expires_at = {};
+    place->expires_at = next_dial_at_ = {};
   };
   place->connection = std::make_unique<HostConnection>(
       connector_, target_.host,

@@ -24,6 +24,7 @@ class Redialer {
     config::Host host;
     std::string own_name;  // as its agent has told; a name may stand for several machines
     link::FindAgent request;
+    Clock::duration login_time{};  // of the first
   };
 
   Redialer(Connector& connector, Target target, HostConnection::Purpose purpose, Handlers handlers);

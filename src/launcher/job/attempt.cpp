@@ -99,6 +99,7 @@ void Attempt::start_workers(int place, const FrameworkSetup& framework) {
   framework.add_to(start, place);
   start.stream_window = output_.window();
   start.ticket = wire::encode(ticket);
+  start.tunnel_endpoint = ticket.tunnel_endpoint;
   context_.hosts.send(setup.id, start);
 }
 

@@ -255,14 +255,26 @@ class Job {
     const int outage_ms = static_cast<int>(outage / milliseconds(1));
     record_.log_event("link_resumed", {{"host", hosts_.name(host)}, {"silent_ms", outage_ms}});
     console_.inform(fmt::format("the link to {} goes on over a new connection", hosts_.name(host)));
-    // The workers' own connections have waited out the outage too, and their news is yet to come.
-    decide(event::Progressed{});
+    decide(event::LinkResumed{host});
+  }
+
+  void warn_of_abandoned_workers(HostId host) {
+    const auto may_run = [host](const Roster::Process& process) {
+      return process.host == host && process.pid != 0 && !process.status;
+    };
+    if (std::ranges::none_of(roster_.processes, may_run)) return;
+    console_.say(
+        fmt::format("warning: the workers on {} cannot be reached, and may run for up to "
+                    "{:g} s more (--host-timeout)",
+                    hosts_.name(host), plan_.host_timeout.value.count()));
   }
 
   void warn_of_silence(HostId host) {
     if (machine_.problem_of(host)) return;
-    console_.say(fmt::format("warning: {} does not answer; waiting up to {:g} s in all",
-                             hosts_.name(host), plan_.host_timeout.value.count()));
+    const std::optional<Problem> failed = hosts_[host].failed_login();
+    console_.say(fmt::format("warning: {} does not answer; waiting up to {:g} s in all{}",
+                             hosts_.name(host), plan_.host_timeout.value.count(),
+                             failed ? "\n  a new login failed: " + failed->what : ""));
   }
 
   // --- Messages other than replies
@@ -424,6 +436,7 @@ class Job {
       case Action::Kind::drop_link:
         // A host may take long to move the job's results, and is given up only if it falls silent.
         if (copies_.is_closing(host)) return;
+        warn_of_abandoned_workers(host);
         forget_link(host);
         return hosts_.drop(host);
       case Action::Kind::warn_of_absence:

@@ -79,7 +79,7 @@ class QueueClient {
       if (const auto* refusal = std::get_if<Problem>(&*message)) throw ProblemError(*refusal);
       if (const auto* say = std::get_if<Say>(&*message)) write_all(STDERR_FILENO, say->text);
       if (const auto* question = std::get_if<Question>(&*message))
-        send(ask_on_terminal(*question, socket_.get()));
+        send(ask_on_terminal(*question, socket_.get(), [] { return false; }));
     }
     throw ProblemError(Problem::Code::launcher_failed,
                        "the queue's process ended before it answered",

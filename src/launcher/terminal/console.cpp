@@ -1,5 +1,7 @@
 #include "launcher/terminal/console.hpp"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "base/wire.hpp"
@@ -59,8 +61,14 @@ void Console::lose_front_end() {
 
 void Console::ask(const Question& question, std::function<void(const TypedAnswer&)> on_answer) {
   on_answer_ = std::move(on_answer);
+  ++questions_;
   if (!is_detached_) return show(question);
   answer_timer_.start({}, [this] { receive(TypedAnswer{}); });
+}
+
+// Should the front end have gone, whoever has adopted this process ignores the signal.
+void Console::withdraw_question() const {
+  if (!is_detached_) ::sigqueue(::getppid(), kWithdrawalSignal, {.sival_int = questions_});
 }
 
 void Console::receive(const TypedAnswer& answer) {

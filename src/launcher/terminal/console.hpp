@@ -47,6 +47,8 @@ class Console {
   bool can_ask = has_terminal();
   // Only one question may be open at a time.
   void ask(const Question& question, std::function<void(const TypedAnswer&)> on_answer);
+  // Its callback follows as usual, most likely with no answer.
+  void withdraw_question() const;
   void forget_question() { on_answer_ = nullptr; }
 
   // Whether the front end has fallen behind. If so, hold output back until `on_caught_up`.
@@ -78,6 +80,7 @@ class Console {
   Timer answer_timer_;
   Timer flush_timer_;
   std::function<void(const std::string&)> on_say_;
+  int questions_ = 0;
   bool is_quiet_ = false;
   bool is_detached_ = false;
   bool signalled_ = false;

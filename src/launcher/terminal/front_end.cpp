@@ -31,6 +31,7 @@ sigset_t signals_to_watch() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
+  sigaddset(&signals, kWithdrawalSignal);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2}) {
     struct sigaction inherited {};
     ::sigaction(signal, nullptr, &inherited);
@@ -64,13 +65,14 @@ class FrontEnd {
         signals_(signals),
         printer_(/*raises_sigpipe=*/sigismember(&signals, SIGPIPE) == 1) {}
 
-  int run() {
+  int run(const std::function<void()>& on_killed) {
     std::thread signal_thread([this] { relay_signals(); });
     print_until_job_ends();
     screen_.reset();
     printed_all_ = true;
     ::pthread_kill(signal_thread.native_handle(), SIGCHLD);
     signal_thread.join();
+    if (status_->signal != 0 && on_killed) on_killed();
     if (stop_signal_ != 0) die_of(stop_signal_);
     if (status_->signal == 0) return status_->code;
     write_all(STDERR_FILENO, "platoon: the job process " + status_->describe() +
@@ -115,7 +117,8 @@ class FrontEnd {
   void on(const Question& question) {
     screen_.reset();  // it would take the answer's keys
     printer_.erase_footer();
-    send(ask_on_terminal(question, socket_.get()));
+    ++questions_;
+    send(ask_on_terminal(question, socket_.get(), [this] { return withdrawn_ == questions_; }));
   }
 
   void on(const Detached& detached) {
@@ -151,6 +154,8 @@ class FrontEnd {
         if (errno == EAGAIN) die_of(stop_signal_);
       } else if (signal == SIGCHLD) {
         reap_job();
+      } else if (signal == kWithdrawalSignal) {
+        withdrawn_ = details.si_value.sival_int;
       } else {
         if (stop_signal_ == 0 && !is_for_workers(signal)) stop_signal_ = signal;
         send(Signalled{signal, sender_of(details)});
@@ -177,6 +182,8 @@ class FrontEnd {
   std::optional<LiveScreen> screen_;
   InputReader input_;
   std::mutex sending_;
+  int questions_ = 0;
+  std::atomic<int> withdrawn_ = 0;
   std::atomic<bool> printed_all_ = false;
   std::atomic<int> stop_signal_ = 0;
   std::optional<ExitStatus> status_;  // the signal thread's until it is joined
@@ -192,7 +199,8 @@ void leave_terminal() {
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
 }
 
-int run_behind_front_end(const std::function<int(Fd front_end)>& job) {
+int run_behind_front_end(const std::function<int(Fd front_end)>& job,
+                         const std::function<void()>& on_killed) {
   // A standard stream that the caller closed must not become one of Platoon's own descriptors.
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
@@ -214,7 +222,7 @@ int run_behind_front_end(const std::function<int(Fd front_end)>& job) {
   job_side.close();
   std::signal(SIGXFSZ, SIG_IGN);
   Footer::erase_on(SIGTSTP);
-  return FrontEnd(std::move(front_end_side), pid, signals).run();
+  return FrontEnd(std::move(front_end_side), pid, signals).run(on_killed);
 }
 
 }  // namespace platoon::launcher

@@ -16,6 +16,8 @@ void leave_terminal();
 // Forks `job` into a POSIX session of its own, away from the terminal's signals. Call this before
 // there are threads. Returns the job's exit code. After a signal, the front end waits for the job
 // to clean up and then dies of that signal. It exits at once if the job detaches.
-int run_behind_front_end(const std::function<int(Fd front_end)>& job);
+// `on_killed` runs if a signal has ended the job process, when no other thread is left.
+int run_behind_front_end(const std::function<int(Fd front_end)>& job,
+                         const std::function<void()>& on_killed = nullptr);
 
 }  // namespace platoon::launcher

@@ -104,6 +104,10 @@ struct Signalled {
 // that to a front end whose reader has stalled.
 inline constexpr int kStoppedBySignal = 128;
 
+// The front end reads no message while it asks, so this signal withdraws a question. Its value is
+// the question's number, from 1.
+inline constexpr int kWithdrawalSignal = SIGURG;
+
 using ToJob = std::variant<Signalled, TypedAnswer, link::Input>;
 
 // Whether `signal` is passed on to the workers. Every other signal stops the job.

@@ -22,11 +22,19 @@ winsize size_of(int fd) {
   return size.ws_row > 0 && size.ws_col > 0 ? size : winsize{.ws_row = 24, .ws_col = 80};
 }
 
-TypedAnswer read_line(int terminal, const termios& mode, int job) {
+TypedAnswer read_line(int terminal, const termios& mode, int job,
+                      const std::function<bool()>& is_withdrawn) {
   constexpr int kModeIntervalMs = 100;
   pollfd watched[] = {{terminal, POLLIN, 0}, {job, POLLRDHUP, 0}};
-  // After Ctrl-Z and `fg` the shell has turned the echo back on.
-  while (::poll(watched, 2, kModeIntervalMs) <= 0) ::tcsetattr(terminal, TCSANOW, &mode);
+  while (::poll(watched, 2, kModeIntervalMs) <= 0) {
+    if (is_withdrawn()) {
+      ::tcflush(terminal, TCIFLUSH);
+      write_all(terminal, "(no longer needed)");
+      return {};
+    }
+    // After Ctrl-Z and `fg` the shell has turned the echo back on.
+    ::tcsetattr(terminal, TCSANOW, &mode);
+  }
   if (watched[1].revents != 0) return {};
   char line[4096];  // the most that the kernel lets a line hold
   const ssize_t count = TEMP_FAILURE_RETRY(::read(terminal, line, sizeof line));
@@ -48,7 +56,8 @@ bool prints_to_screen() {
   return is_so;
 }
 
-TypedAnswer ask_on_terminal(const Question& question, int job) {
+TypedAnswer ask_on_terminal(const Question& question, int job,
+                            const std::function<bool()>& is_withdrawn) {
   const Fd terminal = open_terminal();
   termios before{};
   if (::tcgetattr(terminal.get(), &before) != 0) return {};
@@ -59,7 +68,7 @@ TypedAnswer ask_on_terminal(const Question& question, int job) {
   // the call stops this process until `fg`.
   ::tcsetattr(terminal.get(), TCSAFLUSH, &mode);
   write_all(terminal.get(), question.text);
-  TypedAnswer answer = read_line(terminal.get(), mode, job);
+  TypedAnswer answer = read_line(terminal.get(), mode, job, is_withdrawn);
   if (question.is_secret || !answer.is_given) write_all(terminal.get(), "\n");
   ::tcsetattr(terminal.get(), TCSANOW, &before);
   return answer;

@@ -2,6 +2,7 @@
 
 // The user's terminal: what it can show, its size and colours, and asking a question on it.
 
+#include <functional>
 #include <string>
 #include <tuple>
 
@@ -26,8 +27,10 @@ bool has_terminal();
 // Whether standard output and error are both screens. The first call's result is kept too.
 bool prints_to_screen();
 
-// Blocks until a line is typed, or the peer of the socket `job` has gone.
-TypedAnswer ask_on_terminal(const Question& question, int job);
+// Blocks until a line is typed, the question is withdrawn, or the peer of the socket `job` has
+// gone.
+TypedAnswer ask_on_terminal(const Question& question, int job,
+                            const std::function<bool()>& is_withdrawn);
 
 // Whether `fd` is a terminal whose cursor can be moved.
 bool is_screen(int fd);

@@ -49,7 +49,7 @@ struct FakeConnector final : Connector {
   using Connector::Connector;
 
   std::unique_ptr<Transport> start(const config::Host& host, Fd socket, Transport::OnEnd on_end,
-                                   bool) override {
+                                   LoginPurpose) override {
     ++logins_tried;
     auto transport = std::make_unique<FakeTransport>(loop);
     if (refusals.empty()) {

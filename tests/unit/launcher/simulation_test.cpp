@@ -114,6 +114,7 @@ class Simulation {
     Clock::time_point suspect_until;
     Verdict heard = Verdict::none;  // since the host's last attempt, or its link's start
     bool was_left_out = false;
+    bool is_doubted = false;  // by the latest check that did not find it unfit
   };
   using Origin = std::pair<int, int>;  // host and rank; -1 for none
 
@@ -154,13 +155,14 @@ class Simulation {
       const Clock::duration length = is_disk ? 400ms : up_to(kHostTimeout - 2s);
       all_resume_at_ = now_ + length;
       ++(is_disk ? tally_.blocked_disks : tally_.outages);
-      for (Host& host : hosts_) {
-        if (is_disk || one_in(2)) host.resumes_at = all_resume_at_;
+      for (int host = 0; host < size(); ++host) {
+        if (!is_disk && one_in(2)) continue;
+        hosts_[host].resumes_at = all_resume_at_;
+        if (!is_disk) say(host, event::LinkResumed{HostId{host}});
       }
-      if (is_disk) launcher_resumes_at_ = all_resume_at_;
-      after(length, [=, this] {
-        deliver(is_disk ? Event(event::Paused{length}) : Event(event::Progressed{}));
-      });
+      if (!is_disk) return;
+      launcher_resumes_at_ = all_resume_at_;
+      after(length, [=, this] { deliver(event::Paused{length}); });
     });
   }
 
@@ -253,6 +255,7 @@ class Simulation {
 
   void hear(int host, const event::HostChecked& checked) {
     const bool is_error = checked.finding && checked.finding->severity == Problem::Severity::error;
+    if (!is_error) health_[host].is_doubted = checked.finding.has_value();
     health_[host].heard = is_error          ? Verdict::unfit
                           : checked.finding ? Verdict::suspect
                                             : Verdict::fit;
@@ -273,14 +276,18 @@ class Simulation {
     }
   }
 
-  // A suspect host takes part only if the attempt would be too small without the suspects.
+  // A suspect host takes part only if the attempt would be too small without the suspects, or
+  // all hosts of the last one are suspect.
   void use_suspect() {
     const auto is_fit = [this](HostId host) {
       return health_[number_of(host)].heard == Verdict::fit;
     };
     const auto& sizes = policy_.sizes;
     // After three failures, a host that has passed its check may be suspect too.
-    if (attempt_ < 2) {
+    const auto is_doubted = [this](int host) { return health_[host].is_doubted; };
+    const bool is_common =
+        last_members_.size() > 1 && std::ranges::all_of(last_members_, is_doubted);
+    if (attempt_ < 2 && !is_common) {
       CHECK(std::ranges::count_if(machine_.members(), is_fit) <
             (sizes.min_hosts > 0 ? sizes.min_hosts : sizes.hosts - sizes.spares));
     }
@@ -384,7 +391,7 @@ class Simulation {
       const bool is_settled =
           stop_heard_at_ && now_ > std::max(*stop_heard_at_, all_resume_at_) + 2s;
       if (!in_attempt_ || is_settled || !hosts_[host].busy) {
-        if (one_in(2)) fail_host(host);
+        if (one_in(2) && now_ >= hosts_[host].resumes_at) fail_host(host);
       } else if (is_at_work && origins_.empty()) {
         fail_first(host);
       }
@@ -392,6 +399,8 @@ class Simulation {
   }
 
   void fail_host(int host) {
+    // What an outage has held up is lost with the host.
+    if (now_ < hosts_[host].resumes_at && hosts_[host].alive) ++hosts_[host].link;
     hosts_[host].down_until = now_ + up_to(one_in(2) ? 2s : 40s);
     if (one_in(2)) end_link(host);
     hosts_[host].alive = false;

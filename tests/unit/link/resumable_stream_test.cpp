@@ -22,8 +22,8 @@ struct SimulatedLink {
 
     ResumableStream stream;
     std::deque<std::string> on_wire;
-    std::array<std::vector<std::string>, 2> sent;  // like the next, urgent and bulk
-    std::array<std::vector<std::string>, 2> got;
+    std::array<std::vector<std::string>, 3> sent;  // like the next: urgent, and two queues
+    std::array<std::vector<std::string>, 3> got;
   };
 
   SimulatedLink() {
@@ -31,10 +31,10 @@ struct SimulatedLink {
     for (const int from : {0, 1}) deliver(from);
   }
 
-  void send(int from, bool is_bulk, std::size_t size) {
-    auto& sent = ends[from].sent[is_bulk ? 1 : 0];
-    sent.push_back((is_bulk ? "b" : "u") + std::to_string(sent.size()) + std::string(size, 'x'));
-    ends[from].stream.send(sent.back(), is_bulk);
+  void send(int from, unsigned kind, std::size_t size) {
+    auto& sent = ends[from].sent[kind];
+    sent.push_back(std::to_string(kind) + std::to_string(sent.size()) + std::string(size, 'x'));
+    ends[from].stream.send(sent.back(), kind == 0 ? std::nullopt : std::optional(kind));
   }
 
   // Returns the frame's size; 0 if there is none.
@@ -43,8 +43,8 @@ struct SimulatedLink {
     const std::string frame = std::move(ends[from].on_wire.front());
     ends[from].on_wire.pop_front();
     End& to = ends[1 - from];
-    to.stream.receive(
-        frame, [&to](std::string_view got) { to.got[got[0] == 'b' ? 1 : 0].emplace_back(got); });
+    to.stream.receive(frame,
+                      [&to](std::string_view got) { to.got[got[0] - '0'].emplace_back(got); });
     return frame.size();
   }
 
@@ -76,7 +76,7 @@ TEST_CASE("however often a link breaks, each message arrives once, whole and in 
     for (int step = 0; step < 400; ++step) {
       link.now += std::chrono::milliseconds(random() % 100);
       const int side = static_cast<int>(random() % 2);
-      if (random() % 4 == 0) link.send(side, random() % 2 == 0, random() % (1U << random() % 16));
+      if (random() % 4 == 0) link.send(side, random() % 3, random() % (1U << random() % 16));
       if (random() % 20 == 0) (is_broken = !is_broken) ? link.break_connection() : link.resume();
       link.deliver(side);
     }
@@ -87,10 +87,10 @@ TEST_CASE("however often a link breaks, each message arrives once, whole and in 
   }
 }
 
-TEST_CASE("a flood holds urgent news up only for a moment on a slow link, and fills a fast one") {
+TEST_CASE("a flood holds news and other queues up only for a moment, however slow the link") {
   for (const int bytes_per_ms : {32, 100'000}) {
     SimulatedLink link;
-    for (int piece = 0; piece < 200; ++piece) link.send(0, /*is_bulk=*/true, 65536);
+    for (int piece = 0; piece < 200; ++piece) link.send(0, 1, 65536);
     const auto carry = [&] {
       link.now += std::chrono::microseconds(1000 * link.deliver(0) / bytes_per_ms);
       while (link.deliver(1) > 0) continue;
@@ -98,14 +98,14 @@ TEST_CASE("a flood holds urgent news up only for a moment on a slow link, and fi
     while (link.ends[1].got[1].size() < 100) carry();
     const Clock::time_point sent_at = link.now;
     CHECK((link.ends[0].on_wire.size() > 1));
-    link.send(0, /*is_bulk=*/false, 10);
-    while (link.ends[1].got[0].empty()) carry();
+    for (const unsigned kind : {0, 2}) link.send(0, kind, 10);
+    while (link.ends[1].got[0].empty() || link.ends[1].got[2].empty()) carry();
     CHECK((link.now - sent_at < 500ms));
   }
 }
 
 TEST_CASE_FIXTURE(SimulatedLink, "a peer cannot acknowledge or resume from what was not sent") {
-  send(0, /*is_bulk=*/false, 1);
+  send(0, 0, 1);
   CHECK_FALSE(ends[0].stream.can_resume(2));
   CHECK_THROWS_AS(ends[0].stream.receive("\xfe" + wire::encode(std::uint64_t{2}), nullptr),
                   wire::Malformed);

@@ -13,6 +13,7 @@ import sys
 import time
 import types
 import warnings
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,8 @@ READ_ON_USE = ("TORCH_NCCL_",)
 HARMLESS_THREADS = ("jemalloc_bg_thd\n",)
 # Importing mpi4py.MPI joins the job.
 NEVER_LEARNED = ("mpi4py", "__main__", "__mp_main__")
+# Among learned imports, this marks a variable that the script has set before the next ones.
+VARIABLE_MARK = "="
 GPU_FILES = ("/dev/nvidia-uvm", "/dev/kfd", "/dev/dri/")
 
 
@@ -107,6 +110,9 @@ class Imports:
         self.startup_modules = startup_modules
         self.checked_modules = {*sys.modules, "__mp_main__"}  # multiprocessing's name for __main__
         self.readers: dict[str, str] = {}  # the import that first read each variable
+        self.set_by_script: set[str] = set()
+        self.reads_scripts_variable = False
+        self.temporary_folders: list[Any] = []  # their finalizers
         self.output = {1: b"", 2: b""}
         self.own_files = set(open_files())
         self.files_to_reopen: list[int] = []
@@ -116,6 +122,9 @@ class Imports:
 
     def load(self, name: str, is_learned: bool) -> str:
         """Returns why workers can no longer be forked from this process, if that is so."""
+        if name.startswith(VARIABLE_MARK):
+            self.set_by_script.add(name[1:])
+            return ""
         if name in sys.modules or (is_learned and not may_learn(name)):
             return ""
         if is_learned:
@@ -134,10 +143,25 @@ class Imports:
                     f"`import {name}` failed ({type(error).__name__}: {said}); "
                     "name only installed packages"
                 )
+        self.keep_temporary_folders()
         flaw = self.find_flaw(known_files)
         return f"`import {name}` {flaw}; leave it out" if flaw else ""
 
+    def keep_temporary_folders(self) -> None:
+        """Otherwise the first worker to exit would remove them for all."""
+        for finalizer, entry in vars(weakref.finalize)["_registry"].items():
+            if entry.atexit and repr(entry.func).startswith("<bound method TemporaryDirectory."):
+                entry.atexit = False
+                self.temporary_folders.append(finalizer)
+
+    def remove_temporary_folders(self) -> None:
+        for finalizer in self.temporary_folders:
+            with contextlib.suppress(OSError):
+                finalizer()
+
     def find_flaw(self, known_files: set[int]) -> str:
+        if self.reads_scripts_variable:
+            return "reads a variable that the script sets"
         files = {number: path for number, path in open_files().items() if number not in known_files}
         has_gpu_file = any(path.startswith(GPU_FILES) for path in files.values())
         if self.wants_cuda or has_gpu_file or has_started_cuda():
@@ -198,6 +222,7 @@ class Imports:
             ) in ("os", "collections.abc")
             if not is_copy and isinstance(name, (str, bytes)):
                 self.readers.setdefault(os.fsdecode(name), reader)
+                self.reads_scripts_variable |= os.fsdecode(name) in self.set_by_script
             return original(environment, name)
 
         kind.__getitem__ = get
@@ -271,9 +296,28 @@ class ImportRecorder:
         caller = sys._getframe(1).f_back
         if not caller or caller.f_code.co_name != "_find_and_load_unlocked":
             return
-        is_wanted = name.partition(".")[0] in self.packages or self.is_packages_import(caller)
+        if name.partition(".")[0] in self.packages or self.is_packages_import(caller):
+            self.note(name)
+
+    def note_scripts_variables(self) -> None:
+        kind: Any = type(os.environ)
+        original = kind.__setitem__
+
+        def set_variable(environment: object, name: str | bytes, value: object) -> None:
+            original(environment, name, value)
+            caller = sys._getframe(1)
+            while caller.f_globals.get("__name__") in ("os", "collections.abc") and caller.f_back:
+                caller = caller.f_back
+            if name not in noted and not is_installed(caller.f_code.co_filename):
+                noted.add(name)
+                self.note(VARIABLE_MARK + os.fsdecode(name))
+
+        noted: set[str | bytes] = set()
+        kind.__setitem__ = set_variable
+
+    def note(self, name: str) -> None:
         line = name.encode(errors="replace") + b"\n"
-        if is_wanted and os.getpid() == self.pid and self.address + len(line) <= self.end:
+        if os.getpid() == self.pid and self.address + len(line) <= self.end:
             self.address += len(line)
             ctypes.memmove(self.address - len(line), line, len(line))
 
@@ -301,4 +345,6 @@ def record_imports(descriptor: int, packages: list[str]) -> None:
     address = map_file(*map(ctypes.c_long, arguments))
     os.close(descriptor)
     if address != -1:
-        sys.meta_path.insert(0, ImportRecorder(address, size, packages))
+        recorder = ImportRecorder(address, size, packages)
+        recorder.note_scripts_variables()
+        sys.meta_path.insert(0, recorder)

@@ -61,10 +61,7 @@ def prepare(order: Fields) -> Callable[[], object]:
     if (first := first_path_of(order)) is not None:
         sys.path.insert(0, first)
 
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
-    if "__mp_main__" in sys.modules:  # multiprocessing's other name for it
-        sys.modules["__mp_main__"] = main
-    names = vars(main)
+    names = vars(sys.modules["__main__"])
     names.update(__loader__=importlib.machinery.BuiltinImporter, __builtins__=builtins)
     if sys.version_info < (3, 14):
         names["__annotations__"] = {}

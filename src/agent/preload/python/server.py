@@ -12,6 +12,7 @@ if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
     sys.path.pop(0)
 STARTUP_MODULES = frozenset(sys.modules)
 
+import _imp  # noqa: E402
 import gc  # noqa: E402
 import os  # noqa: E402
 import select  # noqa: E402
@@ -66,6 +67,12 @@ CONTROL = socket.socket(fileno=int(sys.argv[1]))
 CONTROL.set_inheritable(False)
 CONTROL.setblocking(True)
 os.close(int(os.path.basename(sys.argv[0])))
+# Whatever formats a worker's stack opens each frame's file, and this one's name would by then stand
+# for another descriptor. link/stacks.hpp knows the new name too.
+OWN_FILE = "<preload server>"
+vars(_imp)["_fix_co_filename"](sys._getframe().f_code, OWN_FILE)
+# A package may keep this module as it loads, so the script runs in the same one.
+sys.modules["__main__"] = types.ModuleType("__main__")
 SETUP = read_fields(receive(CONTROL)[1])
 
 if TYPE_CHECKING:
@@ -113,6 +120,7 @@ class Server:
 
     def leave(self, verdict: str) -> NoReturn:
         tell(self.control, verdict)
+        self.imports.remove_temporary_folders()
         os._exit(0)
 
     def load(self, modules: list[str], are_learned: bool) -> None:
@@ -138,7 +146,7 @@ class Server:
             self.reap_while_idle()
             kind, descriptor = receive(self.control)
             if not kind:
-                os._exit(0)
+                self.leave("")
             if kind == "learn":
                 self.load(read_fields(descriptor)["modules"], are_learned=True)
             elif order := self.answer(kind, socket.socket(fileno=descriptor)):
@@ -172,6 +180,7 @@ class Server:
                 os.close(descriptor)
             return None
         self.control.close()
+        self.imports.temporary_folders.clear()
         try:
             if kind == "worker":
                 self.become_worker(order, files, channel)
@@ -196,7 +205,8 @@ class Server:
             if reader in self.imports.learned:
                 self.leave(f"unlearn {reader}")
             if reader:
-                return f"stale {reader} reads {name} as it loads, and its value is not always equal"
+                fix = "; leave it out" if reader in SETUP["modules"] else ""
+                return f"stale {reader} reads {name} as it loads, which may differ by worker{fix}"
         if order["cpus"] and (name := process.thread_binding_in(environment)):
             return f"cold {name} binds threads as OpenMP loads, which is before --bind applies"
         reason = program.obstacle_to(order, self.imports.top_level_names())
@@ -241,5 +251,5 @@ try:
 except SystemExit:
     raise
 except BaseException:
-    program.hide_own_frames(__file__)
+    program.hide_own_frames(OWN_FILE)
     raise

@@ -95,7 +95,9 @@ void Prompts::serve() {
       const bool is_consent = hint_of(call) == "confirm";
       const Question question{sanitized(text) + (is_consent ? " (yes/no) " : ""),
                               !is_consent && !is_about_host_key(text)};
+      watch_asker();
       return console_.ask(question, [this, text](const TypedAnswer& answer) {
+        watch_timer_.cancel();
         remembered_.erase(text);
         if (answer.is_given && may_remember(text)) remembered_[text] = {answer.text};
         reply(answer);
@@ -104,6 +106,15 @@ void Prompts::serve() {
     }
   }
   on_closed_();
+}
+
+// A question holds up all output, so it must not outlast its login.
+void Prompts::watch_asker() {
+  constexpr std::chrono::milliseconds kInterval{100};
+  watch_timer_.start(kInterval, [this] {
+    const HelperCall& call = waiting_.front();
+    has_left(call) || is_silenced() ? console_.withdraw_question() : watch_asker();
+  });
 }
 
 void Prompts::reply(const TypedAnswer& answer) {

@@ -43,6 +43,7 @@ class Prompts {
   bool is_silenced() const { return is_stopped_ && allowances_ == 0; }
   void take(HelperCall call);
   void serve();
+  void watch_asker();
   void reply(const TypedAnswer& answer);
 
   EventLoop& loop_;
@@ -51,6 +52,7 @@ class Prompts {
   std::optional<HelperSocket> socket_;
   std::deque<HelperCall> waiting_;  // the first is on the terminal
   std::map<std::string, Remembered> remembered_;
+  Timer watch_timer_{loop_};
   bool is_stopped_ = false;
   int allowances_ = 0;
 };

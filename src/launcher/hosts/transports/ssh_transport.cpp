@@ -20,6 +20,17 @@
 #include "launcher/hosts/transports/transport.hpp"
 
 namespace platoon::launcher {
+
+// Finding this out reads the user's home, which may block in the very outage that a link is to
+// resume after. So such a login goes the way of the one before.
+struct SshRoute {
+  std::optional<std::string> ssh;
+  bool master_persists = false;
+  std::vector<std::string> link_options;
+  Environment jump_variables;
+  std::optional<PlainLogin> plain_login;  // for libssh2
+};
+
 namespace {
 
 // ssh takes '~' from the password database, not from HOME.
@@ -62,12 +73,19 @@ class SshTransport final : public Transport {
         socket_(std::make_shared<Fd>(std::move(socket))),
         on_end_(std::move(on_end)),
         mailbox_(context.loop) {
+    std::shared_ptr<SshRoute>& known = context_.ssh_routes[login_];
+    if (known && context_.purpose != LoginPurpose::new_agent) {
+      route_ = known;
+      route_->plain_login ? run_libssh2() : run_system_ssh();
+      return;
+    }
+    route_ = std::make_shared<SshRoute>(SshRoute{find_system_program("ssh", context_.environment)});
     ssh_ = context_.children.run_tool(
         ssh_request({"-G"}, login_),
         [this](const ToolResult& settings) { or_end([&] { choose_client(settings); }); });
   }
 
-  ~SshTransport() override { kill_login(ssh_, !master_persists_); }
+  ~SshTransport() override { kill_login(ssh_, !route_->master_persists); }
 
   std::string name() const override { return name_; }
 
@@ -82,21 +100,22 @@ class SshTransport final : public Transport {
 
   SpawnRequest ssh_request(std::vector<std::string> options,
                            const std::vector<std::string>& login) const {
-    const auto ssh = find_system_program("ssh", context_.environment);
-    if (!ssh) {
+    if (!route_->ssh) {
       throw ProblemError(Problem::Code::login_failed, "there is no ssh on the launcher",
                          "install OpenSSH's client");
     }
     options.insert(options.begin(), {"ssh", "-T", "-o", "RemoteCommand=none"});
-    if (context_.wants_own_connection) options.insert(options.end(), {"-o", "ControlPath=none"});
+    if (context_.purpose == LoginPurpose::bypassing)
+      options.insert(options.end(), {"-o", "ControlPath=none"});
     options.insert(options.end(), login.begin(), login.end());
     options.emplace_back(kRemoteCommand);
-    return {.path = *ssh, .arguments = std::move(options), .environment = context_.environment};
+    return {
+        .path = *route_->ssh, .arguments = std::move(options), .environment = context_.environment};
   }
 
   void choose_client(const ToolResult& settings) {
-    master_persists_ = master_persists(settings.output);
-    link_options_ = link_options(settings.output, context_.host_timeout);
+    route_->master_persists = master_persists(settings.output);
+    route_->link_options = link_options(settings.output, context_.host_timeout);
     if (const auto jump = jump_login(settings.output); !jump.empty()) return check_jump_host(jump);
     const Environment& environment = context_.environment;
     auto login = plain_login(settings.output, home_folder(), environment);
@@ -106,14 +125,22 @@ class SshTransport final : public Transport {
     if (is_marked_for_ssh(mark_) || (login->may_ask_password && has_own_askpass(environment))) {
       return run_system_ssh();
     }
-    login->may_ask_password &= context_.prompts.can_ask();
+    route_->plain_login = std::move(login);
+    run_libssh2();
+  }
+
+  void run_libssh2() {
+    context_.ssh_routes[login_] = route_;
+    PlainLogin login = route_->plain_login.value_or(PlainLogin{});
+    login.may_ask_password &= context_.prompts.can_ask();
     name_ = "libssh2";
     // The thread is detached, since nothing can cancel a name lookup. It may outlive this
     // transport.
-    std::thread([this, socket = socket_, post = mailbox_.sender(), login = std::move(*login)] {
+    std::thread([this, socket = socket_, post = mailbox_.sender(), login = std::move(login)] {
       post([this, result = run_with_libssh2(login, kRemoteCommand, socket->get())] {
         if (result.end) return session_ended(*result.end);
         if (result.is_unfit) save_cache_file(mark_, "");
+        if (context_.purpose == LoginPurpose::new_agent) route_->plain_login.reset();
         or_end([this] { run_system_ssh(); });
       });
     }).detach();
@@ -132,17 +159,18 @@ class SshTransport final : public Transport {
   void jump_without_master(const std::vector<std::string>& login) {
     std::string option = "ProxyCommand=ssh -o ControlMaster=no -W '[%h]:%p'";
     for (const std::string& word : login) {
-      const std::string name = fmt::format("PLATOON_JUMP_{}", jump_variables_.size());
-      jump_variables_[name] = word;
+      const std::string name = fmt::format("PLATOON_JUMP_{}", route_->jump_variables.size());
+      route_->jump_variables[name] = word;
       option += fmt::format(" \"${}\"", name);
     }
-    link_options_.insert(link_options_.end(), {"-o", option});
+    route_->link_options.insert(route_->link_options.end(), {"-o", option});
   }
 
   void run_system_ssh() {
+    context_.ssh_routes[login_] = route_;
     name_ = "ssh";
-    std::vector<std::string> options = link_options_;
-    Environment environment = jump_variables_;
+    std::vector<std::string> options = route_->link_options;
+    Environment environment = route_->jump_variables;
     environment.insert(context_.environment.begin(), context_.environment.end());
     arrange_questions(options, environment);
     SpawnRequest request = ssh_request(std::move(options), login_);
@@ -189,9 +217,7 @@ class SshTransport final : public Transport {
   Mailbox mailbox_;
   Child ssh_;
   const char* name_ = "ssh";
-  bool master_persists_ = false;
-  std::vector<std::string> link_options_;
-  Environment jump_variables_;
+  std::shared_ptr<SshRoute> route_;
   std::string mark_;  // the file that says that this login needs the system's ssh
 };
 

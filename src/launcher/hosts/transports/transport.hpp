@@ -4,6 +4,7 @@
 // There is one for the local host, one for SSH, one for --rsh and one for srun.
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -15,15 +16,24 @@ namespace platoon::launcher {
 
 class Prompts;
 class SlurmJobs;
+struct SshRoute;
+
+// A login to take up a link is tried once, and shows no progress. `bypassing` also keeps out of a
+// connection that ssh shares between sessions.
+enum class LoginPurpose : std::uint8_t { new_agent, resuming, bypassing };
+
+// How each SSH login has last been made, by its arguments.
+using SshRoutes = std::map<std::vector<std::string>, std::shared_ptr<SshRoute>>;
 
 struct TransportContext {
   EventLoop& loop;
   Children& children;
   Prompts& prompts;
   SlurmJobs& slurm_jobs;
+  SshRoutes& ssh_routes;
   const Environment& environment;
   std::chrono::milliseconds host_timeout;
-  bool wants_own_connection = false;  // and not one that ssh shares between sessions
+  LoginPurpose purpose = LoginPurpose::new_agent;
 };
 
 // Destroying a transport gives up on the host. An agent that still runs sees its link end, and

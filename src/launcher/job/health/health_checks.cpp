@@ -152,7 +152,11 @@ void HealthChecks::explain(Explanation& explanation, const Failure& cause, const
       return std::ranges::count(known, fault.what, &Problem::what) > 0;
     });
     const std::optional<Problem> verdict = verdict_of(news);
-    if (verdict) {
+    const link::Inventory& listed = entry.listing;
+    if (news.size() == 1 && (listed.nvidia.fault || listed.amd.fault || listed.intel.fault) &&
+        news.front().what == faults.front().what) {
+      hints.push_back(fmt::format("on {}, {}", name, news.front().text()));
+    } else if (verdict) {
       // All of the findings are evidence, and not only the worst.
       std::vector<std::string> evidence;
       for (const Problem& fault : news) {

@@ -79,17 +79,23 @@ std::vector<HostId> HostPool::fill_places(const std::vector<HostId>& candidates)
   return chosen;
 }
 
-HostPool::Choice HostPool::choose_members(Clock::time_point now) {
+HostPool::Choice HostPool::choose_members(Clock::time_point now, bool is_restart) {
   const auto awaited = [&](HostId host) { return is_awaited(host, now); };
   if (std::ranges::any_of(participants(), awaited)) return Choice::wait;
 
   std::vector<HostId> candidates;
   std::vector<HostId> suspects;
   bool more_may_come = false;
+  // What one attempt has left on all of its hosts is more likely the program's doing.
+  const bool is_doubt_common =
+      is_restart && members_.size() > 1 &&
+      std::ranges::all_of(members_, [this](HostId host) { return hosts_[host].doubt.has_value(); });
   for (const HostId id : ids()) {
     const Host& host = hosts_[id];
     if (id == sizes_.controller_host()) continue;
-    if (host.state == State::ready) (host.is_suspect() ? suspects : candidates).push_back(id);
+    const bool is_avoided =
+        host.is_suspect() && !(is_doubt_common && std::ranges::count(members_, id) > 0);
+    if (host.state == State::ready) (is_avoided ? suspects : candidates).push_back(id);
     // A host that has failed before does not delay an attempt that can do without it.
     more_may_come |=
         awaited(id) && (!host.problem || host.state == State::checking || !has_enough());

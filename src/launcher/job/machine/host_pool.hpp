@@ -38,6 +38,7 @@ class HostPool {
     bool keeps_failing = false;  // suspect as well
     bool has_checks = false;
     Clock::time_point checked_at;
+    Clock::time_point replays_until;  // what it says until then may be older
     int processes = 0;
     bool warned_of_absence = false;
 
@@ -65,7 +66,7 @@ class HostPool {
   enum class Choice { wait, chosen, too_few };
   // Members that are ready keep their place, and other hosts take the places of the rest. Suspect
   // hosts take part only if the others are too few, and then fill every place that is left.
-  Choice choose_members(Clock::time_point now);
+  Choice choose_members(Clock::time_point now, bool is_restart);
 
  private:
   bool is_awaited(HostId id, Clock::time_point now) const;

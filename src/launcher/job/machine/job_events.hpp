@@ -29,6 +29,9 @@ struct LinkEnded {
   HostId host;
   Problem problem;
 };
+struct LinkResumed {  // what the host has said during an outage follows
+  HostId host;
+};
 struct Arranged {};
 struct ProcessEnded {
   HostId host;
@@ -60,7 +63,7 @@ using Event =
     std::variant<event::HostGreeted, event::HostReady, event::HostCleared, event::LinkEnded,
                  event::Arranged, event::ProcessEnded, event::RankFailed, event::Progressed,
                  event::Failed, event::Interrupted, event::Paused, event::Diagnosed, event::Tick,
-                 event::HostChecked, event::GpusExamined>;
+                 event::HostChecked, event::GpusExamined, event::LinkResumed>;
 
 struct Action {
   enum class Kind {

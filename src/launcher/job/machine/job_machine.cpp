@@ -91,6 +91,13 @@ void JobMachine::on(const event::HostCleared& cleared) {
 
 void JobMachine::on(const event::LinkEnded& ended) { lose_host(ended.host, ended.problem); }
 
+// The workers' own connections have waited out the outage too, so it does not count towards a
+// stall.
+void JobMachine::on(const event::LinkResumed& resumed) {
+  hosts_[resumed.host].replays_until = now_ + policy_.heartbeat;
+  last_progress_ = now_;
+}
+
 void JobMachine::on(const event::Arranged&) {
   if (phase_ != Phase::arranging) return;
   phase_ = Phase::running;
@@ -125,7 +132,8 @@ void JobMachine::on(const event::RankFailed& failed) {
 
 void JobMachine::on(const event::Failed& failed) {
   if (const std::optional<HostId> host = failed.failure.host) {
-    note_problem(failed.failure, now_);
+    const bool may_be_first = now_ < hosts_[*host].replays_until && !observed_failures_.empty();
+    note_problem(failed.failure, may_be_first ? observed_failures_.front().at : now_);
     if (hosts_[*host].state < State::running) close_link(*host);
   } else if (phase_ >= Phase::running && phase_ <= Phase::examining) {
     cannot_go_on_ = true;
@@ -338,7 +346,8 @@ void JobMachine::gather() {
   }
   // A host's failure is reported only once the others have answered, so one run shows every
   // problem.
-  const auto choice = cannot_go_on_ ? HostPool::Choice::too_few : hosts_.choose_members(now_);
+  const auto choice = cannot_go_on_ ? HostPool::Choice::too_few
+                                    : hosts_.choose_members(now_, outcome_.attempt >= 0);
   if (choice == HostPool::Choice::wait) return;
   if (choice == HostPool::Choice::chosen && now_ < start_not_before_) return;
   for (const HostId host : hosts_.ids()) {

@@ -76,6 +76,7 @@ class JobMachine {
   void on(const event::Arranged&);
   void on(const event::ProcessEnded& ended);
   void on(const event::RankFailed& failed);
+  void on(const event::LinkResumed& resumed);
   void on(const event::Progressed&) { last_progress_ = now_; }
   void on(const event::Failed& failed);
   void on(const event::Interrupted& interrupted);
