@@ -108,6 +108,20 @@ def test_a_program_of_the_release_builds_and_runs(release, command, launcher, bu
     assert result.code == 0, result.out + result.err
 
 
+@pytest.mark.full
+@each_release
+def test_a_hosts_library_may_be_older_or_newer_than_the_launcher(
+    release, launcher, cluster, build_dir
+):
+    old = releases.build_release(release, "platoon-launcher", "platoon_python")
+    cluster.add("h1", "h2")
+    for launchers, librarys in (build_dir, old), (old, build_dir):
+        launcher.program = launchers / "bin/platoon-launcher"
+        options = ["--cpu", "-H", "h1,h2", "-e", f"PYTHONPATH={librarys}/python"]
+        script = "import platoon; print(platoon.Worker().global_size)"
+        assert launcher.succeed(*options, "--", "python3", "-c", script).lines_of(1) == ["2"]
+
+
 @pytest.fixture
 def old_job(release, launcher, jobs, cluster):
     """The id of a job that runs under the release, on two hosts. `jobs` has today's commands."""

@@ -175,7 +175,7 @@ def test_the_workers_of_a_job_process_that_is_killed_stop_at_once(launcher, clus
 
 def test_stop_ends_the_workers_of_a_lost_job(launcher, jobs, cluster):
     cluster.add("h1")
-    jobs.succeed("run", "--cpu", "-H", "h1", "--detach", "--host-timeout", "1h", *COUNTING)
+    launcher.succeed("--cpu", "-H", "h1", "--detach", "--host-timeout", "1h", *COUNTING)
     record = launcher.record()
     os.kill(record["launcher_pid"], signal.SIGKILL)
     wait_until_gone([record["launcher_pid"]])
@@ -200,9 +200,20 @@ def test_a_blocked_home_keeps_no_link_from_resuming(launcher, cluster, tmp_path)
 def test_a_question_is_withdrawn_when_its_host_is_given_up(launcher, cluster):
     cluster.set_password("sesame")
     (host,) = cluster.add("h1", sshd_options="PasswordAuthentication yes\nPubkeyAuthentication no")
-    job = TerminalJob(launcher, "--cpu", "-H", "h1", "--host-timeout", "3", *COUNTING)
+    job = TerminalJob(
+        launcher,
+        "--cpu",
+        "-H",
+        "h1",
+        "--host-timeout",
+        "3",
+        "--",
+        "sh",
+        "-c",
+        "echo up; sleep 1000",
+    )
     job.answer("'s password: ", "sesame\n")
-    job.wait_for("pid")
+    job.wait_for("up")
     kill_sessions(host)
     job.wait_for("'s password: (no longer needed)")
     assert job.finish() == 3
@@ -300,7 +311,7 @@ def test_a_flood_on_a_slow_link_holds_up_no_restart(launcher, jobs, cluster, com
         raise ValueError("the cause")"""
     host.run("sh", "-c", "tc qdisc add dev eth0 root tbf rate 256kbit burst 16k latency 2s")
     options = ["--cpu", "-H", "h1:2", "--max-restarts", "1", "--no-snapshot", "--detach"]
-    job = jobs.succeed(command, *options, *python(flood)).out.strip()
+    job = jobs.succeed(command, *options, *python(flood), cwd=launcher.folder).out.strip()
     wait_until((launcher.folder / "restarted").exists)
     log = launcher.logs() / "worker_cpu0.err"
     assert "4000 x" not in log.read_text()

@@ -159,7 +159,7 @@ def test_a_link_that_carries_rubbish_is_given_up(launcher, cluster, frame, compl
     cluster.add("h1")
     # The worker shares its agent's standard output, as a stray process of the login might.
     script = f"echo $$ > worker; printf '{frame}' > /proc/$PPID/fd/1; exec sleep infinity"
-    result = launcher.run("-H", "h1", "--cpu", "--", "sh", "-c", script)
+    result = launcher.run("-H", "h1", "--cpu", "--host-timeout=2", "--", "sh", "-c", script)
     assert result.code == 3
     assert f"h1: a message is {complaint}" in result.err
     wait_until_gone([int((launcher.folder / "worker").read_text())])
