@@ -197,26 +197,21 @@ def test_a_blocked_home_keeps_no_link_from_resuming(launcher, cluster, tmp_path)
     assert_nothing_lost(launcher, job)
 
 
-def test_a_question_is_withdrawn_when_its_host_is_given_up(launcher, cluster):
+def test_a_question_is_withdrawn_when_the_old_connection_comes_back(launcher, cluster):
     cluster.set_password("sesame")
     (host,) = cluster.add("h1", sshd_options="PasswordAuthentication yes\nPubkeyAuthentication no")
-    job = TerminalJob(
-        launcher,
-        "--cpu",
-        "-H",
-        "h1",
-        "--host-timeout",
-        "3",
-        "--",
-        "sh",
-        "-c",
-        "echo up; sleep 1000",
-    )
+    os.mkfifo(launcher.folder / "gate")
+    job = TerminalJob(launcher, "--cpu", "-H", "h1", "--", "sh", "-c", "echo up; cat gate")
     job.answer("'s password: ", "sesame\n")
     job.wait_for("up")
-    kill_sessions(host)
-    job.wait_for("'s password: (no longer needed)")
-    assert job.finish() == 3
+    (session,) = sessions_of(host)
+    os.kill(session, signal.SIGSTOP)
+    job.wait_for("'s password: ")
+    os.kill(session, signal.SIGCONT)
+    job.wait_for("(no longer needed)")
+    (launcher.folder / "gate").write_text("through\n")
+    assert job.finish() == 0, job.screen
+    assert "[h1:0] through" in job.rows
 
 
 def test_a_password_is_asked_for_again(launcher, cluster):
