@@ -34,6 +34,8 @@ INTERVAL = float(os.environ.get("INTERVAL", 30))
 SEED = int(os.environ.get("SEED", 1))
 FAULTS = os.environ.get("FAULTS", "worker,link,outage,health").split(",")
 STEP_SECONDS = 0.1
+# After attempts that are shorter than this, Platoon takes the script for broken and pauses.
+LEAST_ATTEMPT_SECONDS = 10
 OUTAGE_SECONDS = 5
 UNFIT_SECONDS = 20
 PATIENCE = 300
@@ -128,7 +130,10 @@ def describe_memory(server: Path) -> str:
 
 def time_one_restart(job: Training) -> tuple[float, float]:
     """From a worker's death to the start and to the end of the next attempt's first step."""
-    earlier = {step.pid for step in job.steps()}
+    steps = job.steps()
+    earlier = {step.pid for step in steps}
+    began = next(step.began for step in steps if step.pid == steps[-1].pid)
+    time.sleep(max(0, began + LEAST_ATTEMPT_SECONDS - time.monotonic()))
     killed_at = time.monotonic()
     os.kill(job.worker(1)[0], signal.SIGKILL)
     job.wait_until(lambda: job.steps()[-1].pid not in earlier)
