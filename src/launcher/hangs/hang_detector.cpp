@@ -45,7 +45,9 @@ bool has_moved(const History& history, Clock::duration length) {
   const auto readings = std::ssize(history);
   if (4 * std::ranges::count(history, last.signature, &Position::signature) < 3 * readings)
     return true;
-  if (2 * std::ranges::count(history, true, &Position::computes) > readings) return true;
+  // Work in Python can spend nearly all its time on one line, as an endless loop does.
+  const auto is_busy = [](const Position* one) { return one->computes || one->runs_python; };
+  if (2 * std::ranges::count_if(history, is_busy) > readings) return true;
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(length).count();
   // The kernel counts no bytes for recv and send, but each piece wakes the thread.
   if (last.activity.sleep == link::Sleep::other &&

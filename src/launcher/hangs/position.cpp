@@ -247,6 +247,7 @@ class PositionFinder {
         position_.signature =
             hash_frames(without_wait_internals(thread.frames), position_.signature);
       position_.computes |= thread.is_running && !thread.holds_gil;
+      position_.runs_python |= is_focus && thread.is_running && thread.holds_gil;
     }
   }
 

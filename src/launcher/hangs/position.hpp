@@ -34,7 +34,8 @@ struct Position {
 
   // The rest are for comparing one reading with the next.
   std::uint64_t signature = 0;
-  bool computes = false;  // some thread runs, and not in Python
+  bool computes = false;     // some thread runs, and not in Python
+  bool runs_python = false;  // the thread of `frames` does
   link::Activity activity;
 
   bool waits() const { return kind == Kind::in_collective || kind == Kind::on_gpu; }

@@ -103,15 +103,15 @@ def _turns():
     return iter(lambda: time.monotonic() < end, False)
 
 
-def checkpoint():
+def checkpoint(piece=4096):
     with tempfile.TemporaryFile(buffering=0) as file:
         for _ in _turns():
-            file.write(bytes(4096))
+            file.write(bytes(piece))
             time.sleep(0.2)
 
 
 def background_checkpoint():
-    writer = threading.Thread(target=checkpoint)
+    writer = threading.Thread(target=checkpoint, args=[65536])
     writer.start()
     writer.join()
 

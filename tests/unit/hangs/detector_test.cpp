@@ -54,6 +54,13 @@ TEST_CASE("a rank whose stack, I/O or native code moves is only waited for") {
         }) == Verdict::long_wait);
 }
 
+TEST_CASE("a rank that runs one line of Python is only waited for") {
+  CHECK(after(5, [](JobStacks& job, int) {
+          link::ThreadStack& script = process_of(job, 1).threads[0];
+          script.is_running = script.holds_gil = true;
+        }) == Verdict::long_wait);
+}
+
 TEST_CASE("a logger's trickle, or one look between two polls, hides no hang") {
   CHECK(after(5, [](JobStacks& job, int minute) {
           process_of(job, 1).activity.io_bytes = minute << 16;
