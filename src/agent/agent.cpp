@@ -167,7 +167,7 @@ void Agent::check_host(const SendReply& reply) {
   services_.set_worker_limits(fitted.limits);
   link::Prepared prepared{.problems = std::move(preflight.problems),
                           .cores = count_cores(own_cpus()),
-                          .mpi_use = mpi_used_by(worker_),
+                          .mpi_use = job_.detect_mpi ? mpi_used_by(worker_) : link::MpiUse{},
                           .file_settings = file_settings_of(worker_),
                           .limit_warnings = fitted.warnings,
                           .open_file_limit = open_file_limit()};

@@ -81,9 +81,11 @@ struct Prepare {
   int host = 0;  // the host's id in the job, which a replacement agent keeps
   ShellLimits shell;
   bool digest_code = false;
+  bool detect_mpi = false;  // which opens each file that an argument names
   static auto fields(auto& self) {
     return std::tie(self.job_id, self.folder, self.command, self.environment, self.list_gpus,
-                    self.grace_ms, self.host_timeout_ms, self.host, self.shell, self.digest_code);
+                    self.grace_ms, self.host_timeout_ms, self.host, self.shell, self.digest_code,
+                    self.detect_mpi);
   }
 };
 

@@ -45,6 +45,15 @@ def told(launcher):
     return path.read_text().split() if path.exists() else []
 
 
+def test_a_controller_starts_without_a_look_at_the_folders_that_it_is_given(launcher, mount):
+    disk = mount()
+    disk.block()
+    controller = launcher.write("controller", "#!/bin/sh\n", executable=True)
+    elsewhere = {"PLATOON_LOG_DIR": "", "XDG_STATE_HOME": ""}
+    options = ["--controller", controller, "-c", disk.path / "logs"]
+    launcher.succeed("--cpu", *options, "--", "true", env=elsewhere)
+
+
 def test_a_job_restarts_and_answers_while_its_disk_blocks_and_loses_nothing(launcher, jobs, mount):
     disk = mount()
     logs = disk.behind / "logs/sh/latest"

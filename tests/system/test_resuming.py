@@ -88,6 +88,19 @@ def test_a_broken_connection_loses_no_line(launcher, cluster, way):
     wait_until(lambda: way == "shared" or not sessions_of(host))
 
 
+def test_a_spare_that_came_after_the_start_resumes_too(launcher, cluster):
+    _, spare = cluster.add("h1", "spare")
+    gate = launcher.folder / "gate"
+    waits = f'[ "$HOSTNAME" != spare ] || until [ -e {gate} ]; do sleep 0.02; done\n'
+    (cluster.home / ".bashrc").write_text(waits)
+    job = start(launcher, cluster, "libssh2", "-H", "spare:2", "--spares=1", "--max-restarts=1")
+    gate.touch()
+    wait_until(lambda: "platoon-link-" in spare.run("cat", "/proc/net/unix"))
+    kill_sessions(spare)
+    await_resumed(launcher)
+    assert_nothing_lost(launcher, job)
+
+
 def test_a_server_that_is_down_for_a_while_is_tried_until_it_is_back(launcher, cluster):
     (host,) = cluster.add("h1")
     job = start(launcher, cluster)

@@ -225,6 +225,8 @@ class Job {
     if (!problems.empty()) return fail(combine(problems), host);
     claiming_.begin(setup, [this, host, &setup](const std::optional<Problem>& problem) {
       if (problem) return fail(*problem, host);
+      // An attempt does not wait for a spare.
+      if (machine_.outcome().attempt >= 0) hosts_.make_resumable(host);
       preloading_.begin(setup);
       const int processes = setup.role == Role::controller ? 1 : setup.workers();
       decide(event::HostReady{host, processes, /*has_checks=*/health_.add(host)});

@@ -40,7 +40,9 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
           .host_timeout_ms = to_milliseconds(plan.host_timeout.value),
           .host = number_of(host.id),
           .shell = inherits_limits ? link::ShellLimits{} : shell,
-          .digest_code = plan.hosts.size() > 1 || !host.config.is_local};
+          .digest_code = plan.hosts.size() > 1 || !host.config.is_local,
+          // The controller is given the log folder, whose disk may block.
+          .detect_mpi = host.role == Role::worker};
 }
 
 std::optional<link::SyncTarget> sync_target(const HostSetup& host, const config::Plan& plan) {
