@@ -21,6 +21,8 @@ BUILT_IN = (
     "/usr/include/zlib.h",
     "/usr/include/lzma.h",
     "/usr/include/bzlib.h",
+    "/usr/include/zstd.h",
+    "/usr/include/xxhash.h",
 )
 
 

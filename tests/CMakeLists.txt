@@ -22,7 +22,7 @@ function(platoon_unit_test name)
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 600)
 endfunction()
 
-foreach(folder base config link controller collectives launcher devices queue hangs logs)
+foreach(folder base config link controller collectives launcher devices queue hangs logs transfer)
   add_subdirectory(unit/${folder})
 endforeach()
 add_subdirectory(fuzz)

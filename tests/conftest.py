@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from support.bare_hosts import BareHosts
 from support.gpus import StandIns
 from support.hosts import Cluster
 from support.lab import Lab
@@ -81,3 +82,8 @@ def lab(launcher, jobs, cluster, hardware):
 @pytest.fixture
 def python_jobs(launcher, cluster, build_dir):
     return PythonJobs(launcher, cluster, build_dir)
+
+
+@pytest.fixture
+def bare(launcher, cluster):
+    return BareHosts(launcher, cluster)

@@ -6,6 +6,9 @@ platoon_module(agent_gpus
 platoon_module(agent
   SOURCES agent.cpp job_lock.cpp launcher_link.cpp worker_group.cpp
           claims/claim_names.cpp claims/claim_service.cpp
+          container/container.cpp container/runtimes.cpp
+          files/environment_draft.cpp files/environment_store.cpp files/file_server.cpp
+          files/platform.cpp
           health/exclusions.cpp health/health_service.cpp health/xid_log.cpp
           mpi/detection.cpp mpi/mpi_service.cpp mpi/pmi_server.cpp mpi/pmix_process.cpp
           preload/fork_server.cpp preload/preloader.cpp preload/python_command.cpp
@@ -21,7 +24,7 @@ platoon_module(agent
           workers/preflight.cpp workers/shell_traps.cpp workers/stop_signals.cpp
           workers/usage_meter.cpp workers/worker_input.cpp workers/worker_service.cpp
           workers/worker_limits.cpp
-  PUBLIC platoon_agent_gpus
+  PUBLIC platoon_agent_gpus platoon_link_files
   PRIVATE Threads::Threads)
 
 # The agent carries the fork server's source, since a host has nothing of Platoon's installed.

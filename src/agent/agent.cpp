@@ -26,7 +26,7 @@ constexpr auto kAgentFailed = Problem::Code::agent_failed;
 
 }  // namespace
 
-Agent::Agent(Fd input, Fd output, Fd keeper)
+Agent::Agent(Fd input, Fd output, Fd keeper, bool is_in_container)
     : link_(loop_, std::move(input), with_greeting(std::move(output)),
             {.on_heard = [this] { silent_ms_ = 0; },
              .on_message = [this](std::string_view frame) { receive(frame); },
@@ -35,7 +35,8 @@ Agent::Agent(Fd input, Fd output, Fd keeper)
                  [this](int descriptor, int in_place_of) {
                    give_keeper_stream(keeper_.get(), descriptor, in_place_of);
                  }}),
-      keeper_(loop_, std::move(keeper)) {}
+      keeper_(loop_, std::move(keeper)),
+      is_in_container_(is_in_container) {}
 
 void Agent::run() {
   keeper_.when_readable([this] { fail({kAgentFailed, "the agent's outer process was killed"}); });
@@ -55,6 +56,14 @@ void Agent::run() {
 void Agent::receive(std::string_view frame) {
   const link::ToAgent message = link::decode_to_agent(frame);
   try {
+    if (container_ && Container::is_about_workers(message)) {
+      if (const auto* start = std::get_if<link::Start>(&message)) {
+        note_start(*start);
+        // It has crossed the Fault that tells of the container's end.
+        if (!container_->is_open()) return report(link::Cleared{});
+      }
+      return container_->send(message);
+    }
     std::visit([this](const auto& body) { handle(body); }, message);
   } catch (const std::exception& error) {
     fail(problem_of(error, kAgentFailed));
@@ -70,6 +79,17 @@ void Agent::handle(const link::Request& request) {
   } catch (const std::exception& error) {
     reply(problem_of(error, kAgentFailed));
   }
+}
+
+void Agent::serve(const link::OpenContainer& request, const SendReply& reply) {
+  const auto on_lost = [this](const Problem& problem) {
+    fail(problem);
+    if (has_processes_) report(link::Cleared{});
+  };
+  container_.emplace(
+      loop_, children_, keeper_.get(),
+      Container::Handlers{[this](const auto& message) { report(message); }, on_lost});
+  container_->open(request, reply);
 }
 
 void Agent::serve(const link::Inspect&, const SendReply& reply) {
@@ -147,6 +167,8 @@ void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
   job_ = prepare;
   copy_.redirect(job_);
   schedule_heartbeat();
+  // The host's agent holds the lock.
+  if (is_in_container_) return check_host(reply);
   // Time enough for an earlier agent to stop its workers, or for its keeper to kill it if frozen.
   const auto timeout =
       std::chrono::milliseconds(job_.host_timeout_ms + job_.grace_ms) + 2 * kKillTimeout;
@@ -160,6 +182,18 @@ void Agent::serve(const link::Prepare& prepare, const SendReply& reply) {
 }
 
 void Agent::check_host(const SendReply& reply) {
+  if (!container_) return add_gpus(check_program(), reply);
+  container_->prepare(job_, [this, reply](const link::Reply::Body& body) {
+    const auto* prepared = std::get_if<link::Prepared>(&body);
+    if (prepared == nullptr) return reply(body);
+    // The vendors' tools and --health-check run on the host.
+    worker_.folder = prepared->folder;
+    worker_.environment = job_.environment = container_->host_environment();
+    add_gpus(*prepared, reply);
+  });
+}
+
+link::Prepared Agent::check_program() {
   Preflight preflight = check_folder_and_program(job_);
   worker_ = std::move(preflight.worker);
   const WorkerLimits fitted = fit_limits(job_.shell);
@@ -170,8 +204,13 @@ void Agent::check_host(const SendReply& reply) {
                           .mpi_use = job_.detect_mpi ? mpi_used_by(worker_) : link::MpiUse{},
                           .file_settings = file_settings_of(worker_),
                           .limit_warnings = fitted.warnings,
-                          .open_file_limit = open_file_limit()};
+                          .open_file_limit = open_file_limit(),
+                          .folder = worker_.folder};
   if (job_.digest_code && prepared.problems.empty()) prepared.code = digest_code(worker_);
+  return prepared;
+}
+
+void Agent::add_gpus(const link::Prepared& prepared, const SendReply& reply) {
   const auto answer = [this, reply, prepared](link::Inventory gpus) {
     link::Prepared whole = prepared;
     whole.gpus = std::move(gpus);
@@ -187,10 +226,14 @@ void Agent::check_host(const SendReply& reply) {
   }
 }
 
-void Agent::handle(const link::Start& start) {
+void Agent::note_start(const link::Start& start) {
   if (has_processes_) throw std::runtime_error("told to start workers while others still run");
   has_processes_ = true;
   health_.note_start(start);
+}
+
+void Agent::handle(const link::Start& start) {
+  note_start(start);
   group_.emplace(loop_, children_, job_, start, readers_,
                  [this](const auto& message) { report(message); });
   group_->start_workers(worker_, start, preloader_);
@@ -229,7 +272,7 @@ void Agent::report(const link::ToLauncher& message) {
   link_.send(message);
   const bool is_cleared = std::holds_alternative<link::Cleared>(message);
   if (is_cleared) has_processes_ = false;
-  if (is_cleared && is_shutting_down_) loop_.stop();
+  if (is_cleared && is_shutting_down_ && !container_) loop_.stop();
 }
 
 void Agent::schedule_heartbeat() {
@@ -239,6 +282,7 @@ void Agent::schedule_heartbeat() {
   heartbeat_.start(std::chrono::milliseconds(interval), [this, interval] {
     if (!link_.has_handed_over()) silent_ms_ += interval;
     if (group_) group_->report_progress();
+    if (container_) container_->send(link::Heartbeat{});
     report(link::Heartbeat{});
     schedule_heartbeat();
   });
@@ -255,7 +299,9 @@ void Agent::fail(const Problem& problem) {
   // The Fault may not arrive, since sshd closes the link when the keeper dies.
   write_all(STDERR_FILENO, why + "\n");
   report(link::Fault{problem});
-  if (group_) {
+  if (container_) {
+    container_->send(link::Stop{why + " on " + this_host_name()});
+  } else if (group_) {
     group_->stop({why + " on " + this_host_name()});
   } else if (has_processes_) {
     report(link::Cleared{});
@@ -282,6 +328,8 @@ void Agent::shut_down() {
   if (std::exchange(is_shutting_down_, true)) return;
   link_.close();
   claims_.announce({});
+  if (container_)
+    return container_->close(std::chrono::milliseconds(job_.grace_ms), [this] { loop_.stop(); });
   // This agent's keeper would kill the agents that it carries before their workers have saved.
   if (!has_processes_) return services_.carried_agents().close_all([this] { loop_.stop(); });
   group_->stop({"the launcher has gone"});

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "agent/claims/claim_service.hpp"
+#include "agent/container/container.hpp"
 #include "agent/health/health_service.hpp"
 #include "agent/job_lock.hpp"
 #include "agent/launcher_link.hpp"
@@ -21,7 +22,7 @@ namespace platoon::agent {
 
 class Agent {
  public:
-  Agent(Fd input, Fd output, Fd keeper);
+  Agent(Fd input, Fd output, Fd keeper, bool is_in_container);
 
   void run();
 
@@ -48,10 +49,12 @@ class Agent {
     preloader_.begin(preload, worker_, job_.host_timeout_ms);
   }
   void handle(const link::ImportsLearned& learned) { preloader_.learn(learned); }
+  void handle(const link::ServeFiles& request) { services_.serve_files(request.tunnel); }
   void handle(const link::Request& request);
 
   // The requests that concern the job or the GPUs. Services answers all others.
   void serve(const link::Prepare& prepare, const SendReply& reply);
+  void serve(const link::OpenContainer& request, const SendReply& reply);
   void serve(const link::Inspect&, const SendReply& reply);
   void serve(const link::Measure& measure, const SendReply& reply);
   void serve(const link::ReadStacks& request, const SendReply& reply);
@@ -75,6 +78,9 @@ class Agent {
   void serve(const auto& request, const SendReply& reply) { services_.serve(request, reply); }
 
   void check_host(const SendReply& reply);
+  link::Prepared check_program();
+  void add_gpus(const link::Prepared& prepared, const SendReply& reply);
+  void note_start(const link::Start& start);
   void report(const link::ToLauncher& message);
   void schedule_heartbeat();
   void link_ended(bool may_resume);
@@ -103,6 +109,8 @@ class Agent {
   Preloader preloader_{loop_, children_,
                        [this](const link::ToLauncher& message) { report(message); }};
   std::optional<WorkerGroup> group_;
+  std::optional<Container> container_;  // if there is one, it has the workers in place of `group_`
+  bool is_in_container_;
   bool has_processes_ = false;  // from Start until Cleared
   bool is_shutting_down_ = false;
 };

@@ -12,8 +12,10 @@
 #include "agent/processes/keeper.hpp"
 #include "base/process.hpp"
 
-int main() {
+int main(int argc, char** argv) {
   using namespace platoon;
+  const bool is_in_container =
+      argc == 3 && std::string_view(argv[1]) == agent::kInContainerArgument;
   if (::isatty(STDIN_FILENO) != 0) {
     std::fputs("platoon-agent is started by `platoon run`, not by hand.\n", stderr);
     return 2;
@@ -25,8 +27,10 @@ int main() {
   for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   raise_open_file_limit();
   try {
-    return agent::run_under_keeper([](Fd keeper) {
-      agent::Agent agent(duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO), std::move(keeper));
+    if (is_in_container) agent::join_agent_of_host(argv[2]);
+    return agent::run_under_keeper([is_in_container](Fd keeper) {
+      agent::Agent agent(duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO), std::move(keeper),
+                         is_in_container);
       agent.run();
       return 0;
     });

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -68,6 +69,13 @@ Fd memory_file_of(std::string_view bytes) {
   write_all(file.get(), bytes);
   ::lseek(file.get(), 0, SEEK_SET);
   return file;
+}
+
+bool lock_file(const Fd& file, int operation) {
+  while (::flock(file.get(), operation) != 0) {
+    if (errno != EINTR) return errno != EWOULDBLOCK;
+  }
+  return true;
 }
 
 void flush_to_disk(const std::string& path) {

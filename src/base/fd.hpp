@@ -54,6 +54,10 @@ Fd memory_file_of(std::string_view bytes);
 // Blocks until all is written, on a non-blocking descriptor too. False, with errno set, on error.
 bool write_all(int fd, std::string_view bytes);
 
+// Takes a lock of flock(2), and waits for it unless `operation` has LOCK_NB. Where the file system
+// has no locks, everybody gets it.
+bool lock_file(const Fd& file, int operation);
+
 // Returns when a file or a folder's entries would outlast a power cut, if the file system can tell.
 void flush_to_disk(const std::string& path);
 

@@ -59,6 +59,14 @@ std::string describe_ranks(std::vector<int> ranks) {
   return (ranks.size() == 1 ? "rank " : "ranks ") + join(runs, ", ");
 }
 
+std::string describe_size(std::int64_t bytes) {
+  if (bytes >> 20 == 0) return std::to_string((bytes + 1023) >> 10) + " KiB";
+  if (bytes >> 30 == 0) return std::to_string(bytes >> 20) + " MiB";
+  const std::int64_t tenths = (bytes >> 20) * 10 >> 10;
+  const bool is_round = tenths % 10 == 0 || tenths >= 100;
+  return std::to_string(tenths / 10) + (is_round ? "" : "." + std::to_string(tenths % 10)) + " GiB";
+}
+
 std::string count_of(std::size_t count, std::string_view noun) {
   return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }

@@ -40,6 +40,9 @@ inline std::uint64_t fnv_hash(std::string_view bytes, std::uint64_t hash = 0xcbf
 // "rank 3" or "ranks 0-2, 5".
 std::string describe_ranks(std::vector<int> ranks);
 
+// "640 KiB", "12 MiB" or "3.4 GiB".
+std::string describe_size(std::int64_t bytes);
+
 // "1 host" or "3 hosts".
 std::string count_of(std::size_t count, std::string_view noun);
 

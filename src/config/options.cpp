@@ -1,6 +1,7 @@
 #include "config/options.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -120,6 +121,14 @@ std::string as_modules(const Word& word, const LaunchContext&) {
   return join(modules, ",");
 }
 
+std::string as_image(const Word& word, const LaunchContext&) {
+  if (word.text.empty() || word.text.starts_with('-')) {
+    reject(word, "is not an image; give one such as nvcr.io/nvidia/pytorch:25.01-py3, or a file");
+  }
+  starts_at_home(word);  // throws for another user's
+  return word.text;
+}
+
 std::string as_remote_shell(const Word& word, const LaunchContext&) {
   if (split_arguments(word).size() < 2 || word.text.find("{host}") == std::string::npos) {
     reject(word, "must be a command with {host} where the host's name goes, as in 'rsh {host}'");
@@ -157,16 +166,31 @@ PlanField::Value shown(bool is_on) { return is_on; }
 PlanField::Value shown(int count) { return count; }
 PlanField::Value shown(const std::string& text) { return text; }
 PlanField::Value shown(const std::optional<std::string>& text) { return text.value_or("none"); }
+PlanField::Value shown(const std::vector<std::string>& list) { return join(list, ", "); }
 PlanField::Value shown(Seconds seconds) { return seconds.count(); }
+
+template <auto member>
+Setting<PlanField::Value> show_member(const Plan& plan) {
+  return {shown((plan.*member).value), (plan.*member).source};
+}
 
 template <auto member, auto parse>
 constexpr PlanField field() {
   return {[](const Word& word, const LaunchContext& context, Plan& plan) {
             plan.*member = {parse(word, context), word.source};
           },
-          [](const Plan& plan) {
-            return Setting<PlanField::Value>{shown((plan.*member).value), (plan.*member).source};
-          }};
+          show_member<member>};
+}
+
+// Each word adds an entry, and `none` drops those before it.
+template <auto member, auto parse>
+constexpr PlanField list_field() {
+  return {[](const Word& word, const LaunchContext& context, Plan& plan) {
+            auto& [list, source] = plan.*member;
+            is_off(word) ? list.clear() : list.push_back(parse(word, context));
+            source = word.source;
+          },
+          show_member<member>};
 }
 
 using enum Option::Takes;
@@ -217,6 +241,14 @@ constexpr Option kOptions[] = {
      field<&Plan::sync, as_switch>()},
     {"snapshot", 0, nothing, lasting, "", "Run the code as it is now, from a private copy",
      field<&Plan::snapshot, as_switch>()},
+    {"ship-env", 0, nothing, lasting, "", "Bring the active Python environment to the hosts",
+     field<&Plan::ship_env, as_switch>()},
+    {"container", 0, one, lasting, "IMAGE", "Run the workers in this image (none)",
+     field<&Plan::container, or_none<as_image>>()},
+    {"container-args", 0, arguments, lasting, "ARGS", "Further arguments for its runtime (none)",
+     field<&Plan::container_args, or_none<as_arguments>>()},
+    {"fetch", 0, one_each, lasting, "PATH", "Copy this back after each attempt; repeatable (none)",
+     list_field<&Plan::fetch, parse_result_path>()},
     {"rsh", 0, one, lasting, "COMMAND", "Reach hosts with this, as in 'rsh {host}' (SSH)",
      field<&Plan::rsh, as_remote_shell>()},
     {"network", 0, one, lasting, "NAME|CIDR", "The workers' interface or subnet (the fastest)",
@@ -275,8 +307,9 @@ OptionTable options() { return sweep_options().subspan(kSweepOptions); }
 OptionTable sweep_options() { return kOptions; }
 
 Environment without_outer_options(Environment environment) {
-  for (const char* name : {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify",
-                           "timestamps", "health-check", "preload"}) {
+  for (const char* name :
+       {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify", "timestamps", "health-check",
+        "preload", "ship-env", "container", "container-args", "fetch"}) {
     environment.erase(find_option(name)->variable_name());
   }
   return environment;
@@ -308,6 +341,25 @@ int parse_count(const Word& word) {
   const int count = parse_number<int>(word.text).value_or(-1);
   if (count < 0) reject(word, "is not a count; give a whole number, such as 0 or 3");
   return count;
+}
+
+std::string parse_result_path(const Word& word, const LaunchContext& context) {
+  namespace fs = std::filesystem;
+  const bool is_at_home = starts_at_home(word);
+  fs::path path = fs::path(is_at_home ? "." + word.text.substr(1) : word.text).lexically_normal();
+  // The hosts' folder may have another path than this one.
+  const fs::path full = fs::path(local_path(word, context)).lexically_normal();
+  const fs::path within = full.lexically_relative(context.working_folder);
+  const bool is_within = !within.empty() && *within.begin() != "..";
+  if (is_within) path = within;
+  if (!path.has_filename()) path = path.parent_path();
+  if (path.empty() || path == "." || path == "/" || path.filename() == "..") {
+    reject(word, "is a whole project or more; name the files or folders that the job writes");
+  }
+  return (is_at_home && !is_within         ? "~/"
+          : path.native().starts_with('~') ? "./"
+                                           : "") +
+         path.native();
 }
 
 bool is_job_name(std::string_view name) {

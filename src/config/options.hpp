@@ -66,6 +66,9 @@ Environment without_outer_options(Environment environment);
 
 bool parse_switch(const Word& word);
 int parse_count(const Word& word);
+// A path of --fetch, with no needless parts. It is relative if it lies in the working folder, and
+// may otherwise start with / or ~/.
+std::string parse_result_path(const Word& word, const LaunchContext& context);
 
 // Whether `name` can be the job's folder in the log folder.
 bool is_job_name(std::string_view name);

@@ -134,6 +134,10 @@ struct Plan {
   Setting<std::string> health_check;          // a command for /bin/sh
   Setting<std::string> preload;               // Python modules, with commas between them
   Setting<int> max_parallel;                  // 0: no limit
+  Setting<bool> ship_env;
+  Setting<std::string> container;                      // an image
+  Setting<std::optional<std::string>> container_args;  // as in -w
+  Setting<std::vector<std::string>> fetch;             // see `parse_result_path`
 
   // Each option that any layer sets, as job.json has it: without what may be secret.
   std::map<std::string, std::vector<std::string>> options;
@@ -146,7 +150,8 @@ struct Plan {
                     self.min_hosts, self.show, self.quiet, self.input_rank, self.detach, self.gpus,
                     self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
                     self.notify, self.slurm, self.max_parallel, self.options, self.timestamps,
-                    self.health_check, self.preload);
+                    self.health_check, self.preload, self.ship_env, self.container,
+                    self.container_args, self.fetch);
   }
 };
 

@@ -35,7 +35,7 @@ constexpr Option kLogs[] = {
     kHelp,
 };
 constexpr Option kWait[] = {kJson, kHelp};
-constexpr Option kRerun[] = {kHelp};
+constexpr Option kOnlyHelp[] = {kHelp};
 constexpr Option kAttach[] = {kRank, kTimestamps, kHelp};
 constexpr Option kStacks[] = {
     {"rank", 0, one, once, "RANKS", "Only these ranks, with every frame, as in 0,4-7"},
@@ -63,7 +63,7 @@ OptionTable query_options(std::string_view command) {
   if (command == "stacks") return kStacks;
   if (command == "report") return kReport;
   if (command == "wait") return kWait;
-  if (command == "rerun") return kRerun;
+  if (command == "rerun" || command == "fetch") return kOnlyHelp;
   return kStop;
 }
 
@@ -76,6 +76,13 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
   std::vector<std::string>& jobs = line.operands;
   if (line.after_dashes)
     jobs.insert(jobs.end(), line.after_dashes->begin(), line.after_dashes->end());
+  std::vector<std::string> paths;
+  if (command == "fetch") {
+    if (jobs.size() < 2)
+      throw Error("`platoon fetch` needs a job and a path, as in `platoon fetch latest results`");
+    paths.assign(jobs.begin() + 1, jobs.end());
+    jobs.resize(1);
+  }
   const bool takes_several = command == "wait" || command == "rerun";
   if (takes_several && jobs.empty()) {
     throw Error(fmt::format("`platoon {}` needs a job; `platoon ps` lists them", command));
@@ -92,6 +99,7 @@ Query read_query(std::string_view command, const std::vector<std::string>& argum
 
   Query query{.job = jobs.empty() ? "" : jobs.front(),
               .jobs = jobs,
+              .paths = paths,
               .all = line.has("all"),
               .watch = line.has("watch"),
               .json = line.has("json"),

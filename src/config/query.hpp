@@ -1,7 +1,7 @@
 #pragma once
 
 // The options of the commands that act on a job that was started earlier: ps, logs, attach,
-// stacks, report, stop, wait and rerun.
+// stacks, report, stop, wait, rerun and fetch.
 
 #include <optional>
 #include <string>
@@ -16,6 +16,7 @@ namespace platoon::config {
 struct Query {
   std::string job;                // empty: not given
   std::vector<std::string> jobs;  // `job` and those after it, for a command that takes several
+  std::vector<std::string> paths;
   bool all = false;
   bool watch = false;
   bool json = false;

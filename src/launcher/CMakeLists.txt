@@ -30,6 +30,17 @@ platoon_module(launcher_hosts
   PUBLIC platoon_launcher_terminal
   PRIVATE PkgConfig::ssh2 fmt::fmt Threads::Threads)
 
+platoon_module(launcher_transfer
+  SOURCES transfer/environment_listing.cpp transfer/environment_shipping.cpp transfer/file_task.cpp
+          transfer/python_environment.cpp transfer/result_exchange.cpp transfer/result_merge.cpp
+  PUBLIC platoon_launcher_hosts platoon_link_files
+  PRIVATE fmt::fmt Threads::Threads)
+
+file(READ transfer/probe.py probe_source)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS transfer/probe.py)
+configure_file(transfer/probe_source.hpp.in generated/probe_source.hpp @ONLY)
+target_include_directories(platoon_launcher_transfer PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 platoon_module(launcher_snapshot
   SOURCES snapshot/git.cpp snapshot/host_copies.cpp snapshot/project_listing.cpp
           snapshot/take_snapshot.cpp
@@ -81,8 +92,9 @@ platoon_module(launcher_job
           job/start/host_setup.cpp job/start/launch.cpp job/start/rendezvous.cpp
           job/start/file_warnings.cpp job/start/shell_limits.cpp job/start/user_controller.cpp
           job/notify.cpp job/start/gpu_claiming.cpp job/start/snapshot_start.cpp
+          job/results.cpp job/start/container_start.cpp job/start/host_preparation.cpp
   PUBLIC platoon_launcher_hangs platoon_launcher_job_logic platoon_launcher_snapshot
-         platoon_launcher_watch
+         platoon_launcher_transfer platoon_launcher_watch
   PRIVATE platoon_controller nlohmann_json::nlohmann_json fmt::fmt)
 
 # The parts of queue/ that do no I/O.
@@ -115,6 +127,7 @@ platoon_module(launcher
           commands/logs.cpp commands/ps.cpp commands/stop.cpp commands/remote_jobs.cpp
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
           commands/launch_code.cpp commands/report.cpp commands/stacks.cpp
+          commands/envs.cpp commands/fetch.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <filesystem>
 
 #include "base/fd.hpp"
@@ -16,23 +17,39 @@ namespace {
 constexpr std::int64_t kDigestPieces = 16;
 constexpr std::int64_t kDigestPieceBytes = kDigestedBytes / kDigestPieces;
 
+constexpr std::int64_t kNsInSecond = 1'000'000'000;
+
+}  // namespace
+
 FileState::Kind kind_of_mode(mode_t mode) {
   if (S_ISREG(mode)) return FileState::Kind::regular;
   if (S_ISLNK(mode)) return FileState::Kind::symlink;
   return S_ISDIR(mode) ? FileState::Kind::folder : FileState::Kind::other;
 }
 
-}  // namespace
+std::int64_t nanoseconds_of(const timespec& time) {
+  // The count would overflow in the year 2262.
+  return std::clamp<std::int64_t>(time.tv_sec, 0, 4'500'000'000) * kNsInSecond + time.tv_nsec;
+}
+
+std::int64_t unix_ns() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+}
+
+bool is_copied_time(std::int64_t copy_ns, std::int64_t original_ns) {
+  std::int64_t unit = 1;
+  while (unit < kNsInSecond && copy_ns % (unit * 10) == 0) unit *= 10;
+  return copy_ns == original_ns / unit * unit;
+}
 
 FileState state_of_file(const std::string& path) {
   struct stat info {};
   if (::lstat(path.c_str(), &info) != 0) return {};
-  // The count of nanoseconds would overflow in the year 2262.
-  const auto seconds = std::clamp<std::int64_t>(info.st_mtim.tv_sec, 0, 4'500'000'000);
   return {.kind = kind_of_mode(info.st_mode),
           .is_executable = (info.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
           .size = info.st_size,
-          .modified_ns = seconds * 1'000'000'000 + info.st_mtim.tv_nsec};
+          .modified_ns = nanoseconds_of(info.st_mtim)};
 }
 
 std::uint64_t digest_of_file(const std::string& path) {

@@ -2,6 +2,8 @@
 
 // What launcher and agent tell each other of a file, in order to compare their copies of it.
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -22,6 +24,14 @@ struct FileState {
     return std::tie(self.kind, self.is_executable, self.size, self.modified_ns, self.digest);
   }
 };
+
+FileState::Kind kind_of_mode(mode_t mode);
+
+// Times are in nanoseconds since 1970.
+std::int64_t nanoseconds_of(const timespec& time);
+std::int64_t unix_ns();
+// The copy's file system, or an old rsync, may have dropped the last digits.
+bool is_copied_time(std::int64_t copy_ns, std::int64_t original_ns);
 
 // Of a larger file, a digest covers only the size and this many bytes, spread from end to end.
 inline constexpr std::int64_t kDigestedBytes = std::int64_t{1} << 20;

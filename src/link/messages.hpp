@@ -27,7 +27,7 @@ namespace platoon::link {
 
 // The agent's first line is kGreeting and kVersion. Any change to this file raises kVersion.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "6";
+inline constexpr std::string_view kVersion = "7";
 
 using StreamId = std::uint32_t;
 
@@ -36,6 +36,7 @@ using StreamId = std::uint32_t;
 struct Heartbeat {};
 
 inline constexpr std::uint32_t kRsyncTunnel = 0;
+inline constexpr std::uint32_t kFirstFileTunnel = 1U << 31;
 
 // Bytes of a tunnel (see link/tunnels.hpp). Other messages overtake these.
 struct TunnelFrame {
@@ -162,10 +163,16 @@ struct HandOver {
 // Takes the place of the input's end on a link that is resumable.
 struct Goodbye {};
 
+// Begins a file session (see link/files/file_socket.hpp) on a tunnel from kFirstFileTunnel on.
+struct ServeFiles {
+  std::uint32_t tunnel = 0;
+  static auto fields(auto& self) { return std::tie(self.tunnel); }
+};
+
 using ToAgent =
     std::variant<Heartbeat, TunnelFrame, Request, StreamCredit, Start, RanksEnded, Stop, Kill,
                  Signal, Fenced, Input, EndProbing, Announce, ReleaseGpus, PublishExclusion,
-                 KeepLink, HandOver, Goodbye, Preload, ImportsLearned>;
+                 KeepLink, HandOver, Goodbye, Preload, ImportsLearned, ServeFiles>;
 
 // --- From the agent
 

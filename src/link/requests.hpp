@@ -62,9 +62,10 @@ struct Prepared {
   std::vector<Problem> limit_warnings;
   std::int64_t open_file_limit = 0;  // the agent's
   CodeDigests code;
+  std::string folder;  // in which the workers start
   static auto fields(auto& self) {
     return std::tie(self.problems, self.gpus, self.cores, self.mpi_use, self.file_settings,
-                    self.limit_warnings, self.open_file_limit, self.code);
+                    self.limit_warnings, self.open_file_limit, self.code, self.folder);
   }
 };
 
@@ -86,6 +87,27 @@ struct Prepare {
     return std::tie(self.job_id, self.folder, self.command, self.environment, self.list_gpus,
                     self.grace_ms, self.host_timeout_ms, self.host, self.shell, self.digest_code,
                     self.detect_mpi);
+  }
+};
+
+struct ContainerOpened {
+  std::string runtime;
+  Environment environment;  // as the image and the runtime have set it
+  static auto fields(auto& self) { return std::tie(self.runtime, self.environment); }
+};
+
+// Comes before Prepare. From then on the job's workers run in this container.
+struct OpenContainer {
+  using Reply = ContainerOpened;
+  std::string image;
+  std::vector<std::string> arguments;  // for the runtime
+  std::string job_id;
+  std::vector<std::string> folders;  // to share with it, if they exist; the workers' is the first
+  Environment environment;           // for the runtime
+  bool wants_gpus = false;
+  static auto fields(auto& self) {
+    return std::tie(self.image, self.arguments, self.job_id, self.folders, self.environment,
+                    self.wants_gpus);
   }
 };
 
@@ -377,7 +399,7 @@ struct Request {
                             Inspect, Measure, ReadClock, Examine, KillLeftovers, DescribeFiles,
                             CheckSync, ListGpus, ClaimGpus, RunAgent, Subscribe, OpenCopy,
                             StoreSnapshotPiece, CloseCopy, ReadStacks, StoreReader, CheckGpus,
-                            RunHealthCheck, JoinJob, AwaitTails, DismissAgents>;
+                            RunHealthCheck, JoinJob, AwaitTails, DismissAgents, OpenContainer>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }
@@ -385,11 +407,12 @@ struct Request {
 
 // Replies can come in any order. Any request may be answered with a Problem.
 struct Reply {
-  using Body = std::variant<Problem, Prepared, AgentFound, RsyncEnded, PortClaimed,
-                            WorkerPortsClaimed, Probed, Inspection, Measured, ClockRead, Examined,
-                            LeftoversKilled, FilesDescribed, SyncChecked, GpusListed, GpusClaimed,
-                            AgentEnded, Subscribed, CopyOpened, PieceStored, CopyClosed, StacksRead,
-                            ReaderStored, GpusChecked, HealthCheckEnded, JobJoined, OutputTails>;
+  using Body =
+      std::variant<Problem, Prepared, AgentFound, RsyncEnded, PortClaimed, WorkerPortsClaimed,
+                   Probed, Inspection, Measured, ClockRead, Examined, LeftoversKilled,
+                   FilesDescribed, SyncChecked, GpusListed, GpusClaimed, AgentEnded, Subscribed,
+                   CopyOpened, PieceStored, CopyClosed, StacksRead, ReaderStored, GpusChecked,
+                   HealthCheckEnded, JobJoined, OutputTails, ContainerOpened>;
   RequestId id = 0;
   Body body;
   static auto fields(auto& self) { return std::tie(self.id, self.body); }

@@ -36,6 +36,7 @@ NOT_RUN = {
     "exec platoon sweep": "test_slurm_queue.py, under a real Slurm",
     "platoon submit --slurm": "test_slurm_queue.py, under a real Slurm",
     "platoon sweep --slurm": "test_slurm_queue.py, under a real Slurm",
+    "platoon run -H node1,node2 --container": "needs a registry; test_containers.py makes an image",
     "salloc": "test_slurm.py, under a real Slurm",
     "platoon run --rsh 'kubectl": "needs an image with /app; test_kubernetes.py has the way in",
     "podman build": "needs a registry; docs/clusters.md says that it has not been tried",
@@ -51,6 +52,9 @@ TESTED_ELSEWHERE = {
 TRAIN = """\
 import os, signal
 print("trained")
+os.makedirs("checkpoints", exist_ok=True)
+for name in ("checkpoints/last.pt", "metrics.json"):
+    open(name, "w").close()
 if "KEEP_RUNNING" in os.environ:
     signal.pause()
 """

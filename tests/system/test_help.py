@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent.parent
 COMMANDS = ["run", "submit", "sweep", "ps", "logs", "attach", "stacks", "report", "wait"]
-COMMANDS += ["stop", "rerun", "gpus", "doctor", "bench", "help"]
+COMMANDS += ["stop", "rerun", "fetch", "gpus", "envs", "doctor", "bench", "help"]
 
 
 @pytest.fixture

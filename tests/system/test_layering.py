@@ -28,10 +28,11 @@ MAY_INCLUDE = {
 # The layers within a folder, lowest first. Each may include those before it. "." stands for the
 # files beside the folders.
 LAYERS = {
-    "agent": "processes gpus claims mpi preload services health snapshots stacks workers .",
+    "agent": "processes gpus claims mpi preload files services health snapshots stacks workers"
+    " container .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
     "config": ". help rc hosts schedulers sweep planning",
-    "launcher": ". terminal hosts snapshot hangs watch report job queue slurm commands",
+    "launcher": ". terminal hosts transfer snapshot hangs watch report job queue slurm commands",
 }
 
 # The headers of each dependency, and the folders that include them.
@@ -43,6 +44,8 @@ DOORS = {
     r"pmix\w*\.h": "pmix",
     r"elfutils/|dwarf\.h|gelf\.h": "stacks",
     r"zmq": "controller",
+    r"xxhash": "link/files",
+    r"zstd": "(link/files|launcher/transfer)",
     r"uc[mpst]/": "collectives/ucx",
     r"cuda\w*\.h|nvml\.h|nvrtc\.h": "collectives/(cuda|nccl|gpu)",
     r"nccl": "collectives/nccl",

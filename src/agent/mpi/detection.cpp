@@ -1,15 +1,10 @@
 #include "agent/mpi/detection.hpp"
 
-#include <elf.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <system_error>
 
+#include "base/elf_file.hpp"
 #include "base/fd.hpp"
 #include "base/library_settings.hpp"
 #include "base/text.hpp"
@@ -22,49 +17,6 @@ namespace fs = std::filesystem;
 constexpr std::size_t kMaxTextBytes = std::size_t{4} << 20;
 // A wrapper names its program early, and a long list of data files would slow the start.
 constexpr std::size_t kMaxArguments = 32;
-constexpr std::uint64_t kMaxElfEntries = 4096;
-
-// Reads `count` items at `offset`, or fewer if the file ends first.
-template <class T>
-std::vector<T> read_at(const Fd& file, std::uint64_t offset, std::uint64_t count) {
-  std::vector<T> items(std::min(count, kMaxElfEntries));
-  const ssize_t got =
-      ::pread(file.get(), items.data(), items.size() * sizeof(T), static_cast<off_t>(offset));
-  items.resize(std::max<ssize_t>(got, 0) / sizeof(T));
-  return items;
-}
-
-// The texts with `tag` in the dynamic section of a 64-bit ELF file. None for any other file.
-std::vector<std::string> dynamic_strings(const std::string& path, Elf64_Sxword tag) {
-  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const auto header = read_at<Elf64_Ehdr>(file, 0, 1);
-  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0 ||
-      header[0].e_ident[EI_CLASS] != ELFCLASS64) {
-    return {};
-  }
-  const auto segments = read_at<Elf64_Phdr>(file, header[0].e_phoff, header[0].e_phnum);
-  const auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &Elf64_Phdr::p_type);
-  if (dynamic == segments.end()) return {};
-  const auto entries =
-      read_at<Elf64_Dyn>(file, dynamic->p_offset, dynamic->p_filesz / sizeof(Elf64_Dyn));
-  const auto strings = std::ranges::find(entries, DT_STRTAB, &Elf64_Dyn::d_tag);
-  if (strings == entries.end()) return {};
-
-  // The string table is given by its address in memory, which a segment maps to a file offset.
-  const std::uint64_t address = strings->d_un.d_ptr;
-  const auto holder = std::ranges::find_if(segments, [address](const Elf64_Phdr& segment) {
-    return segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz;
-  });
-  if (holder == segments.end()) return {};
-  const std::uint64_t offset = address - holder->p_vaddr + holder->p_offset;
-  std::vector<std::string> texts;
-  for (const Elf64_Dyn& entry : entries) {
-    if (entry.d_tag != tag) continue;
-    const auto bytes = read_at<char>(file, offset + entry.d_un.d_val, kMaxElfEntries);
-    texts.emplace_back(bytes.begin(), std::ranges::find(bytes, '\0'));
-  }
-  return texts;
-}
 
 std::string text_of(const std::string& path) { return read_file_or_empty(path, kMaxTextBytes); }
 
@@ -104,7 +56,7 @@ link::MpiUse use_in_file(const fs::path& path) {
   if (!fs::is_regular_file(path, ignored)) return {};
   const std::string name = path.filename();
   if (name.ends_with(".py")) return use_in_python(text_of(path), name);
-  for (const std::string& library : dynamic_strings(path, DT_NEEDED)) {
+  for (const std::string& library : needs_of_elf(path).libraries) {
     std::string framework = framework_of_library(library);
     if (framework.empty()) continue;
     return {std::move(framework), join({name, "is linked against", library}, " ")};
@@ -134,13 +86,11 @@ link::MpiUse mpi_used_by(const SpawnRequest& worker) {
 Environment file_settings_of(const SpawnRequest& worker) {
   LibraryUser user{worker.environment, worker.folder, worker.path};
   constexpr std::string_view kOrigin = "$ORIGIN";
-  for (const Elf64_Sxword tag : {DT_RPATH, DT_RUNPATH}) {
-    for (std::string& folder : split(join(dynamic_strings(worker.path, tag), ":"), ':')) {
-      if (folder.starts_with(kOrigin)) {
-        folder.replace(0, kOrigin.size(), fs::path(worker.path).parent_path());
-      }
-      user.library_folders.push_back(std::move(folder));
+  for (std::string& folder : needs_of_elf(worker.path).search_folders) {
+    if (folder.starts_with(kOrigin)) {
+      folder.replace(0, kOrigin.size(), fs::path(worker.path).parent_path());
     }
+    user.library_folders.push_back(std::move(folder));
   }
   return read_library_files(user);
 }

@@ -27,6 +27,23 @@ namespace {
 constexpr int kWaitParts = 4;
 
 constexpr std::string_view kHold = "hold";
+constexpr std::string_view kCleanUp = "clean up";
+constexpr std::chrono::seconds kCleanUpTimeout{15};
+constexpr std::size_t kMaxCleanUpBytes = std::size_t{16} << 20;
+
+struct CleanUpCommand {
+  std::string path;
+  std::vector<std::string> arguments;
+  Environment environment;
+  static auto fields(auto& self) { return std::tie(self.path, self.arguments, self.environment); }
+};
+
+// What the agent has given to the keeper.
+struct Deposits {
+  std::vector<Fd> held;
+  Fd login;
+  CleanUpCommand command;
+};
 
 volatile std::sig_atomic_t agent_pid = 0;
 
@@ -41,7 +58,7 @@ void forward_to_agent(int signal) {
 }
 
 // Returns true when the agent has ended, and false if it has frozen.
-bool wait_for_agent(pid_t pid, int agent, std::vector<Fd>& held, Fd& login) {
+bool wait_for_agent(pid_t pid, int agent, Deposits& deposits) {
   pollfd watched[] = {{.fd = agent, .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLRDHUP}};
   pollfd& input = watched[1];
   int part_ms = -1;
@@ -58,15 +75,20 @@ bool wait_for_agent(pid_t pid, int agent, std::vector<Fd>& held, Fd& login) {
     }
     std::optional<link::local_socket::Packet> packet = link::local_socket::receive(agent);
     if (!packet) return true;
+    if (packet->bytes == kCleanUp) {
+      deposits.command =
+          wire::decode<CleanUpCommand>(read_all(packet->descriptor, kMaxCleanUpBytes));
+      continue;
+    }
     if (packet->descriptor && packet->bytes != kHold) {
       const int stream = std::stoi(packet->bytes);
-      if (stream < 0) login = std::move(packet->descriptor);
+      if (stream < 0) deposits.login = std::move(packet->descriptor);
       if (stream >= 0) ::dup2(packet->descriptor.get(), stream);
       if (stream == STDIN_FILENO) input.fd = STDIN_FILENO;
       continue;
     }
     if (packet->descriptor) {
-      held.push_back(std::move(packet->descriptor));
+      deposits.held.push_back(std::move(packet->descriptor));
       continue;
     }
     const auto timeout_ms = wire::decode<std::int64_t>(packet->bytes);
@@ -83,7 +105,19 @@ bool reap_finds_children_left() {
   return pid == 0;
 }
 
-void clean_up() {
+void run_to_end(const CleanUpCommand& command) {
+  const auto deadline = std::chrono::steady_clock::now() + kCleanUpTimeout;
+  try {
+    const pid_t pid = spawn({command.path, command.arguments, command.environment});
+    while (::waitpid(pid, nullptr, WNOHANG) == 0 && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(kKillInterval);
+  } catch (const std::system_error& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+  }
+}
+
+void clean_up(const CleanUpCommand& command) {
+  if (!command.path.empty()) run_to_end(command);
   const auto deadline = std::chrono::steady_clock::now() + kKillTimeout;
   while (reap_finds_children_left()) {
     const std::vector<pid_t> left = kill_descendants();
@@ -126,19 +160,18 @@ int run_under_keeper(const std::function<int(Fd keeper)>& agent) {
   // The keeper holds the link open, so the launcher sees its end only once the host is clean.
   agent_pid = child;
   for (const int signal : kForwardedSignals) std::signal(signal, forward_to_agent);
-  std::vector<Fd> held;
-  Fd login;
-  const bool has_ended = wait_for_agent(child, keeper_side.get(), held, login);
+  Deposits deposits;
+  const bool has_ended = wait_for_agent(child, keeper_side.get(), deposits);
   // The agent's pid may soon be reused.
   for (const int signal : kForwardedSignals) std::signal(signal, SIG_IGN);
   if (!has_ended) {
-    clean_up();
+    clean_up(deposits.command);
     std::fputs("the agent was frozen\n", stderr);
     return 1;
   }
   int wait_status = 0;
   TEMP_FAILURE_RETRY(::waitpid(child, &wait_status, 0));
-  clean_up();
+  clean_up(deposits.command);
   const ExitStatus status = ExitStatus::from_wait_status(wait_status);
   if (status.signal != 0) std::fprintf(stderr, "the agent %s\n", status.describe().c_str());
   return status.succeeded() ? 0 : 1;
@@ -150,6 +183,12 @@ void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms) {
 
 void leave_with_keeper(int keeper, int descriptor) {
   link::local_socket::send(keeper, kHold, descriptor);
+}
+
+void leave_clean_up_with_keeper(int keeper, const SpawnRequest& command) {
+  const Fd file = memory_file_of(
+      wire::encode(CleanUpCommand{command.path, command.arguments, command.environment}));
+  link::local_socket::send(keeper, kCleanUp, file.get());
 }
 
 void give_keeper_stream(int keeper, int descriptor, int in_place_of) {

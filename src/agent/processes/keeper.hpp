@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "base/fd.hpp"
+#include "base/process.hpp"
 
 namespace platoon::agent {
 
@@ -20,6 +21,10 @@ void send_keeper_heartbeat(int keeper, std::int64_t timeout_ms);
 
 // Called by the agent. The keeper holds `descriptor` open until it has cleaned up and exits.
 void leave_with_keeper(int keeper, int descriptor);
+
+// Called by the agent. The keeper runs this before it kills what is left, for what is no process of
+// the agent's. A later call replaces it, and one with no path leaves none.
+void leave_clean_up_with_keeper(int keeper, const SpawnRequest& command);
 
 // After the link has resumed, the keeper must hold the new connection as it held the old one.
 // `in_place_of` is a standard stream, or -1 for the socket that keeps the new login open.

@@ -89,6 +89,12 @@ void Services::serve(const link::RunRsync& run, const SendReply& reply) {
   rsync_ = children_.run_tool(std::move(rsync), on_exit);
 }
 
+void Services::serve_files(std::uint32_t tunnel) {
+  auto [near, far] = make_socket_pair();
+  tunnels_.open(tunnel, std::move(near));
+  files_.serve(std::move(far));
+}
+
 void Services::serve(const link::JoinJob& join, const SendReply& reply) {
   Fd socket;
   try {

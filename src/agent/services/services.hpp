@@ -1,12 +1,13 @@
 #pragma once
 
-// The agent's answers to the requests that need no job: ports, probes, rsync and facts about the
+// The agent's answers to the requests that need no job: ports, probes, files and facts about the
 // host. A new request of that kind gets its own `serve` here, which agent.cpp finds by its type.
 
 #include <functional>
 #include <optional>
 #include <vector>
 
+#include "agent/files/file_server.hpp"
 #include "agent/processes/tool_runner.hpp"
 #include "agent/services/carried_agents.hpp"
 #include "agent/services/prober.hpp"
@@ -38,6 +39,8 @@ class Services {
   void serve(const link::JoinJob& join, const SendReply& reply);
   void serve(const link::RunAgent& run, const SendReply& reply) { carried_.start(run, reply); }
 
+  void serve_files(std::uint32_t tunnel);
+
   CarriedAgents& carried_agents() { return carried_; }
 
   // For Examine to report in place of the agent's own.
@@ -58,6 +61,7 @@ class Services {
   Prober prober_{loop_};
   link::Tunnels tunnels_{loop_, report_};
   CarriedAgents carried_{loop_, children_, tunnels_};
+  FileServer files_{loop_};
   ProcessLimits worker_limits_;
   Child rsync_;
   std::optional<Listener> tunnel_listener_;

@@ -49,13 +49,6 @@ bool is_still_at(const Fd& file, const fs::path& path, struct stat& info) {
 
 }  // namespace
 
-bool lock_file(const Fd& file, int operation) {
-  while (::flock(file.get(), operation) != 0) {
-    if (errno != EINTR) return errno != EWOULDBLOCK;
-  }
-  return true;
-}
-
 PrivateCopy::PrivateCopy(link::SnapshotStore store, const std::string& snapshot_file,
                          link::ProjectSnapshot snapshot, const std::string& name, std::string real)
     : store_(std::move(store)),

@@ -56,8 +56,4 @@ void remove_unwanted_copies(const link::SnapshotStore& store, const std::string&
 // Examines the copies whose jobs were killed before they could, once these are a week old.
 void close_abandoned_copies(const link::SnapshotStore& store);
 
-// Waits for the lock, unless `operation` has LOCK_NB. Where the file system has no locks, everybody
-// gets it.
-bool lock_file(const Fd& file, int operation);
-
 }  // namespace platoon::agent

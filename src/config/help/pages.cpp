@@ -275,6 +275,35 @@ Page rerun_page() {
 environment. A job with a snapshot goes on in the same private copy.)");
 }
 
+Page fetch_page() {
+  return job_page("fetch", "copy a job's results back from its hosts",
+                  R"(  platoon fetch train checkpoints     that folder, merged from all its hosts
+  platoon fetch latest '*.pt' logs/a  the files that match, and one more
+)",
+                  "platoon fetch JOB PATH...",
+                  R"(Each PATH is taken from the job's folder on its hosts, and copied to this one.
+Nothing newer is overwritten. Where hosts have different files of one name, the
+lowest rank's keeps it, and the others are kept as NAME.from-HOST.)");
+}
+
+constexpr Option kEnvsOptions[] = {{"clear", 0, Option::Takes::nothing, Option::Scope::once, "",
+                                    "Remove those that no job is using"}};
+
+Page envs_page() {
+  return {.name = "envs",
+          .summary = "list or remove the hosts' copies from --ship-env",
+          .examples = R"(  platoon envs                 the environments on the configured hosts
+  platoon envs -H a,b --clear  free their space on two hosts
+)",
+          .usage = "platoon envs [--clear] [--json] [run's options]",
+          .note = R"(Shows each copy's origin, size and last use. Versions of one environment share
+their unchanged files, and so take less space than their sizes add up to.
+
+It reads the same options and files as a job: see `platoon help run`.
+)",
+          .options = kEnvsOptions};
+}
+
 Page help_page() {
   return {.name = "help",
           .summary = "explain a command in full, or the rc files",
@@ -370,9 +399,10 @@ folder that holds Platoon's bin and share.
 std::span<const Page> pages() {
   // Made at the first call, so that a launch does not pay for it.
   static const std::vector<Page> all = [] {
-    std::vector<Page> made{run_page(),    submit_page(), sweep_page(),  ps_page(),    logs_page(),
-                           attach_page(), stacks_page(), report_page(), wait_page(),  stop_page(),
-                           rerun_page(),  gpus_page(),   doctor_page(), bench_page(), help_page()};
+    std::vector<Page> made{run_page(),    submit_page(), sweep_page(),  ps_page(),   logs_page(),
+                           attach_page(), stacks_page(), report_page(), wait_page(), stop_page(),
+                           rerun_page(),  fetch_page(),  gpus_page(),   envs_page(), doctor_page(),
+                           bench_page(),  help_page()};
     made.push_back(overview(made));
     made.push_back(rc_page());
     return made;

@@ -30,6 +30,8 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"html summary history", "report"},
     {"follow fg", "attach"},
     {"kill cancel abort terminate down rm", "stop"},
+    {"download pull get results", "fetch"},
+    {"cache env environments", "envs"},
     {"man usage", "help"},
     {"version", "--version"},
 };

@@ -128,7 +128,8 @@ OptionValue Layers::look_up(std::string_view name) {
   if (option == nullptr) throw std::logic_error(fmt::format("no option is named {}", name));
   if (line_.has(name)) return {line_.values(name), kFlagLayer};
   if (!option->is_lasting()) return {};
-  const bool is_list = option->takes == Option::Takes::list;
+  const bool is_list =
+      option->takes == Option::Takes::list || option->takes == Option::Takes::one_each;
 
   const std::string variable_name = option->variable_name();
   const Word value{std::string(trim(variable(context_, variable_name))), variable_name};

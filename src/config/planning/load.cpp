@@ -30,15 +30,32 @@ Invocation::Action choose_action(const CommandLine& line) {
   return run;
 }
 
+// An image has its own Python, so only the choice from the higher layer holds.
+void choose_software(Plan& plan, Layers& layers) {
+  if (!plan.ship_env.value || plan.container.value.empty()) return;
+  const int lead = layers.find("container").layer - layers.find("ship-env").layer;
+  if (lead == 0) {
+    throw Error(fmt::format("{}: container and ship-env both choose the workers' Python; give one",
+                            plan.container.source));
+  }
+  if (lead > 0) plan.ship_env = {false, plan.container.source};
+  if (lead < 0) plan.container = {"", plan.ship_env.source};
+}
+
 void store_settings(Plan& plan, Layers& layers, const LaunchContext& context) {
   plan.name.value = default_name(plan.command);
   plan.workdir.value = context.working_folder;
   plan.log_dir.value = local_path({"PLATOON_LOGS"}, context);
   for (const Option& option : options()) {
     if (option.field.store == nullptr) continue;
-    if (const OptionValue given = layers.find(option.name))
+    const OptionValue given = layers.find(option.name);
+    if (option.takes == Option::Takes::one_each) {
+      for (const Word& word : given.words) option.field.store(word, context, plan);
+    } else if (given) {
       option.field.store(given.last(), context, plan);
+    }
   }
+  choose_software(plan, layers);
   // `show` from a lower layer, such as an rc file, must not undo --quiet.
   const OptionValue show = layers.find("show");
   if (plan.quiet.value && (!show || show.layer < layers.find("quiet").layer)) {
@@ -69,13 +86,14 @@ void apply_verb(Plan& plan, const CommandLine& line, const LaunchContext& contex
   }
 }
 
-// The commands of hooks and of --rsh may hold a token or a password, as may any value of -e.
+// The commands of hooks and of --rsh may hold a token or a password, as may --container-args and
+// any value of -e.
 void record_options(Plan& plan, Layers& layers) {
   for (const Option& option : sweep_options()) {
     for (const Word& word : layers.find(option.name).words) {
       std::vector<std::string>& values = plan.options[std::string(option.name)];
       if (option.name == "notify" || option.name == "rsh") continue;
-      if (option.name == "health-check") continue;
+      if (option.name == "health-check" || option.name == "container-args") continue;
       values.push_back(
           word.text.substr(0, option.name == "env" ? word.text.find('=') : word.text.npos));
     }

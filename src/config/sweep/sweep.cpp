@@ -122,6 +122,7 @@ void for_each_template(auto& plan, const auto& visit) {
   visit(plan.command.program);
   for (auto& argument : plan.command.arguments) visit(argument);
   for (auto& argument : plan.command.controller_arguments) visit(argument);
+  for (auto& path : plan.fetch.value) visit(path);
   for (auto& host : plan.hosts) {
     for (auto& [name, setting] : host.env) {
       if (setting.source == "command line") visit(setting.value);

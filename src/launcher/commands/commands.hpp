@@ -16,6 +16,7 @@ int run_command(const std::vector<std::string>& arguments);
 int submit_command(const std::vector<std::string>& arguments);
 int sweep_command(const std::vector<std::string>& arguments);
 int gpus_command(std::vector<std::string> arguments);
+int envs_command(std::vector<std::string> arguments);
 int doctor_command(const std::vector<std::string>& arguments);
 int bench_command(const std::vector<std::string>& arguments);
 
@@ -28,6 +29,7 @@ int report_command(const config::Query& query);
 int wait_command(const config::Query& query);
 int stop_command(const config::Query& query);
 int rerun_command(const config::Query& query);
+int fetch_command(const config::Query& query);
 
 int help_command(const std::vector<std::string>& arguments);
 

@@ -31,6 +31,17 @@ void HostCommand::show_frame(std::string text) {
   if (!console_.congested()) console_.show(ScreenFrame{std::move(text)});
 }
 
+int run_with_hosts(const config::Plan& plan, bool wants_json,
+                   const std::function<ExitCode(HostCommand&)>& body) {
+  return run_behind_front_end([&](Fd front_end) {
+    return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
+      Connector connector(loop, children, console, plan);
+      HostCommand command(connector, console, wants_json);
+      return body(command);
+    });
+  });
+}
+
 int run_host_command(const std::string& name, std::vector<std::string> arguments,
                      const std::function<ExitCode(HostCommand&)>& body,
                      const std::function<void(config::Plan&)>& prepare) {
@@ -42,13 +53,7 @@ int run_host_command(const std::string& name, std::vector<std::string> arguments
     if (invocation.action == version) return print("platoon " + launcher::version() + "\n");
     config::Plan plan = invocation.plan;
     if (prepare) prepare(plan);
-    return run_behind_front_end([&](Fd front_end) {
-      return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
-        Connector connector(loop, children, console, plan);
-        HostCommand command(connector, console, invocation.action == dry_run_json);
-        return body(command);
-      });
-    });
+    return run_with_hosts(plan, invocation.action == dry_run_json, body);
   });
 }
 

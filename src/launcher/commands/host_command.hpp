@@ -41,6 +41,8 @@ class HostCommand {
   // For --watch: shows `text` in place of the last frame. The key q then makes `run` return.
   void show_frame(std::string text);
 
+  Console& console() { return console_; }
+
   Connector& connector;
   const bool wants_json;
 
@@ -48,6 +50,10 @@ class HostCommand {
   Console& console_;
   ExitCode code_ = kOtherFailure;
 };
+
+// Returns what `body` does, which runs behind a front end.
+int run_with_hosts(const config::Plan& plan, bool wants_json,
+                   const std::function<ExitCode(HostCommand&)>& body);
 
 // Reads `arguments`, answers --help with the page `name`, and otherwise returns what `body` does.
 // `prepare` runs before that, while the process still has its terminal.

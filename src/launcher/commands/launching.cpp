@@ -211,6 +211,15 @@ Launch launch_handed_to_slurm(const std::string& id) {
 
 }  // namespace
 
+std::optional<config::Plan> stored_plan(Submission submission) {
+  try {
+    const Environment environment = environment_for(submission, /*is_repeated=*/true);
+    return invocation_of(submission, environment, /*is_repeated=*/true).plan;
+  } catch (const config::Error&) {
+    return std::nullopt;
+  }
+}
+
 int slurm_job_main(const watch::IndexEntry& job, const std::string& state_home) {
   // sbatch's --export may have dropped the variable. There is no other thread yet.
   if (watch::state_folder("slurm").parent_path().parent_path() != state_home)

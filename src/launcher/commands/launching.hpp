@@ -18,6 +18,10 @@ struct Repetition {
 // Prints the help or the plan, or launches the job. Returns the exit code; throws config::Error.
 int launch(Submission submission, const std::optional<Repetition>& repetition = std::nullopt);
 
+// The plan that a rerun would have; nothing if it could not be made, as outside the job's
+// allocation.
+std::optional<config::Plan> stored_plan(Submission submission);
+
 // The processes of kSlurmJobRequest and kSlurmEndRequest. Both return the exit code.
 int slurm_job_main(const watch::IndexEntry& job, const std::string& state_home);
 int slurm_end_main(const watch::IndexEntry& job);

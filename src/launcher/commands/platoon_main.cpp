@@ -22,6 +22,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (command == "submit") return submit_command(arguments);
   if (command == "sweep") return sweep_command(arguments);
   if (command == "gpus") return gpus_command(arguments);
+  if (command == "envs") return envs_command(arguments);
   if (command == "doctor") return doctor_command(arguments);
   if (command == "bench") return bench_command(arguments);
 
@@ -36,6 +37,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   raise_open_file_limit();
   const config::Query query = config::read_query(command, arguments);
   if (command == "rerun") return rerun_command(query);
+  if (command == "fetch") return fetch_command(query);
   if (command == "stop") return stop_command(query);
   // The home folder may be on a disk that blocks, and a job that runs here needs none.
   if (!watch::is_id_of_job_here(query.job)) report_lost_jobs();

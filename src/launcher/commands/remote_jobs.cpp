@@ -12,6 +12,7 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
+#include "config/error.hpp"
 #include "config/messages.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/hosts/host_set.hpp"
@@ -46,29 +47,6 @@ bool is_plain_host_name(const std::string& name) {
   return !name.empty() && name.front() != '-' && std::ranges::all_of(name, [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_';
   });
-}
-
-// The way in, and a host's user and port, are those of the user's variables and rc files.
-config::Plan plan_to_reach(const std::set<std::string>& names) {
-  config::Plan configured;
-  try {
-    const Environment environment = current_environment();
-    configured = read_invocation({{"--dry-run"}, environment, working_folder(environment)}).plan;
-  } catch (const std::exception&) {
-    // What would keep a launch from starting must not keep a job from being stopped.
-  }
-  config::Plan plan;
-  plan.rsh = configured.rsh;
-  plan.host_timeout.value =
-      configured.host_timeout.is_default() ? kReachTimeout : configured.host_timeout.value;
-  for (const std::string& name : names) {
-    const auto known = std::ranges::find(configured.hosts, name, &config::Host::name);
-    plan.hosts.push_back(
-        known == configured.hosts.end()
-            ? config::Host{.name = name}
-            : config::Host{.name = name, .user = known->user, .port = known->port});
-  }
-  return plan;
 }
 
 // The helper process. It logs in to all hosts at once, and stops the loop when the command has
@@ -195,6 +173,37 @@ bool may_be_reached(const watch::JobView& job) {
 }
 
 }  // namespace
+
+config::Plan plan_to_reach(const std::set<std::string>& names, std::optional<config::Plan> launch) {
+  config::Plan configured;
+  try {
+    const Environment environment = current_environment();
+    configured =
+        launch ? std::move(*launch)
+               : read_invocation({{"--dry-run"}, environment, working_folder(environment)}).plan;
+  } catch (const std::exception&) {
+    // What would keep a launch from starting must not keep a job from being stopped.
+  }
+  config::Plan plan;
+  plan.rsh = configured.rsh;
+  plan.host_timeout.value =
+      configured.host_timeout.is_default() ? kReachTimeout : configured.host_timeout.value;
+  for (const std::string& name : names) {
+    const auto known = std::ranges::find(configured.hosts, name, &config::Host::name);
+    if (known != configured.hosts.end()) {
+      plan.hosts.push_back({.name = name,
+                            .user = known->user,
+                            .port = known->port,
+                            .is_local = known->is_local,
+                            .step = known->step});
+    } else if (is_plain_host_name(name)) {
+      plan.hosts.push_back({.name = name, .is_local = name == this_host_name()});
+    } else {
+      throw config::Error(config::quote(name) + " in the job's record is not a host's name");
+    }
+  }
+  return plan;
+}
 
 void reach_other_hosts(std::span<watch::KnownJob> jobs) {
   std::set<std::string> hosts;

@@ -4,6 +4,8 @@
 // in there as `platoon run` would, and has each host's agent join a tunnel to a job's status
 // socket. The command itself needs no event loop, and talks to such a job as to one of this host.
 
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -11,6 +13,11 @@
 #include "launcher/watch/known_job.hpp"
 
 namespace platoon::launcher {
+
+// A plan with only these hosts. The way in, and a host's user and port, are those of `launch`, or
+// else of the user's variables and rc files. Throws config::Error.
+config::Plan plan_to_reach(const std::set<std::string>& names,
+                           std::optional<config::Plan> launch = std::nullopt);
 
 // Passes over jobs that have ended, run here, are another user's or are Slurm's. It forks, so no
 // other thread may run yet. The helper ends with the last of these jobs.

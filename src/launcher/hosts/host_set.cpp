@@ -92,12 +92,28 @@ PendingRequest HostSet::begin_exchange(HostId host, link::Request::Body request,
   return exchange;
 }
 
+Fd HostSet::open_file_session(HostId host) {
+  Entry& entry = *entries_[host];
+  auto [near, far] = make_socket_pair();
+  if (entry.end || !entry.session.has_greeted()) return std::move(far);
+  if (!entry.file_tunnels) {
+    entry.file_tunnels.emplace(
+        connector_.loop, [&entry](const link::TunnelFrame& frame) { entry.session.send(frame); });
+  }
+  entry.session.send(link::ServeFiles{next_file_tunnel_});
+  entry.file_tunnels->open(next_file_tunnel_++, std::move(near));
+  return std::move(far);
+}
+
 void HostSet::receive(HostId host, const link::ToLauncher& message) {
   check_for_pause();
   Entry& entry = *entries_[host];
   entry.is_reported_silent = false;
   if (std::holds_alternative<link::Heartbeat>(message)) return;
   if (const auto* reply = std::get_if<link::Reply>(&message)) return receive_reply(host, *reply);
+  const auto* frame = std::get_if<link::TunnelFrame>(&message);
+  if (frame != nullptr && frame->tunnel >= link::kFirstFileTunnel && entry.file_tunnels)
+    return entry.file_tunnels->receive(*frame);
   if (const auto* fault = std::get_if<link::Fault>(&message)) {
     return handlers_.on_fault ? handlers_.on_fault(host, fault->problem)
                               : lose(host, fault->problem);
@@ -142,6 +158,7 @@ void HostSet::drop(HostId host) {
 void HostSet::end_link(HostId host, const Problem& problem) {
   Entry& entry = *entries_[host];
   entry.session.drop();
+  entry.file_tunnels.reset();
   if (!entry.end) entry.end = problem;
   for (const auto& [id, weak] : std::exchange(entry.exchanges, {})) {
     if (const std::shared_ptr<Exchange> exchange = weak.lock()) exchange->fail_after({}, problem);

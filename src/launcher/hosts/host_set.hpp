@@ -12,6 +12,7 @@
 
 #include "launcher/hosts/host_session.hpp"
 #include "launcher/ids.hpp"
+#include "link/tunnels.hpp"
 
 namespace platoon::launcher {
 
@@ -76,6 +77,10 @@ class HostSet {
   // For messages that get no reply. It does nothing unless the host's agent runs.
   void send(HostId host, const link::ToAgent& message) { entries_[host]->session.send(message); }
 
+  // The launcher's end of a new file session, for a FileTask. It ends with the host's link, and at
+  // once unless the agent runs.
+  Fd open_file_session(HostId host);
+
   // From now on, until it ends, the host's link outlasts any outage shorter than the host timeout.
   void make_resumable(HostId host) { entries_[host]->session.make_resumable(); }
   // Begins a new link, to a new agent.
@@ -93,6 +98,7 @@ class HostSet {
 
     HostSession session;
     std::map<link::RequestId, std::weak_ptr<Exchange>> exchanges;
+    std::optional<link::Tunnels> file_tunnels;
     std::optional<Problem> end;  // why it has no link
     bool is_reported_silent = false;
   };
@@ -114,6 +120,7 @@ class HostSet {
   Handlers handlers_;
   IdVector<HostId, std::unique_ptr<Entry>> entries_;
   link::RequestId last_request_ = 0;
+  std::uint32_t next_file_tunnel_ = link::kFirstFileTunnel;
   Clock::duration last_pause_check_;  // an uptime
   Timer heartbeat_;
 };

@@ -10,6 +10,9 @@
 
 namespace platoon::launcher {
 
+// ~/.cache/platoon/`kind`; empty if the user has no home.
+std::string cache_folder(const Environment& environment, std::string_view kind);
+
 // The file for `key` in ~/.cache/platoon/`kind`; empty if the user has no home.
 std::string cache_file(const Environment& environment, std::string_view kind,
                        const std::string& key);

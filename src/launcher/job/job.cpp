@@ -9,7 +9,6 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
-#include "launcher/hosts/sync/folder_sync.hpp"
 #include "launcher/job/attempt.hpp"
 #include "launcher/job/health/health_checks.hpp"
 #include "launcher/job/job_control.hpp"
@@ -19,12 +18,12 @@
 #include "launcher/job/machine/job_machine.hpp"
 #include "launcher/job/notify.hpp"
 #include "launcher/job/report/code_report.hpp"
+#include "launcher/job/results.hpp"
 #include "launcher/job/start/file_warnings.hpp"
-#include "launcher/job/start/gpu_claiming.hpp"
+#include "launcher/job/start/host_preparation.hpp"
 #include "launcher/job/start/open_files.hpp"
 #include "launcher/job/start/preloading.hpp"
 #include "launcher/job/start/rendezvous.hpp"
-#include "launcher/job/start/snapshot_start.hpp"
 #include "launcher/job/start/user_controller.hpp"
 #include "launcher/job/stop_requests.hpp"
 #include "launcher/snapshot/host_copies.hpp"
@@ -41,7 +40,8 @@ JobMachine::Policy policy_of(const Connector& connector, bool has_controller) {
           .host_timeout = connector.host_timeout,
           .heartbeat = connector.heartbeat,
           .stall_timeout = milliseconds(to_milliseconds(plan.stall_timeout.value)),
-          .max_restarts = plan.max_restarts.value};
+          .max_restarts = plan.max_restarts.value,
+          .fetches_results = !plan.fetch.value.empty()};
 }
 
 // The user's controller gets an agent of its own, so that it is supervised as a worker is.
@@ -182,68 +182,29 @@ class Job {
   }
 
   void prepare(HostId host, const link::Hello& hello) {
-    HostSetup& setup = setups_[host];
     record_.log_event("host_connected",
                       {{"host", hosts_.name(host)}, {"connection", hosts_[host].connection()}});
     decide(event::HostGreeted{host});
-    link::Prepare request;
-    try {
-      request = prepare_request(setup, hello, plan_, connector_.environment, id_, spec_.shell);
-    } catch (const ProblemError& error) {
-      return fail(error.problem, host);
-    }
-    if (setup.role == Role::controller) {
-      request.command = controller_command_->command;
-      request.folder = controller_command_->folder;
-    }
-    if (handover_ && handover_->start.inventories.contains(host)) request.list_gpus = false;
-    std::optional<link::OpenCopy> open_copy;
-    if (spec_.code.snapshot) open_copy = open_copy_request(spec_, setup, request);
-    const auto ask = [this, host, request](const SyncResult& copied) {
-      if (copied.problem) return fail(*copied.problem, host);
-      setups_[host].kept_files = copied.kept;
-      preparations_[host] = hosts_.ask(
-          host, request, kNoDeadline, [this, host](const auto& result) { prepared(host, result); });
-    };
-    if (open_copy) {
-      return copies_.open(host, *open_copy, [this, ask](const std::optional<Problem>& problem) {
-        record_.code().folder = copies_.folder();
-        ask({problem});
-      });
-    }
-    const auto target = sync_target(setup, plan_);
-    target ? sync_.begin(host, *target, ask) : ask({});
+    preparation_.begin(setups_[host], hello);
   }
 
-  void prepared(HostId host, Result<link::Prepared> result) {
-    if (result.problem) return fail(*result.problem, host);
-    if (handover_ && handover_->start.inventories.contains(host)) {
-      result.reply.gpus = handover_->start.inventories.at(host);
-    }
-    HostSetup& setup = setups_[host];
-    const std::vector<Problem> problems = check_host(setup, result.reply, plan_);
-    if (!problems.empty()) return fail(combine(problems), host);
-    claiming_.begin(setup, [this, host, &setup](const std::optional<Problem>& problem) {
-      if (problem) return fail(*problem, host);
-      // An attempt does not wait for a spare.
-      if (machine_.outcome().attempt >= 0) hosts_.make_resumable(host);
-      preloading_.begin(setup);
-      const int processes = setup.role == Role::controller ? 1 : setup.workers();
-      decide(event::HostReady{host, processes, /*has_checks=*/health_.add(host)});
-    });
+  void prepared(HostId host, const std::optional<Problem>& problem) {
+    if (problem) return fail(*problem, host);
+    const HostSetup& setup = setups_[host];
+    // An attempt does not wait for a spare.
+    if (machine_.outcome().attempt >= 0) hosts_.make_resumable(host);
+    preloading_.begin(setup);
+    const int processes = setup.role == Role::controller ? 1 : setup.workers();
+    decide(event::HostReady{host, processes, /*has_checks=*/health_.add(host)});
   }
 
   // A request or copy over an old link must not be reported as a failure of the new one.
   void forget_link(HostId host) {
-    sync_.cancel(host);
-    copies_.cancel(host);
-    preparations_.erase(host);
+    preparation_.cancel(host);
     awaited_tails_.erase(host);
     late_output_.give_up(host);
-    claiming_.cancel(host);
     health_.cancel(host);
     preloading_.cancel(host);
-    if (handover_) handover_->start.inventories.erase(host);
   }
 
   // A silent host cannot be reached, and Slurm itself clears up after a step.
@@ -287,7 +248,7 @@ class Job {
   }
 
   void on(HostId host, const link::TunnelFrame& frame) {
-    if (frame.tunnel == link::kRsyncTunnel) return sync_.receive(host, frame);
+    if (frame.tunnel == link::kRsyncTunnel) return preparation_.receive_rsync(host, frame);
     if (attempt_) attempt_->receive(host, frame);
   }
 
@@ -350,6 +311,8 @@ class Job {
     }
     log_folder_->hurry();
     if (!is_over_) stop_requests_.receive(signalled);
+    if (machine_.is_fetching())
+      console_.say("fetching the results first; another Ctrl-C or `platoon stop --now` ends that");
   }
 
   StopRequests::Handlers stop_handlers() {
@@ -402,6 +365,7 @@ class Job {
       case Action::Kind::arrange:
         return arrange();
       case Action::Kind::cancel_arranging:
+        results_.cancel();
         return rendezvous_.cancel();
       case Action::Kind::start_workers:
         return start_attempt();
@@ -419,6 +383,11 @@ class Job {
         return console_.say(stop_notice(outcome, roster_));
       case Action::Kind::examine_gpus:
         return health_.examine(machine_.members());
+      case Action::Kind::fetch_results:
+        return fetch_results();
+      case Action::Kind::cancel_fetching:
+        results_.cancel();
+        return console_.say("warning: the results are not all here; " + results_.advice(id_));
       case Action::Kind::announce_restart:
         return announce_restart();
       case Action::Kind::finish:
@@ -489,12 +458,35 @@ class Job {
     if (const auto shortage = check_launcher_files(std::ssize(setups_), workers))
       return fail(*shortage);
     // Only the first attempt checks --stdin. A job that has shrunk goes on without that rank.
-    if (machine_.outcome().attempt >= 0 || plan_.input_rank.value < workers) {
-      return rendezvous_.arrange(machine_.members());
-    }
+    if (machine_.outcome().attempt >= 0) return deliver_results();
+    if (plan_.input_rank.value < workers) return rendezvous_.arrange(machine_.members());
     fail({Problem::Code::no_such_rank,
           fmt::format("--stdin {} names no worker; the job's last rank is {}",
                       plan_.input_rank.value.value_or(0), workers - 1)});
+  }
+
+  // A job that has done its work fails if its results cannot be had, since others may wait for
+  // them.
+  void fetch_results() {
+    const bool has_succeeded =
+        machine_.outcome().failures.empty() && machine_.outcome().signal == 0;
+    std::vector<HostId> hosts = machine_.members();
+    std::erase_if(hosts, [&](HostId host) { return !has_succeeded && machine_.problem_of(host); });
+    results_.fetch(hosts, [this, has_succeeded](std::optional<Problem> problem) {
+      if (problem) {
+        problem->fix = results_.advice(id_);
+        has_succeeded ? fail(*problem) : console_.say("warning: " + problem->text());
+      }
+      decide(event::ResultsFetched{});
+    });
+  }
+
+  void deliver_results() {
+    if (!policy_.fetches_results) return rendezvous_.arrange(machine_.members());
+    results_.deliver(machine_.members(), [this](const std::map<HostId, Problem>& problems) {
+      if (problems.empty()) return rendezvous_.arrange(machine_.members());
+      for (const auto& [host, problem] : problems) fail(problem, host);
+    });
   }
 
   void renew_roster() {
@@ -535,6 +527,7 @@ class Job {
     for (const HostId host : machine_.members()) members.push_back(setups_[host]);
     warn_of_files(members);
     health_.note_start(machine_.members());
+    results_.note_start(machine_.members());
     renew_roster();
     fill_roster(roster_, members, controller_host_);
     try {
@@ -595,15 +588,18 @@ class Job {
 
   HostSet hosts_{connector_, hosts_of(plan_, controller_host_.has_value()), host_handlers()};
   IdVector<HostId, HostSetup> setups_;
-  std::map<HostId, PendingRequest> preparations_;
   std::map<HostId, PendingRequest> awaited_tails_;
   LateOutput late_output_{console_, hosts_};
-  GpuClaiming claiming_{hosts_, spec_};
   Preloading preloading_{hosts_, console_, spec_};
   LeftoverRemoval leftovers_{connector_, id_};
   StopRequests stop_requests_{connector_, stop_handlers()};
-  FolderSync sync_{connector_, hosts_, FolderSync::Mode::copy};
   HostCopies copies_{hosts_, connector_.environment};
+  HostPreparation preparation_{
+      {connector_, console_, hosts_, spec_, copies_, controller_command_, log_folder_->path(),
+       handover_ ? handover_->start.inventories : std::map<HostId, link::Inventory>(),
+       [this] { record_.code().folder = copies_.folder(); },
+       [this](HostId host, const std::optional<Problem>& problem) { prepared(host, problem); }}};
+  JobResults results_{connector_, console_, hosts_, setups_};
   HealthChecks health_{{connector_, console_, hosts_, record_, setups_,
                         [this](const Event& event) { decide(event); }}};
   std::set<std::string> kept_warnings_given_;

@@ -31,6 +31,7 @@ class HostCopies {
   // Calls back once no copy is being closed, which may be at once.
   void when_done(Callback callback);
 
+  const std::string& folder_on(HostId host) const { return copies_.at(host).folder; }
   // The folder of the first copy that is open or has been kept; empty if there is none.
   std::string folder() const;
   // For the end of the job: where its files are. None if it has written nothing in a copy.

@@ -128,7 +128,7 @@ class Simulation {
     const int hosts = 1 + below(5);
     const int spares = one_in(2) ? below(hosts) : 0;
     const int min_hosts = one_in(2) ? 1 + below(hosts - spares) : 0;
-    return {{hosts, spares, min_hosts, one_in(3)}, kHostTimeout, 1s, 3s, below(4)};
+    return {{hosts, spares, min_hosts, one_in(3)}, kHostTimeout, 1s, 3s, below(4), one_in(4)};
   }
 
   void after(Clock::duration delay, Callback step) {
@@ -455,6 +455,8 @@ class Simulation {
       // With a slow first host, the stacks never come.
       if (hosts_[0].delay < 180ms)
         later_in_attempt(hosts_[0].delay, [this] { deliver(event::Diagnosed{}); });
+    } else if (kind == Do::fetch_results) {
+      later_in_attempt(up_to(3s), [this] { deliver(event::ResultsFetched{}); });
     } else if (kind == Do::examine_gpus) {
       // Now and then a driver hangs.
       if (!one_in(10)) later_in_attempt(up_to(300ms), [this] { deliver(event::GpusExamined{}); });

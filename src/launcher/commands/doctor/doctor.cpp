@@ -16,10 +16,12 @@
 #include "launcher/hosts/sync/folder_sync.hpp"
 #include "launcher/job/health/gpu_findings.hpp"
 #include "launcher/job/health/health_checks.hpp"
+#include "launcher/job/start/container_start.hpp"
 #include "launcher/job/start/file_warnings.hpp"
 #include "launcher/job/start/host_setup.hpp"
 #include "launcher/job/start/shell_limits.hpp"
 #include "launcher/job/start/worker_environment.hpp"
+#include "launcher/transfer/environment_shipping.hpp"
 
 namespace platoon::launcher {
 namespace doctor {
@@ -80,14 +82,38 @@ class HostChecks {
     const config::Command& command = plan_.command;
     const bool is_python = split(command.program, '/').back().starts_with("python");
     check.findings.needs_python = command.program.empty() || is_python;
-    const std::string python = is_python ? request.command.program
-                                         : python_for(plan_, setup.config, connector_.environment);
+    request.command.python = is_python ? request.command.program
+                                       : python_for(plan_, setup.config, connector_.environment);
+    if (command.program.empty() && command.experiment.empty())
+      request.command.program = kRemoteCommand;
+    shipping_.begin(setup.id, request, [this, &check](Shipment shipment) {
+      if (shipment.problem) check.findings.add(*shipment.problem);
+      // Only a job would copy the environment that the program is in.
+      if (shipment.problem || shipment.is_lacking) {
+        check.findings.needs_python = false;
+        shipment.job.command = {.program = kRemoteCommand};
+      }
+      open_container(check, std::move(shipment.job));
+    });
+  }
+
+  void open_container(Check& check, link::Prepare request) {
+    if (plan_.container.value.empty()) return check_folder(check, request);
+    const auto on_reply = [this, &check,
+                           request](const Result<link::ContainerOpened>& result) mutable {
+      if (result.problem) return give_up(check.setup.id, *result.problem);
+      enter_container(result.reply, check.setup, request);
+      check_folder(check, request);
+    };
+    check.request =
+        hosts_.ask(check.setup.id, container_request(plan_, request), kNoDeadline, on_reply);
+  }
+
+  void check_folder(Check& check, const link::Prepare& request) {
+    const HostSetup& setup = check.setup;
     check.examine = {expand_home(request.folder, setup.environment),
-                     expand_home(python, setup.environment), request.environment,
+                     expand_home(request.command.python, setup.environment), request.environment,
                      request.host_timeout_ms};
-    if (command.program.empty() && command.experiment.empty()) {
-      request.command = {.program = kRemoteCommand};
-    }
     const auto target = sync_target(setup, plan_);
     if (!target) return check_job(check, request);
     sync_.begin(setup.id, *target, [this, &check, request](const SyncResult& result) {
@@ -181,6 +207,7 @@ class HostChecks {
 
   void give_up(HostId host, const Problem& problem) {
     Check& check = checks_[host];
+    shipping_.cancel(host);
     sync_.cancel(host);
     hosts_.drop(host);
     check.findings.add(problem);
@@ -277,6 +304,8 @@ class HostChecks {
                               const link::Hello& hello) { prepare(checks_[host], hello); },
        .on_lost = [this](HostId host, const Problem& problem) { give_up(host, problem); }}};
   IdVector<HostId, Check> checks_;
+  EnvironmentShipping shipping_{connector_, command_.console(), hosts_,
+                                EnvironmentShipping::Mode::check};
   FolderSync sync_{connector_, hosts_, FolderSync::Mode::check};
   std::vector<NetworkSurvey::Member> members_;
   std::optional<NetworkSurvey> survey_;

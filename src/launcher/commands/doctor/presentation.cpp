@@ -136,11 +136,7 @@ Json json_of(const Findings& host) {
 
 }  // namespace
 
-std::string size_text(std::int64_t bytes) {
-  if (bytes < 0) return "-";
-  if (bytes >> 30 > 0) return fmt::format("{} GiB", bytes >> 30);
-  return bytes >> 20 > 0 ? fmt::format("{} MiB", bytes >> 20) : fmt::format("{} KiB", bytes >> 10);
-}
+std::string size_text(std::int64_t bytes) { return bytes < 0 ? "-" : describe_size(bytes); }
 
 std::string as_table(const std::vector<Findings>& hosts) {
   std::vector<Row> rows{{"HOST", "LOGIN", "FOLDER", "PYTHON", "TORCH", "GPUS", "DRIVER", "NCCL",

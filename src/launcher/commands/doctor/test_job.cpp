@@ -23,6 +23,9 @@ config::Plan test_plan(const config::Plan& given) {
   plan.log_dir = given.log_dir;
   plan.workdir = given.workdir;
   if (given.sync.value) plan.workdir.value = "/";
+  plan.ship_env = given.ship_env;
+  plan.container = given.container;
+  plan.container_args = given.container_args;
   plan.rsh = given.rsh;
   plan.network = given.network;
   plan.ports = given.ports;

@@ -1,7 +1,6 @@
 #include "launcher/hosts/sync/file_versions.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 
 #include "base/fd.hpp"
@@ -28,18 +27,14 @@ VersionHistory decode_history(const std::string& bytes) {
   }
 }
 
-// The host's file system, or an old rsync, may have dropped the last digits of the time.
 bool is_copy_of(const FileVersion& version, const link::FileState& there) {
-  std::int64_t unit = 1;
-  while (unit < kNsPerSecond && there.modified_ns % (unit * 10) == 0) unit *= 10;
-  return there.size == version.size && there.modified_ns == version.modified_ns / unit * unit;
+  return there.size == version.size && link::is_copied_time(there.modified_ns, version.modified_ns);
 }
 
 }  // namespace
 
-std::int64_t unix_ns() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+std::int64_t clock_lead_ns(std::int64_t read_ns, std::int64_t asked_ns) {
+  return std::max(read_ns - unix_ns(), std::min<std::int64_t>(0, read_ns - asked_ns));
 }
 
 void recall_versions(std::vector<ListedFile>& files, const std::string& history) {

@@ -29,8 +29,11 @@ struct ListedFile {
   std::vector<FileVersion> versions;  // the present one is last; a folder has none
 };
 
-// The launcher's clock, in nanoseconds since 1970.
-std::int64_t unix_ns();
+using link::unix_ns;
+
+// How far a host's clock is ahead of the launcher's, from a reading that has just come. The two are
+// taken to be as close as the time of the round trip allows.
+std::int64_t clock_lead_ns(std::int64_t read_ns, std::int64_t asked_ns);
 
 // Fills in each file's `versions` from the file `history`, and brings that up to date.
 void recall_versions(std::vector<ListedFile>& files, const std::string& history);

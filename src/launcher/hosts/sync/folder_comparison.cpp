@@ -31,9 +31,8 @@ FolderComparison::FolderComparison(HostSet& hosts, HostId host, std::string fold
   for (const ListedFile& file : files) queue_.push_back(&file);
   const auto on_clock = [this, asked = unix_ns()](const Result<link::ClockRead>& result) {
     if (result.problem) return OnDone(on_done_)(result.problem);
-    // The clocks are taken to be as close as the time of the round trip allows.
-    const std::int64_t read = result.reply.unix_ms * kNsPerMs;
-    host_ahead_ns_ = std::max(read - unix_ns(), std::min<std::int64_t>(0, read + kNsPerMs - asked));
+    // The reading has lost up to a millisecond.
+    host_ahead_ns_ = clock_lead_ns(result.reply.unix_ms * kNsPerMs, asked - kNsPerMs);
     describe_next();
   };
   request_ = hosts_.ask(host_, link::ReadClock{}, kNoDeadline, on_clock);

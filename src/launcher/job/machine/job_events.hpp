@@ -56,23 +56,26 @@ struct Paused {  // the launcher itself has not run
 };
 struct Diagnosed {};
 struct GpusExamined {};
+struct ResultsFetched {};
 struct Tick {};
 }  // namespace event
 
-using Event =
-    std::variant<event::HostGreeted, event::HostReady, event::HostCleared, event::LinkEnded,
-                 event::Arranged, event::ProcessEnded, event::RankFailed, event::Progressed,
-                 event::Failed, event::Interrupted, event::Paused, event::Diagnosed, event::Tick,
-                 event::HostChecked, event::GpusExamined, event::LinkResumed>;
+using Event = std::variant<event::HostGreeted, event::HostReady, event::HostCleared,
+                           event::LinkEnded, event::Arranged, event::ProcessEnded,
+                           event::RankFailed, event::Progressed, event::Failed, event::Interrupted,
+                           event::Paused, event::Diagnosed, event::Tick, event::HostChecked,
+                           event::GpusExamined, event::LinkResumed, event::ResultsFetched>;
 
 struct Action {
   enum class Kind {
     arrange,  // `members` are chosen; Arranged or Failed follows
     cancel_arranging,
     start_workers,
-    diagnose,          // take the stacks before the stop changes them; Diagnosed follows
-    announce_stop,     // the attempt ends early, and `outcome` says why
-    examine_gpus,      // look for faults behind the attempt's failure; GpusExamined follows
+    diagnose,       // take the stacks before the stop changes them; Diagnosed follows
+    announce_stop,  // the attempt ends early, and `outcome` says why
+    examine_gpus,   // look for faults behind the attempt's failure; GpusExamined follows
+    fetch_results,  // ResultsFetched follows
+    cancel_fetching,
     announce_restart,  // the attempt is over, and `outcome` has its cause
     finish,            // comes once, last
     // The rest are for `host`.

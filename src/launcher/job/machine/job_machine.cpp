@@ -135,7 +135,7 @@ void JobMachine::on(const event::Failed& failed) {
     const bool may_be_first = now_ < hosts_[*host].replays_until && !observed_failures_.empty();
     note_problem(failed.failure, may_be_first ? observed_failures_.front().at : now_);
     if (hosts_[*host].state < State::running) close_link(*host);
-  } else if (phase_ >= Phase::running && phase_ <= Phase::examining) {
+  } else if (phase_ >= Phase::running && phase_ <= Phase::fetching) {
     cannot_go_on_ = true;
     note_failure({failed.failure, now_});
   } else if (phase_ < Phase::running) {
@@ -151,6 +151,7 @@ void JobMachine::on(const event::Interrupted& interrupted) {
     forget_deaths_by(interrupted.signal);
   }
   if (!interrupted.skips_grace) return;
+  if (std::exchange(awaits_results_, false)) actions_.push_back({Do::cancel_fetching});
   if (phase_ == Phase::running || phase_ == Phase::diagnosing) stop_attempt();
   for (const HostId host : hosts_.in(State::running)) {
     actions_.push_back({Do::kill_workers, host});
@@ -321,7 +322,9 @@ void JobMachine::advance() {
   if (phase_ == Phase::diagnosing && (now_ >= diagnose_until_ || outcome_.signal != 0))
     stop_attempt();
   if (phase_ == Phase::stopping && hosts_.count(State::running) == 0) examine_gpus();
-  if (phase_ == Phase::examining && (now_ >= examine_until_ || outcome_.signal != 0)) end_attempt();
+  if (phase_ == Phase::examining && (now_ >= examine_until_ || outcome_.signal != 0))
+    fetch_results();
+  if (phase_ == Phase::fetching && !awaits_results_) end_attempt();
   if (phase_ == Phase::gathering) gather();
   if (phase_ == Phase::closing && hosts_.count(State::closing) == 0) {
     phase_ = Phase::finished;
@@ -404,6 +407,13 @@ void JobMachine::examine_gpus() {
   actions_.push_back({Do::examine_gpus});
 }
 
+// It has no deadline: checkpoints may be large, and a host that falls silent is lost as always.
+void JobMachine::fetch_results() {
+  phase_ = Phase::fetching;
+  awaits_results_ = policy_.fetches_results;
+  if (awaits_results_) actions_.push_back({Do::fetch_results});
+}
+
 void JobMachine::end_attempt() {
   for (ObservedFailure& observed : observed_failures_) {
     if (const auto process = observed.failure.process)
@@ -439,7 +449,7 @@ bool JobMachine::calls_for_restart() const {
 }
 
 bool JobMachine::is_restarting() const {
-  if (phase_ >= Phase::diagnosing && phase_ <= Phase::examining) return calls_for_restart();
+  if (phase_ >= Phase::diagnosing && phase_ <= Phase::fetching) return calls_for_restart();
   return phase_ < Phase::running && outcome_.attempt >= 0;
 }
 

@@ -25,6 +25,7 @@ class JobMachine {
     Clock::duration heartbeat{};
     Clock::duration stall_timeout{};  // 0: none
     int max_restarts = 0;
+    bool fetches_results = false;
   };
   // What the machine looks up, since an event for each change would come with every message.
   struct Observations {
@@ -48,6 +49,7 @@ class JobMachine {
   Problem doubt_about(HostId host) const;
   bool is_running() const { return phase_ == Phase::running; }
   bool has_processes_on(HostId host) const { return hosts_[host].state == State::running; }
+  bool is_fetching() const { return phase_ == Phase::fetching; }
   bool is_restarting() const;
   Clock::time_point last_progress() const { return last_progress_; }
   bool is_stopping() const { return phase_ > Phase::running; }
@@ -55,7 +57,7 @@ class JobMachine {
   Clock::duration backoff() const;
 
  private:
-  // A restart leads from examining back to gathering, in which each host is checked.
+  // A restart leads from fetching back to gathering, in which each host is checked.
   enum class Phase {
     gathering,
     arranging,
@@ -63,6 +65,7 @@ class JobMachine {
     diagnosing,
     stopping,
     examining,
+    fetching,
     closing,
     finished
   };
@@ -83,6 +86,7 @@ class JobMachine {
   void on(const event::Paused& paused);
   void on(const event::Diagnosed&) { diagnose_until_ = {}; }
   void on(const event::GpusExamined&) { examine_until_ = {}; }
+  void on(const event::ResultsFetched&) { awaits_results_ = false; }
   void on(const event::Tick&);
 
   void advance();
@@ -90,6 +94,7 @@ class JobMachine {
   void leave_running();
   void stop_attempt();
   void examine_gpus();
+  void fetch_results();
   void end_attempt();
   void await_hosts(Clock::duration timeout);
   void close_job();
@@ -130,6 +135,7 @@ class JobMachine {
   Clock::duration length_{};  // until its stop
   Clock::time_point diagnose_until_;
   Clock::time_point examine_until_;
+  bool awaits_results_ = false;
   bool has_timed_out_ = false;
 };
 

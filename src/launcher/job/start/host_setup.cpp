@@ -64,6 +64,7 @@ std::vector<Problem> check_host(HostSetup& host, const link::Prepared& prepared,
                                 const config::Plan& plan) {
   std::vector<Problem> problems = prepared.problems;
   if (host.role != Role::worker) return problems;
+  host.folder = prepared.folder;
   host.gpus = prepared.gpus;
   host.cores = prepared.cores;
   if (const int capacity = host.config.capacity; capacity > 0) {

@@ -31,6 +31,7 @@ struct HostSetup {
   std::vector<std::string> kept_files;  // newer than the launcher's, so --sync has left them
 
   // From the reply to Prepare.
+  std::string folder;  // the workers'
   link::Inventory gpus;
   Placement placement;
   CoreCount cores;

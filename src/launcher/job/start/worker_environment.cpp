@@ -105,8 +105,9 @@ std::string theano_device(const Roster::Process& worker) {
 
 std::string pinned(const std::string& name, const config::Plan& plan, const config::Host& host,
                    const Environment& launcher_environment) {
-  // A PATH set for the workers is a request to search it.
+  // A PATH set for the workers, or an image's, is a request to search it.
   if (name.find('/') != std::string::npos || host.env.contains("PATH")) return name;
+  if (!plan.container.value.empty()) return name;
   return find_program(name, value_of(launcher_environment, "PATH"), plan.workdir.value)
       .value_or(name);
 }

@@ -1,0 +1,1 @@
+platoon_unit_test(transfer SOURCES transfer_test.cpp LIBRARIES platoon_launcher_transfer)
