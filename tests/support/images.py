@@ -10,11 +10,14 @@ from support.hosts import run
 PROGRAMS = ["sh", "sleep", "id", "cat", "hostname", "setsid", "touch", "stat"]
 UNUSED = shutil.ignore_patterns("test", "config-*", "lib2to3", "distutils", "sitecustomize.py")
 
-# The tests' namespaces have no cgroups, no systemd and no registry.
+# In /dev/shm, of which each test host has its own. The tests have no systemd and no registry.
+STORE = "/dev/shm/podman"
 PODMAN_SETTINGS = {
-    "CONTAINERS_CONF": '[containers]\ncgroups = "disabled"\n'
-    '[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\nruntime = "crun"\n',
+    "CONTAINERS_CONF": '[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\n'
+    'runtime = "crun"\n',
     "CONTAINERS_REGISTRIES_CONF": "unqualified-search-registries = []\n",
+    "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver = "vfs"\ngraphroot = "{STORE}/graph"\n'
+    f'runroot = "{STORE}/run"\nrootless_storage_path = "{STORE}/graph"\n',
 }
 
 
@@ -26,19 +29,21 @@ def make_root(root):
     (root / "etc/in-image").write_text("yes\n")
     shutil.copy(SYSTEM_PYTHON, root / "opt/py/bin/python3")
     standard = Path("/usr/lib") / SYSTEM_PYTHON.name
-    shutil.copytree(standard, root / "opt/py/lib" / standard.name, ignore=UNUSED, ignore_dangling_symlinks=True)
+    shutil.copytree(
+        standard, root / "opt/py/lib" / standard.name, ignore=UNUSED, ignore_dangling_symlinks=True
+    )
     programs = [shutil.copy(shutil.which(name), root / "bin") for name in PROGRAMS]
-    for library in set(re.findall(r"\s(/\S+) \(", run("ldd", SYSTEM_PYTHON, *programs))):
+    for library in set(
+        re.findall(
+            r"\s(/\S+) \(",
+            run("ldd", SYSTEM_PYTHON, *programs, *standard.glob("lib-dynload/_ctypes.*")),
+        )
+    ):
         (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, root / library[1:])
 
 
 def podman_variables(folder):
-    """They keep its images and containers in `folder`."""
-    storage = f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n'
-    storage += f'rootless_storage_path = "{folder}/graph"\n'
-    variables = {}
-    for name, text in (PODMAN_SETTINGS | {"CONTAINERS_STORAGE_CONF": storage}).items():
-        variables[name] = str(folder / name)
+    for name, text in PODMAN_SETTINGS.items():
         (folder / name).write_text(text)
-    return variables
+    return {name: str(folder / name) for name in PODMAN_SETTINGS} | {"XDG_RUNTIME_DIR": STORE}

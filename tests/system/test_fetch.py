@@ -43,7 +43,9 @@ def test_the_hosts_files_are_merged(bare, hosts):
 
 def test_a_shared_folder_is_left_as_it_is(launcher, cluster):
     cluster.add("a", "b")
-    result = launcher.succeed("-H", "a,b", "--fetch", "out", *shell('mkdir -p out; echo >out/$RANK'))
+    result = launcher.succeed(
+        "-H", "a,b", "--fetch", "out", *shell("mkdir -p out; echo >out/$RANK")
+    )
     assert "fetch" not in result.err
     assert sorted(files_in(launcher.folder / "out")) == ["0", "1"]
 
@@ -57,7 +59,11 @@ def test_a_newer_file_at_home_is_kept(bare):
     result = bare.succeed("fetch", "latest", "notes", "stale")
     assert "newer here, and so not replaced: notes" in result.err
     found = files_in(bare.folder)
-    assert [found[name] for name in ("notes", "notes.from-a", "stale")] == ["mine", "theirs", "theirs"]
+    assert [found[name] for name in ("notes", "notes.from-a", "stale")] == [
+        "mine",
+        "theirs",
+        "theirs",
+    ]
 
 
 def test_paths_of_every_form_are_found(bare, tmp_path):
@@ -95,7 +101,9 @@ def test_results_come_however_the_job_ends(bare, ending):
 def test_a_job_whose_results_cannot_be_written_fails_and_says_what_to_do(bare):
     bare.add("a")
     (bare.folder / "out").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", bare.folder / "out"], check=True)
+    subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", bare.folder / "out"], check=True
+    )
     result = bare.run("run", "--fetch=out", *shell("mkdir out; head -c 5000000 /dev/zero >out/big"))
     assert result.code == 3
     assert "cannot fetch from a: cannot write" in result.err
@@ -139,7 +147,12 @@ def test_the_runs_of_a_sweep_bring_their_results_out_of_their_copies(bare, lab):
     bare.add("a", "b")
     sweep = ["sweep", "--each=n=1..4", "--fetch=r{n}"]
     bare.succeed(*sweep, *shell("echo {n} >r{n}; echo {n} >late{n}"))
-    assert [(bare.folder / f"r{n}").read_text() for n in range(1, 5)] == ["1\n", "2\n", "3\n", "4\n"]
+    assert [(bare.folder / f"r{n}").read_text() for n in range(1, 5)] == [
+        "1\n",
+        "2\n",
+        "3\n",
+        "4\n",
+    ]
     assert "fetched 4 files" in bare.succeed("fetch", "latest", "late*").err
 
 
@@ -157,7 +170,21 @@ def test_a_host_that_cannot_be_reached_is_named_and_the_rest_is_fetched(bare):
 
 def test_a_second_interrupt_gives_the_copy_up(bare):
     (a,) = bare.add("a")
-    a.run("tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "rate", "4mbit", "burst", "32k", "limit", "64k")
+    a.run(
+        "tc",
+        "qdisc",
+        "add",
+        "dev",
+        "eth0",
+        "root",
+        "tbf",
+        "rate",
+        "4mbit",
+        "burst",
+        "32k",
+        "limit",
+        "64k",
+    )
     job = bare.start("run", "--fetch=big", *shell("head -c 100000000 /dev/zero >big"))
     wait_until(lambda: list(bare.folder.glob(".platoon-part-*")))
     job.process.send_signal(signal.SIGINT)

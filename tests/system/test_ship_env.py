@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.bare_hosts import activate, make_venv
+from support.bare_hosts import SYSTEM_PYTHON, activate, make_venv
 from support.hosts import run
 from support.launcher import python, wait_until
 
@@ -94,7 +94,9 @@ def test_a_library_that_the_host_lacks_comes_too(bare, site):
     a, _ = bare.add("a", "b", has_python=False)
     (library,) = Path("/usr/lib").glob("*/libsqlite3.so.0")
     a.replace(str(library.resolve()), "")
-    show = python("import sqlite3; print('/environments/' in next(line for line in open('/proc/self/maps') if 'libsqlite3' in line))")
+    show = python(
+        "import sqlite3; print('/environments/' in next(line for line in open('/proc/self/maps') if 'libsqlite3' in line))"
+    )
     result = bare.succeed(*SHIP, *show)
     assert (result.lines_of(0), result.lines_of(1)) == (["True"], ["False"])
 
@@ -118,7 +120,9 @@ def test_a_host_that_cannot_run_or_hold_it_is_named_before_any_worker_starts(bar
     b.run("mount", "-o", "remount,size=60m", bare.cache)
     full = bare.run(*SHIP, *SHOW)
     assert (full.code, full.out) == (3, "")
-    assert re.search(r"b: --ship-env failed: it needs \d+ MiB in .*, where \d+ MiB is free", full.err)
+    assert re.search(
+        r"b: --ship-env failed: it needs \d+ MiB in .*, where \d+ MiB is free", full.err
+    )
 
     program = Path("/bin/true").read_bytes()
     (site / "new.so").write_bytes(program.replace(b"GLIBC_2.34", b"GLIBC_2.99"))
@@ -190,6 +194,17 @@ def test_a_conda_environment_with_pytorch(bare):
 
 
 @pytest.mark.full
+def test_a_venv_over_condas_python(bare):
+    tools = (ROOT / ".venv-tools").resolve()
+    (make_venv(bare.folder / ".venv", tools / "bin/python") / "installed.py").write_text(
+        "VALUE = 1"
+    )
+    activate(bare.launcher, bare.folder / ".venv")
+    bare.add("a", hidden=[tools], has_python=False)
+    assert bare.succeed(*SHIP, *SHOW).lines_of(0)[0].startswith("1 ")
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("link_mode", ["copy", "symlink"])
 def test_an_environment_of_uvs_with_an_editable_package(bare, link_mode):
     tools = (ROOT / ".venv-tools").resolve()
@@ -199,13 +214,15 @@ def test_an_environment_of_uvs_with_an_editable_package(bare, link_mode):
     (library / "pyproject.toml").write_text('[project]\nname = "other-name"\nversion = "1"\n')
     env = os.environ | {"UV_CACHE_DIR": str(bare.folder.parent / "cache"), "UV_OFFLINE": "1"}
     uv = [tools / "bin/uv", "--quiet", "--directory", bare.folder]
-    subprocess.run([*uv, "venv", "--python", tools / "bin/python"], env=env, check=True)
+    subprocess.run([*uv, "venv", "--python", SYSTEM_PYTHON], env=env, check=True)
     (site,) = bare.folder.glob(".venv/lib/*/site-packages")
-    for package in tools.glob("lib/python3.??/site-packages/setuptools*"):
-        shutil.copytree(package, site / package.name)
+    for name in ("setuptools*", "_distutils_hack"):
+        for package in tools.glob(f"lib/python3.??/site-packages/{name}"):
+            shutil.copytree(package, site / package.name)
     install = [*uv, "pip", "install", "--no-build-isolation", f"--link-mode={link_mode}"]
     subprocess.run([*install, "-e", library], env=env, check=True)
+    subprocess.run([*install, *ROOT.glob(".cache/wheels/numpy-*-cp311-*.whl")], env=env, check=True)
     activate(bare.launcher, bare.folder / ".venv")
     bare.add("a", hidden=[tools], has_python=False)
-    result = bare.succeed(*SHIP, *python("import shared, ssl; print(shared.VALUE)"))
+    result = bare.succeed(*SHIP, *python("import numpy, shared; print(shared.VALUE)"))
     assert result.lines_of(0) == ["7"]

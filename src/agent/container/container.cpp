@@ -58,7 +58,8 @@ void Container::start(const Runtime& runtime) {
                        .arguments = removal_arguments(runtime, name),
                        .environment = request_.environment,
                        .dies_with_parent = true};
-  if (!request.arguments.empty()) leave_clean_up_with_keeper(keeper_, request);
+  removal_ = request;
+  if (!removal_.arguments.empty()) leave_clean_up_with_keeper(keeper_, removal_);
   request.arguments = run_arguments(runtime, request_, name, {kInContainerArgument, name});
   runtime_ =
       children_.run_tool(request, [this](const ToolResult& result) { runtime_ended(result); });
@@ -119,10 +120,20 @@ void Container::runtime_ended(const ToolResult& result) {
                                            runtime_name_ + " " + last_words_of(result),
                                        "check its name, or pull it there with " + runtime_name_));
   }
-  kill_descendants();
-  kill_leftovers(request_.job_id, host_);
-  handlers_.on_lost({Problem::Code::agent_failed,
-                     "its container has ended: " + runtime_name_ + " " + last_words_of(result)});
+  const auto report = [this, said = last_words_of(result)](const ToolAnswers&) {
+    kill_descendants();
+    kill_leftovers(request_.job_id, host_);
+    handlers_.on_lost(
+        {Problem::Code::agent_failed, "its container has ended: " + runtime_name_ + " " + said});
+  };
+  // Only the runtime's client may have gone. Podman cannot remove a container whose monitor is
+  // killed first.
+  if (removal_.arguments.empty()) return report({});
+  tools_.run({removal_.path,
+              {{removal_.arguments.begin() + 1, removal_.arguments.end()}},
+              removal_.environment,
+              kRuntimeExitTimeout},
+             report);
 }
 
 void Container::close(Clock::duration grace, Callback on_closed) {

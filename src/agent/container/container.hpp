@@ -62,6 +62,7 @@ class Container {
   ToolRunner tools_{loop_, children_};
   std::string runtime_name_;
   Child runtime_;
+  SpawnRequest removal_;  // with no arguments if none is needed
   std::optional<Listener> listener_;
   std::optional<link::Channel> channel_;
   SendReply on_opened_;

@@ -134,9 +134,16 @@ Words engine_options(bool is_podman, bool wants_gpus, bool has_nvidia) {
     for (const gid_t group : groups) words.push_back("--group-add=" + std::to_string(group));
   }
   if (has_nvidia) words.emplace_back(is_podman ? "--device=nvidia.com/gpu=all" : "--gpus=all");
-  for (const std::string device : {"/dev/infiniband", "/dev/kfd", "/dev/dri"}) {
-    if (can_reach(device) && (wants_gpus || device == "/dev/infiniband"))
-      words.push_back("--device=" + device);
+  // Podman refuses a folder that holds no device.
+  for (const std::string path : {"/dev/infiniband", "/dev/kfd", "/dev/dri"}) {
+    if (!wants_gpus && path != "/dev/infiniband") continue;
+    Words devices{path};
+    for (const std::string& name : link::names_in_or_none(path))
+      devices.push_back(link::child_path(path, name));
+    for (const std::string& device : devices) {
+      if (std::error_code missing; std::filesystem::is_character_file(device, missing))
+        words.push_back("--device=" + device);
+    }
   }
   return words;
 }

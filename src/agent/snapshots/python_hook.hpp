@@ -35,6 +35,17 @@ def redirect_imports(copy, *projects):
 
     sys.path[:] = map(in_copy, sys.path)
 
+    # Python has passed over the folder of an editable install if this host lacks the real project.
+    for folder in [path for path in sys.path if str(path).endswith("-packages")]:
+        try:
+            for name in sorted(name for name in os.listdir(folder) if name.endswith(".pth")):
+                with open(os.path.join(folder, name)) as file:
+                    for path in map(str.rstrip, file):
+                        if in_copy(path) != path and in_copy(path) not in sys.path:
+                            sys.path.append(in_copy(path))
+        except (OSError, ValueError):
+            pass
+
     # The finders of setuptools would miss a module that has left the real project since.
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):

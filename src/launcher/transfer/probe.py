@@ -69,7 +69,9 @@ def modules_in(folder: str) -> list[str]:
     def is_module(path: str) -> bool:
         if path.endswith((".py", ".so", ".egg-info")) or os.path.exists(path + "/__init__.py"):
             return True
-        is_environment = os.path.exists(path + "/pyvenv.cfg") or os.path.exists(path + "/conda-meta")
+        is_environment = os.path.exists(path + "/pyvenv.cfg") or os.path.exists(
+            path + "/conda-meta"
+        )
         if is_top or is_environment or not os.path.basename(path).isidentifier():
             return False
         return any(glob.glob(glob.escape(path) + depth) for depth in ("/*.py", "/*/*.py"))
@@ -117,7 +119,12 @@ def describe(project: str) -> None:
 
     standard = os.path.dirname(os.__file__)
     known = [*prefixes, *sites, standard]
-    for path in [*sites, standard, sysconfig.get_path("include"), sysconfig.get_path("platinclude")]:
+    for path in [
+        *sites,
+        standard,
+        sysconfig.get_path("include"),
+        sysconfig.get_path("platinclude"),
+    ]:
         if os.path.exists(path):
             say("tree", path)
     for path in sites:
@@ -130,7 +137,9 @@ def describe(project: str) -> None:
     for path in others:
         if os.path.basename(path) == "lib-dynload":
             say("tree", path)
-    describe_editables([one for one in others if not one.endswith("/lib-dynload")], sites, known, project)
+    describe_editables(
+        [one for one in others if not one.endswith("/lib-dynload")], sites, known, project
+    )
 
 
 describe(sys.argv[1])
