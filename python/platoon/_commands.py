@@ -1,5 +1,6 @@
 """The console scripts of the wheel. Each replaces Python with the real program, in _prefix/bin."""
 
+import importlib.util
 import os
 import signal
 import sys
@@ -15,6 +16,10 @@ def _exec(name: str) -> NoReturn:
 
 
 def platoon() -> NoReturn:
+    # torchrun runs a script with the Python that it is installed in, even if that is not in PATH.
+    # An environment of Platoon's own, such as pipx makes, has no PyTorch and is not the one.
+    if sys.argv[1:2] == ["torchrun"] and importlib.util.find_spec("torch"):
+        os.environ["_PLATOON_PYTHON"] = sys.executable
     _exec("platoon")
 
 

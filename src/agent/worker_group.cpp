@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <csignal>
 #include <limits>
 
@@ -71,6 +72,8 @@ void WorkerGroup::spawn_workers(const SpawnRequest& common, const link::Start& s
     Starting& starting = starting_[worker.rank];
     SpawnRequest& request = starting.request = common;
     request.cpus = worker.cpus;
+    if (worker.arguments.size() < request.arguments.size())
+      std::ranges::copy_backward(worker.arguments, request.arguments.end());
     for (const Environment* layer : {&ras, &start.variables, &worker.variables}) {
       for (const auto& [name, value] : *layer) request.environment[name] = value;
     }

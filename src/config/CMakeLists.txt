@@ -21,6 +21,8 @@ platoon_module(config
           schedulers/allocation.cpp schedulers/flux.cpp schedulers/kubernetes.cpp
           schedulers/lsf.cpp schedulers/node_files.cpp schedulers/outer_launcher.cpp
           schedulers/slurm.cpp
+          torchrun_options.cpp torchrun/copies.cpp torchrun/meeting.cpp torchrun/torchrun_line.cpp
+          torchrun/torchrun_values.cpp planning/torchrun_plan.cpp
   PUBLIC platoon_base
   PRIVATE Boost::headers fmt::fmt nlohmann_json::nlohmann_json ${PLATOON_BOOST_OPTIONS_LIBRARY}
           ${PLATOON_INIH_LIBRARY})

@@ -17,7 +17,9 @@
 namespace platoon::config {
 
 // The command that a launch was given to. Submissions store these numbers.
-enum class Verb : std::uint8_t { run, submit, sweep };
+enum class Verb : std::uint8_t { run, submit, sweep, torchrun };
+
+inline bool always_queues(Verb verb) { return verb == Verb::submit || verb == Verb::sweep; }
 
 // Configuration files by their full path, as a launch has found them. Nothing: it did not exist.
 using SavedFiles = std::map<std::string, std::optional<std::string>>;
@@ -38,6 +40,8 @@ struct LaunchContext {
   SavedFiles* files = nullptr;
   // The launch was loaded before, so the user's scripts and a sweep's table are not read again.
   bool is_repeated = false;
+  // Whether a name has any address of this machine; nothing if it has none at all. It may be empty.
+  std::function<std::optional<bool>(const std::string&)> resolves_here;
 };
 
 // The launcher's variable `name`; empty if it is unset.

@@ -12,6 +12,7 @@
 
 #include "config/device.hpp"
 #include "config/ranges.hpp"
+#include "config/torchrun_settings.hpp"
 
 namespace platoon::config {
 
@@ -57,6 +58,9 @@ struct Host {
   // [env], [env HOST] and -e, merged.
   std::map<std::string, Setting<std::string>> env;
 
+  // Its workers get the variables of the srun or mpirun around the launcher, as under torchrun.
+  bool keeps_outer_variables = false;
+
   // From a scheduler's allocation.
   Setting<std::optional<int>> slots;  // allocated tasks or cores: the default count for --cpu
   std::optional<SlurmStep> step;      // if set, srun starts the agent, even on this machine
@@ -65,7 +69,7 @@ struct Host {
   static auto fields(auto& self) {
     return std::tie(self.name, self.user, self.port, self.is_local, self.source, self.workers,
                     self.devices, self.further_devices, self.takes_login_devices, self.capacity,
-                    self.env, self.slots, self.step, self.is_pod);
+                    self.env, self.keeps_outer_variables, self.slots, self.step, self.is_pod);
   }
 };
 
@@ -93,6 +97,7 @@ struct PortRange {
 // All that the user asked for, checked, and fixed before anything starts.
 struct Plan {
   Command command;
+  std::optional<TorchrunSettings> torchrun;  // for `platoon torchrun`
   std::vector<Host> hosts;                 // never empty
   Setting<std::string> name;               // one path component: the job's folder in `log_dir`
   Setting<std::string> log_dir;            // on this host, with ~ expanded
@@ -135,11 +140,14 @@ struct Plan {
   Setting<std::string> preload;               // Python modules, with commas between them
   Setting<int> max_parallel;                  // 0: no limit
 
+  WorldPart part() const { return torchrun ? torchrun->part : WorldPart{}; }
+
   // Each option that any layer sets, as job.json has it: without what may be secret.
   std::map<std::string, std::vector<std::string>> options;
 
   static auto fields(auto& self) {
-    return std::tie(self.command, self.hosts, self.name, self.log_dir, self.workdir, self.python,
+    return std::tie(self.command, self.torchrun,
+                    self.hosts, self.name, self.log_dir, self.workdir, self.python,
                     self.framework, self.sync, self.rsh, self.network, self.ports, self.accelerator,
                     self.free, self.isolate_devices, self.bind, self.gpu_path, self.grace,
                     self.host_timeout, self.stall_timeout, self.max_restarts, self.spares,

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "config/error.hpp"
 #include "config/messages.hpp"
+#include "config/torchrun_options.hpp"
 
 namespace platoon::config {
 namespace {
@@ -97,6 +98,10 @@ void reject_option(std::string_view typed, OptionTable known, std::string_view a
   if (help.empty()) {
     const std::string meant = nearest_option(typed, known);
     help = meant.empty() ? std::string(advice) : fmt::format("did you mean {}?", meant);
+  }
+  if (find_option("hosts", known) != nullptr && typed.starts_with("--") &&
+      find_option(bare_name(typed), torchrun_options()) != nullptr) {
+    help += " (`platoon torchrun` takes torchrun's options)";
   }
   throw Error(fmt::format("unknown option {}; {}", quote(typed), help));
 }

@@ -16,7 +16,7 @@ platoon_module(launcher_hosts
           hosts/host_connection.cpp hosts/redialer.cpp hosts/launcher_cache.cpp hosts/login_queue.cpp
           hosts/devices/accelerator_type.cpp hosts/devices/choice.cpp hosts/devices/masks.cpp
           hosts/devices/gpu_use.cpp
-          hosts/devices/placement.cpp
+          hosts/devices/placement.cpp hosts/devices/torchrun_choice.cpp
           hosts/network/controller_tunnels.cpp hosts/network/search.cpp hosts/network/survey.cpp
           hosts/sync/file_versions.cpp hosts/sync/folder_comparison.cpp
           hosts/sync/folder_listing.cpp hosts/sync/folder_sync.cpp

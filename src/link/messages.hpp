@@ -27,7 +27,7 @@ namespace platoon::link {
 
 // The agent's first line is kGreeting and kVersion. Any change to this file raises kVersion.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "6";
+inline constexpr std::string_view kVersion = "7";
 
 using StreamId = std::uint32_t;
 
@@ -77,9 +77,10 @@ struct WorkerSpec {
   StreamId error = 0;
   std::vector<int> cpus;  // empty: not bound to any
   bool takes_input = false;
+  std::vector<std::string> arguments;  // if any, they replace as many at the end of the command
   static auto fields(auto& self) {
     return std::tie(self.rank, self.variables, self.output, self.error, self.cpus,
-                    self.takes_input);
+                    self.takes_input, self.arguments);
   }
 };
 
@@ -89,7 +90,7 @@ struct Start {
   Environment variables;            // for all workers; these override Prepare's
   int world_size = 0;
   std::uint32_t stream_window = 0;  // the first credit of each stream
-  std::string ticket;               // for workers that join; the agent does not read it
+  std::string ticket;               // for workers that join; empty if none may
   std::string tunnel_endpoint;      // likewise
   MpiSetup mpi;
   bool has_gpus = false;

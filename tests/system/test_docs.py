@@ -36,6 +36,7 @@ NOT_RUN = {
     "exec platoon sweep": "test_slurm_queue.py, under a real Slurm",
     "platoon submit --slurm": "test_slurm_queue.py, under a real Slurm",
     "platoon sweep --slurm": "test_slurm_queue.py, under a real Slurm",
+    "srun platoon torchrun": "test_torchrun.py, under a real Slurm",
     "salloc": "test_slurm.py, under a real Slurm",
     "platoon run --rsh 'kubectl": "needs an image with /app; test_kubernetes.py has the way in",
     "podman build": "needs a registry; docs/clusters.md says that it has not been tried",

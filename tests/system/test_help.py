@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent.parent
-COMMANDS = ["run", "submit", "sweep", "ps", "logs", "attach", "stacks", "report", "wait"]
+COMMANDS = ["run", "submit", "sweep", "torchrun", "ps", "logs", "attach", "stacks", "report", "wait"]
 COMMANDS += ["stop", "rerun", "gpus", "doctor", "bench", "help"]
 
 
@@ -63,7 +63,7 @@ def test_no_command_gets_the_list_of_them(platoon):
     assert re.findall(r"(?m)^  (\w+)  ", result.err) == COMMANDS
 
 
-@pytest.mark.parametrize("command", ["run", "ps", "logs", "attach", "stop", "bench"])
+@pytest.mark.parametrize("command", ["run", "torchrun", "ps", "logs", "attach", "stop", "bench"])
 def test_every_option_is_named_by_help_and_explained_by_the_manual(platoon, man, command):
     short, page = platoon(command, "--help").out, words_of(man(f"platoon-{command}"))
     for name, _, _, meaning in options_of(platoon("help", command).out):

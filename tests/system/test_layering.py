@@ -30,7 +30,7 @@ MAY_INCLUDE = {
 LAYERS = {
     "agent": "processes gpus claims mpi preload services health snapshots stacks workers .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
-    "config": ". help rc hosts schedulers sweep planning",
+    "config": ". help rc hosts schedulers sweep torchrun planning",
     "launcher": ". terminal hosts snapshot hangs watch report job queue slurm commands",
 }
 

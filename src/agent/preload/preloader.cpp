@@ -81,11 +81,16 @@ ForkServer::Pending Preloader::fork_worker(const SpawnRequest& request, int pmi_
                                            bool is_watched, std::function<void(ExitStatus)> on_exit,
                                            std::function<void(Child)> on_done) {
   if (!server_ || !server_->why_unfit().empty()) return nullptr;
+  // The script's arguments may differ from worker to worker; see link::WorkerSpec.
+  PythonCommand own = command_;
+  const auto count = std::min(own.arguments.size(), request.arguments.size() - 1);
+  std::copy_n(request.arguments.rbegin(), count, own.arguments.rbegin());
+  std::copy_n(request.arguments.rbegin(), count, own.words.rbegin());
   ForkServer::Order order{.kind = "worker",
-                          .fields = {{"words", command_.words},
+                          .fields = {{"words", own.words},
                                      {"mode", {command_.mode}},
                                      {"target", {command_.target}},
-                                     {"arguments", command_.arguments},
+                                     {"arguments", own.arguments},
                                      {"environment", entries_of(request.environment)},
                                      {"folder", {std::filesystem::absolute(request.folder)}},
                                      {"cpus", {}}},

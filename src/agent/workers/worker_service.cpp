@@ -54,6 +54,11 @@ void WorkerService::answer(int connection, std::string_view request) {
     }
     const auto asked = wire::decode<protocol::WorkerRequest>(request);
     if (asked.job_id != job_id_) throw std::runtime_error("this agent serves another job");
+    if (introduction_.ticket.empty()) {
+      throw std::runtime_error(
+          "Platoon's library needs one launcher for all hosts, and this host has its own; start "
+          "them with one command, by -H");
+    }
     if (const auto* memory = std::get_if<protocol::ShareMemory>(&asked.body)) {
       reply(protocol::MemoryShared{}, share(*memory).get());
     } else if (std::holds_alternative<protocol::FindTunnel>(asked.body)) {

@@ -4,6 +4,7 @@
 
 #include "config/help/bench_options.hpp"
 #include "config/query.hpp"
+#include "config/torchrun_options.hpp"
 
 namespace platoon::config {
 namespace {
@@ -114,6 +115,41 @@ host's workers. All runs use one snapshot of the code. Exits with 0 if all
 succeed. For the other options, see `platoon help run`.
 )",
       .options = sweep_options().first(sweep_options().size() - options().size())};
+}
+
+Page torchrun_page() {
+  return {
+      .name = "torchrun",
+      .summary = "start a job with torchrun's command line",
+      .examples = R"(  platoon torchrun --nproc-per-node 4 train.py           4 workers here
+  platoon torchrun -H a,b --nproc-per-node gpu train.py  each GPU of two hosts
+)",
+      .usage = "platoon torchrun [options] [run's options] SCRIPT [ARG...]",
+      .note = R"(With -H or in an allocation, one command starts all hosts. Under srun, or with
+--node-rank, each copy starts its own host.
+)",
+      .options = torchrun_options(),
+      .common_options = {"nnodes", "nproc-per-node", "module"},
+      .sections = {
+          {"Spelling", R"(As with torchrun, an option may have _ for -, may be abbreviated, and may be
+set by a variable such as PET_NNODES. All that follows SCRIPT is the script's.
+STREAMS is 1 for output, 2 for errors or 3 for both, or has one for each local
+rank, as in 0:1,1:2.
+
+The options of `platoon help run` go before SCRIPT too. They are written in
+full, a list takes commas, and they win over torchrun's for the same thing.
+)"},
+          {"Copies", R"(A command that is started once on each host is a copy. It supervises its own
+host, ignores the hosts of rc files, and never talks to the other copies. All
+need the same number of workers. Each takes its node rank from --node-rank,
+or from srun, mpirun or the name of its pod. Rank 0 must be on the host of
+--master-addr or --rdzv-endpoint.
+)"},
+          {"Environment", R"(The workers get torchrun's variables, and see every GPU unless an option of
+Platoon's chooses the devices. Their Python is that of --python, or else of
+PYTHON_EXEC, or else of the active environment.
+)"},
+          {"Exit status", kExitStatus}}};
 }
 
 constexpr Option kGpusOptions[] = {
@@ -344,7 +380,7 @@ Relative paths start at the launcher's working folder.
 
 Page overview(std::span<const Page> commands) {
   std::string list;
-  for (const Page& page : commands) list += fmt::format("  {:8}{}\n", page.name, page.summary);
+  for (const Page& page : commands) list += fmt::format("  {:10}{}\n", page.name, page.summary);
   return {
       .name = "platoon",
       .is_command = false,
@@ -352,7 +388,7 @@ Page overview(std::span<const Page> commands) {
       .examples = R"(  platoon run -- python train.py                  on each GPU here
   platoon run -H a,b --detach -- python train.py  on two hosts, past logout
 )",
-      .usage = "platoon COMMAND [options]\nplatoon --help | --version",
+      .usage = "platoon COMMAND [options] | --help | --version",
       .note = list + "Each command takes --help. platoon-launcher is `platoon run`.\n",
       .sections = {{"Completion",
                     R"(Bash and zsh find Platoon's completion under /usr and /usr/local. Elsewhere,
@@ -370,7 +406,7 @@ folder that holds Platoon's bin and share.
 std::span<const Page> pages() {
   // Made at the first call, so that a launch does not pay for it.
   static const std::vector<Page> all = [] {
-    std::vector<Page> made{run_page(),    submit_page(), sweep_page(),  ps_page(),    logs_page(),
+    std::vector<Page> made{run_page(),    submit_page(), sweep_page(), torchrun_page(), ps_page(),    logs_page(),
                            attach_page(), stacks_page(), report_page(), wait_page(),  stop_page(),
                            rerun_page(),  gpus_page(),   doctor_page(), bench_page(), help_page()};
     made.push_back(overview(made));

@@ -41,6 +41,14 @@ bool OwnNames::contains(const std::string& name) {
   return answer->second;
 }
 
+std::optional<bool> OwnNames::resolves_here(const std::string& name) {
+  if (!interfaces_) read_machine();
+  const std::vector<std::string> addresses = addresses_of(name, /*may_look_up=*/true);
+  if (addresses.empty()) return std::nullopt;
+  return std::ranges::any_of(
+      addresses, [this](const std::string& address) { return is_own_address(address); });
+}
+
 void OwnNames::read_machine() {
   interfaces_ = list_interfaces();
   for (const std::string& line : nonblank_lines(read_file_or_empty("/etc/hosts", kMaxFileBytes))) {

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "base/interfaces.hpp"
 #include "base/text.hpp"
 #include "config/json.hpp"
 #include "config/messages.hpp"
@@ -74,6 +75,23 @@ std::string address(const Host& host) {
   return host.is_local ? text + " (here)" : text;
 }
 
+std::string describe_torchrun_devices(const Host& host, const TorchrunSettings& torchrun) {
+  using enum TorchrunSettings::WorkerPer;
+  if (host.workers.value) return count_of(*host.workers.value, "GPU") + ", shared if too few, or CPUs";
+  return torchrun.worker_per == gpu   ? "every GPU"
+         : torchrun.worker_per == cpu ? "every CPU"
+                                      : "every GPU, or else every CPU";
+}
+
+// Empty unless the launcher starts only its own host.
+std::string describe_part(const Plan& plan) {
+  if (!plan.torchrun || !plan.part().is_partial()) return "";
+  return fmt::format("This is node {} of {}, each started by itself. The workers meet at {}.\n",
+                     plan.part().node_rank, plan.part().nodes,
+                     endpoint_of(plan.torchrun->master_addr,
+                                 std::to_string(plan.torchrun->master_port)));
+}
+
 std::string describe_devices(const Host& host, const Plan& plan) {
   if (plan.cpu_workers > 0) {
     return host.workers.value ? count_of(*host.workers.value, "worker") + " at a time"
@@ -84,6 +102,8 @@ std::string describe_devices(const Host& host, const Plan& plan) {
     const std::string noun =
         fmt::format("{}{}", plan.free.value ? "free " : "", type.empty() ? "GPU" : type + " GPU");
     if (plan.gpus.value > 0 && !host.workers.value) return "any " + noun;
+    if (plan.torchrun && plan.gpus.value == 0 && !plan.wait.value && noun == "GPU")
+      return describe_torchrun_devices(host, *plan.torchrun);
     const bool takes_any = plan.wait.value && plan.gpus.value == 0;
     return host.workers.value
                ? (takes_any ? "any " : "first ") + count_of(*host.workers.value, noun)
@@ -107,6 +127,10 @@ std::string describe_hosts(const Plan& plan) {
   for (const Host& host : hosts) {
     const int count = host.devices.value ? static_cast<int>(host.devices.value->size())
                                          : host.workers.value.value_or(0);
+    if (plan.part().node_rank > 0) {
+      first = plan.part().node_rank * count;
+      ranks_known = count > 0;
+    }
     std::string ranks = ranks_known ? std::to_string(first) : "?";
     if (ranks_known && count == 0) ranks += "-?";
     if (ranks_known && count > 1) ranks += fmt::format("-{}", first + count - 1);
@@ -115,7 +139,7 @@ std::string describe_hosts(const Plan& plan) {
     rows.push_back(
         {address(host), host.source, ranks, describe_devices(host, plan), device_sources(host)});
   }
-  std::string text = align(rows);
+  std::string text = align(rows) + describe_part(plan);
   if (!ranks_known) text += "?: known at launch, once the hosts have listed their GPUs.\n";
   if (std::any_of(hosts.begin(), hosts.end(), std::mem_fn(&Host::takes_login_devices))) {
     text += "A remote host whose login sets PLATOON_DEVICES uses those devices instead.\n";
@@ -195,6 +219,13 @@ std::string describe_as_json(const Plan& plan, const Sweep& sweep) {
     json["settings"][std::string(option.name)] = {
         {"value", std::visit([](const auto& held) { return Json(held); }, value)},
         {"source", source}};
+  }
+  if (const std::optional<TorchrunSettings>& torchrun = plan.torchrun) {
+    json["torchrun"] = {
+        {"node_rank", torchrun->part.node_rank},
+        {"nodes", torchrun->part.nodes},
+        {"master_addr", text_or_null(torchrun->master_addr)},
+        {"master_port", torchrun->master_port != 0 ? Json(torchrun->master_port) : Json()}};
   }
   for (const Sweep::Run& run : sweep.runs) json["runs"].push_back(run_as_json(plan, sweep, run));
   return to_text(json);

@@ -65,6 +65,7 @@ struct InnerLaunch {
   std::string launcher;
   std::map<std::string, std::string> options;
   Argv without_launcher;
+  Argv arguments;  // the launcher's; empty if a wrapper or an assignment stands before it
 
   // The value of the first of these options that is given.
   std::string value_of(std::string_view names) const {
@@ -132,6 +133,8 @@ std::optional<InnerLaunch> read_launch(const Argv& words, std::size_t start, std
   }
   if (at >= words.size()) return std::nullopt;
 
+  if (start == 0)
+    launch.arguments.assign(words.begin() + static_cast<std::ptrdiff_t>(name_at) + 1, words.end());
   Argv& command = launch.without_launcher;
   for (std::size_t i = 0; i < start; ++i) {
     command.push_back(is_assignment(words[i]) ? without_value(words[i]) : words[i]);
@@ -235,14 +238,15 @@ bool makes_one_job(const InnerLaunch& launch, const Plan& plan) {
          (!hosts.empty() && hosts != "1" && !launch.options.contains("standalone"));
 }
 
-// The user's options, with the launcher's count of workers for -n.
-std::string options_for_one_job(const InnerLaunch& launch, const Plan& plan, CommandLine line) {
-  const int hosts = static_cast<int>(plan.hosts.size()) - plan.spares.value;
-  const int in_all = parse_number<int>(launch.value_of(kCountsInAll)).value_or(0);
-  const int count = parse_number<int>(launch.value_of(kCountsOnEachHost))
-                        .value_or(in_all % hosts == 0 ? in_all / hosts : 0);
-  if (count > 0 && !line.has("devices")) line.flags["per-host"] = {{std::to_string(count)}};
+// Whether `platoon torchrun` can take the launcher's arguments as they are, on the plan's hosts.
+bool suits_platoon_torchrun(const InnerLaunch& launch, const Plan& plan) {
+  const std::string hosts = launch.value_of("nnodes");
+  return is_listed("torchrun torch.distributed.run", launch.launcher) &&
+         !launch.arguments.empty() && !launch.options.contains("node-rank") &&
+         (hosts.empty() || parse_number<int>(hosts) == std::ssize(plan.hosts) - plan.spares.value);
+}
 
+std::string as_typed_options(const CommandLine& line) {
   std::string text;
   for (const Option& option : options()) {
     if (is_listed("dry-run json worker-args", std::string(option.name))) continue;
@@ -264,6 +268,29 @@ std::string options_for_one_job(const InnerLaunch& launch, const Plan& plan, Com
   return text;
 }
 
+// The user's options, with the launcher's count of workers for -n.
+std::string options_for_one_job(const InnerLaunch& launch, const Plan& plan, CommandLine line) {
+  const int hosts = static_cast<int>(plan.hosts.size()) - plan.spares.value;
+  const int in_all = parse_number<int>(launch.value_of(kCountsInAll)).value_or(0);
+  const int count = parse_number<int>(launch.value_of(kCountsOnEachHost))
+                        .value_or(in_all % hosts == 0 ? in_all / hosts : 0);
+  if (count > 0 && !line.has("devices")) line.flags["per-host"] = {{std::to_string(count)}};
+  return as_typed_options(line);
+}
+
+// The command that makes one job of the user's.
+std::string command_for_one_job(InnerLaunch launch, const Plan& plan, CommandLine line) {
+  const bool is_torchrun = suits_platoon_torchrun(launch, plan);
+  Argv& words = is_torchrun ? launch.arguments : launch.without_launcher;
+  std::ranges::transform(words, words.begin(), shell_word);
+  if (!is_torchrun) {
+    return fmt::format("platoon run{} -- {}", options_for_one_job(launch, plan, line),
+                       join(words, " "));
+  }
+  if (launch.options.contains("nproc-per-node")) line.flags.erase("per-host");
+  return fmt::format("platoon torchrun{} {}", as_typed_options(line), join(words, " "));
+}
+
 }  // namespace
 
 void check_inner_launcher(const Plan& plan, const CommandLine& line, const LaunchContext& context,
@@ -279,13 +306,13 @@ void check_inner_launcher(const Plan& plan, const CommandLine& line, const Launc
   if (script) launch = launch_in_script(script->text);
   if (!launch || makes_one_job(*launch, plan)) return;
 
-  Argv& right = launch->without_launcher;
-  std::ranges::transform(right, right.begin(), script ? script_word : shell_word);
-  const std::string advice = script ? fmt::format("in {}, write in its place:", script->name)
-                                    : fmt::format("Platoon takes its place: platoon run{} --",
-                                                  options_for_one_job(*launch, plan, line));
-  warn(printable(fmt::format("each worker will run its own {}, and so a separate job; {} {}",
-                             launch->launcher, advice, join(right, " "))));
+  Argv right = launch->without_launcher;
+  std::ranges::transform(right, right.begin(), script_word);
+  const std::string advice =
+      script ? fmt::format("in {}, write in its place: {}", script->name, join(right, " "))
+             : "Platoon takes its place: " + command_for_one_job(*launch, plan, line);
+  warn(printable(fmt::format("each worker will run its own {}, and so a separate job; {}",
+                             launch->launcher, advice)));
 }
 
 }  // namespace platoon::config

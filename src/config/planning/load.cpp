@@ -16,8 +16,10 @@
 #include "config/planning/inner_launcher.hpp"
 #include "config/planning/layers.hpp"
 #include "config/planning/placement.hpp"
+#include "config/planning/torchrun_plan.hpp"
 #include "config/planning/variables.hpp"
 #include "config/schedulers/outer_launcher.hpp"
+#include "config/torchrun/torchrun_values.hpp"
 
 namespace platoon::config {
 namespace {
@@ -48,11 +50,12 @@ void store_settings(Plan& plan, Layers& layers, const LaunchContext& context) {
 
 // What `submit` and `sweep` imply counts as typed, so only a flag can undo it.
 void apply_verb(Plan& plan, const CommandLine& line, const LaunchContext& context) {
-  if (context.verb == Verb::run && line.has("slurm") && plan.slurm.value) {
+  const bool queues = always_queues(context.verb);
+  if (!queues && line.has("slurm") && plan.slurm.value) {
     throw Error("--slurm is for `platoon submit` and `platoon sweep`; use one of those");
   }
-  if (context.verb == Verb::run || !variable(context, "SLURM_JOB_ID").empty()) plan.slurm = {};
-  if (context.verb == Verb::run) return;
+  if (!queues || !variable(context, "SLURM_JOB_ID").empty()) plan.slurm = {};
+  if (!queues) return;
   const std::string source = context.verb == Verb::sweep ? "sweep" : "submit";
   if (line.has("wait") && !plan.wait.value) {
     throw Error(fmt::format("`platoon {}` always waits; for --no-wait use `platoon run`", source));
@@ -187,12 +190,16 @@ void check_masks(const Plan& plan, const std::optional<Allocation>& allocation,
 }
 
 // Chooses the hosts, and all that the plan says about each.
-void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& warn) {
+void plan_hosts(Plan& plan, Layers& layers, const std::optional<TorchrunLine>& torchrun,
+                LaunchContext context, const Warn& warn) {
   // The command of --rsh may take any name for a container or another machine.
   if (!plan.rsh.value.empty()) context.is_own_name = nullptr;
-  const bool are_chosen = layer_of_hosts(layers) > kAllocationLayer;
-  const std::optional<Allocation> allocation = find_allocation(context);
+  std::optional<Allocation> allocation = find_allocation(context);
+  const bool keeps_to_this_host =
+      torchrun && begin_torchrun_plan(plan, *torchrun, layers, allocation, context, warn);
+  const bool are_chosen = keeps_to_this_host || layer_of_hosts(layers) > kAllocationLayer;
   plan.hosts = choose_hosts(layers, allocation, context, warn);
+  if (torchrun) fit_hosts_to_torchrun(plan, *torchrun, layers, context);
   if (allocation && !are_chosen) check_launch_node(*allocation, plan.hosts, warn);
   check_outer_launcher(plan.hosts, are_chosen, allocation.has_value(), context, warn);
   assign_devices(plan, layers, context, warn);
@@ -209,8 +216,13 @@ void plan_hosts(Plan& plan, Layers& layers, LaunchContext context, const Warn& w
 
 Invocation load(const LaunchContext& context, const Warn& warn) {
   using enum Invocation::Action;
-  const CommandLine line = parse_command_line(
-      context.arguments, context.verb == Verb::sweep ? sweep_options() : options());
+  std::optional<TorchrunLine> torchrun;
+  if (context.verb == Verb::torchrun)
+    add_pet_variables(torchrun.emplace(parse_torchrun_line(context.arguments)), context);
+  const CommandLine line =
+      torchrun ? as_run_line(*torchrun, context)
+               : parse_command_line(context.arguments,
+                                    context.verb == Verb::sweep ? sweep_options() : options());
   Invocation invocation{choose_action(line)};
   if (invocation.action == help || invocation.action == version) return invocation;
 
@@ -224,10 +236,10 @@ Invocation load(const LaunchContext& context, const Warn& warn) {
   Layers layers(line, context, warn);
   store_settings(plan, layers, context);
   apply_verb(plan, line, context);
-  plan_hosts(plan, layers, context, warn);
+  plan_hosts(plan, layers, torchrun, context, warn);
   record_options(plan, layers);
   if (context.is_repeated) return invocation;
-  check_inner_launcher(plan, line, context, warn);
+  if (!torchrun) check_inner_launcher(plan, line, context, warn);
   if (context.verb == Verb::sweep) invocation.sweep = read_sweep(line, plan, context, warn);
   return invocation;
 }

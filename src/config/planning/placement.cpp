@@ -289,7 +289,7 @@ void weigh_gpus(Plan& plan, Layers& layers, Verb verb) {
                     "hosts, or the other for the same on each host",
                     gpus.last().where(), rival.last().where()));
   }
-  if (!gpus && verb != Verb::run) plan.gpus = {1};
+  if (!gpus && always_queues(verb)) plan.gpus = {1};
   if (plan.gpus.value == 0) return;
   layers.overrule("per-host");
   layers.overrule("cpu");

@@ -51,13 +51,6 @@ std::optional<Allocation> read_allocation(const Scheduler& scheduler,
   }
 }
 
-// `name` without its domain, which schedulers, `hostname` and users may or may not give. An IP
-// address stays whole.
-std::string short_name(const std::string& name) {
-  const std::string first = name.substr(0, name.find('.'));
-  return to_lower(is_digits(first) ? name : first);
-}
-
 // Finds an allocation's host by its name, or by a short name that no other has.
 class NodeIndex {
  public:
@@ -102,6 +95,11 @@ std::optional<std::size_t> find_this_machine(const Allocation& allocation,
 }
 
 }  // namespace
+
+std::string short_name(const std::string& name) {
+  const std::string first = name.substr(0, name.find('.'));
+  return to_lower(is_digits(first) ? name : first);
+}
 
 void add_slots(Allocation& allocation, const Word& name, const Word& slots) {
   std::vector<Host>& hosts = allocation.hosts;

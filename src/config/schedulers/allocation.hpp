@@ -48,6 +48,10 @@ void add_slots(Allocation& allocation, const Word& name, const Word& slots);
 // The hosts of a list such as n[1-4],big.
 std::vector<Host> parse_node_list(const Word& list);
 
+// `name` without its domain, which schedulers, `hostname` and users may or may not give. An IP
+// address stays whole.
+std::string short_name(const std::string& name);
+
 // The allocation that the launcher runs in, with this machine recognised. Throws Error.
 std::optional<Allocation> find_allocation(const LaunchContext& context);
 

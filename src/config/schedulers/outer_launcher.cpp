@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "config/json.hpp"
+#include "config/schedulers/allocation.hpp"
 
 namespace platoon::config {
 namespace {
@@ -134,14 +135,63 @@ void warn_of_running_alone(std::string_view outer, std::string_view sign, int si
                            const Warn& warn) {
   warn(
       fmt::format("{} shows that {} has started this launcher as one of {} nodes or processes; "
-                  "Platoon does not "
-                  "join the others, so this job runs alone. Start Platoon once, with all hosts in "
-                  "-H, or run the "
-                  "program without it; if a separate job is meant, give -H localhost",
+                  "it does not join the others, so this job runs alone. Start Platoon once, with "
+                  "all hosts in -H, or start `platoon torchrun` once on each host; if a separate "
+                  "job is meant, give -H localhost",
                   sign, outer, size == 0 ? "possibly several" : std::to_string(size)));
 }
 
+// The first of these variables that holds a count.
+std::optional<int> count_in(const LaunchContext& context, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const auto count = parse_number<std::uint16_t>(variable(context, name))) return *count;
+  }
+  return std::nullopt;
+}
+
+std::optional<OuterTask> srun_task(const LaunchContext& context) {
+  const auto has = [&](const char* name) { return !variable(context, name).empty(); };
+  const int rank = count_in(context, {"SLURM_PROCID"}).value_or(0);
+  // A batch script has SLURM_PROCID too, and the shell of salloc or `srun --pty` has a step.
+  const bool is_task = rank > 0 || ((has("SLURM_STEP_ID") || has("SLURM_STEP_NUM_TASKS")) &&
+                                    !has("SLURM_PTY_PORT"));
+  // mpirun starts its own daemons as a step, whose variables its processes inherit.
+  if (!is_task || has("OMPI_COMM_WORLD_SIZE") || has("MPI_LOCALNRANKS")) return std::nullopt;
+  OuterTask task{
+      .launcher = "srun",
+      .rank = rank,
+      .size =
+          count_in(context, {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NNODES"}).value_or(0),
+      .node = count_in(context, {"SLURM_NODEID"}),
+      .is_first_on_node = count_in(context, {"SLURM_LOCALID"}).value_or(0) == 0};
+  const char* list =
+      task.size != 1 && has("SLURM_STEP_NODELIST") ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST";
+  if (!has(list)) return task;
+  for (Host& host : parse_node_list({variable(context, list), list}))
+    task.nodes.push_back(std::move(host.name));
+  if (task.size == 1) {
+    const auto own = std::ranges::find(task.nodes, variable(context, "SLURMD_NODENAME"));
+    task.node = static_cast<int>(own - task.nodes.begin());
+    if (own == task.nodes.end()) task.node.reset();
+  }
+  return task;
+}
+
 }  // namespace
+
+std::optional<OuterTask> find_outer_task(const LaunchContext& context) {
+  if (std::optional<OuterTask> task = srun_task(context)) return task;
+  for (const OuterLauncher& outer : kOuterLaunchers) {
+    const std::string value = variable(context, outer.variable);
+    const std::optional<int> rank = count_in(context, {outer.rank_variable});
+    // The PET_ variables are torchrun's options, and are read as such.
+    if (value.empty() || !rank || std::string_view(outer.variable).starts_with("PET_")) continue;
+    if (const int size = outer.size(value, context); size != 1) {
+      return OuterTask{outer.name, *rank, size};
+    }
+  }
+  return std::nullopt;
+}
 
 void check_outer_launcher(const std::vector<Host>& hosts, bool are_chosen, bool are_allocated,
                           const LaunchContext& context, const Warn& warn) {

@@ -83,7 +83,7 @@ std::optional<Allocation> slurm_allocation(const std::string& job, const LaunchC
   if (const std::string task = variable(context, "SLURM_PROCID"); !task.empty() && task != "0") {
     allocation.misuse = fmt::format(
         "this launcher is task {} of an srun, and each task would start the whole job; run "
-        "Platoon once, without srun",
+        "Platoon once, without srun, or use `platoon torchrun`",
         task);
   }
   return allocation;

@@ -15,6 +15,7 @@ namespace platoon::launcher {
 int run_command(const std::vector<std::string>& arguments);
 int submit_command(const std::vector<std::string>& arguments);
 int sweep_command(const std::vector<std::string>& arguments);
+int torchrun_command(const std::vector<std::string>& arguments);
 int gpus_command(std::vector<std::string> arguments);
 int doctor_command(const std::vector<std::string>& arguments);
 int bench_command(const std::vector<std::string>& arguments);

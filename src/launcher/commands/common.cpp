@@ -6,13 +6,17 @@
 #include <csignal>
 #include <filesystem>
 
+#include <fmt/core.h>
+
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 #include "base/problem.hpp"
 #include "base/process.hpp"
+#include "base/text.hpp"
 #include "config/command_line.hpp"
 #include "config/error.hpp"
 #include "config/hosts/own_names.hpp"
+#include "config/torchrun/torchrun_line.hpp"
 #include "launcher/commands/doctor/test_job.hpp"
 #include "launcher/commands/launching.hpp"
 #include "launcher/exit_code.hpp"
@@ -48,7 +52,10 @@ std::vector<std::string> take_arguments(int argc, char** argv) {
   };
   if (std::none_of(arguments.begin(), dashes, may_set_variable)) return arguments;
   try {
-    const config::CommandLine line = config::parse_command_line(arguments);
+    const config::CommandLine line =
+        arguments.front() == "torchrun"
+            ? config::parse_torchrun_line({arguments.begin() + 1, arguments.end()}).platoon
+            : config::parse_command_line(arguments);
     for (const config::Word& setting : line.values("env")) {
       const std::size_t bytes = setting.text.size() - (setting.text.find('=') + 1);
       for (auto word = arguments.begin(); word != dashes; ++word) {
@@ -87,7 +94,14 @@ watch::KnownJob find_job(const config::Query& query) {
 
 void check_ranks(const watch::JobView& job, const config::Query& query) {
   const int size = job.world_size();
-  if (size == 0 || !query.ranks || !query.ranks->misses(size)) return;
+  if (size == 0 || !query.ranks) return;
+  if (job.part && query.ranks->misses(0)) {
+    const std::vector<int> own = job.ranks();
+    if (std::ranges::any_of(own, [&](int rank) { return query.ranks->contains(rank); })) return;
+    throw config::Error(fmt::format("{} has only {}; each other host has a job of its own",
+                                    watch::title_of(job), describe_ranks(own)));
+  }
+  if (!query.ranks->misses(size)) return;
   throw config::Error(fmt::format("{} has no rank {}; its last is {}", watch::title_of(job),
                                   query.ranks->describe(), size - 1));
 }
@@ -104,6 +118,7 @@ config::Invocation read_invocation(config::LaunchContext context) {
   context.pid = ::getpid();
   config::OwnNames own_names(context.host_name, context.environment);
   context.is_own_name = [&](const std::string& name) { return own_names.contains(name); };
+  context.resolves_here = [&](const std::string& name) { return own_names.resolves_here(name); };
   return config::load(context, [](const std::string& warning) { say("warning: " + warning); });
 }
 

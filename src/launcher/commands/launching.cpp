@@ -12,6 +12,7 @@
 #include "config/help/screens.hpp"
 #include "config/options.hpp"
 #include "config/planning/describe.hpp"
+#include "config/torchrun/torchrun_line.hpp"
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/launch_code.hpp"
@@ -54,11 +55,12 @@ void prepare_to_detach(const config::Plan& plan) {
 }
 
 const char* page_of(config::Verb verb) {
-  return verb == config::Verb::run ? "run" : verb == config::Verb::submit ? "submit" : "sweep";
+  constexpr const char* kPages[] = {"run", "submit", "sweep", "torchrun"};
+  return kPages[static_cast<int>(verb)];
 }
 
 bool is_option_variable(const std::string& name) {
-  return name == "PLATOONRC" ||
+  return name == "PLATOONRC" || config::is_torchrun_variable(name) ||
          (name.starts_with("PLATOON_") &&
           std::ranges::any_of(config::options(), [&](const config::Option& option) {
             return option.variable_name() == name;
@@ -251,6 +253,10 @@ int run_command(const std::vector<std::string>& arguments) {
 
 int submit_command(const std::vector<std::string>& arguments) {
   return launch({config::Verb::submit, arguments});
+}
+
+int torchrun_command(const std::vector<std::string>& arguments) {
+  return launch({config::Verb::torchrun, arguments});
 }
 
 int sweep_command(const std::vector<std::string>& arguments) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// What `run`, `submit`, `sweep` and `rerun` share: from a submission to a job that runs or waits.
+// What `run`, `submit`, `sweep`, `torchrun` and `rerun` share: from a submission to a job that runs
+// or waits.
 
 #include <string>
 

@@ -21,6 +21,7 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (command == "run") return run_command(arguments);
   if (command == "submit") return submit_command(arguments);
   if (command == "sweep") return sweep_command(arguments);
+  if (command == "torchrun") return torchrun_command(arguments);
   if (command == "gpus") return gpus_command(arguments);
   if (command == "doctor") return doctor_command(arguments);
   if (command == "bench") return bench_command(arguments);

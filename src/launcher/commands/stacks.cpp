@@ -60,8 +60,8 @@ int stacks_command(const config::Query& query) {
   check_ranks(view, query);
   const auto is_wanted = [&query](int rank) { return !query.ranks || query.ranks->contains(rank); };
   watch::AskStacks question{.wants_native = query.native};
-  for (int rank = 0; query.ranks && rank < view.world_size(); ++rank) {
-    if (is_wanted(rank)) question.ranks.push_back(rank);
+  for (const int rank : view.ranks()) {
+    if (query.ranks && is_wanted(rank)) question.ranks.push_back(rank);
   }
   std::optional<MergedStacks> stacks = merged_stacks_from_json(job.read_stacks(question));
   if (!stacks || stacks->stacks.empty() || view.is_over()) {

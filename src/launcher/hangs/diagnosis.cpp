@@ -34,6 +34,8 @@ class Diagnoser {
       blame_absent(absent, waiting);
     } else if (!job_.lags.empty() && job_.lags.size() < job_.ranks.size()) {
       blame_lagging();
+    } else if (job_.is_partial) {
+      point_to_other_hosts(waiting);
     } else if (waiting.size() > 1 && !are_all_on_gpus()) {
       blame_odd_collective(waiting);
     } else {
@@ -126,6 +128,18 @@ class Diagnoser {
                     }));
   }
 
+  // Not even the smaller of two groups is odd, since most ranks are out of sight.
+  void point_to_other_hosts(const RankGroups& waiting) {
+    diagnosis_.text = fmt::format(
+        "{}; no rank here {} away, so one on another host may be stuck or slow; look there",
+        list(waiting,
+             [&](const RankGroup& group) {
+               return fmt::format("{} {} in {}", name(group.ranks), to_wait(group.ranks.size()),
+                                  distinct_place(group, waiting));
+             }),
+        is_past_ ? "stayed" : "stays");
+  }
+
   void blame_nobody() {
     if (job_.ranks.size() == 1) return;
     diagnosis_.text = fmt::format(
@@ -154,7 +168,7 @@ class Diagnoser {
   std::string waiting_for_blamed(const RankGroups& waiting) const {
     std::size_t count = 0;
     for (const RankGroup& group : waiting) count += group.ranks.size();
-    const bool is_rest = count + diagnosis_.blamed.size() == job_.ranks.size();
+    const bool is_rest = !job_.is_partial && count + diagnosis_.blamed.size() == job_.ranks.size();
     const std::string subject = count == 1 ? describe_ranks(waiting.front().ranks)
                                 : is_rest  ? fmt::format("the other {}", count)
                                            : count_of(count, "other");

@@ -27,6 +27,7 @@ struct JobStacks {
   std::map<int, RankStacks> ranks;
   std::map<int, Lag> lags;        // by rank
   std::uint64_t collectives = 0;  // the sum of all counts that NCCL or PyTorch has told
+  bool is_partial = false;        // the job has further ranks, under other launchers
 
   // Call this once all positions are known. If most ranks wait in a collective, a rank that waits
   // for its GPU is taken to be at work there, as in an evaluation.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/interfaces.hpp"
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "launcher/job/monitor/saved_stacks.hpp"
@@ -11,6 +12,15 @@ namespace {
 
 // Ranks that end together are announced together, or the messages would be hosts times ranks.
 constexpr std::chrono::milliseconds kEndedRanksDelay{10};
+
+// Empty unless other launchers start the other hosts.
+std::string describe_share_of_world(const Roster& roster, const config::Plan& plan) {
+  if (!plan.torchrun || !roster.part.is_partial()) return "";
+  return fmt::format(
+      ", as {} of {}, to meet the other hosts' at {}", describe_ranks(roster.ranks()),
+      roster.world_size(),
+      endpoint_of(plan.torchrun->master_addr, std::to_string(plan.torchrun->master_port)));
+}
 
 }  // namespace
 
@@ -41,8 +51,9 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
                                      context_.plan.show.value.describe()));
   }
   context_.console.inform(
-      fmt::format("starting {} on {}; logs in {}{}", count_of(roster_.world_size(), "worker"),
+      fmt::format("starting {} on {}{}; logs in {}{}", count_of(roster_.worker_count(), "worker"),
                   hosts == 1 ? members_.front().config.name : count_of(hosts, "host"),
+                  describe_share_of_world(roster_, context_.plan),
                   context_.log_folder.path(),
                   roster_.attempt == 0 ? "" : fmt::format("/attempt_{}", roster_.attempt)));
   if (roster_.controller() != nullptr) start_user_controller(*roster_.controller());
@@ -98,7 +109,8 @@ void Attempt::start_workers(int place, const FrameworkSetup& framework) {
   start.variables["PLATOON_JOB_DIR"] = context_.log_folder.path();
   framework.add_to(start, place);
   start.stream_window = output_.window();
-  start.ticket = wire::encode(ticket);
+  // Platoon's library would take the workers of one launcher for the whole job.
+  if (!roster_.part.is_partial()) start.ticket = wire::encode(ticket);
   start.tunnel_endpoint = ticket.tunnel_endpoint;
   context_.hosts.send(setup.id, start);
 }
@@ -203,7 +215,7 @@ Diagnosis Attempt::conclude_diagnosis() {
   for (const auto& [rank, stacks] : job.ranks) {
     const Position& position = stacks.position;
     if (position.place().empty()) continue;
-    roster_.processes[ProcessId{rank}].place =
+    roster_.processes[roster_.worker(rank).id].place =
         fmt::format("{}in {}{}{}", position.waits() ? "waiting " : "", position.place(),
                     position.condition.empty() ? "" : ", ", position.condition);
   }

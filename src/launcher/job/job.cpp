@@ -486,6 +486,7 @@ class Job {
     for (const HostId host : machine_.members()) workers += setups_[host].workers();
     if (const auto shortage = check_launcher_files(std::ssize(setups_), workers))
       return fail(*shortage);
+    workers *= plan_.part().nodes;
     // Only the first attempt checks --stdin. A job that has shrunk goes on without that rank.
     if (machine_.outcome().attempt >= 0 || plan_.input_rank.value < workers) {
       return rendezvous_.arrange(machine_.members());
@@ -498,6 +499,7 @@ class Job {
   void renew_roster() {
     roster_ = {.attempt = std::max(0, machine_.outcome().attempt), .names = roster_.names};
     roster_.input_rank = plan_.input_rank.value;
+    roster_.part = plan_.part();
     for (const HostId host : machine_.members())
       roster_.hosts.push_back({host, hosts_[host].connection()});
   }
@@ -555,7 +557,7 @@ class Job {
       const Diagnosis diagnosis = attempt_->conclude_diagnosis();
       const auto& blamed = diagnosis.blamed;
       machine_.explain_cause(
-          diagnosis.text, blamed.empty() ? std::nullopt : std::optional(ProcessId{blamed.front()}));
+          diagnosis.text, blamed.empty() ? std::nullopt : std::optional(roster_.worker(blamed.front()).id));
     }
     explanation_ =
         attempt_ ? attempt_->explain(failures) : Explanation{describe(failures.front(), roster_)};

@@ -4,12 +4,14 @@
 
 #include <chrono>
 #include <csignal>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/process.hpp"
 #include "base/wire.hpp"
+#include "config/torchrun_settings.hpp"
 #include "launcher/ids.hpp"
 #include "link/inventory.hpp"
 #include "link/observations.hpp"
@@ -31,6 +33,7 @@ struct Roster {
     ProcessId id{};
     HostId host{};
     Role role = Role::worker;
+    int rank_offset = 0;  // the ranks before those of this launcher
     int local_rank = 0;
     std::string device;
     int device_index = 0;  // its ordinal in the worker's process
@@ -56,7 +59,7 @@ struct Roster {
 
     // Nothing for the controller.
     std::optional<int> rank() const {
-      return role == Role::worker ? std::optional(number_of(id)) : std::nullopt;
+      return role == Role::worker ? std::optional(rank_offset + number_of(id)) : std::nullopt;
     }
   };
 
@@ -66,11 +69,22 @@ struct Roster {
   // The workers in rank order, and then any controller. Empty until every host is ready.
   IdVector<ProcessId, Process> processes;
   std::optional<int> input_rank;  // of --stdin
+  // If it is partial, the ranks of other launchers lie before and after those here. An agent knows a
+  // worker by its ProcessId, which is then not its rank.
+  config::WorldPart part;
 
-  int world_size() const {
-    return hosts.empty() ? 0 : hosts.back().first_rank + hosts.back().workers;
+  int first_rank() const { return hosts.empty() ? 0 : hosts.front().first_rank; }
+  int worker_count() const {
+    return hosts.empty() ? 0 : hosts.back().first_rank + hosts.back().workers - first_rank();
   }
-  const Process& worker(int rank) const { return processes[ProcessId{rank}]; }
+  int world_size() const { return part.nodes * worker_count(); }
+  // Of this launcher's workers.
+  std::vector<int> ranks() const {
+    std::vector<int> all(worker_count());
+    std::iota(all.begin(), all.end(), first_rank());
+    return all;
+  }
+  const Process& worker(int rank) const { return processes[ProcessId{rank - first_rank()}]; }
   // Null if the job has none.
   const Process* controller() const {
     return processes.empty() || processes.back().role != Role::controller ? nullptr

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "config/command_line.hpp"
 #include "config/error.hpp"
+#include "config/torchrun/torchrun_line.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -41,7 +42,9 @@ void drop_env_sections(Submission& submission) {
 
 void drop_env_values(Submission& submission) {
   std::vector<std::string>& arguments = submission.arguments;
-  const config::CommandLine line = config::parse_command_line(arguments);
+  const config::CommandLine line = submission.verb == config::Verb::torchrun
+                                       ? config::parse_torchrun_line(arguments).platoon
+                                       : config::parse_command_line(arguments);
   const auto dashes = std::ranges::find(arguments, "--");
   for (const config::Word& setting : line.values("env")) {
     const std::string name = setting.text.substr(0, setting.text.find('='));

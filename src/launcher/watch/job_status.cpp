@@ -170,6 +170,11 @@ void map_fields(JsonFields& field, JobStatus::Run& run) {
   field("values", run.values);
 }
 
+void map_fields(JsonFields& field, config::WorldPart& part) {
+  field("node_rank", part.node_rank);
+  field("nodes", part.nodes);
+}
+
 void map_fields(JsonFields& field, JobStatus& job) {
   field("format_version", job.format_version);
   field("platoon_version", job.platoon_version);
@@ -199,6 +204,7 @@ void map_fields(JsonFields& field, JobStatus& job) {
   field("slurm_job", job.slurm_job);
   field("sweep", job.sweep);
   field("run", job.run);
+  field("part", job.part);
 }
 
 void map_fields(JsonFields& field, RunStatus& run) {
@@ -263,6 +269,14 @@ int JobStatus::world_size() const {
   std::size_t size = 0;
   for (const Host& host : hosts) size += host.workers.size();
   return static_cast<int>(size);
+}
+
+std::vector<int> JobStatus::ranks() const {
+  std::vector<int> all;
+  for (const Host& host : hosts) {
+    for (const Process& worker : host.workers) all.push_back(worker.rank.value_or(0));
+  }
+  return all;
 }
 
 std::vector<std::string> JobStatus::host_names() const {

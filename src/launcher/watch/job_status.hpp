@@ -13,6 +13,8 @@
 #include <tuple>
 #include <vector>
 
+#include "config/torchrun_settings.hpp"
+
 namespace platoon::launcher {
 
 inline constexpr const char* kRecordFile = "job.json";
@@ -162,12 +164,15 @@ struct JobStatus {
   std::string slurm_job;  // Slurm's id for it, if --slurm has handed it over
   std::optional<Sweep> sweep;
   std::optional<Run> run;
+  std::optional<config::WorldPart> part;  // if other launchers have started the other hosts
 
   // When the user gave the command.
   const std::string& launched_at() const { return queued_at.empty() ? started_at : queued_at; }
   // The program or the experiment, and the arguments.
   std::vector<std::string> command() const;
+  // These two count only the workers of this job's launcher.
   int world_size() const;
+  std::vector<int> ranks() const;
   std::vector<std::string> host_names() const;
   // These two are empty while the job has no outcome.
   Exit exit() const { return outcome ? outcome->exit : Exit{}; }

@@ -91,8 +91,8 @@ void observe(JobView& job, const std::optional<Readings>& readings, const Waits&
     if (readings && readings->by_process.contains(index) && !worker.exit.is_known()) {
       worker.reading = readings->by_process.at(index);
     }
-    if (worker.reading && waits.by_rank.contains(index))
-      take_profile(worker, waits.by_rank.at(index));
+    if (worker.reading && worker.rank && waits.by_rank.contains(*worker.rank))
+      take_profile(worker, waits.by_rank.at(*worker.rank));
     worker.state = state_of(worker, job, readings.has_value());
     const auto read_age = [process = JobStatus::Process(worker), folder = job.folder] {
       return silence_of(process, folder);

@@ -29,7 +29,7 @@ Json summary_of(const JobView& job) {
   json["cause"] = text_or_null(job.cause().message);
   json["attempt"] = job.attempt;
   json["hosts"] = job.host_names();
-  json["world_size"] = job.world_size();
+  json["world_size"] = std::int64_t{job.world_size()} * (job.part ? job.part->nodes : 1);
   json["logs"] = text_or_null(job.folder);
   json["queued_at"] = text_or_null(job.queued_at);
   json["waits_for"] = text_or_null(job.waits_for);

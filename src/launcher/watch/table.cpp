@@ -186,6 +186,10 @@ std::string heading_of(const JobView& job) {
   }
   if (!job.run || !job.started_at.empty()) text += "\nlogs: " + config::printable(job.folder);
   text += "\ncommand: " + command_of(job);
+  if (job.part) {
+    text += fmt::format("\npart: node {} of {}; each other host has a job of its own",
+                        job.part->node_rank, job.part->nodes);
+  }
   if (const std::string code = describe_code(job.code); !code.empty()) text += "\ncode: " + code;
   return text + "\n";
 }

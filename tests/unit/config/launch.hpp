@@ -42,7 +42,7 @@ class Launch {
   Invocation invocation(const Strings& arguments) {
     warnings.clear();
     const auto is_own_name = [this](const std::string& name) { return own_names.contains(name); };
-    return load({arguments, env, folder, "head.lab.test", 4242, is_own_name, verb},
+    return load({arguments, env, folder, host_name, 4242, is_own_name, verb},
                 [this](const std::string& warning) { warnings += warning + "\n"; });
   }
 
@@ -86,6 +86,7 @@ class Launch {
   }
 
   std::string folder = std::filesystem::temp_directory_path() / "platoon-config-XXXXXX";
+  std::string host_name = "head.lab.test";
   Verb verb = Verb::run;
   Environment env;
   std::set<std::string> own_names;

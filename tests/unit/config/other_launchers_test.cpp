@@ -17,11 +17,8 @@ class TwoWorkers : public Launch {
 
 TEST_CASE_FIXTURE(TwoWorkers, "a launcher in the command gets the line without it") {
   for (const char* launcher : {
-           "torchrun --standalone --nproc-per-node 2",
-           "/opt/bin/torchrun --nnodes=1 --rdzv_endpoint a:1",
-           "python -u -m torch.distributed.run",
+           "torchrun --nnodes 2 --node-rank 0 --nproc-per-node 2",
            "python -m torch.distributed.launch --use_env",
-           "python /opt/bin/torchrun",
            "accelerate launch --config_file a/b.yaml --multi_gpu --use_fsdp",
            "deepspeed --num_gpus=2",
            "fabric run --devices 2",
@@ -35,14 +32,23 @@ TEST_CASE_FIXTURE(TwoWorkers, "a launcher in the command gets the line without i
     CHECK(advice(std::string(launcher) + " train.py --lr 'a b'") ==
           "platoon run -n 2 -- python train.py --lr 'a b'");
   }
-  CHECK(advice("torchrun -m lab.fit") == "platoon run -n 2 -- python -m lab.fit");
+  CHECK(advice("deepspeed --module lab.fit") == "platoon run -n 2 -- python -m lab.fit");
   CHECK(advice("mpirun --some-switch ./fit") == "platoon run -n 2 -- ./fit");
-  CHECK(advice("torchrun --no-python ./fit") == "platoon run -n 2 -- ./fit");
+  CHECK(advice("deepspeed --no_python ./fit") == "platoon run -n 2 -- ./fit");
   CHECK(advice("mpirun -np 8 ./fit", "-H a b --cpu") == "platoon run -H a,b -n 4 --cpu -- ./fit");
   CHECK(advice("uv run --frozen torchrun --nproc_per_node=4 t.py") ==
         "platoon run -n 4 -- uv run --frozen python t.py");
   CHECK(advice("env A=hunter2 torchrun t.py", "-e B=hunter2") ==
         "platoon run -e B=... -- env A=... python t.py");
+}
+
+TEST_CASE_FIXTURE(TwoWorkers, "torchrun in the command gets the line for platoon torchrun") {
+  for (const char* launcher : {"torchrun", "python -u -m torch.distributed.run", "python /torchrun"}) {
+    CHECK(advice(std::string(launcher) + " -m lab.fit 'a b'") ==
+          "platoon torchrun -n 2 -m lab.fit 'a b'");
+  }
+  CHECK(advice("torchrun --nnodes=2 --nproc_per_node 4 -t 3 t.py", "-H a b -n 2") ==
+        "platoon torchrun -H a,b --nnodes=2 --nproc_per_node 4 -t 3 t.py");
 }
 
 TEST_CASE_FIXTURE(TwoWorkers, "a launcher in a shell script") {

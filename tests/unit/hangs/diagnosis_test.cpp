@@ -28,6 +28,17 @@ TEST_CASE("the rank that stays away is named, with the line of the loader that i
   CHECK(diagnosis.blamed == std::vector{13});
 }
 
+TEST_CASE("a launcher that sees a part of the world blames no rank that waits") {
+  JobStacks job = job_with(
+      {in_collective("barrier", 7), in_collective("all_reduce", 9), in_collective("all_reduce", 9)});
+  job.is_partial = true;
+  CHECK(diagnose(job, Tense::present).blamed.empty());
+  CHECK(said_of(job) ==
+        "rank 0 on node1 waits in barrier (train.py:7); ranks 1-2 on node1 wait in all_reduce "
+        "(train.py:9); no rank here stays away, so one on another host may be stuck or slow; look "
+        "there");
+}
+
 TEST_CASE("nobody is blamed unless some rank waits") {
   CHECK(said_of(job_with({working(1), working(2), working(2)})).empty());
   CHECK(said_of(job_with({in_collective("get_rank", 1), working(2)})).empty());

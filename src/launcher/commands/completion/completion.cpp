@@ -93,6 +93,22 @@ Offer offer_argument(Words words, Known known, Candidates (*operands)(),
   return offer_options(known, typed);
 }
 
+// No list goes on past one word there, and from the script on the words are the script's.
+Offer offer_for_torchrun(const config::Page& page, Words typed) {
+  std::vector<Option> known(page.options.begin(), page.options.end());
+  for (Option option : config::options()) {
+    if (option.takes == Option::Takes::list) option.takes = Option::Takes::one;
+    known.push_back(option);
+  }
+  std::vector<std::string> words(typed.begin(), typed.end());
+  for (std::string& word : std::span(words).first(words.size() - 1))
+    std::ranges::replace(word, '_', '-');
+  const Position at = position_after(Words(words).first(words.size() - 1), known);
+  if (at.has_operand || (!at.needs_value && !words.back().starts_with('-')))
+    return {.kind = "files"};
+  return offer_argument(words, known, nullptr);
+}
+
 Offer offer_pages(bool commands_only) {
   Offer offer;
   for (const config::Page& page : config::pages()) {
@@ -110,6 +126,7 @@ Offer offer_for(std::string_view name, Words words) {
   const config::Page* page = config::find_page(name);
   if (page == nullptr || !page->is_command) return {};
   if (name == "help") return words.size() == 1 ? offer_pages(/*commands_only=*/false) : Offer{};
+  if (name == "torchrun") return offer_for_torchrun(*page, words);
 
   const auto dashes = std::find(words.begin(), words.end() - 1, "--");
   const bool is_after_dashes = dashes != words.end() - 1;

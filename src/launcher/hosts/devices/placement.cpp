@@ -5,7 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "launcher/hosts/devices/choice.hpp"
+#include "launcher/hosts/devices/torchrun_choice.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -90,6 +92,22 @@ void mask_workers(const config::Host& host, const config::Plan& plan, const Host
   }
 }
 
+// The workers see all that their host does. With --virtual-local-rank that is no GPU which Platoon
+// can list, and torchrun's own rule gives each its share of any other.
+void leave_unmasked(const config::TorchrunSettings& torchrun, const DeviceChoice& choice,
+                    const Environment& environment, Placement& placement) {
+  const char* name = "CUDA_VISIBLE_DEVICES";
+  const std::vector<std::string> entries = split(value_of(environment, name), ',');
+  for (std::size_t rank = 0; rank < placement.workers.size(); ++rank) {
+    Placement::Worker& worker = placement.workers[rank];
+    if (const DeviceChoice::Worker& chosen = choice.workers[rank]; chosen.gpu != nullptr)
+      worker.device_index = static_cast<int>(chosen.gpu - chosen.vendor->gpus.data());
+    if (!torchrun.has_virtual_local_rank) continue;
+    worker.variables[name] =
+        environment.contains(name) ? entries[rank % entries.size()] : std::to_string(rank);
+  }
+}
+
 // Without these variables, oneCCL looks for Intel MPI.
 void set_up_oneccl(const Environment& environment, Placement& placement) {
   for (std::size_t rank = 0; rank < placement.workers.size(); ++rank) {
@@ -104,7 +122,7 @@ void set_up_oneccl(const Environment& environment, Placement& placement) {
 // Workers whose GPUs are near the same cores share all of those cores, so the kernel can still
 // balance their threads. A worker stays unbound if binding would cost it over half of its share of
 // cores.
-void bind_workers(const HostFacts& facts, Placement& placement) {
+void bind_workers(const HostFacts& facts, bool sets_threads, Placement& placement) {
   std::map<std::vector<int>, std::vector<Placement::Worker*>> neighbours;
   for (Placement::Worker& worker : placement.workers) {
     if (worker.gpu) neighbours[worker.gpu->near_cpus].push_back(&worker);
@@ -119,7 +137,7 @@ void bind_workers(const HostFacts& facts, Placement& placement) {
     const auto threads = std::min(near_cores / std::ssize(sharers), cores.usable / workers);
     for (Placement::Worker* worker : sharers) {
       worker->cpus = cpus;
-      if (facts.environment.contains("OMP_NUM_THREADS")) continue;
+      if (!sets_threads || facts.environment.contains("OMP_NUM_THREADS")) continue;
       worker->variables["OMP_NUM_THREADS"] = std::to_string(std::max<std::ptrdiff_t>(threads, 1));
     }
   }
@@ -141,8 +159,10 @@ bool needs_gpu_list(const config::Host& host) {
 Placement place_workers(const config::Host& host, const config::Plan& plan,
                         const HostFacts& facts) {
   const HostGpus gpus = read_masks(facts.inventory, facts.environment);
-  const DeviceChoice choice =
-      choose_devices(host, plan, gpus, {facts.inventory.claims, facts.job_id});
+  const ClaimsSeen claims{facts.inventory.claims, facts.job_id};
+  const auto [choice, needs_masks] =
+      plan.torchrun ? choose_as_torchrun(host, plan, *plan.torchrun, gpus, claims, facts.cores)
+                    : TorchrunChoice{choose_devices(host, plan, gpus, claims)};
   Placement placement{.warnings = choice.warnings};
   bool has_intel = false;
   for (const DeviceChoice::Worker& chosen : choice.workers) {
@@ -164,9 +184,13 @@ Placement place_workers(const config::Host& host, const config::Plan& plan,
          "Slurm has granted the job no GPU there, so its workers may take another job's",
          "ask for some, as with --gres=gpu:1, or add --cpu or --free", Problem::Severity::warning});
   }
-  mask_workers(host, plan, gpus, choice, facts.environment, placement);
-  if (has_intel) set_up_oneccl(facts.environment, placement);
-  if (plan.bind.value == "auto") bind_workers(facts, placement);
+  if (needs_masks) {
+    mask_workers(host, plan, gpus, choice, facts.environment, placement);
+  } else if (plan.torchrun) {
+    leave_unmasked(*plan.torchrun, choice, facts.environment, placement);
+  }
+  if (has_intel && !plan.torchrun) set_up_oneccl(facts.environment, placement);
+  if (plan.bind.value == "auto") bind_workers(facts, !plan.torchrun, placement);
   return placement;
 }
 

@@ -115,7 +115,8 @@ JobStatus blank_status(const JobSpec& job) {
           .after = job.after,
           .rerun_of = job.rerun_of,
           .slurm_job = job.slurm_job,
-          .run = job.run};
+          .run = job.run,
+          .part = plan.part().is_partial() ? std::optional(plan.part()) : std::nullopt};
 }
 
 std::string event_line(const char* name, const std::vector<EventField>& fields) {
@@ -176,6 +177,7 @@ void JobRecord::note_failure(const Roster& roster, const std::vector<Failure>& f
   for (const Roster::Host& host : roster.hosts) attempt.hosts.push_back(roster.names[host.id]);
   for (const Failure& failure : failures) attempt.failures.push_back(status_of(failure, roster));
   JobStatus::Failure& cause = attempt.failures.front();
+  if (explanation.is_elsewhere) cause = {.kind = "elsewhere", .message = explanation.cause};
   cause.is_cause = true;
   cause.last_lines = explanation.last_lines;
   cause.hints = explanation.hints;

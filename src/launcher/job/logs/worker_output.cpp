@@ -21,8 +21,10 @@ constexpr std::uint32_t kTailBytes = 16 << 10;
 // A line that its writer leaves unfinished for this long is taken for a prompt.
 constexpr std::chrono::milliseconds kPromptDelay{50};
 
-bool is_shown(const config::Plan& plan, std::optional<int> rank) {
+bool is_shown(const config::Plan& plan, const Roster::Process& process, int fd) {
   if (plan.detach.value) return false;
+  const std::optional<int> rank = process.rank();
+  if (rank && plan.torchrun && !plan.torchrun->shows(process.local_rank, fd)) return false;
   return rank ? plan.show.value.contains(*rank) || rank == plan.input_rank.value
               : !plan.quiet.value;
 }
@@ -52,7 +54,7 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
       prompt_timer_(loop),
       logs_(std::make_shared<StreamLogs>(
           loop, writer, roster.attempt, logs_of(roster),
-          has_files_for_logs(std::ssize(roster.names), roster.world_size()),
+          has_files_for_logs(std::ssize(roster.names), roster.worker_count()),
           [this] { grant_held_back(); })),
       is_restart_(roster.attempt > 0) {
   for (const Roster::Process& process : roster.processes) {
@@ -62,7 +64,7 @@ WorkerOutput::WorkerOutput(EventLoop& loop, Console& console, const config::Plan
       console_.show(OpenStream{static_cast<link::StreamId>(streams_.size()), fd,
                                label_of(host, rank), rank ? host : ""});
       streams_.push_back(
-          {process, OutputTail(std::min(window_, kTailBytes)), is_shown(plan, rank)});
+          {process, OutputTail(std::min(window_, kTailBytes)), is_shown(plan, process, fd)});
     }
   }
 }

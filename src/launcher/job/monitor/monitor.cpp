@@ -63,9 +63,9 @@ void Monitor::take_use(const Usage& usage) {
   Sample sample{.end_ms = std::chrono::system_clock::now().time_since_epoch() / 1ms,
                 .length_ms = std::max<std::int64_t>(1, in_ms(sampled_at_ - before)),
                 .attempt = roster.attempt,
-                .ranks = std::vector<Sample::Rank>(roster.world_size())};
+                .ranks = std::vector<Sample::Rank>(roster.worker_count())};
   for (const auto& [rank, reading] : usage.readings.by_process) {
-    if (rank >= roster.world_size() || !usage.cpu_ms.contains(rank)) continue;
+    if (rank >= roster.worker_count() || !usage.cpu_ms.contains(rank)) continue;
     const std::int64_t total = usage.cpu_ms.at(rank);
     const std::int64_t used =
         std::max<std::int64_t>(0, total - std::exchange(cpu_ms_[rank], total));
@@ -90,7 +90,7 @@ void Monitor::take_stacks(StackReadings readings, Sample sample) {
   std::size_t waiting = 0;
   for (const auto& [rank, stacks] : job.ranks) {
     if (stacks.position.kind == Position::Kind::unknown) continue;
-    sample.ranks[rank].wait_percent = stacks.position.waits() ? 100 : 0;
+    sample.ranks[rank - context_.roster.first_rank()].wait_percent = stacks.position.waits() ? 100 : 0;
     waiting += stacks.position.waits() ? 1 : 0;
   }
   const Diagnosis diagnosis = diagnose(job, Tense::present);

@@ -17,7 +17,7 @@ void StackAnswers::serve(const watch::AskStacks& question, const Reply& reply) {
   const auto answer = [=, this](const StackReadings& readings) {
     const JobStacks& job = readings.rounds.front();
     // Some of the ranks cannot tell whom they wait for.
-    const bool has_all = std::ssize(job.ranks) == roster_.world_size();
+    const bool has_all = std::ssize(job.ranks) == roster_.worker_count();
     MergedStacks merged = merge_stacks(job, has_all ? diagnose(job, Tense::present) : Diagnosis{},
                                        [&question](int) { return question.wants_native; });
     merged.time = utc_now();

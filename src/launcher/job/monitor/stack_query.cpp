@@ -31,6 +31,8 @@ struct StackQuery::Gathering {
 PendingRequest StackQuery::read(const link::ReadStacks& request, OnDone on_done) {
   const auto gathering = std::make_shared<Gathering>(loop_);
   gathering->request = request;
+  // Agents know the workers by their ProcessId.
+  for (int& rank : gathering->request.ranks) rank -= roster_.first_rank();
   gathering->attempt = roster_.attempt;
   gathering->finish = [this, self = gathering.get(), on_done = std::move(on_done)] {
     self->awaited.clear();
@@ -126,6 +128,7 @@ StackReadings StackQuery::readings_of(const Gathering& gathering) const {
   readings.rounds.resize(rounds);
   for (std::size_t round = 0; round < rounds; ++round) {
     JobStacks& job = readings.rounds[round];
+    job.is_partial = roster_.part.is_partial();
     // The rounds of a host that has managed fewer are spread over all.
     const auto round_of = [&](HostId host) -> const link::StacksRead::Round* {
       const auto found = gathering.results.find(host);
@@ -139,8 +142,8 @@ StackReadings StackQuery::readings_of(const Gathering& gathering) const {
       const link::StacksRead::Round* read = round_of(worker.host);
       if (worker.status) {
         stacks.ending = worker.status->describe();
-      } else if (read != nullptr && read->workers.contains(rank)) {
-        stacks.processes = read->workers.at(rank);
+      } else if (read != nullptr && read->workers.contains(number_of(worker.id))) {
+        stacks.processes = read->workers.at(number_of(worker.id));
         stacks.position = position_of(stacks.processes);
       } else if (const std::optional<Problem>& problem =
                      gathering.results.at(worker.host).problem) {

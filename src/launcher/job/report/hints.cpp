@@ -57,7 +57,7 @@ std::string size_of(std::uint64_t bytes) {
 
 std::vector<int> ranks_that_succeeded(const Roster& roster) {
   std::vector<int> ranks;
-  for (int rank = 0; rank < roster.world_size(); ++rank) {
+  for (const int rank : roster.ranks()) {
     const Roster::Process& worker = roster.worker(rank);
     if (worker.status && worker.status->succeeded() && worker.ended_in.signal_sent == 0) {
       ranks.push_back(rank);

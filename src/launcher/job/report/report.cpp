@@ -116,6 +116,25 @@ void quote_timeout(Explanation& explanation, const Roster& roster, const Failure
       "if that rank is only slow there, allow more time, as with init_process_group(timeout=...)"};
 }
 
+// A rank that has lost a peer, when none here has ended before it, is not to blame.
+void point_elsewhere(Explanation& explanation, const Roster& roster, ProcessId id,
+                     const OutputOf& output_of) {
+  const std::optional<Symptom> symptom = output_of(id).symptom;
+  const auto has_left = [](const Roster::Process& process) {
+    return process.status && process.status->succeeded() && process.ended_in.signal_sent == 0;
+  };
+  if (!symptom || !symptom->lost_peer || roster.processes[id].was_killed_from_outside() ||
+      std::ranges::any_of(roster.processes, has_left)) {
+    return;
+  }
+  explanation.is_elsewhere = true;
+  explanation.cause = fmt::format("the cause is probably on another host, since {} lost a peer",
+                                  name_of(roster.processes[id], roster));
+  explanation.hints.push_back(
+      fmt::format("this launcher has only {} of {}; see the reports of the other hosts' launchers",
+                  describe_ranks(roster.ranks()), roster.world_size()));
+}
+
 std::string stop_report(const Outcome& outcome, const Roster& roster) {
   std::string report = "the job was stopped by " + signal_name(outcome.signal);
   if (!outcome.stop_reason.empty()) report += ", because " + outcome.stop_reason;
@@ -173,6 +192,8 @@ Explanation explain(const std::vector<Failure>& failures, const Roster& roster,
   if (cause.is(Problem::Code::collective_timeout))
     quote_timeout(explanation, roster, cause, output_of);
   if (cause.process) quote_output(explanation, roster, *cause.process, output_of);
+  if (cause.process && roster.part.is_partial())
+    point_elsewhere(explanation, roster, *cause.process, output_of);
   std::vector<Failure> of_hosts;
   std::copy_if(failures.begin() + 1, failures.end(), std::back_inserter(of_hosts),
                [&](const Failure& failure) {

@@ -25,6 +25,7 @@ struct Explanation {
   std::vector<std::string> hints;
   std::vector<std::string> others;  // how the other processes stood or ended, by ranges of ranks
   std::string log;                  // within the job's log folder; empty if no process is quoted
+  bool is_elsewhere = false;        // the cause seems to be among another launcher's workers
 };
 
 using OutputOf = std::function<FinalOutput(ProcessId)>;

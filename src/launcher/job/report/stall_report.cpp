@@ -75,7 +75,7 @@ std::string describe_processes(const std::vector<ProcessId>& ids, const Roster& 
 std::vector<std::string> describe_stall(const Roster& roster) {
   std::vector<std::string> lines;
   std::map<std::uint64_t, std::vector<int>> ranks_by_progress;
-  for (int rank = 0; rank < roster.world_size(); ++rank) {
+  for (const int rank : roster.ranks()) {
     ranks_by_progress[roster.worker(rank).operations].push_back(rank);
   }
   const std::uint64_t most = ranks_by_progress.rbegin()->first;

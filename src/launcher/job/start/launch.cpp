@@ -31,14 +31,16 @@ bool sees_no_gpu(const HostSetup& host) {
 void fill_roster(Roster& roster, const std::vector<HostSetup>& hosts,
                  std::optional<HostId> controller_host) {
   auto& processes = roster.processes;
+  const int rank_offset = hosts.empty() ? 0 : roster.part.node_rank * hosts.front().workers();
   for (std::size_t place = 0; place < hosts.size(); ++place) {
     Roster::Host& entry = roster.hosts[place];
     entry.address = hosts[place].network_choice.interface.address;
     entry.interface = hosts[place].network_choice.interface.name;
-    entry.first_rank = static_cast<int>(processes.size());
+    entry.first_rank = rank_offset + static_cast<int>(processes.size());
     for (const Placement::Worker& worker : hosts[place].placement.workers) {
       processes.push_back({.id = processes.next_id(),
                            .host = entry.id,
+                           .rank_offset = rank_offset,
                            .local_rank = entry.workers++,
                            .device = worker.device,
                            .device_index = worker.device_index,
@@ -99,11 +101,13 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
   Environment configured = setup.environment;
   configured.insert(setup.file_settings.begin(), setup.file_settings.end());
   link::Start start{.variables = host_variables(facts, place, configured, setup.cores.usable),
-                    .world_size = roster.world_size()};
+                    .world_size = roster.worker_count()};
   start.variables.merge(trainer_variables(facts, place, configured, sees_no_gpu(setup)));
   start.has_gpus = std::ranges::any_of(setup.placement.workers,
                                        [](const auto& worker) { return worker.gpu.has_value(); });
-  start.serves_ras = start.has_gpus && place == 0 && roster.world_size() > 1;
+  // NCCL's report names ranks by pid, and those of other launchers could be taken for ones here.
+  start.serves_ras =
+      start.has_gpus && place == 0 && roster.world_size() > 1 && !roster.part.is_partial();
   // All hosts need the same value, so override a login's. One from -e or [env] is deliberate.
   if (plan.gpu_path.value != "auto" || !setup.config.env.contains(kGpuPathVariable)) {
     start.variables[kGpuPathVariable] = plan.gpu_path.value;
@@ -118,9 +122,10 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
     const Placement::Worker& placed = setup.placement.workers[rank - entry.first_rank];
     Environment variables = worker_variables(facts, rank, setup.environment);
     variables.insert(placed.variables.begin(), placed.variables.end());
-    start.workers.push_back({rank, std::move(variables), WorkerOutput::output_of(id),
+    start.workers.push_back({number_of(id), std::move(variables), WorkerOutput::output_of(id),
                              WorkerOutput::error_of(id), placed.cpus,
-                             rank == plan.input_rank.value});
+                             rank == plan.input_rank.value,
+                             own_arguments(plan, roster.worker(rank).local_rank)});
   }
   return start;
 }

@@ -12,6 +12,7 @@
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/logs/output_log.hpp"
 #include "launcher/job/start/worker_environment.hpp"
+#include "launcher/terminal/console.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -38,7 +39,7 @@ void Preloading::begin(const HostSetup& host) {
   if (plan.preload.value.empty() || host.role != Role::worker) return;
   hosts_.send(host.id, link::Preload{.modules = split(plan.preload.value, ','),
                                      .variables = startup_variables(
-                                         host.environment, host.cores.usable, host.workers()),
+                                         plan, host.environment, host.cores.usable, host.workers()),
                                      .may_restart = plan.max_restarts.value != 0,
                                      .sweep = job_.sweep_id()});
   if (!learned_.empty()) hosts_.send(host.id, link::ImportsLearned{learned_});

@@ -9,16 +9,21 @@
 
 #include "base/text.hpp"
 #include "config/options.hpp"
+#include "config/torchrun/torchrun_line.hpp"
 #include "launcher/hosts/transports/hardware_variables.hpp"
+#include "launcher/terminal/tty.hpp"
 
 namespace platoon::launcher {
 namespace {
 
 // A '*' stands for any text.
 // clang-format off
-constexpr std::string_view kOfAnOuterLauncher[] = {
+constexpr std::string_view kOfTorchrun[] = {
     "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE",
     "ROLE_NAME", "ROLE_RANK", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_*",
+    config::kOwnPythonVariable};
+
+constexpr std::string_view kOfAnOuterLauncher[] = {
     "NODE_RANK", "LOCAL_SIZE", "CROSS_RANK", "CROSS_SIZE",
     "HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_*", "HOROVOD_CROSS_*", "HOROVOD_HOSTNAME",
     "PMI_*", "PMIX_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_*",
@@ -103,6 +108,25 @@ std::string theano_device(const Roster::Process& worker) {
   return "cuda" + std::to_string(worker.device_index);
 }
 
+// As Python's string.Template does, to which $$ is one $ and other names stay as they are.
+std::string with_local_rank(std::string_view text, int local_rank) {
+  std::string filled;
+  for (std::size_t at = 0; (at = text.find('$')) != text.npos;) {
+    filled += text.substr(0, at);
+    text.remove_prefix(at + 1);
+    const std::string_view name = text.starts_with('{') ? "{local_rank}" : "local_rank";
+    if (text.starts_with(name) &&
+        (name.ends_with('}') || !config::is_name(text.substr(name.size(), 1), "_"))) {
+      filled += std::to_string(local_rank);
+      text.remove_prefix(name.size());
+    } else {
+      filled += '$';
+      if (text.starts_with('$')) text.remove_prefix(1);
+    }
+  }
+  return filled.append(text);
+}
+
 std::string pinned(const std::string& name, const config::Plan& plan, const config::Host& host,
                    const Environment& launcher_environment) {
   // A PATH set for the workers is a request to search it.
@@ -119,8 +143,11 @@ Environment inherited_environment(const Environment& login, const Environment& l
   for (const auto& [name, value] : launcher) {
     if (!is_among(name, kOfOneMachine) && !names_hardware(name)) environment[name] = value;
   }
-  std::erase_if(environment, [](const auto& variable) {
-    return is_among(variable.first, kOfAnOuterLauncher) && !is_among(variable.first, kOfNoLauncher);
+  std::erase_if(environment, [&host](const auto& variable) {
+    const std::string& name = variable.first;
+    return is_among(name, kOfTorchrun) ||
+           (!host.keeps_outer_variables && is_among(name, kOfAnOuterLauncher) &&
+            !is_among(name, kOfNoLauncher));
   });
   environment = config::without_outer_options(std::move(environment));
   for (const auto& [name, setting] : host.env) environment[name] = setting.value;
@@ -138,11 +165,15 @@ std::vector<std::string> hardware_left_behind(const Environment& launcher,
   return names;
 }
 
-Environment startup_variables(const Environment& inherited, int cores, int workers) {
-  Environment variables{
-      {"OMP_NUM_THREADS", std::to_string(std::max(1, cores / std::max(1, workers)))},
-      {"PYTHONUNBUFFERED", "1"},
-  };
+Environment startup_variables(const config::Plan& plan, const Environment& inherited, int cores,
+                              int workers) {
+  Environment variables;
+  if (!plan.torchrun || workers > 1) {
+    variables["OMP_NUM_THREADS"] =
+        std::to_string(plan.torchrun ? 1 : std::max(1, cores / std::max(1, workers)));
+  }
+  // Under torchrun the workers would have had the terminal itself.
+  if (!plan.torchrun || prints_to_screen()) variables["PYTHONUNBUFFERED"] = "1";
   std::erase_if(variables,
                 [&](const auto& variable) { return inherited.contains(variable.first); });
   return variables;
@@ -153,18 +184,25 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
   const Roster::Host& here = job.roster.hosts[place];
   const std::string world_size = std::to_string(job.roster.world_size());
   const std::string local_size = std::to_string(here.workers);
-  const std::string host_index = std::to_string(place);
-  const std::string host_count = std::to_string(job.roster.hosts.size());
+  const std::string host_index = std::to_string(job.roster.part.node_rank + place);
+  const std::string host_count =
+      std::to_string(job.roster.part.nodes * std::ssize(job.roster.hosts));
+  const config::TorchrunSettings torchrun = job.plan.torchrun.value_or(config::TorchrunSettings{});
 
   Environment variables{
-      {"MASTER_ADDR", job.roster.hosts.front().address},
-      {"MASTER_PORT", std::to_string(job.master_port)},
-      {"GLOO_SOCKET_IFNAME", here.interface},
-      {"NCCL_SOCKET_IFNAME", "=" + here.interface},  // without '=', eth1 matches eth10 too
+      {"MASTER_ADDR",
+       torchrun.master_addr.empty() ? job.roster.hosts.front().address : torchrun.master_addr},
+      {"MASTER_PORT",
+       std::to_string(torchrun.master_port != 0 ? torchrun.master_port : job.master_port)},
   };
-  variables.merge(startup_variables(inherited, cores, here.workers));
-  // PyTorch reads the older name only if the newer is unset.
-  if (!inherited.contains("NCCL_ASYNC_ERROR_HANDLING")) {
+  // A launcher with one host has found no network but loopback, whereas a copy's workers need one.
+  if (!job.plan.torchrun || job.roster.hosts.size() > 1 || !job.plan.network.value.empty()) {
+    variables["GLOO_SOCKET_IFNAME"] = here.interface;
+    variables["NCCL_SOCKET_IFNAME"] = "=" + here.interface;  // without '=', eth1 matches eth10 too
+  }
+  variables.merge(startup_variables(job.plan, inherited, cores, here.workers));
+  // PyTorch reads the older name only if the newer is unset. torchrun overrides it all the same.
+  if (job.plan.torchrun || !inherited.contains("NCCL_ASYNC_ERROR_HANDLING")) {
     variables["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "1";
   }
   // An interface may have both kinds of address, of which NCCL and UCX would take IPv4's.
@@ -183,25 +221,28 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
       {"LOCAL_WORLD_SIZE", local_size},
       {"GROUP_RANK", host_index},
       {"GROUP_WORLD_SIZE", host_count},
-      {"ROLE_NAME", "default"},
+      {"ROLE_NAME", torchrun.role},
       {"ROLE_WORLD_SIZE", world_size},
-      {"TORCHELASTIC_RUN_ID", job.job_id},
+      {"TORCHELASTIC_RUN_ID", torchrun.run_id.empty() ? job.job_id : torchrun.run_id},
       {"TORCHELASTIC_RESTART_COUNT", std::to_string(job.roster.attempt)},
       {"TORCHELASTIC_MAX_RESTARTS", std::to_string(job.plan.max_restarts.value)},
       {"TORCHELASTIC_USE_AGENT_STORE", "False"},  // rank 0 hosts PyTorch's store
-      // Lightning's and DeepSpeed's names for the same numbers.
-      {"NODE_RANK", host_index},
-      {"LOCAL_SIZE", local_size},
-      {"CROSS_RANK", host_index},
-      {"CROSS_SIZE", host_count},
   });
-  variables.merge(proxy_exemptions(job, inherited));
+  // Lightning's and DeepSpeed's names for the same numbers.
+  if (!job.plan.torchrun) {
+    variables.insert({{"NODE_RANK", host_index},
+                      {"LOCAL_SIZE", local_size},
+                      {"CROSS_RANK", host_index},
+                      {"CROSS_SIZE", host_count}});
+  }
+  if (!job.plan.torchrun || job.roster.hosts.size() > 1)
+    variables.merge(proxy_exemptions(job, inherited));
   return variables;
 }
 
 Environment trainer_variables(const JobFacts& job, int place, const Environment& inherited,
                               bool sees_no_gpu) {
-  if (job.roster.world_size() == 1) return {};
+  if (job.roster.world_size() == 1 || job.plan.torchrun) return {};
   const int workers = job.roster.hosts[place].workers;
   Environment variables;
   if (sees_no_gpu) {
@@ -226,12 +267,21 @@ Environment worker_variables(const JobFacts& job, int rank, const Environment& i
       {"PLATOON_DEVICE", worker.device},
       {"PLATOON_DEVICE_INDEX", std::to_string(worker.device_index)},
   };
+  if (job.plan.torchrun && job.plan.torchrun->has_virtual_local_rank) variables["LOCAL_RANK"] = "0";
   if (!job.plan.command.experiment.empty()) {
     const std::string flags = value_of(inherited, "THEANO_FLAGS");
     variables["THEANO_FLAGS"] =
         flags + (flags.empty() ? "" : ",") + "device=" + theano_device(worker);
   }
   return variables;
+}
+
+std::vector<std::string> own_arguments(const config::Plan& plan, int local_rank) {
+  if (!plan.torchrun) return {};
+  std::vector<std::string> arguments = plan.command.arguments;
+  for (std::string& argument : arguments) argument = with_local_rank(argument, local_rank);
+  if (arguments == plan.command.arguments) arguments.clear();
+  return arguments;
 }
 
 std::string python_for(const config::Plan& plan, const config::Host& host,

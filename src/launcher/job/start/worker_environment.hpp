@@ -2,7 +2,7 @@
 
 // What a worker runs, and its environment. The environment is `inherited_environment`,
 // `host_variables` and `worker_variables`, each laid over the one before, and then its device
-// masks.
+// masks. Under `platoon torchrun` a worker gets torchrun's variables, and none for other frameworks.
 
 #include <string>
 #include <vector>
@@ -32,7 +32,8 @@ struct JobFacts {
 };
 
 // The part of `host_variables` that Python and libraries read as they load. It needs no attempt.
-Environment startup_variables(const Environment& inherited, int cores, int workers);
+Environment startup_variables(const config::Plan& plan, const Environment& inherited, int cores,
+                              int workers);
 // `place` is the host's place in the roster. The defaults yield to all that `inherited` has.
 Environment host_variables(const JobFacts& job, int place, const Environment& inherited, int cores);
 // The defaults without which Accelerate and Lightning would let each worker train alone. They take
@@ -40,6 +41,9 @@ Environment host_variables(const JobFacts& job, int place, const Environment& in
 Environment trainer_variables(const JobFacts& job, int place, const Environment& inherited,
                               bool sees_no_gpu);
 Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited);
+
+// The arguments of one worker, with torchrun's ${local_rank} filled in. Empty if they are the plan's.
+std::vector<std::string> own_arguments(const config::Plan& plan, int local_rank);
 
 // What `host` is to run. A name that the launcher finds in its PATH becomes that full path, so a
 // host that lacks the active Python environment refuses the job rather than use another Python.

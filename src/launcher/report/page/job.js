@@ -13,16 +13,18 @@ const MOST_AWAITED_LANES = 6;
 const OPEN_FAILURES = 3;
 
 // Each rank with the mean or the peak of each metric. An earlier attempt may have had more ranks.
+// `at` is its place in a sample, which differs from its rank if each host has its own launcher.
 function summariseRanks(samples) {
   const widths = samples.flatMap((sample) => METRICS.map(({ key }) => sample[key]?.length));
-  return Array.from({ length: highest([data.ranks.length, ...widths]) }, (_, rank) => {
-    const row = { rank, host: data.ranks[rank]?.host, device: data.ranks[rank]?.device, gpu: data.ranks[rank]?.gpu };
+  return Array.from({ length: highest([data.ranks.length, ...widths]) }, (_, at) => {
+    const { host, device, gpu } = data.ranks[at] ?? {};
+    const row = { at, rank: (data.ranks[0]?.rank ?? 0) + at, host, device, gpu };
     for (const { key, isPeak } of METRICS) {
-      const known = samples.filter((sample) => sample[key]?.[rank] != null);
+      const known = samples.filter((sample) => sample[key]?.[at] != null);
       if (known.length === 0) continue;
       row[key] = isPeak
-        ? highest(known.map((sample) => sample[key][rank]))
-        : sum(known, (sample) => sample[key][rank] * sample.length_ms) / sum(known, (sample) => sample.length_ms);
+        ? highest(known.map((sample) => sample[key][at]))
+        : sum(known, (sample) => sample[key][at] * sample.length_ms) / sum(known, (sample) => sample.length_ms);
     }
     return row;
   });
@@ -81,7 +83,7 @@ function metricCurve(metric, samples) {
     ...metric,
     top,
     node: lane([label, element("span", { class: "note" }, `0 to ${format(top)}`)], svg),
-    showRank: (rank) => svg.lastChild.setAttribute("d", outline(samples, top, (sample) => sample[key]?.[rank])),
+    showRank: (at) => svg.lastChild.setAttribute("d", outline(samples, top, (sample) => sample[key]?.[at])),
   };
 }
 
@@ -93,9 +95,9 @@ function heatMap(curves, samples, ranks) {
   const canvas = element("canvas", { width: CHART_WIDTH, height: ranks.length, role: "img" });
   canvas.style.height = `${height}px`;
   const labelStep = 2 ** Math.ceil(Math.log2((16 * ranks.length) / height));
-  const labels = ranks.filter(({ rank }) => rank % labelStep === 0).map(({ rank }) => {
+  const labels = ranks.filter(({ at }) => at % labelStep === 0).map(({ at, rank }) => {
     const label = element("span", { class: "rank note" }, `rank ${rank}`);
-    label.style.top = `${(height * rank) / ranks.length}px`;
+    label.style.top = `${(height * at) / ranks.length}px`;
     return label;
   });
   const legend = element("span", { class: "note" });
@@ -117,7 +119,7 @@ function heatMap(curves, samples, ranks) {
   withTip(canvas, (x, y) => {
     const sample = stretchAt(samples, x);
     const rank = rankAt(y);
-    const valueOf = ({ key }) => sample[key]?.[rank.rank];
+    const valueOf = ({ key }) => sample[key]?.[rank.at];
     if (!sample) return placeOf(rank);
     const values = curves.filter((curve) => valueOf(curve) != null)
       .map((curve) => `${curve.label}: ${curve.format(valueOf(curve))}`);
@@ -125,7 +127,7 @@ function heatMap(curves, samples, ranks) {
   });
   canvas.addEventListener("click", (event) => {
     const rank = rankAt(placeIn(canvas, event)[1]);
-    for (const curve of curves) curve.showRank(rank.rank);
+    for (const curve of curves) curve.showRank(rank.at);
     choice.textContent = ` The orange curves are those of ${placeOf(rank)}.`;
   });
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => show(shown));
@@ -173,7 +175,7 @@ function waitsSection(samples, ranks) {
     return node;
   })));
   const table = sortableTable([
-    { title: "Awaited rank", value: ({ rank }) => rank, format: (rank) => placeOf(ranks[rank] ?? { rank }) },
+    { title: "Awaited rank", value: ({ rank }) => rank, format: (rank) => placeOf(ranks.find((one) => one.rank === rank) ?? { rank }) },
     { title: "It was in", value: ({ place }) => place || null, kind: "prose" },
     { title: "The others waited in", value: ({ waitsIn }) => waitsIn || null, kind: "prose" },
     { title: "Time", value: ({ ms }) => ms, format: span, kind: "number" },
