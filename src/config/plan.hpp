@@ -97,7 +97,6 @@ struct PortRange {
 // All that the user asked for, checked, and fixed before anything starts.
 struct Plan {
   Command command;
-  std::optional<TorchrunSettings> torchrun;  // for `platoon torchrun`
   std::vector<Host> hosts;                 // never empty
   Setting<std::string> name;               // one path component: the job's folder in `log_dir`
   Setting<std::string> log_dir;            // on this host, with ~ expanded
@@ -140,21 +139,21 @@ struct Plan {
   Setting<std::string> preload;               // Python modules, with commas between them
   Setting<int> max_parallel;                  // 0: no limit
 
+  std::optional<TorchrunSettings> torchrun;  // for `platoon torchrun`
   WorldPart part() const { return torchrun ? torchrun->part : WorldPart{}; }
 
   // Each option that any layer sets, as job.json has it: without what may be secret.
   std::map<std::string, std::vector<std::string>> options;
 
   static auto fields(auto& self) {
-    return std::tie(self.command, self.torchrun,
-                    self.hosts, self.name, self.log_dir, self.workdir, self.python,
+    return std::tie(self.command, self.hosts, self.name, self.log_dir, self.workdir, self.python,
                     self.framework, self.sync, self.rsh, self.network, self.ports, self.accelerator,
                     self.free, self.isolate_devices, self.bind, self.gpu_path, self.grace,
                     self.host_timeout, self.stall_timeout, self.max_restarts, self.spares,
                     self.min_hosts, self.show, self.quiet, self.input_rank, self.detach, self.gpus,
                     self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
                     self.notify, self.slurm, self.max_parallel, self.options, self.timestamps,
-                    self.health_check, self.preload);
+                    self.health_check, self.preload, self.torchrun);
   }
 };
 

@@ -79,8 +79,8 @@ struct WorkerSpec {
   bool takes_input = false;
   std::vector<std::string> arguments;  // if any, they replace as many at the end of the command
   static auto fields(auto& self) {
-    return std::tie(self.rank, self.variables, self.output, self.error, self.cpus,
-                    self.takes_input, self.arguments);
+    return std::tie(self.rank, self.variables, self.output, self.error, self.cpus, self.takes_input,
+                    self.arguments);
   }
 };
 

@@ -28,7 +28,11 @@ if os.path.exists("checkpoint.pt"):
     first_step, state = torch.load("checkpoint.pt")
     model.load_state_dict(state)
 for step in range(first_step, 6):
-    if step == 3 and sys.argv[2:] == [str(rank)] and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+    if (
+        step == 3
+        and sys.argv[2:] == [str(rank)]
+        and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"
+    ):
         misbehave(sys.argv[1])
     optimizer.zero_grad()
     model(torch.full((2, 4), 0.1 * (rank + step))).square().mean().backward()

@@ -8,7 +8,18 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent.parent
-COMMANDS = ["run", "submit", "sweep", "torchrun", "ps", "logs", "attach", "stacks", "report", "wait"]
+COMMANDS = [
+    "run",
+    "submit",
+    "sweep",
+    "torchrun",
+    "ps",
+    "logs",
+    "attach",
+    "stacks",
+    "report",
+    "wait",
+]
 COMMANDS += ["stop", "rerun", "gpus", "doctor", "bench", "help"]
 
 

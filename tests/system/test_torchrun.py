@@ -22,7 +22,8 @@ TORCHRUN = NEWEST_PYTORCH.with_name("torchrun")
 
 SHOW = """\
 import json, os, sys
-seen = {"words": sys.orig_argv[1:], "prefix": sys.prefix, "argv": sys.argv, **os.environ}
+seen = {"words": sys.orig_argv[1:], "argv": sys.argv, **os.environ}
+seen["prefix"] = os.path.realpath(sys.prefix)
 with open(f"seen.{os.environ['RANK']}.json", "x") as file:
     json.dump(seen, file)
 """
@@ -40,6 +41,7 @@ class Torchrun(Starter):
         self.cluster = cluster
         self.command = [launcher.program.with_name("platoon"), "torchrun"]
         launcher.write("show.py", SHOW)
+        launcher.env["PWD"] = str(launcher.folder)  # as a shell would
 
     def start(self, line, *more, on=None, command=None, **options):
         words = [*(command or self.command), *shlex.split(line), *more]
@@ -130,6 +132,7 @@ def test_each_cpu_gets_a_worker_where_there_is_no_gpu(torchrun, options):
 
 
 def test_workers_see_every_gpu_unless_an_option_chooses(torchrun, hardware):
+    hardware.give()
     assert "no GPU was found" in torchrun.run("--nproc-per-node gpu show.py").err
     hardware.give(*(Gpu(NVIDIA, "NVIDIA L4", 23034) for _ in range(3)))
 
@@ -161,7 +164,7 @@ def test_the_wheels_command_runs_the_script_with_its_own_python(torchrun, launch
     (launcher.folder / "_prefix").symlink_to(build_dir)
     command = [sys.executable, "-c", "import _commands; _commands.platoon()", "torchrun"]
     (worker,) = torchrun.workers("show.py", command=command, env={"PATH": "/usr/bin"})
-    assert worker["prefix"] == sys.prefix != "/usr"
+    assert worker["prefix"] == os.path.realpath(sys.prefix) != "/usr"
     assert "_PLATOON_PYTHON" not in worker
 
 
@@ -268,10 +271,12 @@ def test_a_hang_is_blamed_only_by_the_copy_that_has_the_rank(torchrun, launcher)
 
 def comparable(workers, ignored=""):
     pattern = NOT_COMPARED + ignored
-    return [
-        {name: value for name, value in worker.items() if not re.fullmatch(pattern, name)}
-        for worker in workers
-    ]
+    return {
+        f"rank {rank}: {name}={value}"
+        for rank, worker in enumerate(workers)
+        for name, value in worker.items()
+        if not re.fullmatch(pattern, name)
+    }
 
 
 @pytest.mark.full
@@ -369,7 +374,7 @@ def test_an_sbatch_script_works_with_srun_and_without(launcher, tmp_path_factory
         launcher.env |= slurm.env | {"PATH": f"{slurm.tools}:{launcher.env['PATH']}"}
         for line in lines:
             launcher.write("job.sh", f"#!/bin/bash\nrm -f checkpoint.pt\n{line} {DDP}\n")
-            request = "--wait --nodes=3 --ntasks-per-node=1 --gres=gpu:1 --output=out".split()
+            request = ["--wait", "--nodes=3", "--ntasks-per-node=1", "--gres=gpu:1", "--output=out"]
             result = launcher.run(*request, "job.sh", program="sbatch")
             result.out = (launcher.folder / "out").read_text()
             assert result.code == 0 and "warning:" not in result.out, result.out

@@ -122,7 +122,7 @@ Page torchrun_page() {
       .name = "torchrun",
       .summary = "start a job with torchrun's command line",
       .examples = R"(  platoon torchrun --nproc-per-node 4 train.py           4 workers here
-  platoon torchrun -H a,b --nproc-per-node gpu train.py  each GPU of two hosts
+  platoon torchrun -H a,b --nproc-per-node gpu train.py  on two hosts
 )",
       .usage = "platoon torchrun [options] [run's options] SCRIPT [ARG...]",
       .note = R"(With -H or in an allocation, one command starts all hosts. Under srun, or with
@@ -131,7 +131,8 @@ Page torchrun_page() {
       .options = torchrun_options(),
       .common_options = {"nnodes", "nproc-per-node", "module"},
       .sections = {
-          {"Spelling", R"(As with torchrun, an option may have _ for -, may be abbreviated, and may be
+          {"Spelling",
+           R"(As with torchrun, an option may have _ for -, may be abbreviated, and may be
 set by a variable such as PET_NNODES. All that follows SCRIPT is the script's.
 STREAMS is 1 for output, 2 for errors or 3 for both, or has one for each local
 rank, as in 0:1,1:2.
@@ -145,7 +146,8 @@ need the same number of workers. Each takes its node rank from --node-rank,
 or from srun, mpirun or the name of its pod. Rank 0 must be on the host of
 --master-addr or --rdzv-endpoint.
 )"},
-          {"Environment", R"(The workers get torchrun's variables, and see every GPU unless an option of
+          {"Environment",
+           R"(The workers get torchrun's variables, and see every GPU unless an option of
 Platoon's chooses the devices. Their Python is that of --python, or else of
 PYTHON_EXEC, or else of the active environment.
 )"},
@@ -406,9 +408,10 @@ folder that holds Platoon's bin and share.
 std::span<const Page> pages() {
   // Made at the first call, so that a launch does not pay for it.
   static const std::vector<Page> all = [] {
-    std::vector<Page> made{run_page(),    submit_page(), sweep_page(), torchrun_page(), ps_page(),    logs_page(),
-                           attach_page(), stacks_page(), report_page(), wait_page(),  stop_page(),
-                           rerun_page(),  gpus_page(),   doctor_page(), bench_page(), help_page()};
+    std::vector<Page> made{run_page(),    submit_page(), sweep_page(),  torchrun_page(),
+                           ps_page(),     logs_page(),   attach_page(), stacks_page(),
+                           report_page(), wait_page(),   stop_page(),   rerun_page(),
+                           gpus_page(),   doctor_page(), bench_page(),  help_page()};
     made.push_back(overview(made));
     made.push_back(rc_page());
     return made;

@@ -21,7 +21,8 @@ class OwnNames {
 
   // `name` is in lower case.
   bool contains(const std::string& name);
-  // Whether any address of `name` is this machine's, wherever SSH would lead. Nothing if it has none.
+  // Whether any address of `name` is this machine's, wherever SSH would lead. Nothing if it has
+  // none.
   std::optional<bool> resolves_here(const std::string& name);
 
  private:

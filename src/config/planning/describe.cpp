@@ -77,7 +77,8 @@ std::string address(const Host& host) {
 
 std::string describe_torchrun_devices(const Host& host, const TorchrunSettings& torchrun) {
   using enum TorchrunSettings::WorkerPer;
-  if (host.workers.value) return count_of(*host.workers.value, "GPU") + ", shared if too few, or CPUs";
+  if (host.workers.value)
+    return count_of(*host.workers.value, "GPU") + ", shared if too few, or CPUs";
   return torchrun.worker_per == gpu   ? "every GPU"
          : torchrun.worker_per == cpu ? "every CPU"
                                       : "every GPU, or else every CPU";
@@ -86,10 +87,10 @@ std::string describe_torchrun_devices(const Host& host, const TorchrunSettings& 
 // Empty unless the launcher starts only its own host.
 std::string describe_part(const Plan& plan) {
   if (!plan.torchrun || !plan.part().is_partial()) return "";
-  return fmt::format("This is node {} of {}, each started by itself. The workers meet at {}.\n",
-                     plan.part().node_rank, plan.part().nodes,
-                     endpoint_of(plan.torchrun->master_addr,
-                                 std::to_string(plan.torchrun->master_port)));
+  return fmt::format(
+      "This is node {} of {}, each started by itself. The workers meet at {}.\n",
+      plan.part().node_rank, plan.part().nodes,
+      endpoint_of(plan.torchrun->master_addr, std::to_string(plan.torchrun->master_port)));
 }
 
 std::string describe_devices(const Host& host, const Plan& plan) {

@@ -72,8 +72,8 @@ Reach choose_reach(const Meeting& meeting, const std::optional<OuterTask>& task,
     return takes_hosts && !task && !meeting.node_rank ? Reach::all_hosts : Reach::this_host;
   }
   // In an allocation, a line with an address may well be one whose srun has been removed.
-  const bool has_hosts = is_allocated ? !(task && meeting.address)
-                                      : layer_of_hosts(layers) > 0 && !meeting.address;
+  const bool has_hosts =
+      is_allocated ? !(task && meeting.address) : layer_of_hosts(layers) > 0 && !meeting.address;
   if (has_hosts && !meeting.node_rank && !is_one_of_several) return Reach::all_hosts;
   const bool stays_here = !meeting.is_static && !is_one_of_several &&
                           (!meeting.address || meeting.has_loopback_address());
@@ -85,8 +85,9 @@ Reach choose_reach(const Meeting& meeting, const std::optional<OuterTask>& task,
   return Reach::copy;
 }
 
-// These need one launcher that knows all the workers.
-void check_fit_for_copy(const Plan& plan, const TorchrunLine& line) {
+// These need one launcher that knows all the workers. With --preload, a host would restart so soon
+// that its workers would join the store of the old rank 0.
+void fit_for_copy(Plan& plan, const TorchrunLine& line) {
   const auto refuse = [](const std::string& what) {
     throw Error(fmt::format(
         "{} cannot be used by a launcher that starts only its own host; leave it out, or start all "
@@ -97,6 +98,8 @@ void check_fit_for_copy(const Plan& plan, const TorchrunLine& line) {
     if (line.platoon.has(name)) refuse(fmt::format("--{}", name));
   }
   if (plan.framework.value != "none") refuse("--framework");
+  if (line.platoon.has("preload") && !plan.preload.value.empty()) refuse("--preload");
+  plan.preload = {};
   const Word* backend = line.find("rdzv-backend");
   if (backend != nullptr && backend->text != "static" && backend->text != "c10d")
     refuse(fmt::format("{} other than static or c10d", backend->where()));
@@ -110,8 +113,9 @@ void check_node_rank(const Meeting& meeting, Reach reach, Layers& layers) {
         "leave -H out to start each host by itself");
   }
   if (meeting.is_static || !meeting.nodes) {
-    throw Error(fmt::format("the node rank is {}, but there is one node; give their number with --nnodes",
-                            *meeting.node_rank));
+    throw Error(
+        fmt::format("the node rank is {}, but there is one node; give their number with --nnodes",
+                    *meeting.node_rank));
   }
 }
 
@@ -129,7 +133,8 @@ void fit_to_node_count(Plan& plan, const Meeting& meeting, Layers& layers) {
   drop_lasting_spares(plan, layers);
   const int wanted = meeting.max_nodes + plan.spares.value;
   if (!are_typed && std::ssize(hosts) > wanted) {
-    if (wanted == 1) std::stable_partition(hosts.begin(), hosts.end(), std::mem_fn(&Host::is_local));
+    if (wanted == 1)
+      std::stable_partition(hosts.begin(), hosts.end(), std::mem_fn(&Host::is_local));
     hosts.resize(wanted);
   }
   if (!meeting.nodes) return;
@@ -190,12 +195,13 @@ bool begin_torchrun_plan(Plan& plan, const TorchrunLine& line, Layers& layers,
   check_node_rank(meeting, reach, layers);
   if (reach == Reach::all_hosts) return false;
   if (reach == Reach::copy) {
-    check_fit_for_copy(plan, line);
+    fit_for_copy(plan, line);
     place_copy(meeting, task, context, warn, settings);
     if (allocation && !task && settings.part.node_rank == 0) {
-      warn(fmt::format("with a node rank, this command starts only its own host of {}; without "
-                       "one it would start them all",
-                       allocation->owner));
+      warn(
+          fmt::format("with a node rank, this command starts only its own host of {}; without "
+                      "one it would start them all",
+                      allocation->owner));
     }
   }
   allocation.reset();

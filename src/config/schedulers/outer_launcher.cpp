@@ -142,7 +142,8 @@ void warn_of_running_alone(std::string_view outer, std::string_view sign, int si
 }
 
 // The first of these variables that holds a count.
-std::optional<int> count_in(const LaunchContext& context, std::initializer_list<const char*> names) {
+std::optional<int> count_in(const LaunchContext& context,
+                            std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (const auto count = parse_number<std::uint16_t>(variable(context, name))) return *count;
   }
@@ -153,8 +154,8 @@ std::optional<OuterTask> srun_task(const LaunchContext& context) {
   const auto has = [&](const char* name) { return !variable(context, name).empty(); };
   const int rank = count_in(context, {"SLURM_PROCID"}).value_or(0);
   // A batch script has SLURM_PROCID too, and the shell of salloc or `srun --pty` has a step.
-  const bool is_task = rank > 0 || ((has("SLURM_STEP_ID") || has("SLURM_STEP_NUM_TASKS")) &&
-                                    !has("SLURM_PTY_PORT"));
+  const bool is_task =
+      rank > 0 || ((has("SLURM_STEP_ID") || has("SLURM_STEP_NUM_TASKS")) && !has("SLURM_PTY_PORT"));
   // mpirun starts its own daemons as a step, whose variables its processes inherit.
   if (!is_task || has("OMPI_COMM_WORLD_SIZE") || has("MPI_LOCALNRANKS")) return std::nullopt;
   OuterTask task{

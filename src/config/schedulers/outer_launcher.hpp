@@ -1,8 +1,8 @@
 #pragma once
 
 // Recognises a launcher that an operator, a cloud service or another launcher has started as one of
-// several processes. `platoon run` can neither join the others nor reach their hosts, so it says so,
-// whereas `platoon torchrun` takes its place among them.
+// several processes. `platoon run` can neither join the others nor reach their hosts, so it says
+// so, whereas `platoon torchrun` takes its place among them.
 
 #include <optional>
 #include <string>
@@ -24,7 +24,8 @@ struct OuterTask {
   bool is_first_on_node = true;
 };
 
-// Nothing if no launcher has started this process, or if it is in an interactive shell. Throws Error.
+// Nothing if no launcher has started this process, or if it is in an interactive shell. Throws
+// Error.
 std::optional<OuterTask> find_outer_task(const LaunchContext& context);
 
 // Warns if a job on `hosts` is unlikely to be the one that was meant. `are_chosen` tells that the

@@ -66,10 +66,11 @@ class CopyPlacer {
   int count_nodes() const {
     if (task_) return task_->size;
     if (meeting_.is_static || meeting_.min_nodes == meeting_.max_nodes) return meeting_.max_nodes;
-    reject(*meeting_.nodes,
-           fmt::format("is a range, but launchers that are started one on each host cannot agree on "
-                       "a number; give the exact one, {}",
-                       kOrOneCommand));
+    reject(
+        *meeting_.nodes,
+        fmt::format("is a range, but launchers that are started one on each host cannot agree on "
+                    "a number; give the exact one, {}",
+                    kOrOneCommand));
   }
 
   bool spans_nodes() const { return task_ && task_->nodes.size() > 1; }
@@ -85,9 +86,8 @@ class CopyPlacer {
       }
     }
     if (spans_nodes() && task_->rank > 0 && meeting_.has_loopback_address()) {
-      reject(*meeting_.address,
-             fmt::format("leads each node to itself; name the first node, {}",
-                         printable(task_->nodes.front())));
+      reject(*meeting_.address, fmt::format("leads each node to itself; name the first node, {}",
+                                            printable(task_->nodes.front())));
     }
     return *meeting_.address;
   }
@@ -103,7 +103,8 @@ class CopyPlacer {
     return *meeting_.node_rank;
   }
 
-  // torchrun ignores --node-rank here, so many scripts give each node the same, and it comes second.
+  // torchrun ignores --node-rank here, so many scripts give each node the same, and it comes
+  // second.
   int dynamic_rank(int nodes, const Word& address) const {
     const std::optional<bool> is_host = hosts_meeting();
     std::optional<int> rank = task_ ? rank_of_task(address) : meeting_.node_rank;

@@ -57,11 +57,12 @@ bool Meeting::has_loopback_address() const {
 Meeting read_meeting(const TorchrunLine& line) {
   Meeting meeting{.is_standalone = line.is_on("standalone")};
   if (const Word* nodes = line.find("nnodes")) read_nodes(*nodes, meeting);
-  if (const Word* rank = line.find("node-rank")) meeting.node_rank = parse_whole(*rank, 0, kMaxHosts);
+  if (const Word* rank = line.find("node-rank"))
+    meeting.node_rank = parse_whole(*rank, 0, kMaxHosts);
   if (const Word* port = line.find("master-port"))
     meeting.port = parse_whole(*port, 0, kHighestPort);
   if (meeting.is_standalone) {
-    return {meeting.nodes, meeting.min_nodes, meeting.max_nodes, std::nullopt,
+    return {meeting.nodes,          meeting.min_nodes,  meeting.max_nodes, std::nullopt,
             /*is_standalone=*/true, /*is_static=*/false};
   }
 
@@ -70,7 +71,8 @@ Meeting read_meeting(const TorchrunLine& line) {
   const Word* id = line.find("rdzv-id");
   meeting.is_static = backend == nullptr || backend->text == "static";
   meeting.run_id = id != nullptr ? id->text : "none";
-  if (const Word* settings = line.find_text("rdzv-conf")) read_rendezvous_settings(*settings, meeting);
+  if (const Word* settings = line.find_text("rdzv-conf"))
+    read_rendezvous_settings(*settings, meeting);
   if (endpoint != nullptr) {
     if (!meeting.is_static) meeting.port = 0;
     read_endpoint(*endpoint, meeting);

@@ -139,7 +139,8 @@ void add_pet_variables(TorchrunLine& line, const LaunchContext& context) {
   for (const Option& option : torchrun_options()) {
     const std::string name = pet_variable_of(option);
     const std::string value = variable(context, name);
-    if (has_pet_variable(option) && !value.empty()) line.values.insert({option.name, {value, name}});
+    if (has_pet_variable(option) && !value.empty())
+      line.values.insert({option.name, {value, name}});
   }
 }
 

@@ -122,7 +122,8 @@ CommandLine as_run_line(const TorchrunLine& line, const LaunchContext& context) 
   };
   if (const Word* count = count_of_workers(line); count != nullptr && !worker_kind(*count))
     set("per-host", normalised(*count, 1, kMaxWorkersPerHost));
-  if (const Word* count = line.find("max-restarts")) set("max-restarts", normalised(*count, 0, kAny));
+  if (const Word* count = line.find("max-restarts"))
+    set("max-restarts", normalised(*count, 0, kAny));
   // Platoon always keeps logs.
   if (const Word* folder = line.find_text("log-dir"); folder && folder->text != "/dev/null")
     set("log-dir", *folder);

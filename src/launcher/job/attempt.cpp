@@ -53,8 +53,7 @@ Attempt::Attempt(const Context& context, Roster& roster, std::vector<HostSetup> 
   context_.console.inform(
       fmt::format("starting {} on {}{}; logs in {}{}", count_of(roster_.worker_count(), "worker"),
                   hosts == 1 ? members_.front().config.name : count_of(hosts, "host"),
-                  describe_share_of_world(roster_, context_.plan),
-                  context_.log_folder.path(),
+                  describe_share_of_world(roster_, context_.plan), context_.log_folder.path(),
                   roster_.attempt == 0 ? "" : fmt::format("/attempt_{}", roster_.attempt)));
   if (roster_.controller() != nullptr) start_user_controller(*roster_.controller());
   for (int place = 0; place < std::ssize(members_); ++place) start_workers(place, framework);

@@ -557,7 +557,8 @@ class Job {
       const Diagnosis diagnosis = attempt_->conclude_diagnosis();
       const auto& blamed = diagnosis.blamed;
       machine_.explain_cause(
-          diagnosis.text, blamed.empty() ? std::nullopt : std::optional(roster_.worker(blamed.front()).id));
+          diagnosis.text,
+          blamed.empty() ? std::nullopt : std::optional(roster_.worker(blamed.front()).id));
     }
     explanation_ =
         attempt_ ? attempt_->explain(failures) : Explanation{describe(failures.front(), roster_)};

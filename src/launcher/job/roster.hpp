@@ -69,8 +69,8 @@ struct Roster {
   // The workers in rank order, and then any controller. Empty until every host is ready.
   IdVector<ProcessId, Process> processes;
   std::optional<int> input_rank;  // of --stdin
-  // If it is partial, the ranks of other launchers lie before and after those here. An agent knows a
-  // worker by its ProcessId, which is then not its rank.
+  // If it is partial, the ranks of other launchers lie before and after those here. An agent knows
+  // a worker by its ProcessId, which is then not its rank.
   config::WorldPart part;
 
   int first_rank() const { return hosts.empty() ? 0 : hosts.front().first_rank; }

@@ -43,7 +43,8 @@ TEST_CASE_FIXTURE(TwoWorkers, "a launcher in the command gets the line without i
 }
 
 TEST_CASE_FIXTURE(TwoWorkers, "torchrun in the command gets the line for platoon torchrun") {
-  for (const char* launcher : {"torchrun", "python -u -m torch.distributed.run", "python /torchrun"}) {
+  for (const char* launcher :
+       {"torchrun", "python -u -m torch.distributed.run", "python /torchrun"}) {
     CHECK(advice(std::string(launcher) + " -m lab.fit 'a b'") ==
           "platoon torchrun -n 2 -m lab.fit 'a b'");
   }

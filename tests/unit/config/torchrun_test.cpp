@@ -138,6 +138,7 @@ TEST_CASE_FIXTURE(Torchrun, "a copy keeps to its own host") {
   CHECK(hosts_of("--nnodes 2 --node-rank 0 t.py") == "here:1");
   CHECK(refusal("--nnodes 2 --node-rank 2 t.py") == Has("count the nodes from 0"));
   CHECK(refusal("--nnodes 2 --node-rank 1 --framework jax t.py") == Has("--framework cannot"));
+  CHECK(refusal("--nnodes 2 --node-rank 1 --preload torch t.py") == Has("--preload cannot"));
   CHECK(refusal("--nnodes 2 --node-rank 1 --rdzv-backend etcd t.py") == Has("by -H"));
   env.insert({{"PET_NNODES", "4"}, {"PET_NODE_RANK", "3"}, {"WORLD_SIZE", "4"}, {"RANK", "3"}});
   env.insert({{"MASTER_ADDR", "job-master-0"}, {"MASTER_PORT", "23456"}});

@@ -29,8 +29,8 @@ TEST_CASE("the rank that stays away is named, with the line of the loader that i
 }
 
 TEST_CASE("a launcher that sees a part of the world blames no rank that waits") {
-  JobStacks job = job_with(
-      {in_collective("barrier", 7), in_collective("all_reduce", 9), in_collective("all_reduce", 9)});
+  JobStacks job = job_with({in_collective("barrier", 7), in_collective("all_reduce", 9),
+                            in_collective("all_reduce", 9)});
   job.is_partial = true;
   CHECK(diagnose(job, Tense::present).blamed.empty());
   CHECK(said_of(job) ==

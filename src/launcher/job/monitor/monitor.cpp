@@ -90,7 +90,8 @@ void Monitor::take_stacks(StackReadings readings, Sample sample) {
   std::size_t waiting = 0;
   for (const auto& [rank, stacks] : job.ranks) {
     if (stacks.position.kind == Position::Kind::unknown) continue;
-    sample.ranks[rank - context_.roster.first_rank()].wait_percent = stacks.position.waits() ? 100 : 0;
+    sample.ranks[rank - context_.roster.first_rank()].wait_percent =
+        stacks.position.waits() ? 100 : 0;
     waiting += stacks.position.waits() ? 1 : 0;
   }
   const Diagnosis diagnosis = diagnose(job, Tense::present);

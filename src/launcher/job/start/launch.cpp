@@ -123,8 +123,7 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
     Environment variables = worker_variables(facts, rank, setup.environment);
     variables.insert(placed.variables.begin(), placed.variables.end());
     start.workers.push_back({number_of(id), std::move(variables), WorkerOutput::output_of(id),
-                             WorkerOutput::error_of(id), placed.cpus,
-                             rank == plan.input_rank.value,
+                             WorkerOutput::error_of(id), placed.cpus, rank == plan.input_rank.value,
                              own_arguments(plan, roster.worker(rank).local_rank)});
   }
   return start;

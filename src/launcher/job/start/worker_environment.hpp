@@ -2,7 +2,8 @@
 
 // What a worker runs, and its environment. The environment is `inherited_environment`,
 // `host_variables` and `worker_variables`, each laid over the one before, and then its device
-// masks. Under `platoon torchrun` a worker gets torchrun's variables, and none for other frameworks.
+// masks. Under `platoon torchrun` a worker gets torchrun's variables, and none for other
+// frameworks.
 
 #include <string>
 #include <vector>
@@ -42,7 +43,8 @@ Environment trainer_variables(const JobFacts& job, int place, const Environment&
                               bool sees_no_gpu);
 Environment worker_variables(const JobFacts& job, int rank, const Environment& inherited);
 
-// The arguments of one worker, with torchrun's ${local_rank} filled in. Empty if they are the plan's.
+// The arguments of one worker, with torchrun's ${local_rank} filled in. Empty if they are the
+// plan's.
 std::vector<std::string> own_arguments(const config::Plan& plan, int local_rank);
 
 // What `host` is to run. A name that the launcher finds in its PATH becomes that full path, so a
