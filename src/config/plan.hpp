@@ -12,6 +12,7 @@
 
 #include "config/device.hpp"
 #include "config/ranges.hpp"
+#include "config/torchrun_settings.hpp"
 
 namespace platoon::config {
 
@@ -57,6 +58,9 @@ struct Host {
   // [env], [env HOST] and -e, merged.
   std::map<std::string, Setting<std::string>> env;
 
+  // Its workers get the variables of the srun or mpirun around the launcher, as under torchrun.
+  bool keeps_outer_variables = false;
+
   // From a scheduler's allocation.
   Setting<std::optional<int>> slots;  // allocated tasks or cores: the default count for --cpu
   std::optional<SlurmStep> step;      // if set, srun starts the agent, even on this machine
@@ -65,7 +69,7 @@ struct Host {
   static auto fields(auto& self) {
     return std::tie(self.name, self.user, self.port, self.is_local, self.source, self.workers,
                     self.devices, self.further_devices, self.takes_login_devices, self.capacity,
-                    self.env, self.slots, self.step, self.is_pod);
+                    self.env, self.keeps_outer_variables, self.slots, self.step, self.is_pod);
   }
 };
 
@@ -139,6 +143,9 @@ struct Plan {
   Setting<std::optional<std::string>> container_args;  // as in -w
   Setting<std::vector<std::string>> fetch;             // see `parse_result_path`
 
+  std::optional<TorchrunSettings> torchrun;  // for `platoon torchrun`
+  WorldPart part() const { return torchrun ? torchrun->part : WorldPart{}; }
+
   // Each option that any layer sets, as job.json has it: without what may be secret.
   std::map<std::string, std::vector<std::string>> options;
 
@@ -151,7 +158,7 @@ struct Plan {
                     self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
                     self.notify, self.slurm, self.max_parallel, self.options, self.timestamps,
                     self.health_check, self.preload, self.ship_env, self.container,
-                    self.container_args, self.fetch);
+                    self.container_args, self.fetch, self.torchrun);
   }
 };
 

@@ -37,6 +37,7 @@ NOT_RUN = {
     "platoon submit --slurm": "test_slurm_queue.py, under a real Slurm",
     "platoon sweep --slurm": "test_slurm_queue.py, under a real Slurm",
     "platoon run -H node1,node2 --container": "needs a registry; test_containers.py makes an image",
+    "srun platoon torchrun": "test_torchrun.py, under a real Slurm",
     "salloc": "test_slurm.py, under a real Slurm",
     "platoon run --rsh 'kubectl": "needs an image with /app; test_kubernetes.py has the way in",
     "podman build": "needs a registry; docs/clusters.md says that it has not been tried",

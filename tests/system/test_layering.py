@@ -31,7 +31,7 @@ LAYERS = {
     "agent": "processes gpus claims mpi preload files services health snapshots stacks workers"
     " container .",
     "collectives": "elements common calls shm ucx waiting in_host cluster engine cuda nccl gpu .",
-    "config": ". help rc hosts schedulers sweep planning",
+    "config": ". help rc hosts schedulers sweep torchrun planning",
     "launcher": ". terminal hosts transfer snapshot hangs watch report job queue slurm commands",
 }
 

@@ -95,7 +95,9 @@ def test_a_library_that_the_host_lacks_comes_too(bare, site):
     (library,) = Path("/usr/lib").glob("*/libsqlite3.so.0")
     a.replace(str(library.resolve()), "")
     show = python(
-        "import sqlite3; print('/environments/' in next(line for line in open('/proc/self/maps') if 'libsqlite3' in line))"
+        "import sqlite3\n"
+        "line = next(line for line in open('/proc/self/maps') if 'libsqlite3' in line)\n"
+        "print('/environments/' in line)"
     )
     result = bare.succeed(*SHIP, *show)
     assert (result.lines_of(0), result.lines_of(1)) == (["True"], ["False"])
