@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "stacks/python_stacks.hpp"
 #include "stacks/symbols.hpp"
