@@ -6,6 +6,8 @@
 #include <csignal>
 #include <filesystem>
 
+#include <fmt/core.h>
+
 #include "base/environment.hpp"
 #include "base/fd.hpp"
 #include "base/problem.hpp"

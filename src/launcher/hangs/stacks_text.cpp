@@ -1,6 +1,7 @@
 #include "launcher/hangs/stacks_text.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 

@@ -12,6 +12,7 @@
 #include "launcher/job/logs/log_folder.hpp"
 #include "launcher/job/logs/output_log.hpp"
 #include "launcher/job/start/worker_environment.hpp"
+#include "launcher/terminal/console.hpp"
 
 namespace platoon::launcher {
 namespace {
