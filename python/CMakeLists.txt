@@ -38,7 +38,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/platoon)
 set_target_properties(platoon_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/platoon platoon/*.py* platoon/py.typed)
 file(MAKE_DIRECTORY ${package})
-foreach(entry ${entries} channel training)
+foreach(entry ${entries} _launch channel training)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/platoon/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include <platoon/controller.hpp>
+#include <platoon/detail/process_group.hpp>
 #include <platoon/worker.hpp>
 
 #include "arrays.hpp"
@@ -15,6 +16,9 @@
 
 namespace platoon::python {
 namespace {
+
+nb::bytes as_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 class PythonController final : public Controller {
  public:
@@ -31,7 +35,7 @@ class PythonController final : public Controller {
   std::string handle_control(const std::string& name, int rank, const std::string& info) override {
     const nb::gil_scoped_acquire locked;
     try {
-      return nb::cast<std::string>(handler_(name, rank, info));
+      return as_string(nb::cast<nb::bytes>(handler_(name, rank, as_bytes(info))));
     } catch (nb::python_error& error) {
       if (error.matches(PyExc_Exception)) throw Error(nb::str(error.value()).c_str());
       error.restore();
@@ -65,6 +69,14 @@ nb::object receive_minibatch(Worker& worker, Timeout timeout) {
   return arrays;
 }
 
+nb::bytes ask_controller(const std::string& name, const nb::bytes& info) {
+  std::string question = as_string(info);
+  return as_bytes([&] {
+    const GilRelease released;
+    return detail::ask_controller(name, std::move(question), check_signals);
+  }());
+}
+
 void bind_worker(nb::module_& module) {
   nb::class_<Worker, Group>(module, "Worker")
       .def_prop_ro("local_rank", &Worker::local_rank)
@@ -96,6 +108,7 @@ void bind_worker(nb::module_& module) {
 }
 
 void bind_controller(nb::module_& module) {
+  module.def("ask_controller", ask_controller);
   nb::class_<PythonController>(module, "Controller")
       .def(nb::init<>())
       .def_prop_ro("devices", [](const PythonController& self) { return self.devices(); })

@@ -115,6 +115,7 @@ platoon_module(launcher
           commands/logs.cpp commands/ps.cpp commands/stop.cpp commands/remote_jobs.cpp
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
           commands/launch_code.cpp commands/report.cpp commands/stacks.cpp
+          commands/python_launch.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp

@@ -63,6 +63,19 @@ std::pair<int, int> job_place() {
   }
 }
 
+std::string ask_controller(std::string name, std::string info,
+                           const std::function<void()>& interrupt_check) {
+  const auto preface = [] { return std::string("a request failed"); };
+  return worker::with_error_prefix(preface, [&] {
+    const std::unique_ptr<worker::WorkerJob> job = worker::join_launched_job({}, {});
+    if (!job) throw Error("a program that was started by hand has no controller");
+    controller::Response response =
+        job->client()->call(controller::Ask{std::move(name), std::move(info)}, {},
+                            {.check_for_interrupt = worker::wrap_interrupt_check(interrupt_check)});
+    return std::move(std::get<controller::Done>(response.reply).value);
+  });
+}
+
 void wait_for_stream(const ConstBuffer& buffer, const std::function<void()>& interrupt_check) {
   if (!buffer.is_on_gpu()) return;
   worker::with_error_prefix([] { return std::string("waiting for the GPU failed"); },

@@ -45,6 +45,8 @@ NOT_RUN = {
 }
 TESTED_ELSEWHERE = {
     "install.md": "test_packages.py, test_install.py and test_python.py install in each way",
+    "notebooks.md": "test_launch_notebook.py runs its cells in a Jupyter kernel",
+    "pytensor.md": "test_pytensor.py runs its sample, in an environment that has PyTensor",
     "tutorial.md": "test_tutorial.py follows it from start to end",
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the Python package's PyTorch back end needs beyond the public classes. Programs must not use
-// it, because it may change in any release.
+// What the Python package needs beyond the public classes, mostly for its PyTorch back end.
+// Programs must not use it, because it may change in any release.
 
 #include <chrono>
 #include <functional>
@@ -46,6 +46,11 @@ PLATOON_API int source_of(const Handle& receive);
 
 // Returns this worker's global rank and the size of its job, without waiting for other workers.
 PLATOON_API std::pair<int, int> job_place();
+
+// Worker::request for any bytes, without a Worker, and so without waiting for other workers or
+// connecting to them.
+PLATOON_API std::string ask_controller(std::string name, std::string info,
+                                       const std::function<void()>& interrupt_check);
 
 // Returns once the stream of a GPU buffer is idle, and at once for host memory.
 PLATOON_API void wait_for_stream(const ConstBuffer& buffer,

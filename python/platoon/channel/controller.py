@@ -103,10 +103,10 @@ class Controller:
     def __native(self) -> _native.Controller:
         return self.__connection._controller
 
-    def __answer(self, name: str, rank: int, info: str) -> str:
+    def __answer(self, name: str, rank: int, info: bytes) -> bytes:
         try:
             request = _common.request_of_name(name)
-            return _common.to_json(self.handle_control(request, rank, json.loads(info)))
+            return _common.to_json(self.handle_control(request, rank, json.loads(info))).encode()
         except Exception as error:
             _stop.let_script_end()
             traceback.print_exc()

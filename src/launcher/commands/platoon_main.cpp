@@ -12,6 +12,7 @@
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"
 #include "launcher/commands/launching.hpp"
+#include "launcher/commands/python_launch.hpp"
 #include "launcher/exit_code.hpp"
 
 namespace platoon::launcher {
@@ -26,6 +27,8 @@ int dispatch(const std::string& command, const std::vector<std::string>& argumen
   if (command == "bench") return bench_command(arguments);
 
   if (command == kCompletionRequest) return complete("platoon", arguments);
+  if (command == kOptionsRequest) return print_option_table();
+  if (command == kLaunchRequest) return launch_for_python(arguments);
   if (command == "--version") return run_command({command});
   if (asks_for_help({command})) return print(config::short_help("platoon"));
   const config::Page* page = config::find_page(command);
