@@ -29,7 +29,8 @@ def run(python_jobs, launcher, package):
     def run(hosts, *arguments, flags=""):
         command = [*python_jobs.on(hosts), "--", PYTHON, *arguments]
         result = launcher.succeed(*command, env={"PYTENSOR_FLAGS": flags}, timeout=COMPILING)
-        assert "Warning" not in result.err and "ERROR" not in result.err
+        # PyTensor logs a rewrite's failure, and goes on.
+        assert "ERROR" not in result.err and "platoon/" not in result.err
         return result
 
     return run
@@ -55,7 +56,7 @@ def test_the_sample_of_the_docs_trains_and_does_again_from_the_cache(run, launch
 
 def test_a_graph_can_be_sent_by_launch(launcher, python_jobs, package):
     script = """if True:
-        import os, platoon, pytensor.tensor as pt
+        import platoon, pytensor.tensor as pt
         x = pt.dscalar()
         total = platoon.ops.AllReduceSum(x)
         ranks = platoon.launch(lambda: total.eval({x: 2}).item(), cpu=True, per_host=2)

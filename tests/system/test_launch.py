@@ -59,6 +59,9 @@ def test_a_script_without_a_guard_runs_on_hosts_that_lack_its_files(callers, lau
     def make(offset):
         def work(blob, colour):
             assert not os.path.exists(__file__) and "number**2" in inspect.getsource(square)
+            # A rank starts as a script does, without the library, its threads or a child.
+            assert "libplatoon" not in pathlib.Path("/proc/self/maps").read_text()
+            assert pathlib.Path("/proc/thread-self/children").read_text() == ""
             with multiprocessing.Pool(1) as pool:
                 length = pool.apply(square, [rank() + offset])
             print("at", os.uname().nodename)
@@ -188,7 +191,7 @@ def test_the_exception_of_the_rank_that_failed_first_is_the_cause(callers):
 
 
 ENDINGS = {
-    "os.kill(os.getpid(), signal.SIGKILL)": ("rank 1 on head .*SIGKILL.*\n  hint: ", "NoneType"),
+    "os.kill(os.getpid(), signal.SIGKILL)": (".*rank 1 on head .*SIGKILL.*\n  hint: ", "NoneType"),
     "sys.exit(3)": ("rank 1 on head raised SystemExit: 3\n", "SystemExit"),
     "os._exit(0)": ("rank 1 exited with code 0, but without returning", "NoneType"),
     "return threading.Lock()": ("rank 1 on head could not pickle its result: Type", "TypeError"),
@@ -256,7 +259,7 @@ def test_a_host_with_another_python_is_named(callers, cluster):
     h2.replace(os.path.realpath(sys.executable), f'#!/bin/sh\nexec {OTHER_PYTHON} "$@"\n')
     h2.run("chmod", "+x", sys.executable)
     out = callers.succeed("print(error_of(rank, hosts='h1,h2', per_host=1))").out
-    assert out.startswith("rank 1 on h2")
+    assert out.startswith("the job failed: rank 1 on h2")
     assert "is Python 3.12 here, but the caller of platoon.launch runs Python 3.11" in out
 
 
@@ -347,7 +350,7 @@ def test_another_user_sees_no_secret_and_gets_no_answer(callers, launcher):
         assert stranger.recv(1) == b""
         assert job.process.poll() is None
         os.kill(record["launcher_pid"], signal.SIGCONT)
-    assert "PlatoonError: the controller" in job.finish().err
+    assert "PlatoonError: the job failed: the controller" in job.finish().err
 
 
 @pytest.mark.full

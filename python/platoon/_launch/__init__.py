@@ -1,6 +1,6 @@
 """platoon.launch, which runs a function as a job.
 
-    caller ── Unix socket ── relay ── the launcher's controller thread ── ranks
+    caller ── Unix socket ── relay ── the launcher's controller thread ── proxy ── rank
 
 The caller starts `platoon run`, with this package as the workers' program and `relay.py` as the
 job's controller. So pickles travel as a controller's requests do: in memory, encrypted between

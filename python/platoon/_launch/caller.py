@@ -47,7 +47,8 @@ def launch(
         return _results_of(server.attempt)
     found = _find_record(Path(settings["log-dir"], settings["name"]), server.address)
     if found is None:
-        raise PlatoonError(job.last_errors.strip() or f"the launcher {_ending_of(code)}")
+        ending = f"the launcher {_ending_of(code)}; the reason is on standard error"
+        raise PlatoonError(job.last_errors.strip() or ending)
     message, cause = _explain(*found, code, server.attempt)
     raise PlatoonError(message) from cause
 
@@ -122,7 +123,8 @@ def _explain(
     if not failures:
         return f"the job was stopped: the launcher {_ending_of(code)}\n  logs: {folder}", None
     first, *others = failures
-    lines = [first["message"], *(f"| {line}" for line in first.get("last_lines", []))]
+    lines = [f"the job failed: {first['message']}"]
+    lines += [f"| {line}" for line in first.get("last_lines", [])]
     cause = None
     is_current = attempt.number == record["attempt"]
     if first["kind"] == "worker" and is_current and first["rank"] in attempt.failed:

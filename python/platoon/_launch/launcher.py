@@ -1,10 +1,12 @@
 """Runs the launcher that came with this package, shows its output, and passes interrupts to it."""
 
 import codecs
+import contextlib
 import json
 import os
 import selectors
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -28,11 +30,18 @@ def _program() -> Path:
 
 def _start(words: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
     """See src/launcher/commands/python_launch.hpp. The launcher stops if this thread dies."""
-    with open(os.memfd_create("platoon-arguments"), "wb") as file:
-        file.write(b"\0".join(map(os.fsencode, words)))
-        file.flush()
-        command = [str(_program()), "__launch", str(os.getpid()), str(file.fileno())]
-        return subprocess.Popen(command, pass_fds=[file.fileno()], **streams)
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            ours.setblocking(True)
+            theirs.setblocking(True)
+            command = [str(_program()), "__launch", str(os.getpid()), str(theirs.fileno())]
+            process = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams)
+        # A launcher that cannot start has said why, and its exit code tells.
+        with contextlib.suppress(ConnectionError):
+            ours.sendall(b"\0".join(map(os.fsencode, words)))
+            ours.shutdown(socket.SHUT_WR)
+    return process
 
 
 def option_table() -> OptionTable:

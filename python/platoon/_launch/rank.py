@@ -8,7 +8,8 @@ import traceback
 from collections.abc import Iterator
 
 from ..util import PlatoonError
-from . import PIECE_BYTES, RANK_VARIABLE, REQUEST_PREFIX, VERSION
+from . import PIECE_BYTES, RANK_VARIABLE, VERSION
+from .proxy import Proxy
 
 
 def versions() -> list[str]:
@@ -18,7 +19,8 @@ def versions() -> list[str]:
 
 def main() -> None:
     _check_versions(*sys.argv[1:3])
-    # Another Python may be unable to load these, and would hide the reason.
+    proxy = Proxy()
+    # Another Python may lack cloudpickle, which would hide the reason.
     from . import failures, pickling
 
     os.environ[RANK_VARIABLE] = "1"
@@ -26,7 +28,7 @@ def main() -> None:
     if sys.excepthook is sys.__excepthook__:
         sys.excepthook = traceback.print_exception
     with _exit_if_cut_off():
-        call = _read()
+        call = _read(proxy)
     classes: pickling.Classes = {}
     stage = failures.Stage.LOADING
     try:
@@ -44,10 +46,11 @@ def main() -> None:
     except BaseException as error:
         # This comes before Python prints the traceback, for which the launcher may blame this rank.
         with contextlib.suppress(PlatoonError):
-            _send("failed", pickling.dumps(failures.Failure.of(stage, error, classes), classes))
+            failure = failures.Failure.of(stage, error, classes)
+            _send(proxy, "failed", pickling.dumps(failure, classes))
         raise
     with _exit_if_cut_off():
-        _send("returned", pickled)
+        _send(proxy, "returned", pickled)
 
 
 def _check_versions(protocol: str, python: str) -> None:
@@ -73,21 +76,15 @@ def _exit_if_cut_off() -> Iterator[None]:
         sys.exit(f"error: {error}")
 
 
-def _ask(name: str, info: bytes = b"") -> bytes:
-    from .. import _native
-
-    return _native.ask_controller(REQUEST_PREFIX + name, info)
-
-
-def _read() -> io.BytesIO:
+def _read(proxy: Proxy) -> io.BytesIO:
     call = io.BytesIO()
-    while piece := _ask("read", b"%d" % call.tell()):
+    while piece := proxy.ask("read", b"%d" % call.tell()):
         call.write(piece)
     call.seek(0)
     return call
 
 
-def _send(outcome: str, pickled: bytes) -> None:
+def _send(proxy: Proxy, outcome: str, pickled: bytes) -> None:
     for start in range(0, len(pickled), PIECE_BYTES):
-        _ask("write", pickled[start : start + PIECE_BYTES])
-    _ask(outcome)
+        proxy.ask("write", pickled[start : start + PIECE_BYTES])
+    proxy.ask(outcome)

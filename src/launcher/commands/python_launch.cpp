@@ -49,9 +49,9 @@ int launch_for_python(const std::vector<std::string>& arguments) {
   std::signal(SIGTERM, SIG_DFL);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (parse_number<pid_t>(arguments.at(0)) != ::getppid()) return kOtherFailure;
-  const int file = parse_number<int>(arguments.at(1)).value_or(-1);
+  const int socket = parse_number<int>(arguments.at(1)).value_or(-1);
   // Twice the limit on variables, so that too many are refused rather than cut off.
-  const std::string words = read_all(Fd(file), 2 * config::kMaxEnvironmentBytes);
+  const std::string words = read_all(Fd(socket), 2 * config::kMaxEnvironmentBytes);
   return run_command(split(words, '\0'));
 }
 

@@ -16,7 +16,7 @@ inline constexpr std::string_view kLaunchRequest = "__launch";
 int print_option_table();
 
 // `platoon run`, which stops as for SIGTERM when its parent dies. `arguments` are the parent's pid
-// and a descriptor. The descriptor's file has the command line, with a null between words, because
+// and a socket's descriptor. The socket brings the command line, with a null between words, because
 // any user can read the real one.
 int launch_for_python(const std::vector<std::string>& arguments);
 
