@@ -55,12 +55,15 @@ def test_the_sample_of_the_docs_trains_and_does_again_from_the_cache(run, launch
 
 
 def test_a_graph_can_be_sent_by_launch(launcher, python_jobs, package):
+    """This environment also has conda's Python, and a cloudpickle that drops the names of files."""
     script = """if True:
         import platoon, pytensor.tensor as pt
         x = pt.dscalar()
         total = platoon.ops.AllReduceSum(x)
-        ranks = platoon.launch(lambda: total.eval({x: 2}).item(), cpu=True, per_host=2)
-        print(ranks)
+        def evaluate():
+            assert evaluate.__code__.co_filename == "<string>"
+            return total.eval({x: 2}).item()
+        print(platoon.launch(evaluate, cpu=True, per_host=2))
     """
     env = {"PYTHONPATH": package}
     assert launcher.succeed("-c", script, program=PYTHON, env=env).out == "[4.0, 4.0]\n"

@@ -3,6 +3,7 @@
 import inspect
 import io
 import linecache
+import marshal
 import os
 import pickle
 import site
@@ -40,6 +41,9 @@ class _Pickler(cloudpickle.CloudPickler):
         # see the caller's global variables.
         if isinstance(value, type) and value in self._classes:
             return _sent_class, (self._classes[value],)
+        # From 3.1.3 cloudpickle drops the file's name, which tracebacks and stacks need.
+        if isinstance(value, types.CodeType):
+            return marshal.loads, (marshal.dumps(value),)
         # pickle would call such a class with the arguments that it has given to its base class.
         if (
             isinstance(value, BaseException)
