@@ -123,7 +123,9 @@ def test_workers_get_the_images_software_and_the_hosts_surroundings(lab, contain
     user = containers.user
     (data := lab.home / "data").mkdir()
     (data / "set").write_text("linked")
-    (user.folder / "data").symlink_to(data)
+    (lab.home / "mount").mkdir()
+    (lab.home / "mount/data").symlink_to("../data")
+    (user.folder / "data").symlink_to(lab.home / "mount/data")
     user.env |= {"FLAVOUR": "host", "TOKEN": "secret", "CONDA_PREFIX": "/opt/conda"}
     script = """
 import os, socket, sys

@@ -98,6 +98,38 @@ def test_results_come_however_the_job_ends(bare, ending):
     assert (bare.folder / "saved").read_text() == "1\n"
 
 
+def test_a_host_that_shuts_down_is_fetched_from_first(bare):
+    bare.add("a")
+    job = bare.start("run", "--fetch=saved", *shell("echo 1 >saved; echo $PPID; exec sleep 1000"))
+    os.kill(int(job.wait_for("\n").split()[-1]), signal.SIGTERM)
+    assert job.finish().code == 3
+    assert (bare.folder / "saved").read_text() == "1\n"
+
+
+def test_a_link_that_has_moved_on_does_not_harm_its_old_target(bare):
+    bare.add("a")
+    bare.succeed(
+        "run", "--fetch=out", *shell("mkdir out; echo 1 >out/1.pt; ln -s 1.pt out/last.pt")
+    )
+    bare.succeed("run", *shell("cd out; rm 1.pt; echo 2 >2.pt; ln -sf 2.pt last.pt"))
+    for path in ("out/*.pt", "out/last.pt"):
+        bare.succeed("fetch", "latest", path)
+        assert files_in(bare.folder / "out") == {"1.pt": "1", "2.pt": "2", "last.pt": "2"}
+
+
+def test_restarts_lose_no_ranks_file_and_bring_no_other_jobs(bare, tmp_path):
+    bare.add("a", "b")
+    bare.on("a", "input").write_text("the host's\n")
+    os.utime(bare.on("a", "input"), (1, 1))
+    bare.launcher.write("input", "another job's\n")
+    script = f"""n=$TORCHELASTIC_RESTART_COUNT; echo $RANK.$n >>log; touch {tmp_path}/$RANK.$n
+    until [ -e {tmp_path}/0.$n ] && [ -e {tmp_path}/1.$n ]; do sleep 0.02; done; [ $n = 1 ]"""
+    bare.succeed("run", "--fetch=log", "--fetch=input", "--max-restarts=1", *shell(script))
+    assert bare.on("a", "input").read_text() == "the host's\n"
+    logs = [path.read_text().split() for path in sorted(bare.folder.glob("log*"))]
+    assert logs == [["0.0", "0.1"], ["1.0"], ["0.0", "1.1"]]
+
+
 def test_a_job_whose_results_cannot_be_written_fails_and_says_what_to_do(bare):
     bare.add("a")
     (bare.folder / "out").mkdir()

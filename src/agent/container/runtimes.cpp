@@ -79,6 +79,20 @@ struct RuntimeSearch : std::enable_shared_from_this<RuntimeSearch> {
   std::string faults;
 };
 
+// A link must find its target in the container as it spells it, which may be through another link.
+void add_spellings(const std::filesystem::path& folder, std::set<std::string>& folders) {
+  std::error_code missing;
+  if (!std::filesystem::is_directory(folder, missing) || !folders.insert(folder).second) return;
+  for (std::filesystem::path part = folder; part.has_relative_path(); part = part.parent_path()) {
+    if (!std::filesystem::is_symlink(part, missing)) continue;
+    const std::filesystem::path target =
+        (std::filesystem::canonical(part.parent_path()) / std::filesystem::read_symlink(part) /
+         folder.lexically_relative(part))
+            .lexically_normal();
+    add_spellings(target.has_filename() ? target : target.parent_path(), folders);
+  }
+}
+
 // Data is often on another disk, and linked into the project. A link into the system is not
 // followed, since its folder would hide the image's.
 std::set<std::string> folders_to_share(const link::OpenContainer& request) {
@@ -93,11 +107,12 @@ std::set<std::string> folders_to_share(const link::OpenContainer& request) {
   };
   for (const std::string& folder : request.folders) {
     const std::string real = real_folder(folder);
-    if (real.size() > 1) folders.insert({folder, real});
+    if (real.size() > 1) add_spellings(folder, folders);
   }
   for (const std::string& name : link::names_in_or_none(request.folders.front())) {
-    const std::string real = real_folder(link::child_path(request.folders.front(), name));
-    if (real.size() > 1 && !of_system.contains(split(real, '/')[1])) folders.insert(real);
+    const std::string path = link::child_path(request.folders.front(), name);
+    const std::string real = real_folder(path);
+    if (real.size() > 1 && !of_system.contains(split(real, '/')[1])) add_spellings(path, folders);
   }
   for (const std::string& outer : std::set(folders)) {
     std::erase_if(folders, [&](const std::string& one) { return one.starts_with(outer + "/"); });

@@ -62,14 +62,15 @@ Fd EnvironmentStore::lock_draft(const std::string& name) const {
   ::chmod(folder_.c_str(), S_IRWXU);
   while (true) {
     Fd lock = open_to_lock(path, O_CREAT);
-    if (!lock) {
+    // Without locks, hosts that share the store would write one draft, and remove what is in use.
+    if (!lock || TEMP_FAILURE_RETRY(::flock(lock.get(), LOCK_EX)) != 0) {
       const std::error_code error =
           reported_below ? reported_below : std::error_code(errno, std::generic_category());
-      throw ProblemError(Problem::Code::sync_failed,
-                         "cannot write to " + folder_.string() + ": " + error.message(),
-                         "name another folder with -e XDG_CACHE_HOME=FOLDER");
+      throw ProblemError(
+          Problem::Code::sync_failed,
+          "cannot write and lock files in " + folder_.string() + ": " + error.message(),
+          "name another folder with -e XDG_CACHE_HOME=FOLDER");
     }
-    lock_file(lock, LOCK_EX);
     if (is_still_at(lock, path)) return lock;
   }
 }

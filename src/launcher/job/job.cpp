@@ -201,6 +201,7 @@ class Job {
   // A request or copy over an old link must not be reported as a failure of the new one.
   void forget_link(HostId host) {
     preparation_.cancel(host);
+    links_held_for_results_.erase(host);
     awaited_tails_.erase(host);
     late_output_.give_up(host);
     health_.cancel(host);
@@ -387,6 +388,7 @@ class Job {
         return fetch_results();
       case Action::Kind::cancel_fetching:
         results_.cancel();
+        close_held_links();
         return console_.say("warning: the results are not all here; " + results_.advice(id_));
       case Action::Kind::announce_restart:
         return announce_restart();
@@ -403,10 +405,12 @@ class Job {
       case Action::Kind::kill_workers:
         return hosts_.send(host, link::Kill{});
       case Action::Kind::close_link:
-        return copies_.close(host, [this, host] { hosts_.close(host); });
+        // A host that fails, as when it shuts down, may still have what its workers have saved.
+        if (results_.awaits(host)) return void(links_held_for_results_.insert(host));
+        return close_link(host);
       case Action::Kind::drop_link:
         // A host may take long to move the job's results, and is given up only if it falls silent.
-        if (copies_.is_closing(host)) return;
+        if (copies_.is_closing(host) || links_held_for_results_.contains(host)) return;
         warn_of_abandoned_workers(host);
         forget_link(host);
         return hosts_.drop(host);
@@ -471,15 +475,22 @@ class Job {
   void fetch_results() {
     const bool has_succeeded =
         machine_.outcome().failures.empty() && machine_.outcome().signal == 0;
-    std::vector<HostId> hosts = machine_.members();
-    std::erase_if(hosts, [&](HostId host) { return !has_succeeded && machine_.problem_of(host); });
-    results_.fetch(hosts, [this, has_succeeded](std::optional<Problem> problem) {
+    results_.fetch(machine_.members(), [this, has_succeeded](std::optional<Problem> problem) {
+      close_held_links();
       if (problem) {
         problem->fix = results_.advice(id_);
         has_succeeded ? fail(*problem) : console_.say("warning: " + problem->text());
       }
       decide(event::ResultsFetched{});
     });
+  }
+
+  void close_link(HostId host) {
+    copies_.close(host, [this, host] { hosts_.close(host); });
+  }
+
+  void close_held_links() {
+    for (const HostId host : std::exchange(links_held_for_results_, {})) close_link(host);
   }
 
   void deliver_results() {
@@ -602,6 +613,7 @@ class Job {
        handover_ ? handover_->start.inventories : std::map<HostId, link::Inventory>(),
        [this] { record_.code().folder = copies_.folder(); },
        [this](HostId host, const std::optional<Problem>& problem) { prepared(host, problem); }}};
+  std::set<HostId> links_held_for_results_;
   JobResults results_{connector_, console_, hosts_, setups_};
   HealthChecks health_{{connector_, console_, hosts_, record_, setups_,
                         [this](const Event& event) { decide(event); }}};

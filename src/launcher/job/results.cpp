@@ -25,6 +25,7 @@ JobResults::JobResults(Connector& connector, Console& console, HostSet& hosts,
 void JobResults::note_start(const std::vector<HostId>& members) {
   if (have_run_.empty()) started_ns_ = link::unix_ns();
   have_run_.insert(members.begin(), members.end());
+  if (exchange_) awaited_ = {members.begin(), members.end()};
 }
 
 void JobResults::fetch(const std::vector<HostId>& hosts,
@@ -59,6 +60,7 @@ std::string JobResults::advice(const std::string& job_id) const {
 void JobResults::cancel() {
   if (task_) task_->abandon();
   task_.reset();
+  awaited_.clear();
   step_.reset();
 }
 

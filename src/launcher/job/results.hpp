@@ -30,6 +30,8 @@ class JobResults {
   std::string advice(const std::string& job_id) const;
 
   void note_start(const std::vector<HostId>& members);
+  // Whether the host has run in an attempt whose `fetch` has yet to end.
+  bool awaits(HostId host) const { return awaited_.contains(host); }
 
  private:
   using OnReport = std::function<void(const FetchReport&, const std::optional<Problem>&)>;
@@ -43,6 +45,7 @@ class JobResults {
   std::shared_ptr<ResultExchange> exchange_;
   std::int64_t started_ns_ = 0;
   std::set<HostId> have_run_;
+  std::set<HostId> awaited_;
   std::set<std::string> warnings_given_;
   StartupProgress::Step step_;
   std::optional<FileTask> task_;

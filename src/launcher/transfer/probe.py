@@ -11,7 +11,9 @@ import glob
 import importlib.util
 import json
 import os
+import shutil
 import site
+import subprocess
 import sys
 import sysconfig
 
@@ -81,7 +83,12 @@ def modules_in(folder: str) -> list[str]:
 
 def has_built_module(path: str) -> bool:
     below = (name for _, _, names in os.walk(path) for name in names)
-    return path.endswith(".so") or any(name.endswith(".so") for name in below)
+    if path.endswith(".so") or any(name.endswith(".so") for name in below):
+        return True
+    if not os.path.isdir(path) or not shutil.which("git"):
+        return False
+    ignored = ["git", "ls-files", "--others", "--ignored", "--exclude-standard", "*.py"]
+    return bool(subprocess.run(ignored, cwd=path, capture_output=True).stdout)
 
 
 def describe_editables(others: list[str], sites: list[str], known: list[str], project: str) -> None:
@@ -110,10 +117,10 @@ def describe(project: str) -> None:
     sites = [path for path in paths if os.path.basename(path) in SITE_NAMES]
     for prefix in prefixes:
         say("prefix", prefix)
-        unused = glob.glob(os.path.join(glob.escape(prefix), "lib/python*/site-packages"))
-        if os.path.exists(prefix + "/conda-meta"):
-            unused += [os.path.join(prefix, name) for name in ("pkgs", "envs", "conda-bld")]
-        for folder in unused:
+        # conda and pyenv keep other environments within the interpreter's folder.
+        for name in ("pkgs", "envs", "conda-bld"):
+            say("unused", os.path.join(prefix, name))
+        for folder in glob.glob(os.path.join(glob.escape(prefix), "lib/python*/site-packages")):
             if not any(is_within(path, folder) for path in paths):
                 say("unused", folder)
 

@@ -1,5 +1,8 @@
 #include "launcher/transfer/result_exchange.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -45,8 +48,8 @@ std::string hash_or_empty(const std::string& path) {
 std::size_t depth_below(const std::string& pattern, const link::FileEntry& entry) {
   const std::vector<std::string> wanted = split(pattern, '/');
   const std::vector<std::string> parts = split(entry.path, '/');
-  bool is_asked_for = parts.size() > wanted.size() ||
-                      (parts.size() == wanted.size() && (is_folder(entry) || has_content(entry)));
+  bool is_asked_for =
+      parts.size() > wanted.size() || (parts.size() == wanted.size() && !link::leads_away(entry));
   for (std::size_t at = 0; at < parts.size() && is_asked_for; ++at) {
     if (at < wanted.size() && parts[at] == wanted[at]) continue;
     is_asked_for = !parts[at].empty() && parts[at] != "." && parts[at] != ".." &&
@@ -160,8 +163,36 @@ class ResultExchange::Run {
   }
 
   bool is_kept_beside(const std::string& name) const {
-    return std::ranges::any_of(
-        sources_, [&](const ResultSource& one) { return name.ends_with(".from-" + one.label); });
+    const std::string numberless = name.substr(0, name.rfind('~'));
+    return std::ranges::any_of(sources_, [&](const ResultSource& one) {
+      return numberless.ends_with(".from-" + one.label);
+    });
+  }
+
+  // Once a delivery has replaced a host's file, its next is no later version of the one kept.
+  std::string beside_suffix(std::size_t source, const std::string& name) const {
+    const auto found = exchange_.replacements_.find({sources_[source].label, name});
+    return ".from-" + sources_[source].label +
+           (found == exchange_.replacements_.end() ? "" : fmt::format("~{}", found->second + 1));
+  }
+
+  // Only a test tells: two disks may use the same inode numbers, and NFS reports old sizes.
+  bool shares_folder(std::size_t source, const std::string& name) {
+    const std::string marker = "/" + link::partial_name();
+    const std::string here = exchange_.home_.path_of(name) + marker;
+    const auto [known, is_new] = shared_folders_.try_emplace({source, name});
+    if (!is_new || !Fd(::open(here.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)))
+      return known->second;
+    const std::shared_ptr<void> removal(nullptr, [&here](void*) { ::unlink(here.c_str()); });
+    const link::LookUpFiles request{{sources_[source].place.path_of(name) + marker}};
+    return known->second = has_content(session(source).ask(request).entries.at(0));
+  }
+
+  bool is_shared(std::size_t source, const Listing& listing, std::string name) {
+    while (!tops_.contains(name) && !name.empty()) name = link::parent_path(name);
+    const auto top = listing.find(name);
+    if (top != listing.end() && is_folder(top->second)) return shares_folder(source, name);
+    return shares_folder(source, name.substr(0, name.rfind('/') + 1) + ".");
   }
 
   void add_files(std::size_t source, const Listing& listing, std::int64_t lead_ns,
@@ -172,6 +203,7 @@ class ResultExchange::Run {
     }
     for (const auto& [name, entry] : listing) {
       HostFile file{.source = source, .entry = entry, .written_ns = entry.modified_ns - lead_ns};
+      file.is_home = is_shared(source, listing, name);
       if (file.written_ns < sources_[source].since_ns) file.age = HostFile::Age::old;
       const auto before = settled.find(name);
       if (before != settled.end() && entry.seems_copy_of(before->second))
@@ -180,17 +212,18 @@ class ResultExchange::Run {
     }
   }
 
-  // Only what the user has named may be a link to elsewhere. Any other may have come from a host.
+  // Any other link may have come from a host, and lead to one of its earlier results.
   std::string path_at_home(const std::string& name) const {
     const std::string path = exchange_.home_.path_of(name);
-    return tops_.contains(name) ? std::filesystem::weakly_canonical(path).string() : path;
+    const bool follows = tops_.contains(name) && link::leads_away(link::entry_at(path));
+    return follows ? std::filesystem::weakly_canonical(path).string() : path;
   }
 
   void plan(const std::string& name, std::vector<HostFile>& files) {
     if (blocked_.contains(link::parent_path(name))) return void(blocked_.insert(name));
     if (std::ranges::count(files, HostFile::Age::settled, &HostFile::age) == std::ssize(files))
       return;
-    exchange_.names_.insert(name);
+    if (std::ranges::all_of(files, &HostFile::is_home)) return void(exchange_.names_.insert(name));
     const std::string path = path_at_home(name);
     const link::FileEntry home = link::entry_at(path);
     const auto folder = std::ranges::find_if(files, is_folder, &HostFile::entry);
@@ -200,7 +233,7 @@ class ResultExchange::Run {
       link::replace_entry(path, folder->entry, nullptr);
     }
     for (HostFile& file : files)
-      file.beside = link::entry_at(path + ".from-" + sources_[file.source].label);
+      file.beside = link::entry_at(path + beside_suffix(file.source, name));
     const Merge merge = merge_files(files, home, [&](const HostFile* file) {
       if (file == nullptr) return hash_or_empty(path);
       std::string hash;
@@ -214,7 +247,16 @@ class ResultExchange::Run {
     }
     if (merge.named)
       named_[files[*merge.named].source].push_back({name, files[*merge.named].entry, path});
-    if (merge.is_home_newer) report.newer.push_back(name);
+    const auto is_jobs = [&home](const HostFile& file) {
+      return file.age == HostFile::Age::fresh || file.is_home || is_folder(file.entry) ||
+             home.seems_copy_of(file.entry);
+    };
+    if (merge.is_home_newer) {
+      report.newer.push_back(name);
+      exchange_.names_.erase(name);
+    } else if (merge.named || std::ranges::any_of(files, is_jobs)) {
+      exchange_.names_.insert(name);
+    }
   }
 
   std::string hash_on(std::size_t source, const std::string& name) {
@@ -251,7 +293,7 @@ class ResultExchange::Run {
       report.hosts.insert(sources_[source].host);
       if (!copy.is_beside) continue;
       --unsaved_[copy.name];
-      report.beside.push_back(copy.name + ".from-" + sources_[source].label);
+      report.beside.push_back(copy.name + beside_suffix(source, copy.name));
     }
   }
 
@@ -279,6 +321,10 @@ class ResultExchange::Run {
           (found != listing.end() && !needs(source, name, entry, found->second, lead_ns))) {
         continue;
       }
+      if (found != listing.end() && is_shared(source, listing, name)) continue;
+      if (link::entry_at(entry.path + beside_suffix(source, name)).kind !=
+          link::FileEntry::Kind::none)
+        ++exchange_.replacements_[{sources_[source].label, name}];
       if (has_content(entry)) contents.push_back(entry.path);
       bytes += has_content(entry) ? entry.size : 0;
       entry.path = sources_[source].place.path_of(name);
@@ -301,6 +347,7 @@ class ResultExchange::Run {
   std::set<std::string> tops_;            // the names that the patterns match
   std::set<std::string> blocked_;         // names below which nothing can be written
   std::map<std::string, int> unsaved_;    // how many files are still to be kept beside each name
+  std::map<std::pair<std::size_t, std::string>, bool> shared_folders_;  // by source and name
   Copies beside_;
   Copies named_;
 };

@@ -72,6 +72,7 @@ class ResultExchange {
   // What the job has written and not removed. Only this goes to other hosts, since the home may
   // hold an earlier job's checkpoints too.
   std::set<std::string> names_;
+  std::map<std::pair<std::string, std::string>, int> replacements_;  // by label and name
 };
 
 }  // namespace platoon::launcher

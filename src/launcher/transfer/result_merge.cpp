@@ -8,6 +8,8 @@ namespace {
 
 using link::FileEntry;
 
+constexpr std::int64_t kLargeFileBytes = std::int64_t{256} << 20;
+
 class Merger {
  public:
   Merger(const std::vector<HostFile>& files, const FileEntry& home, const HashOf& hash_of)
@@ -23,8 +25,8 @@ class Merger {
           return std::any_of(versions.begin() + 1, versions.end(),
                              [&](std::size_t other) { return is_at_home(files_[other]); });
         };
-        const bool is_others_own = is_other([this](const auto& one) { return is_home(one); });
-        if (!is_others_own && (is_home(file) || is_copied(file) || are_equal(&file, nullptr)))
+        const bool is_others_own = is_other([](const auto& one) { return one.is_home; });
+        if (!is_others_own && (file.is_home || is_copied(file) || are_equal(&file, nullptr)))
           continue;
         // A file that is being kept beside the name is not lost, however new it is.
         merge.is_home_newer =
@@ -48,12 +50,6 @@ class Merger {
 
   bool is_copied(const HostFile& file) const { return home_.seems_copy_of(file.entry); }
 
-  // Through a shared folder. A running job may have added to it since the host listed it.
-  bool is_home(const HostFile& file) const {
-    return home_.kind == file.entry.kind && home_.inode == file.entry.inode &&
-           home_.modified_ns >= file.entry.modified_ns;
-  }
-
   const std::string& hash(const HostFile* file) {
     const auto [found, is_new] = hashes_.try_emplace(file);
     if (is_new) found->second = hash_of_(file);
@@ -64,9 +60,14 @@ class Merger {
   bool are_equal(const HostFile* one, const HostFile* other) {
     const FileEntry& first = one->entry;
     const FileEntry& second = other != nullptr ? other->entry : home_;
+    if (one->is_home && (other == nullptr || other->is_home)) return true;
     if (first.kind != second.kind || first.size != second.size) return false;
     if (first.kind != FileEntry::Kind::regular) return first.target == second.target;
-    if (first.inode == second.inode && first.modified_ns == second.modified_ns) return true;
+    // Hosts that share a folder with each other need not all read a large checkpoint.
+    if (first.size > kLargeFileBytes && first.inode == second.inode &&
+        first.modified_ns == second.modified_ns && first.changed_ns == second.changed_ns) {
+      return true;
+    }
     return !hash(one).empty() && hash(one) == hash(other);
   }
 

@@ -28,6 +28,7 @@ struct HostFile {
   Age age = Age::fresh;
   std::int64_t written_ns = 0;  // by the launcher's clock
   link::FileEntry beside;       // at home, where it would be kept beside the name
+  bool is_home = false;         // through a shared folder
 };
 
 // Each file is given by its place in the list.

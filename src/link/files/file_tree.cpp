@@ -17,6 +17,8 @@ namespace {
 
 constexpr std::string_view kPartialPrefix = ".platoon-part-";
 
+bool has_wildcard(const std::string& text) { return text.find_first_of("*?[") != text.npos; }
+
 }  // namespace
 
 bool FileEntry::seems_copy_of(const FileEntry& original) const {
@@ -53,6 +55,12 @@ void walk_tree(const FileEntry& top, const std::function<bool(const FileEntry&)>
   }
 }
 
+bool leads_away(const FileEntry& link) {
+  return link.target.starts_with('/') || link.target.starts_with("../");
+}
+
+std::string partial_name() { return std::string(kPartialPrefix) + random_id(8); }
+
 bool fits_pattern(const std::string& pattern, const std::string& name) {
   return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0;
 }
@@ -62,7 +70,7 @@ std::vector<FileEntry> list_matches(const std::string& folder, const std::string
   std::vector<std::string> matches{folder};
   for (const std::string& part : split(pattern, '/')) {
     for (const std::string& parent : std::exchange(matches, {})) {
-      const bool is_plain = part.find_first_of("*?[") == std::string::npos;
+      const bool is_plain = !has_wildcard(part);
       for (const std::string& name :
            is_plain ? std::vector{part} : names_in_or_none(parent + "/")) {
         if (fits_pattern(part, name)) matches.push_back(join({parent, name}, "/"));
@@ -71,7 +79,9 @@ std::vector<FileEntry> list_matches(const std::string& folder, const std::string
   }
   std::vector<FileEntry> entries;
   for (const std::string& match : matches) {
-    walk_tree(entry_at(match, /*follows_link=*/true), [&](const FileEntry& entry) {
+    const FileEntry top = entry_at(match);
+    const bool follows = !top.target.empty() && (!has_wildcard(pattern) || leads_away(top));
+    walk_tree(follows ? entry_at(match, /*follows_link=*/true) : top, [&](const FileEntry& entry) {
       entries.emplace_back(entry).path.erase(0, folder.size() + 1);
       return true;
     });
@@ -106,7 +116,7 @@ void replace_entry(const std::string& path, const FileEntry& entry, const Conten
   std::error_code reported_below;
   std::filesystem::create_directories(folder, reported_below);
   if (entry.kind == FileEntry::Kind::folder) return create_entry(path, entry, content);
-  const std::string partial = folder / (std::string(kPartialPrefix) + random_id(8));
+  const std::string partial = folder / partial_name();
   try {
     create_entry(partial, entry, content);
     if (::rename(partial.c_str(), path.c_str()) != 0) throw_errno("");

@@ -43,11 +43,17 @@ FileEntry entry_at(const std::string& path, bool follows_link = false);
 // follows no symbolic link, and passes over pipes, sockets and devices.
 void walk_tree(const FileEntry& top, const std::function<bool(const FileEntry&)>& visit);
 
+// Whether a link stands for a place elsewhere, unlike one such as latest -> step100.
+bool leads_away(const FileEntry& link);
+
+// A new name for a file of Platoon's own, which listings pass over.
+std::string partial_name();
+
 // Whether a path's part is the pattern's, or fits it as in a shell.
 bool fits_pattern(const std::string& pattern, const std::string& name);
 
-// What `pattern` names within `folder`, with all below it, by paths relative to `folder`. Links are
-// followed only as far as the pattern goes.
+// What `pattern` names within `folder`, with all below it, by paths relative to `folder`. A link is
+// followed only if the pattern spells it out, or matches it and it leads away.
 std::vector<FileEntry> list_matches(const std::string& folder, const std::string& pattern);
 
 // Calls back with each piece of a file's content.

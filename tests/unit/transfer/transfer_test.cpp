@@ -86,14 +86,18 @@ TEST_CASE("a copy from a host whose clock is ahead is not newer than the host's 
 }
 
 TEST_CASE("a higher rank that writes at home yields the name, even within one tick") {
-  const std::vector<HostFile> files{on_host(0, "a", 11), on_host(1, "b", 11)};
+  std::vector<HostFile> files{on_host(0, "a", 11), on_host(1, "b", 11)};
+  files[1].entry.inode = files[0].entry.inode;
+  files[1].is_home = true;
   const Merge merge = merged(files, files[1].entry);
   CHECK(merge.named == 0);
   CHECK(merge.beside == Places{1});
 }
 
 TEST_CASE("a file that grows in a shared folder is left alone") {
-  const Merge merge = merged({on_host(0, "a", 11)}, file_of("ab", 12, 100));
+  HostFile file = on_host(0, "ab", 12);
+  file.is_home = true;
+  const Merge merge = merged({file}, file_of("a", 11, 100));
   CHECK(!merge.named);
   CHECK(merge.beside.empty());
 }

@@ -30,7 +30,7 @@ link::OpenContainer container_request(const config::Plan& plan, const link::Prep
           .arguments = config::split_arguments({plan.container_args.value.value_or("")}),
           .job_id = job.job_id,
           .folders = {expand_home(job.folder, environment), value_of(environment, "HOME"),
-                      value_of(environment, "TMPDIR")},
+                      expand_home("~/.cache", environment), value_of(environment, "TMPDIR")},
           .environment = environment,
           .wants_gpus = job.list_gpus};
 }
