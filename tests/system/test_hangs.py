@@ -89,7 +89,8 @@ def test_a_timeout_blames_the_rank_that_stayed_away(launcher):
     cause += f"the other 2 waited for it in {IN_ALL_REDUCE}"
     assert result.code == 1
     assert f"platoon: the job failed: {cause}\n  | " in result.err
-    assert "stopped by Platoon: rank 1\n" in result.err
+    # The second rank to time out may still be on its way out when the job is stopped.
+    assert re.search(r"stopped by Platoon: (rank 1|ranks 0-1|ranks 1-2)\n", result.err)
     assert not re.search(r"rank [02] on head (\(cpu.\) exited|failed)", result.err)
     failure = launcher.record()["outcome"]["failures"][0]
     assert (failure["kind"], failure["rank"], failure["host"]) == ("stall", 1, "head")

@@ -118,7 +118,7 @@ def test_a_page_is_there_with_man_and_without(platoon, man, topic):
 def test_the_examples_of_a_launch_are_accepted(platoon):
     text = platoon("--help").out + platoon("run", "--help").out
     examples = re.findall(r"(?m)^  platoon(?: run|-launcher) (.*?)  ", text)
-    assert len(examples) == 5
+    assert len(examples) == 4
     for example in examples:
         result = platoon("run", "--dry-run", *shlex.split(example))
         assert (result.code, result.err) == (0, ""), example

@@ -315,7 +315,7 @@ environment. A job with a snapshot goes on in the same private copy.)");
 
 Page fetch_page() {
   return job_page("fetch", "copy a job's results back from its hosts",
-                  R"(  platoon fetch train checkpoints     that folder, merged from all its hosts
+                  R"(  platoon fetch train checkpoints     that folder, from all its hosts
   platoon fetch latest '*.pt' logs/a  the files that match, and one more
 )",
                   "platoon fetch JOB PATH...",

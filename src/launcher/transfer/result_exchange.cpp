@@ -297,11 +297,18 @@ class ResultExchange::Run {
     }
   }
 
+  bool has_beside(std::size_t source, const std::string& name) const {
+    return link::entry_at(path_at_home(name) + beside_suffix(source, name)).kind !=
+           link::FileEntry::Kind::none;
+  }
+
   // A host that has run the job loses nothing newer, since that has just been fetched.
   bool needs(std::size_t source, const std::string& name, const link::FileEntry& home,
              const link::FileEntry& there, std::int64_t lead_ns) {
     if (there.kind == link::FileEntry::Kind::none) return true;
-    if (there.seems_copy_of(home) || is_folder(there) || is_folder(home)) return false;
+    if (is_folder(there) || is_folder(home)) return false;
+    // Two ranks' files may have one size and time.
+    if (there.seems_copy_of(home) && !has_beside(source, name)) return false;
     const bool is_fetched = sources_[source].has_run && !report.not_fetched.contains(source);
     if (!is_fetched && there.modified_ns - lead_ns > home.modified_ns) return false;
     return !has_content(home) || there.size != home.size ||
@@ -322,9 +329,7 @@ class ResultExchange::Run {
         continue;
       }
       if (found != listing.end() && is_shared(source, listing, name)) continue;
-      if (link::entry_at(entry.path + beside_suffix(source, name)).kind !=
-          link::FileEntry::Kind::none)
-        ++exchange_.replacements_[{sources_[source].label, name}];
+      if (has_beside(source, name)) ++exchange_.replacements_[{sources_[source].label, name}];
       if (has_content(entry)) contents.push_back(entry.path);
       bytes += has_content(entry) ? entry.size : 0;
       entry.path = sources_[source].place.path_of(name);
