@@ -55,3 +55,5 @@ class Build:
         # The one component is everything. Naming it spares the manifest of the user's own install.
         everything = ["--component", "Unspecified"]
         run("cmake", "--install", self.folder, *everything, "--strip", "--prefix", prefix)
+        # CMake strips only what it has built.
+        run("strip", prefix / "libexec/platoon/py-spy")

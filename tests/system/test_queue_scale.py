@@ -23,6 +23,8 @@ def test_thousands_of_jobs_cost_no_more_each_than_hundreds(lab):
     batch = count // 10
     lab.equip(h1=2)
     lab.submit("holder", "--gpus=2")
+    # A child of the queue's looks like it until it has started its own program.
+    lab.places("holder", 2)
     (queue,) = lab.queue_pids()
     ran = lab.board / "ran"
     ran.touch()

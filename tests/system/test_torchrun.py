@@ -98,7 +98,7 @@ def finish_all(copies):
 def weights_in(*results):
     """Each rank's place and weight, as ddp.py prints them."""
     text = "".join(result.out for result in results)
-    return sorted(re.findall(r"rank (\d) of (\d) has (\S+)", text))
+    return sorted(re.findall(r"rank (\d) of (\d) has (-?[\d.]+)", text))
 
 
 def assert_one_world(size, *results):

@@ -163,6 +163,10 @@ framework        auto   default
 workdir          /w     command line
 sync             false  default
 snapshot         false  default
+ship-env         false  default
+container        -      default
+container-args   none   default
+fetch            -      default
 rsh              -      default
 network          -      default
 ports            -      default

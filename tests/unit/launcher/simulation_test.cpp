@@ -196,6 +196,8 @@ class Simulation {
     host = {host.delay, host.link + 1,   true, true, false, host.lacking, false,
             0,          host.down_until, now_};
     health_[index].heard = Verdict::none;
+    // A new agent says nothing of the old one's processes.
+    for (Process& process : processes_) process.running &= process.host != index;
     if (now_ < host.down_until) {
       if (one_in(2)) end_link(index);
       host.alive = false;
