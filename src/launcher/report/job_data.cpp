@@ -6,8 +6,8 @@
 
 #include "base/text.hpp"
 #include "config/messages.hpp"
-#include "launcher/installation.hpp"
 #include "launcher/hangs/merged_stacks.hpp"
+#include "launcher/installation.hpp"
 #include "launcher/report/report_data.hpp"
 #include "launcher/report/timeline.hpp"
 #include "launcher/watch/samples.hpp"
