@@ -19,8 +19,8 @@ std::vector<std::string> stacks_examples() {
   using namespace std::string_literals;
   return {
       "\x80\x02}(X\7\0\0\0entriesq\0]((K\1h\0\x86t}eu."s,
-      "OK\n{\"communicators\":[{\"hash\":\"1\",\"ranks\":[{\"host\":\"h\",\"pid\":1,"
-      "\"collective_counts\":{\"Reduce\":2}}]}]}",
+      R"(OK
+{"communicators":[{"hash":"1","ranks":[{"host":"h","pid":1,"collective_counts":{"Reduce":2}}]}]})",
       "#0-0\nCommunicator ranks have\n2 launched up to operation 4\nmanaged by process 3 on node h",
       "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\n",
       R"({"blamed":[1],"stacks":[{"ranks":[1],"hosts":["h"],"frames":[{"own":true}]}]})"};

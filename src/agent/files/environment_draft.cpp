@@ -29,6 +29,13 @@ bool can_link(const link::FileEntry& donor, const link::ShippedFile& file) {
          donor.modified_ns == file.entry.modified_ns;
 }
 
+// A job may have written to it.
+bool is_intact(const std::string& root, const link::ShippedFile& file) {
+  const link::FileEntry now = link::entry_at(root + file.entry.path);
+  return link::is_copied_time(now.modified_ns, file.entry.modified_ns) &&
+         (file.names_prefix || now.size == file.entry.size);
+}
+
 }  // namespace
 
 EnvironmentDraft::EnvironmentDraft(const EnvironmentStore& store, const std::string& name,
@@ -58,12 +65,7 @@ std::vector<EnvironmentDraft::Donor> EnvironmentDraft::find_donors() const {
         if (offer.names_prefix != file.names_prefix) continue;
         if (!donor.root.empty() && (can_link(donor.entry, file) || !can_link(offer.entry, file)))
           continue;
-        // A job may have written to it.
-        const link::FileEntry now = link::entry_at(root + offer.entry.path);
-        if (link::is_copied_time(now.modified_ns, offer.entry.modified_ns) &&
-            (offer.names_prefix || now.size == offer.entry.size)) {
-          donor = {root, offer.entry};
-        }
+        if (is_intact(root, offer)) donor = {root, offer.entry};
       }
     }
   }

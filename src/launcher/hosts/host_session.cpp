@@ -173,6 +173,7 @@ void HostSession::drop() {
 }
 
 void HostSession::end(const Problem& problem) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `drop` may destroy the original
   const Problem reason = problem;
   drop();
   handlers_.on_end(reason);
