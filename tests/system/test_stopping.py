@@ -260,8 +260,9 @@ def test_other_jobs_are_untouched_and_no_socket_or_file_stays(launcher):
     worker = int(job.wait_for("\n").split()[-1])
     keeper = parent_of(parent_of(worker))
     assert traces() > before
-    os.kill(parent_of(keeper), signal.SIGKILL)
-    wait_until_gone([worker, keeper])
+    job_process = parent_of(keeper)
+    os.kill(job_process, signal.SIGKILL)
+    wait_until_gone([worker, keeper, job_process])
     assert traces() == before
     assert still_running([bystander]) == [bystander]
 
