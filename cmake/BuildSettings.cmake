@@ -41,6 +41,14 @@ if(PLATOON_SANITIZE)
   add_link_options(-fsanitize=${PLATOON_SANITIZE})
 endif()
 
+# platoon_static(TARGET): a program that runs on a host with nothing installed. The sanitizers
+# cannot link that way.
+function(platoon_static target)
+  if(NOT PLATOON_SANITIZE)
+    target_link_options(${target} PRIVATE -static LINKER:--gc-sections ${PLATOON_STATIC_OPTIONS})
+  endif()
+endfunction()
+
 # platoon_module(NAME [PIECEMEAL] SOURCES ... [PUBLIC ...] [PRIVATE ...]): the library of one folder
 # of src/. A PIECEMEAL one keeps an object for each file, since some programs must link only a part.
 function(platoon_module name)

@@ -1,5 +1,4 @@
 find_package(doctest REQUIRED)
-find_program(PLATOON_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
@@ -26,7 +25,12 @@ foreach(folder base config link controller collectives launcher devices queue ha
   add_subdirectory(unit/${folder})
 endforeach()
 add_subdirectory(fuzz)
+if(NOT PLATOON_BUILD_TESTS)
+  return()
+endif()
+
 add_subdirectory(programs)
+find_program(PLATOON_TEST_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
 
 # platoon_pytest(FILE [PROPERTY VALUE]...): one CTest test, run in namespaces of its own.
 function(platoon_pytest file)

@@ -5,6 +5,7 @@
 
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,7 +43,7 @@ struct PythonErrorSet {};
 
 // The library's interrupt check. It runs Python's signal handlers, which only the main thread does.
 inline void check_signals() {
-  if (::gettid() != ::getpid()) return;
+  if (::syscall(SYS_gettid) != ::getpid()) return;
   const nb::gil_scoped_acquire locked;
   if (PyErr_CheckSignals() != 0) throw PythonErrorSet();
 }

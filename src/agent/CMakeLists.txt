@@ -40,7 +40,4 @@ target_link_libraries(platoon-agent PRIVATE platoon_agent)
 set_target_properties(platoon-agent PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${PLATOON_AGENT_DIR}
   INSTALL_RPATH "")
-# Static, so that it runs on a host with nothing installed. The sanitizers cannot link that way.
-if(NOT PLATOON_SANITIZE)
-  target_link_options(platoon-agent PRIVATE -static -Wl,--gc-sections)
-endif()
+platoon_static(platoon-agent)

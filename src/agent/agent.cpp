@@ -48,7 +48,7 @@ void Agent::run() {
       fail({kAgentFailed, "the agent got " + signal_name(signal)});
     });
   }
-  report(link::Hello{this_host_name(), current_environment(), list_interfaces()});
+  report(link::Hello{this_host_name(), current_environment(), list_interfaces(), kBuiltMachine});
   schedule_heartbeat();
   loop_.run();
 }

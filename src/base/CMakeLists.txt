@@ -3,3 +3,4 @@ platoon_module(base PIECEMEAL
           text.cpp elf_file.cpp
           cores.cpp library_settings.cpp process_limits.cpp
   PRIVATE Boost::headers Threads::Threads)
+target_compile_definitions(platoon_base PUBLIC PLATOON_MACHINE="${CMAKE_SYSTEM_PROCESSOR}")

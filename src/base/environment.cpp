@@ -37,6 +37,12 @@ std::string this_host_name() {
   return names.nodename;
 }
 
+std::string this_machine() {
+  utsname names{};
+  ::uname(&names);
+  return names.machine;
+}
+
 std::string random_id(std::size_t digits) {
   std::string id(digits, '\0');
   if (::getentropy(id.data(), id.size()) != 0) throw_errno("cannot get random bytes");

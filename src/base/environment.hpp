@@ -18,6 +18,10 @@ std::string value_of(const Environment& environment, const std::string& name);
 std::string expand_home(const std::string& path, const Environment& environment);
 
 std::string this_host_name();
+// The processor, as `uname -m` names it.
+std::string this_machine();
+// The one that this program was built for. It differs under an emulator or `setarch`.
+inline constexpr const char* kBuiltMachine = PLATOON_MACHINE;
 
 // Hexadecimal digits from the kernel's random source.
 std::string random_id(std::size_t digits);

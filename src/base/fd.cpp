@@ -5,11 +5,14 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
+#include <vector>
 
 namespace platoon {
 
@@ -53,6 +56,19 @@ void set_nonblocking(int fd) {
   const int flags = ::fcntl(fd, F_GETFL);
   if (flags < 0 || ::fcntl(fd, F_SETFL, flags | O_NONBLOCK) != 0) {
     throw_errno("cannot make a file descriptor non-blocking");
+  }
+}
+
+// glibc has closefrom only from 2.34, and Linux has close_range from 5.9.
+void close_other_descriptors() {
+  constexpr int kFirst = STDERR_FILENO + 1;
+  if (::syscall(SYS_close_range, kFirst, ~0U, 0) == 0) return;
+  std::vector<int> open;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/thread-self/fd", unreadable))
+    open.push_back(std::stoi(entry.path().filename()));
+  for (const int fd : open) {
+    if (fd >= kFirst) ::close(fd);
   }
 }
 

@@ -44,6 +44,8 @@ Pipe make_pipe();
 std::pair<Fd, Fd> make_socket_pair(int type = SOCK_STREAM);
 Fd duplicate(int fd);
 void set_nonblocking(int fd);
+// Closes every descriptor but the three standard streams.
+void close_other_descriptors();
 
 // Zero-filled memory with no name, which lives while a descriptor or a mapping of it does.
 Fd make_shared_memory(std::size_t bytes);

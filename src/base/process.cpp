@@ -96,8 +96,14 @@ std::string ExitStatus::describe() const {
 }
 
 std::string signal_name(int signal) {
-  const char* name = ::sigabbrev_np(signal);
-  return name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(signal);
+  // By number, from 1. glibc has sigabbrev_np only from 2.32.
+  constexpr const char* kNames[] = {
+      "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1", "SEGV",
+      "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN", "TTOU",
+      "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "POLL", "PWR",  "SYS"};
+  static_assert(std::size(kNames) == SIGSYS && SIGUSR1 == 10);
+  if (signal < 1 || signal > SIGSYS) return "signal " + std::to_string(signal);
+  return std::string("SIG") + kNames[signal - 1];
 }
 
 pid_t spawn(const SpawnRequest& request) {

@@ -1,6 +1,8 @@
 #include "launcher/disk_thread.hpp"
 
+#include <linux/close_range.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -17,9 +19,10 @@ constexpr std::size_t kTaskBytes = 192;
 
 // Older kernels lack the first call, and containers may forbid the second.
 void take_own_descriptors() {
-  constexpr int kFirst = STDERR_FILENO + 1;
-  if (::close_range(kFirst, ~0U, CLOSE_RANGE_UNSHARE) != 0 && ::unshare(CLONE_FILES) == 0)
-    ::closefrom(kFirst);
+  if (::syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0 &&
+      ::unshare(CLONE_FILES) == 0) {
+    close_other_descriptors();
+  }
 }
 
 }  // namespace

@@ -15,4 +15,8 @@ std::string own_path();
 // can be moved.
 std::string helper_path(const std::string& name);
 
+// The same for a host with that processor. The tarball and the wheels have a folder of such
+// programs for each processor but their own.
+std::string helper_path(const std::string& name, const std::string& machine);
+
 }  // namespace platoon::launcher

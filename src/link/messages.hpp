@@ -27,7 +27,7 @@ namespace platoon::link {
 
 // The agent's first line is kGreeting and kVersion. Any change to this file raises kVersion.
 inline constexpr std::string_view kGreeting = "platoon-agent link ";
-inline constexpr std::string_view kVersion = "7";
+inline constexpr std::string_view kVersion = "8";
 
 using StreamId = std::uint32_t;
 
@@ -181,8 +181,9 @@ struct Hello {
   std::string host_name;
   Environment login_environment;
   std::vector<Interface> interfaces;
+  std::string machine;  // the processor that the agent was built for
   static auto fields(auto& self) {
-    return std::tie(self.host_name, self.login_environment, self.interfaces);
+    return std::tie(self.host_name, self.login_environment, self.interfaces, self.machine);
   }
 };
 

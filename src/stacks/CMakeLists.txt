@@ -14,9 +14,9 @@ target_link_libraries(platoon-stacks PRIVATE platoon_stacks_counts Threads::Thre
 set_target_properties(platoon-stacks PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${PLATOON_AGENT_DIR}
   INSTALL_RPATH "")
-# It is sent to hosts as the agent is.
+platoon_static(platoon-stacks)
 if(NOT PLATOON_SANITIZE)
-  target_link_options(platoon-stacks PRIVATE -static -Wl,--gc-sections,--wrap=dlopen)
+  target_link_options(platoon-stacks PRIVATE LINKER:--wrap=dlopen)
 endif()
 
 # The program in py-spy's wheel is static too.

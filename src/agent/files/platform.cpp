@@ -1,11 +1,11 @@
 #include "agent/files/platform.hpp"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "base/elf_file.hpp"
+#include "base/environment.hpp"
 #include "base/fd.hpp"
 #include "base/problem.hpp"
 #include "base/text.hpp"
@@ -35,11 +35,9 @@ int glibc_minor_beside(const std::filesystem::path& loader) {
 }  // namespace
 
 void check_platform(const link::Platform& platform) {
-  utsname names{};
-  ::uname(&names);
-  if (names.machine != platform.processor) {
+  if (this_machine() != platform.processor) {
     refuse_platform("that is for " + platform.processor + ", and its processor is " +
-                    names.machine);
+                    this_machine());
   }
   if (platform.loader.empty()) return;
   if (::access(platform.loader.c_str(), X_OK) != 0) {

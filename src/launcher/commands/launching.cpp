@@ -47,7 +47,7 @@ void check_not_a_command(const config::Plan& plan) {
 
 void prepare_to_detach(const config::Plan& plan) {
   // A reader of any other inherited descriptor would otherwise wait until the job ends.
-  ::closefrom(STDERR_FILENO + 1);
+  close_other_descriptors();
   struct stat input {};
   if (plan.input_rank.value && ::fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode)) {
     say("warning: with --detach, standard input is left unread; give it to `platoon attach`");

@@ -1,14 +1,15 @@
 #include "launcher/hosts/agent_delivery.hpp"
 
 #include <sys/socket.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include <fmt/core.h>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
+#include "launcher/installation.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -24,6 +25,9 @@ constexpr std::string_view kMark = "platoon-shell: ";
 //
 // A new agent gets its name by `ln`, which replaces nothing: on a shared home, replacing a file
 // would kill the agents that other hosts are running from it.
+//
+// Where the agent cannot run, the script reads a line. That is the path of an installed agent, or
+// it is empty, and the script for another processor follows.
 constexpr const char* kScript = R"sh({{
 platoon_say() {{ printf '\n%s\n' "platoon-shell: $*"; }}
 platoon_is_whole() {{ [ -O "$1" ] && [ -x "$1" ] && [ "$(wc -c <"$1")" -eq {size} ]; }}
@@ -64,31 +68,55 @@ if [ "$platoon_system" = '{system}' ]; then
 else
   platoon_say other-system "$platoon_system"
 fi
-IFS= read -r platoon_agent && platoon_say starting && exec "$platoon_agent"
+IFS= read -r platoon_agent || exit
+[ -n "$platoon_agent" ] || exec /bin/sh
+platoon_say starting && exec "$platoon_agent"
 exit 1
 }}
 )sh";
 
-std::string this_system() {
-  utsname names{};
-  ::uname(&names);
-  return fmt::format("{} {}", names.sysname, names.machine);
+constexpr std::string_view kKernel = "Linux ";
+
+std::string system_of(const AgentImage& image) { return std::string(kKernel) + image.machine; }
+
+std::string script_for(const AgentImage& image) {
+  return fmt::format(kScript, fmt::arg("size", image.bytes.size()), fmt::arg("key", image.key),
+                     fmt::arg("piece", kPieceBytes), fmt::arg("system", system_of(image)));
 }
 
 }  // namespace
 
-AgentImage::AgentImage(std::string agent_path)
+AgentImage::AgentImage(std::string agent_path, std::string for_machine)
     : path(std::move(agent_path)),
+      machine(std::move(for_machine)),
       bytes(read_file(path, kMaxAgentBytes)),
       // The key only tells builds apart. Security rests on the cache being private.
       key(fmt::format("{:016x}", std::hash<std::string>()(bytes))) {}
 
-AgentDelivery::AgentDelivery(EventLoop& loop, Fd socket, const AgentImage& image, Handlers handlers)
+void AgentImages::add(AgentImage image) { by_machine_.emplace(image.machine, std::move(image)); }
+
+const AgentImage& AgentImages::own() { return of(kBuiltMachine); }
+
+const AgentImage* AgentImages::find(std::string_view system) {
+  if (!system.starts_with(kKernel)) return nullptr;
+  try {
+    return &of(std::string(system.substr(kKernel.size())));
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+}
+
+const AgentImage& AgentImages::of(const std::string& machine) {
+  return by_machine_.try_emplace(machine, helper_path("platoon-agent", machine), machine)
+      .first->second;
+}
+
+AgentDelivery::AgentDelivery(EventLoop& loop, Fd socket, AgentImages& images, Handlers handlers)
     : socket_(std::in_place, loop, std::move(socket)),
-      image_(image),
+      images_(images),
+      image_(&images.own()),
       handlers_(std::move(handlers)),
-      text_(fmt::format(kScript, fmt::arg("size", image.bytes.size()), fmt::arg("key", image.key),
-                        fmt::arg("piece", kPieceBytes), fmt::arg("system", this_system()))),
+      text_(script_for(*image_)),
       unsent_(text_) {
   write();
   socket_->when_readable([this] { read(); });
@@ -135,21 +163,30 @@ void AgentDelivery::take_line(const std::string& line) {
   }
   if (is_sending_) {
     const std::size_t at = parse_number<std::size_t>(rest).value_or(0);
-    unsent_ = std::string_view(image_.bytes).substr(std::min(at, image_.bytes.size()), kPieceBytes);
+    unsent_ =
+        std::string_view(image_->bytes).substr(std::min(at, image_->bytes.size()), kPieceBytes);
     return write();
   }
   if (verb == "other-system") {
+    const AgentImage* other = image_ == &images_.own() ? images_.find(rest) : nullptr;
+    if (other != nullptr) {
+      image_ = other;
+      unsent_ = text_ = "\n" + script_for(*other);
+      return write();
+    }
     obstacle_ = {
         Problem::Code::agent_failed,
         fmt::format("it is {} and the launcher is {}, so the launcher's agent cannot run there",
-                    rest, this_system()),
-        "put one built for it at " + image_.path};
+                    rest, system_of(*image_)),
+        "launch from Platoon's tarball or wheel, which serve x86_64 and aarch64, or put an agent "
+        "built for it at " +
+            image_->path};
   } else {
     obstacle_ = {
         Problem::Code::agent_failed, "the agent cannot be both written and run in any of " + rest,
-        "have its login set XDG_CACHE_HOME to a folder where it can, or put it at " + image_.path};
+        "have its login set XDG_CACHE_HOME to a folder where it can, or put it at " + image_->path};
   }
-  unsent_ = text_ = image_.path + "\n";
+  unsent_ = text_ = image_->path + "\n";
   write();
 }
 

@@ -4,6 +4,7 @@
 // from a cache and first asks for a copy if the cache lacks it.
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,11 +16,26 @@ namespace platoon::launcher {
 
 // The agent as it is sent to hosts.
 struct AgentImage {
-  explicit AgentImage(std::string agent_path);  // throws std::system_error
+  AgentImage(std::string agent_path, std::string for_machine);  // throws std::system_error
 
   std::string path;
+  std::string machine;
   std::string bytes;
   std::string key;  // a hash of the bytes
+};
+
+// The installed agents, one for each processor. Each is read when a host first needs it.
+class AgentImages {
+ public:
+  void add(AgentImage image);
+  const AgentImage& own();  // throws std::system_error
+  // Null if there is none. `system` is what `uname -sm` prints.
+  const AgentImage* find(std::string_view system);
+
+ private:
+  const AgentImage& of(const std::string& machine);
+
+  std::map<std::string, AgentImage> by_machine_;
 };
 
 class AgentDelivery {
@@ -31,7 +47,7 @@ class AgentDelivery {
   };
 
   // Handlers run from the loop, and must not destroy this.
-  AgentDelivery(EventLoop& loop, Fd socket, const AgentImage& image, Handlers handlers);
+  AgentDelivery(EventLoop& loop, Fd socket, AgentImages& images, Handlers handlers);
 
   void close() { socket_.reset(); }
 
@@ -48,7 +64,8 @@ class AgentDelivery {
   void write();
 
   std::optional<AsyncFd> socket_;
-  const AgentImage& image_;
+  AgentImages& images_;
+  const AgentImage* image_;
   Handlers handlers_;
   std::string line_;
   std::string text_;         // the script, or the agent's path

@@ -52,11 +52,6 @@ std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
   return start_ssh_shell(context, host, std::move(socket), std::move(on_end));
 }
 
-const AgentImage& Connector::agent_image() {
-  if (!agent_image_) agent_image_.emplace(agent_path());
-  return *agent_image_;
-}
-
 void Connector::warn_of_wait(const std::string& why, config::Seconds timeout) {
   if (std::exchange(has_warned_, true)) return;
   console_.say(fmt::format("warning: {}; trying for up to {:g} s", why, timeout.count()));

@@ -38,7 +38,6 @@ class Connector {
   // Whether `start` leads straight to an agent, and not to a shell.
   bool starts_agent(const config::Host& host) const { return host.is_local || carrier; }
 
-  virtual const AgentImage& agent_image();
   // Warns that a host is being waited for. Only the first call prints.
   void warn_of_wait(const std::string& why, config::Seconds timeout);
 
@@ -52,12 +51,12 @@ class Connector {
   StartupProgress progress;
   Prompts prompts;
   LoginQueue logins;
+  AgentImages agent_images;
 
  private:
   Console& console_;
   SlurmJobs slurm_jobs_{children};
   SshRoutes ssh_routes_;
-  std::optional<AgentImage> agent_image_;
   bool has_warned_ = false;
 };
 

@@ -71,7 +71,7 @@ void HostConnection::log_in() {
         purpose_);
     if (connector_.starts_agent(host_)) return open_channel(std::move(near));
     delivery_.emplace(
-        connector_.loop, std::move(near), connector_.agent_image(),
+        connector_.loop, std::move(near), connector_.agent_images,
         AgentDelivery::Handlers{[this] { logged_in(); },
                                 [this](Fd socket) { open_channel(std::move(socket)); },
                                 [this](const std::string& fault) { stream_ended(fault); }});

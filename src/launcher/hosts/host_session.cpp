@@ -66,7 +66,10 @@ void HostSession::take_frame(std::string_view frame) {
   const std::shared_ptr<link::ResumableStream> stream = stream_;
   stream->receive(frame, [this](std::string_view bytes) {
     const link::ToLauncher message = link::decode_to_launcher(bytes);
-    if (const auto* hello = std::get_if<link::Hello>(&message)) target_.own_name = hello->host_name;
+    if (const auto* hello = std::get_if<link::Hello>(&message)) {
+      target_.own_name = hello->host_name;
+      machine_ = hello->machine;
+    }
     handlers_.on_message(message);
   });
 }

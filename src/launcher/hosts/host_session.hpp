@@ -40,6 +40,8 @@ class HostSession {
   void drop();
 
   const config::Host& host() const { return connection_->host(); }
+  // The processor of the host's agent, once that has greeted.
+  const std::string& machine() const { return machine_; }
   // The transport's name, as job.json has it.
   std::string connection() const { return connection_->transport_name(); }
   bool is_open() const { return is_resumable() || connection_->is_open(); }
@@ -82,6 +84,7 @@ class HostSession {
   std::unique_ptr<HostConnection> connection_;
   std::shared_ptr<link::ResumableStream> stream_;
   State state_ = State::plain;
+  std::string machine_;
   Redialer::Target target_;
   std::optional<Redialer> redialer_;
   bool is_redialling_hopeless_ = false;  // until the host is heard again

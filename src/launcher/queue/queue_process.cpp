@@ -164,7 +164,7 @@ class Queue {
 int queue_process_main() {
   ::prctl(PR_SET_NAME, "platoon-queue");
   // A reader of any inherited descriptor would otherwise wait until the queue ends.
-  ::closefrom(STDERR_FILENO + 1);
+  close_other_descriptors();
   Fd socket = duplicate(STDIN_FILENO);
   leave_terminal();
   std::pair<Fd, Fd> console_sides = make_socket_pair();

@@ -52,6 +52,7 @@ struct FakeConnector final : Connector {
                                    LoginPurpose) override {
     ++logins_tried;
     auto transport = std::make_unique<FakeTransport>(loop);
+    agent_images.add({"/dev/null", kBuiltMachine});
     if (refusals.empty()) {
       agents[host.name] = std::make_unique<FakeAgent>(loop, std::move(socket));
       agents[host.name]->send(link::Hello{host.name});
@@ -62,9 +63,6 @@ struct FakeConnector final : Connector {
     return transport;
   }
 
-  const AgentImage& agent_image() override { return image; }
-
-  const AgentImage image{"/dev/null"};
   std::deque<Code> refusals;  // for the next logins
   int logins_tried = 0;
   std::map<std::string, std::unique_ptr<FakeAgent>> agents;

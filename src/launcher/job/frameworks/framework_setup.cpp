@@ -1,6 +1,6 @@
 #include "launcher/job/frameworks/framework_setup.hpp"
 
-#include <filesystem>
+#include <algorithm>
 #include <set>
 #include <stdexcept>
 
@@ -79,16 +79,20 @@ FrameworkSetup::FrameworkSetup(const config::Plan& plan, const std::vector<HostS
   mpi_.watches = !framework_->is_mpi() && has_peers && plan.framework.value != "none";
   mpi_.host_timeout_ms = to_milliseconds(plan.host_timeout.value);
   mpi_.serves_pmi = framework_->needs_pmi;
-  if (framework_->needs_pmix) load_pmix_server();
+  if (framework_->needs_pmix) load_pmix_servers();
   if (framework_->is_mpi()) mpi_.layout = layout_of(hosts);
 }
 
-void FrameworkSetup::load_pmix_server() {
-  const std::string path = helper_path("platoon-pmix");
-  if (std::filesystem::exists(path)) {
-    mpi_.pmix_server = read_file(path, kMaxServerBytes);
-    return;
+void FrameworkSetup::load_pmix_servers() {
+  for (const HostSetup& host : hosts_) {
+    const auto [server, is_new] = pmix_servers_.try_emplace(host.machine);
+    if (is_new)
+      server->second =
+          read_file_or_empty(helper_path("platoon-pmix", host.machine), kMaxServerBytes);
   }
+  if (std::ranges::none_of(pmix_servers_, [](const auto& one) { return one.second.empty(); }))
+    return;
+  pmix_servers_.clear();
   const std::string lack =
       "this Platoon cannot launch Open MPI; for that, build it with libpmix 4.2 or later";
   if (!framework_->needs_pmi) throw std::runtime_error(lack);
@@ -97,6 +101,7 @@ void FrameworkSetup::load_pmix_server() {
 
 void FrameworkSetup::add_to(link::Start& start, int place) const {
   start.mpi = mpi_;
+  if (!pmix_servers_.empty()) start.mpi.pmix_server = pmix_servers_.at(hosts_[place].machine);
   start.mpi.layout.here = place;
   if (is_mpi() && hosts_.size() > 1)
     start.mpi.ucx_interface = hosts_[place].network_choice.interface.name;

@@ -3,6 +3,7 @@
 // Picks a job's framework, checks it against the program, and adds what it needs to the Start
 // messages.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,13 +34,14 @@ class FrameworkSetup {
   void add_to(link::Start& start, int place) const;
 
  private:
-  void load_pmix_server();
+  void load_pmix_servers();
 
   const std::vector<HostSetup>& hosts_;
   const std::vector<std::string> endpoints_;
   const Framework* framework_;
   std::string notice_;
   link::MpiSetup mpi_;
+  std::map<std::string, std::string> pmix_servers_;  // the programs, by processor
 };
 
 }  // namespace platoon::launcher

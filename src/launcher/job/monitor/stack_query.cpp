@@ -80,18 +80,21 @@ void StackQuery::deliver(HostId host, OnDelivered on_delivered) {
   Delivery& delivery = deliveries_[host];
   delivery.waiting.push_back(std::move(on_delivered));
   if (delivery.waiting.size() > 1) return;
-  if (stack_reader_.empty()) {
-    python_reader_ = read_file_or_empty(helper_path(link::kPythonReader), kLargestReader);
-    stack_reader_ = read_file_or_empty(helper_path(link::kStackReader), kLargestReader);
+  const std::string& machine = hosts_[host].machine();
+  const std::string path = helper_path(link::kStackReader, machine);
+  Readers& readers = readers_[machine];
+  if (readers.stacks.empty()) {
+    readers = {read_file_or_empty(helper_path(link::kPythonReader, machine), kLargestReader),
+               read_file_or_empty(path, kLargestReader)};
   }
-  if (!stack_reader_.empty()) return send_piece(host, !python_reader_.empty(), 0);
+  if (!readers.stacks.empty()) return send_piece(host, !readers.python.empty(), 0);
   end_delivery(
-      host, Problem{Problem::Code::launcher_failed, helper_path(link::kStackReader) + " is missing",
-                    "install Platoon again"});
+      host, Problem{Problem::Code::launcher_failed, path + " is missing", "install Platoon again"});
 }
 
 void StackQuery::send_piece(HostId host, bool is_python_reader, std::size_t offset) {
-  const std::string& program = is_python_reader ? python_reader_ : stack_reader_;
+  const Readers& readers = readers_[hosts_[host].machine()];
+  const std::string& program = is_python_reader ? readers.python : readers.stacks;
   const std::size_t next = offset + kReaderPieceBytes;
   const bool is_last = next >= program.size();
   deliveries_[host].piece =
@@ -107,10 +110,7 @@ void StackQuery::send_piece(HostId host, bool is_python_reader, std::size_t offs
 
 void StackQuery::end_delivery(HostId host, const std::optional<Problem>& problem) {
   const auto delivery = deliveries_.extract(host);
-  if (deliveries_.empty()) {
-    std::string().swap(python_reader_);
-    std::string().swap(stack_reader_);
-  }
+  if (deliveries_.empty()) readers_.clear();
   for (const OnDelivered& waiter : delivery.mapped().waiting) waiter(problem);
 }
 

@@ -38,6 +38,11 @@ class StackQuery {
     std::vector<OnDelivered> waiting;
   };
 
+  struct Readers {
+    std::string python;
+    std::string stacks;
+  };
+
   void ask(const std::shared_ptr<Gathering>& gathering, HostId host, bool may_deliver);
   void deliver(HostId host, OnDelivered on_delivered);
   void send_piece(HostId host, bool is_python_reader, std::size_t offset);
@@ -48,8 +53,7 @@ class StackQuery {
   HostSet& hosts_;
   const Roster& roster_;
   std::map<HostId, Delivery> deliveries_;
-  std::string python_reader_;  // these two are held only while they are being sent
-  std::string stack_reader_;
+  std::map<std::string, Readers> readers_;  // by processor; held only while they are being sent
 };
 
 }  // namespace platoon::launcher

@@ -25,6 +25,7 @@ link::Prepare prepare_request(HostSetup& host, const link::Hello& hello, const c
     throw ProblemError(Problem::Code::no_device, error.what());
   }
   host.own_name = hello.host_name;
+  host.machine = hello.machine;
   host.job_id = job_id;
   host.network = {host.config.is_local, hello.interfaces, value_of(login, "SSH_CONNECTION")};
   host.environment = inherited_environment(login, launcher_environment, host.config);

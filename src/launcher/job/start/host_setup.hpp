@@ -23,6 +23,7 @@ struct HostSetup {
 
   // From the greeting.
   std::string own_name;  // what the host calls itself
+  std::string machine;
   std::string job_id;
   HostNetwork network;
   Environment environment;               // the workers', before the job's own variables
