@@ -1,4 +1,4 @@
-"""Gathers the licences of others' code in a package, from the Debian packages that it came from."""
+"""Gathers the licences of others' code in a package, from the packages that it came from."""
 
 import re
 import shutil
@@ -48,6 +48,19 @@ def write_licences(folder: Path, libraries: Iterable[Path] = ()) -> None:
     for source, (version, package) in _sources(libraries).items():
         index += f"{source}={version}\n"
         shutil.copyfile(Path("/usr/share/doc", package, "copyright"), folder / source)
+    _finish_index(folder, index)
+
+
+def copy_licences(folder: Path, sysroot: Path) -> None:
+    """The same for a portable build, whose licences packaging/make-sysroot has gathered."""
+    shutil.copytree(sysroot / "licences", folder)
+    index = "This package holds code from these packages of Debian 12 and of conda-forge. For the\n"
+    index += "source of one of Debian's: apt-get source NAME=VERSION\n"
+    index += "conda-forge's recipes name theirs. sysroot is glibc, and gcc is libstdc++.\n\n"
+    _finish_index(folder, index + (folder / "README").read_text())
+
+
+def _finish_index(folder: Path, index: str) -> None:
     # py-spy comes as its makers have built it. Its SBOM lists the Rust code within, with licences.
     (py_spy,) = ROOT.glob(".venv-py-spy/lib/*/site-packages/py_spy-*.dist-info")
     index += f"\nIt also holds {py_spy.stem}, from PyPI.\n"

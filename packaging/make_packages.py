@@ -1,17 +1,20 @@
-"""Turns a finished build into the three packages. scripts/package runs it."""
+"""Turns finished builds into packages. scripts/package runs it."""
 
+import itertools
 import os
-import platform
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from bundle import bundle_libraries
 from deb import make_deb
-from licences import add_common_licences, write_licences
+from licences import add_common_licences, copy_licences, write_licences
 from python_wheel import make_wheel
 from staging import ROOT, Build, run
+
+SENT_TO_HOSTS = ("platoon-agent", "platoon-stacks", "py-spy", "platoon-pmix")
 
 
 def add_manual(prefix: Path) -> None:
@@ -29,31 +32,49 @@ def make_tarball(prefix: Path, output: Path) -> Path:
     return tarball
 
 
-def make_packages(build: Build, work: Path, output: Path) -> list[Path]:
-    system = work / "deb"
-    build.install(system / "usr")
-    add_manual(system / "usr")
-
-    portable = work / f"platoon-{build.version}-linux-{platform.machine()}"
-    shutil.copytree(system / "usr", portable, symlinks=True)
-    licences = portable / "share/doc/platoon/licences"
-    write_licences(licences, bundle_libraries(portable))
+def stage(build: Build, work: Path) -> Path:
+    """Returns the tarball's prefix."""
+    prefix = work / f"platoon-{build.version}-linux-{build.machine}"
+    build.install(prefix)
+    add_manual(prefix)
+    libraries = bundle_libraries(build, prefix)
+    licences = prefix / "share/doc/platoon/licences"
+    if build.sysroot:
+        copy_licences(licences, build.sysroot)
+    else:
+        write_licences(licences, libraries)
     add_common_licences(licences)
+    return prefix
 
-    return [
-        make_deb(system, build.version, output),
-        make_tarball(portable, output),
-        make_wheel(build, portable, work / "wheel", output),
-    ]
+
+def carry_other_agents(prefixes: dict[Build, Path]) -> None:
+    for (_, prefix), (other, source) in itertools.permutations(prefixes.items(), 2):
+        folder = prefix / f"libexec/platoon/for-{other.machine}"
+        folder.mkdir()
+        for name in SENT_TO_HOSTS:
+            shutil.copy(source / "libexec/platoon" / name, folder)
+
+
+def make_packages(builds: list[Build], work: Path, output: Path) -> Iterator[Path]:
+    prefixes = {build: stage(build, work) for build in builds}
+    carry_other_agents(prefixes)
+    for build, prefix in prefixes.items():
+        if not build.sysroot:
+            build.install(work / "deb/usr")
+            add_manual(work / "deb/usr")
+            yield make_deb(work / "deb", build.version, output)
+        yield make_tarball(prefix, output)
+        for package in build.python_packages:
+            yield make_wheel(build, package, prefix, Path(tempfile.mkdtemp(dir=work)), output)
 
 
 def main() -> None:
-    build_folder, output = (Path(word).resolve() for word in sys.argv[1:])
-    build = Build(build_folder)
+    output, *folders = (Path(word).resolve() for word in sys.argv[1:])
+    builds = [Build(folder) for folder in folders]
     output.mkdir(parents=True, exist_ok=True)
     os.umask(0o022)
     with tempfile.TemporaryDirectory() as work:
-        for package in make_packages(build, Path(work), output):
+        for package in make_packages(builds, Path(work), output):
             print(f"{package} ({package.stat().st_size / 1e6:.1f} MB)")
 
 

@@ -10,7 +10,8 @@ platoon_module(collectives PIECEMEAL
           waiting/stall_reporter.cpp waiting/waiter.cpp
           in_host/copier.cpp in_host/direct_algorithms.cpp in_host/host_algorithms.cpp
           in_host/slot_exchange.cpp
-          cluster/cluster_algorithms.cpp cluster/inter_host_steps.cpp
+          cluster/cluster_algorithms.cpp cluster/flat_algorithms.cpp
+          cluster/inter_host_steps.cpp
           engine/engine.cpp engine/executor.cpp engine/route.cpp engine/transfers.cpp
           communicator.cpp group.cpp
   PUBLIC platoon_base

@@ -273,6 +273,8 @@ constexpr Option kOptions[] = {
      field<&Plan::health_check, or_none<as_text>>()},
     {"preload", 0, one, lasting, "MODULE,...", "Import these ahead of restarts and runs (none)",
      field<&Plan::preload, or_none<as_modules>>()},
+    {"linger", 0, one, lasting, "DURATION", "Keep the connections for the next launch (off)",
+     field<&Plan::linger, or_none<as_delay>>()},
     {"notify", 0, one, lasting, "COMMAND", "Run this at an end, a restart or a hang (none)",
      field<&Plan::notify, or_none<as_text>>()},
     {"name", 0, one, once, "NAME", "The job's name (the experiment or program)",
@@ -309,7 +311,7 @@ OptionTable sweep_options() { return kOptions; }
 Environment without_outer_options(Environment environment) {
   for (const char* name :
        {"gpus", "wait", "slurm", "snapshot", "time-limit", "notify", "timestamps", "health-check",
-        "preload", "ship-env", "container", "container-args", "fetch"}) {
+        "preload", "linger", "ship-env", "container", "container-args", "fetch"}) {
     environment.erase(find_option(name)->variable_name());
   }
   return environment;

@@ -136,6 +136,7 @@ struct Plan {
   Setting<std::string> notify;                // a command for /bin/sh
   Setting<std::optional<std::string>> slurm;  // sbatch's further arguments, as in -w
   Setting<std::string> health_check;          // a command for /bin/sh
+  Setting<Seconds> linger;                    // 0 ends an earlier one, unless it is the default
   Setting<std::string> preload;               // Python modules, with commas between them
   Setting<int> max_parallel;                  // 0: no limit
   Setting<bool> ship_env;
@@ -158,7 +159,7 @@ struct Plan {
                     self.cpu_workers, self.wait, self.after, self.snapshot, self.time_limit,
                     self.notify, self.slurm, self.max_parallel, self.options, self.timestamps,
                     self.health_check, self.preload, self.ship_env, self.container,
-                    self.container_args, self.fetch, self.torchrun);
+                    self.container_args, self.fetch, self.linger, self.torchrun);
   }
 };
 

@@ -1,13 +1,17 @@
 #include "controller/server.hpp"
 
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <stdexcept>
 #include <thread>
 
@@ -22,6 +26,7 @@
 #include "controller/frames.hpp"
 #include "controller/redelivery.hpp"
 #include "controller/registry.hpp"
+#include "link/local_socket.hpp"
 
 namespace platoon::controller {
 
@@ -34,7 +39,8 @@ struct KeyPair {
 namespace {
 
 constexpr const char* kZapEndpoint = "inproc://zeromq.zap.01";
-constexpr const char* kExitsEndpoint = "inproc://exits";
+// At most this many messages of one kind are handled between two polls.
+constexpr int kMostPerPoll = 64;
 
 KeyPair make_key_pair() {
   char public_key[41];
@@ -59,13 +65,6 @@ bool same_secret(std::string_view offered, std::string_view expected) {
   return difference == 0;
 }
 
-// From the owner's thread to the server's.
-struct ProcessExit {
-  int rank = 0;  // or kUserController
-  bool succeeded = false;
-  static auto fields(auto& self) { return std::tie(self.rank, self.succeeded); }
-};
-
 Frames receive(zmq::socket_t& socket) {
   std::optional<Frames> frames = receive_frames(socket, ZMQ_DONTWAIT);
   return frames ? std::move(*frames) : Frames();
@@ -75,17 +74,29 @@ Frames receive(zmq::socket_t& socket) {
 
 // The keys of one attempt. All its workers share one pair.
 struct AttemptKeys {
-  KeyPair server = make_key_pair();
-  KeyPair worker = make_key_pair();
+  // Without a network, only the workers' secret is used, and as a password.
+  explicit AttemptKeys(bool for_network)
+      : server(for_network ? make_key_pair() : KeyPair{}),
+        worker(for_network ? make_key_pair() : KeyPair{"", random_id(40)}) {}
+
+  KeyPair server;
+  KeyPair worker;
 
   // Whether a peer that has shown `credential` by ZeroMQ's `mechanism` belongs to the job.
   bool admit(std::string_view mechanism, std::string_view credential) const {
-    return (mechanism == "CURVE" && same_secret(credential, key_bytes(worker.public_key))) ||
+    return (mechanism == "CURVE" && !worker.public_key.empty() &&
+            same_secret(credential, key_bytes(worker.public_key))) ||
            (mechanism == "PLAIN" && same_secret(credential, worker.secret_key));
   }
 };
 
 class Server::ServerThread {
+  // From the owner's thread to the server's.
+  struct ProcessExit {
+    int rank = 0;  // or kUserController
+    bool succeeded = false;
+  };
+
  public:
   explicit ServerThread(Options options)
       : options_(std::move(options)),
@@ -94,25 +105,21 @@ class Server::ServerThread {
                    .devices = options_.devices,
                    .on_failure = options_.on_user_failure,
                    .watch_sender = [this](int pid) { watch_sender(pid); }}),
-        local_endpoint_("ipc://@platoon-controller-" + random_id(16)) {
-    for (zmq::socket_t* socket : {&zap_, &workers_, &exits_in_, &exits_out_}) {
-      socket->set(zmq::sockopt::linger, 0);
-      socket->set(zmq::sockopt::sndhwm, 0);
-    }
-    zap_.bind(kZapEndpoint);
-    exits_in_.bind(kExitsEndpoint);
-    exits_out_.connect(kExitsEndpoint);
-    listen();
+        local_listener_(link::local_socket::listen(local_name_, SOCK_STREAM | SOCK_NONBLOCK)) {
+    if (!wake_) throw_errno("cannot start the controller");
+    // The tickets need the port.
+    if (options_.listens_on_tcp) listen();
     thread_ = std::thread([this] { serve(); });
   }
 
   ~ServerThread() {
-    context_.shutdown();
+    is_ending_ = true;
+    ::eventfd_write(wake_.get(), 1);
     thread_.join();
   }
 
   Ticket ticket_for(int host, const std::string& address) const {
-    return {.endpoint = address.empty() ? local_endpoint_ : "tcp://" + endpoint_of(address, port_),
+    return {.endpoint = address.empty() ? local_endpoint() : "tcp://" + endpoint_of(address, port_),
             .server_key = keys_.server.public_key,
             .worker_key = keys_.worker.public_key,
             .worker_secret = keys_.worker.secret_key,
@@ -123,16 +130,25 @@ class Server::ServerThread {
   }
 
   void report_exit(ProcessExit end) {
-    const std::string message = wire::encode(end);
-    while (zmq_send(exits_out_.handle(), message.data(), message.size(), 0) < 0 && errno == EINTR) {
-    }
+    const std::lock_guard lock(exits_mutex_);
+    exits_.push_back(end);
+    ::eventfd_write(wake_.get(), 1);
   }
 
  private:
+  std::string local_endpoint() const { return "ipc://@" + local_name_; }
+
   // A listener keeps the options in force when it was bound, so one socket serves both mechanisms.
   // Nobody can listen in on a Unix socket: there the worker's secret is a password, which spares
   // local traffic the encryption.
   void listen() {
+    zap_ = {context_.emplace(), zmq::socket_type::rep};
+    workers_ = {*context_, zmq::socket_type::router};
+    for (zmq::socket_t* socket : {&zap_, &workers_}) {
+      socket->set(zmq::sockopt::linger, 0);
+      socket->set(zmq::sockopt::sndhwm, 0);
+    }
+    zap_.bind(kZapEndpoint);
     workers_.set(zmq::sockopt::maxmsgsize, kMaxMessageBytes);
     workers_.set(zmq::sockopt::router_mandatory, true);
     // A client that has connected anew displaces its old connection, which may seem alive.
@@ -140,7 +156,9 @@ class Server::ServerThread {
     workers_.set(zmq::sockopt::backlog, 4096);
     workers_.set(zmq::sockopt::zap_domain, "platoon");
     workers_.set(zmq::sockopt::plain_server, true);
-    workers_.bind(local_endpoint_);
+    workers_.set(zmq::sockopt::use_fd, local_listener_.release());
+    workers_.bind(local_endpoint());
+    workers_.set(zmq::sockopt::use_fd, -1);
     if (!options_.listens_on_tcp) return;
     workers_.set(zmq::sockopt::curve_server, true);
     workers_.set(zmq::sockopt::curve_secretkey, keys_.server.secret_key);
@@ -157,10 +175,11 @@ class Server::ServerThread {
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
     try {
-      while (true) {
+      if (!context_ && !await_first_client()) return;
+      while (!is_ending_) {
         std::vector<zmq::pollitem_t> items{{zap_.handle(), 0, ZMQ_POLLIN, 0},
                                            {workers_.handle(), 0, ZMQ_POLLIN, 0},
-                                           {exits_in_.handle(), 0, ZMQ_POLLIN, 0}};
+                                           {nullptr, wake_.get(), ZMQ_POLLIN, 0}};
         for (const auto& [pid, process] : senders_) {
           items.push_back({nullptr, process.get(), ZMQ_POLLIN, 0});
         }
@@ -170,39 +189,55 @@ class Server::ServerThread {
           if (item.revents != 0) send(registry_.sender_ended(sender->first));
           sender = item.revents != 0 ? senders_.erase(sender) : std::next(sender);
         }
-        if (items[0].revents != 0) authenticate();
-        if (items[1].revents != 0) take_request();
-        if (items[2].revents != 0) take_exit();
+        for (int i = 0; items[0].revents != 0 && i < kMostPerPoll && authenticate();) ++i;
+        for (int i = 0; items[1].revents != 0 && i < kMostPerPoll && take_request();) ++i;
+        if (items[2].revents != 0) take_exits();
       }
-    } catch (const zmq::error_t& error) {
-      if (error.num() != ETERM) options_.on_fault(error.what());
     } catch (const std::exception& error) {
       options_.on_fault(error.what());
     }
   }
 
+  // ZeroMQ takes longer to start than a short job takes to run, and most programs never connect.
+  // Returns false if the attempt has ended first.
+  bool await_first_client() {
+    while (!is_ending_) {
+      pollfd watched[] = {{local_listener_.get(), POLLIN, 0}, {wake_.get(), POLLIN, 0}};
+      ::poll(watched, 2, -1);
+      if (watched[1].revents != 0) take_exits();
+      if (watched[0].revents == 0) continue;
+      listen();
+      return true;
+    }
+    return false;
+  }
+
+  // This and `take_request` return whether there was a message.
+  //
   // ZeroMQ RFC 27: version, request id, domain, address, identity, mechanism, credentials.
-  void authenticate() {
+  bool authenticate() {
     const Frames request = receive(zap_);
-    if (request.size() < 6) return;
+    if (request.size() < 6) return false;
     const bool allowed = keys_.admit(request[5].to_string_view(), request.back().to_string_view());
     const std::array<zmq::const_buffer, 6> reply{
         zmq::str_buffer("1.0"), zmq::buffer(request[1].data(), request[1].size()),
         allowed ? zmq::str_buffer("200") : zmq::str_buffer("400")};
     zmq::send_multipart(zap_, reply);
+    return true;
   }
 
-  void take_request() {
+  bool take_request() {
     Frames parts = receive(workers_);
-    if (parts.size() < 2) return;
+    if (parts.size() < 2) return false;
     const std::string peer = parts[0].to_string();
     std::span<zmq::message_t> request = std::span(parts).subspan(1);
     if (sends_envelopes(peer)) {
-      if (!take_envelope(peer, request.front().to_string_view()) || request.size() < 2) return;
+      if (!take_envelope(peer, request.front().to_string_view()) || request.size() < 2) return true;
       request = request.subspan(1);
     }
     send(
         registry_.handle(peer, request.front().to_string_view(), join_payload(request.subspan(1))));
+    return true;
   }
 
   // Returns whether the registry is to get what follows.
@@ -218,9 +253,13 @@ class Server::ServerThread {
     return decision.is_for_registry;
   }
 
-  void take_exit() {
-    for (const zmq::message_t& message : receive(exits_in_)) {
-      const auto end = wire::decode<ProcessExit>(message.to_string_view());
+  void take_exits() {
+    std::unique_lock lock(exits_mutex_);
+    eventfd_t count = 0;
+    ::eventfd_read(wake_.get(), &count);
+    const std::vector<ProcessExit> exits = std::exchange(exits_, {});
+    lock.unlock();
+    for (const ProcessExit& end : exits) {
       send(end.rank == kUserController ? registry_.user_controller_ended()
                                        : registry_.rank_ended(end.rank, end.succeeded));
     }
@@ -260,18 +299,21 @@ class Server::ServerThread {
   }
 
   const Options options_;
-  const AttemptKeys keys_;
+  const AttemptKeys keys_{options_.listens_on_tcp};
   Registry registry_;
   Redelivery redelivery_;
   std::map<int, Fd> senders_;  // by process id
-  std::string local_endpoint_;
+  const std::string local_name_ = "platoon-controller-" + random_id(16);
+  Fd local_listener_;  // until ZeroMQ takes it over
   std::string port_;
-  zmq::context_t context_;
-  // `exits_out_` belongs to the owner's thread, the others to `thread_`.
-  zmq::socket_t zap_{context_, zmq::socket_type::rep};
-  zmq::socket_t workers_{context_, zmq::socket_type::router};
-  zmq::socket_t exits_in_{context_, zmq::socket_type::pair};
-  zmq::socket_t exits_out_{context_, zmq::socket_type::pair};
+  std::optional<zmq::context_t> context_;
+  zmq::socket_t zap_;
+  zmq::socket_t workers_;
+  // The owner's thread uses these four too.
+  std::mutex exits_mutex_;
+  std::vector<ProcessExit> exits_;
+  std::atomic<bool> is_ending_ = false;
+  const Fd wake_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::thread thread_;
 };
 

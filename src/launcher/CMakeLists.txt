@@ -1,4 +1,5 @@
-pkg_check_modules(ssh2 REQUIRED IMPORTED_TARGET libssh2>=1.10)
+# libssh2 is loaded at run time, so only its header is needed here.
+pkg_check_modules(ssh2 REQUIRED libssh2>=1.10)
 find_package(nlohmann_json REQUIRED)
 
 # One target for each folder, so that a unit test builds only what it needs.
@@ -22,13 +23,15 @@ platoon_module(launcher_hosts
           hosts/sync/folder_listing.cpp hosts/sync/folder_sync.cpp
           hosts/transports/command_transport.cpp hosts/transports/helper_socket.cpp
           hosts/transports/hardware_variables.cpp
-          hosts/transports/libssh2_keys.cpp hosts/transports/libssh2_session.cpp
+          hosts/transports/libssh2_keys.cpp hosts/transports/libssh2_library.cpp
+          hosts/transports/libssh2_session.cpp
           hosts/transports/login_kill.cpp hosts/transports/prompts.cpp
           hosts/transports/slurm_grants.cpp hosts/transports/slurm_jobs.cpp
           hosts/transports/srun_transport.cpp hosts/transports/ssh_advice.cpp
           hosts/transports/ssh_settings.cpp hosts/transports/ssh_transport.cpp
   PUBLIC platoon_launcher_terminal
-  PRIVATE PkgConfig::ssh2 fmt::fmt Threads::Threads)
+  PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(platoon_launcher_hosts SYSTEM PRIVATE ${ssh2_INCLUDE_DIRS})
 
 platoon_module(launcher_transfer
   SOURCES transfer/environment_listing.cpp transfer/environment_shipping.cpp transfer/file_task.cpp
@@ -108,6 +111,7 @@ platoon_module(launcher_queue
           queue/queue_client.cpp queue/queue_entry.cpp queue/queue_process.cpp
           queue/queued_sweep.cpp queue/run_process.cpp queue/run_process_main.cpp
           queue/allocation_end.cpp queue/secrets.cpp queue/submission.cpp
+          queue/carried_links.cpp queue/linger_client.cpp queue/lingering.cpp
   PUBLIC platoon_launcher_job platoon_launcher_queue_logic
   PRIVATE fmt::fmt)
 
@@ -149,6 +153,10 @@ add_executable(platoon-command commands/platoon_main.cpp)
 set_target_properties(platoon-command PROPERTIES OUTPUT_NAME platoon)
 foreach(program platoon-launcher platoon-command)
   target_link_libraries(${program} PRIVATE platoon_launcher)
+  if(TARGET platoon_lazy_zmq)
+    target_link_libraries(${program} PRIVATE platoon_lazy_zmq)
+  endif()
+  target_link_options(${program} PRIVATE LINKER:--as-needed)
   add_dependencies(${program} platoon-agent platoon-stacks)
   if(TARGET platoon-pmix)
     add_dependencies(${program} platoon-pmix)

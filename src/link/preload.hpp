@@ -15,9 +15,8 @@ struct Preload {
   std::vector<std::string> modules;
   Environment variables;  // those of Start that Python or a library reads as it loads
   bool may_restart = false;
-  std::string sweep;  // its id, if the job is one of its runs
   static auto fields(auto& self) {
-    return std::tie(self.modules, self.variables, self.may_restart, self.sweep);
+    return std::tie(self.modules, self.variables, self.may_restart);
   }
 };
 

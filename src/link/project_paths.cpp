@@ -153,4 +153,9 @@ std::vector<NamedPath> paths_named_by(const std::vector<IgnoreRule>& rules,
   return named;
 }
 
+bool is_within_any(const std::vector<std::string>& folders, const std::string& path) {
+  return std::ranges::any_of(
+      folders, [&](const std::string& folder) { return path_within(folder, path).has_value(); });
+}
+
 }  // namespace platoon::link

@@ -17,6 +17,7 @@ std::string child_path(const std::string& folder, std::string_view name);
 std::string parent_path(const std::string& path);
 // What is left of `path` within `folder`; nothing if it lies outside. No link is followed.
 std::optional<std::string> path_within(const std::string& folder, const std::string& path);
+bool is_within_any(const std::vector<std::string>& folders, const std::string& path);
 
 // The names in a folder, sorted. Throws std::system_error.
 std::vector<std::string> names_in(const std::string& folder);

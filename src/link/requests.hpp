@@ -160,13 +160,20 @@ struct ClaimGpus {
 
 struct AgentEnded {};
 
+// The fork server of --preload that jobs share: a sweep's runs, or launches with --linger.
+struct SharedServer {
+  std::string key;             // empty: the job shares none
+  std::int64_t linger_ms = 0;  // 0 for a sweep's
+  static auto fields(auto& self) { return std::tie(self.key, self.linger_ms); }
+};
+
 // Starts another keeper and agent, whose link is this tunnel. When they have ended, the reply is a
 // Problem that says how.
 struct RunAgent {
   using Reply = AgentEnded;
   std::uint32_t tunnel = 0;
-  std::string sweep;  // its id, if the agent is for one of its runs
-  static auto fields(auto& self) { return std::tie(self.tunnel, self.sweep); }
+  SharedServer server;
+  static auto fields(auto& self) { return std::tie(self.tunnel, self.server); }
 };
 
 // --- For a restart

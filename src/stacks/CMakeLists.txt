@@ -10,7 +10,7 @@ add_executable(platoon-stacks ancestor.cpp main.cpp native_stacks.cpp python_sta
 target_include_directories(platoon-stacks SYSTEM PRIVATE ${libdw_INCLUDE_DIRS})
 target_link_directories(platoon-stacks PRIVATE ${libdw_STATIC_LIBRARY_DIRS})
 target_link_libraries(platoon-stacks PRIVATE platoon_stacks_counts Threads::Threads
-                                             ${libdw_STATIC_LIBRARIES})
+                                             ${libdw_STATIC_LIBRARIES} ${CMAKE_DL_LIBS})
 set_target_properties(platoon-stacks PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${PLATOON_AGENT_DIR}
   INSTALL_RPATH "")

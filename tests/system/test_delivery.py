@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +110,26 @@ def test_another_processor_is_named_unless_it_has_its_own_agent(launcher, cluste
     result = launcher.run("-H", "h1", *WHERE)
     assert result.code == 3
     assert f"h1: it is Linux riscv64 and the launcher is Linux {os.uname().machine}" in result.err
+
+
+def test_an_agent_that_the_launcher_carries_goes_to_its_processor(launcher, cluster, build_dir):
+    """The real one for aarch64 is in test_portable.py."""
+    prefix = launcher.folder.with_name("prefix")
+    prefix.mkdir()
+    run("cp", "-r", build_dir / "bin", build_dir / "libexec", prefix)
+    launcher.program = prefix / "bin/platoon-launcher"
+    (carried := prefix / "libexec/platoon/for-riscv64").mkdir()
+    run("cp", carried.with_name("platoon-agent"), carried)
+    with (carried / "platoon-agent").open("a") as agent:
+        agent.write("marked")
+    for host in cluster.add("h1", "h2"):
+        host.hide(prefix)
+    (launcher.tools / "uname").write_text("#!/bin/sh\necho Linux riscv64\n")
+    (launcher.tools / "uname").chmod(0o755)
+    cluster.set_login_variables("h2", PATH=f"{launcher.tools}:/usr/bin:/bin")
+    result = launcher.succeed("-H", "h1,h2", *WHERE)
+    agents = [Path(result.lines_of(rank)[0]).read_bytes() for rank in range(2)]
+    assert [agent.endswith(b"marked") for agent in agents] == [False, True]
 
 
 def files_in(folder):

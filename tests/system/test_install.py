@@ -124,3 +124,12 @@ def test_pip_builds_it_from_a_git_url(launcher, cluster, repository, tmp_path):
     launcher.succeed("bench", "--cpu", "-n", "2", "--", "--max-bytes", "8")
     for name in "man/man1/platoon.1", "bash-completion/completions/platoon":
         assert (venv / "share" / name).is_file()
+
+
+def test_setup_names_what_to_install_on_a_system_without_apt(launcher):
+    for tool in "cat", "dirname", "id":
+        (launcher.tools / tool).symlink_to(shutil.which(tool))
+    result = launcher.run(program=ROOT / "scripts/setup", env={"PATH": str(launcher.tools)})
+    assert result.code == 1 and "which this system lacks" in result.err
+    for need in "C++20", "CMake 3.25", "ZeroMQ", "libssh2", "UCX", "docs/install.md":
+        assert need in result.err

@@ -15,7 +15,7 @@ MAY_INCLUDE = {
     "base": set(),
     "config": {"base"},
     "link": {"base"},
-    "controller": {"base", "collectives"},
+    "controller": {"base", "link", "collectives"},
     "collectives": {"base"},
     "agent": {"base", "link"},
     "pmix": {"base", "link"},
@@ -135,3 +135,11 @@ def test_ucx_cuda_and_nccl_are_not_linked(build_dir, binary):
     libraries = [line.split()[0] for line in run("ldd", build_dir / binary).splitlines()]
     assert "libc.so.6" in libraries
     assert [name for name in libraries if re.match(r"lib(uc[mpst]\.|cuda|nccl|nv)", name)] == []
+
+
+def test_a_job_on_one_host_loads_neither_zeromq_nor_libssh2(launcher):
+    job = launcher.start("--cpu", "--", "sh", "-c", "echo; exec sleep infinity")
+    job.wait_for("\n")
+    (job_process,) = run("pgrep", "-P", job.process.pid).split()
+    maps = Path(f"/proc/{job_process}/maps").read_text()
+    assert "libc.so" in maps and not re.search("libzmq|libssh2|libcrypto", maps)

@@ -52,7 +52,8 @@ def take_ticket(launcher):
         texts.append(reply[4 : 4 + length])
         reply = reply[4 + length :]
     endpoint, *keys = texts
-    assert [len(key) for key in keys] == [40] * 3
+    # A job on one host has only the secret.
+    assert [len(key) for key in keys] in ([40] * 3, [0, 0, 40])
     return endpoint.decode(), keys
 
 
@@ -107,7 +108,7 @@ def test_an_agent_tells_nothing_to_another_user_or_another_job(launcher):
         script = f"import os, socket, struct\n{prelude}{ASK_AGENT}sys.stdout.buffer.write(reply)"
         return subprocess.check_output([sys.executable, "-c", script, name, job])
 
-    assert keys[0] in ask(job_id)
+    assert keys[2] in ask(job_id)
     assert ask(job_id, "os.setuid(1)") == b""
     assert ask("other").endswith(b"this agent serves another job")
 

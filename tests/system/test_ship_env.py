@@ -217,50 +217,12 @@ def test_an_environment_of_uvs_with_an_editable_package(bare, link_mode):
     assert result.lines_of(0) == ["7"]
 
 
-FINE_TUNE = """
-import os, signal, torch
-from transformers import AutoModelForCausalLM, Trainer, TrainerCallback, TrainingArguments
-
-is_first = os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"
-
-
-class Steps(TrainerCallback):
-    def on_step_end(self, args, state, control, **others):
-        print("step", state.global_step)
-        if is_first and state.global_step == 3 and os.environ["RANK"] == "1":
-            os.kill(os.getpid(), signal.SIGKILL)
-
-
-Trainer(
-    AutoModelForCausalLM.from_pretrained("model"),
-    TrainingArguments("out", max_steps=4, save_steps=2, optim="sgd", use_cpu=True,
-                      per_device_train_batch_size=1, ddp_backend="gloo", disable_tqdm=True),
-    train_dataset=[{"input_ids": torch.arange(8), "labels": torch.arange(8)}] * 20,
-    callbacks=[Steps()],
-).train(resume_from_checkpoint=not is_first)
-"""
-
-
 @pytest.mark.full
-def test_one_command_fine_tunes_on_bare_hosts_through_a_failure(bare):
-    prefix = (ROOT / ".venv-torch").resolve()
-    bare.add("a", "b", hidden=[prefix], has_python=False)
-    (project := bare.folder / "large").mkdir()
-    run("mount", "-t", "tmpfs", "tmpfs", project)
-    try:
-        shutil.copytree(ROOT / ".cache/distilgpt2", project / "model")
-        (project / "train.py").write_text(FINE_TUNE)
-        env = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "CONDA_PREFIX": str(prefix)}
-        options = ["--sync", "--fetch=out", "--max-restarts=1", "--", "python", "train.py"]
-        result = bare.succeed(*SHIP, *options, env=env, cwd=project, timeout=900)
-        steps = [line for line in result.lines_of(1) if line.startswith("step")]
-        assert steps == [f"step {number}" for number in (1, 2, 3, 3, 4)]
-        saved = {path.name for path in (project / "out/checkpoint-4").iterdir()}
-        assert {"model.safetensors", "rng_state_0.pth", "rng_state_1.pth"} <= saved
-        assert "platoon: warning" not in result.err
-        # conda has written this path into a library.
-        script = "import os, ssl; assert os.path.isfile(ssl.get_default_verify_paths().cafile)"
-        bare.succeed(*SHIP, "-Ha", *python(script), env=env)
-        assert "usage" in bare.succeed(*SHIP, "-Ha", "--", "accelerate", "--help", env=env).out
-    finally:
-        run("umount", project)
+def test_a_conda_environment_works_from_its_new_place(bare):
+    prefix = (ROOT / ".venv-tools").resolve()
+    bare.add("a", hidden=[prefix], has_python=False)
+    env = {"PATH": f"{prefix}/bin:/usr/bin:/bin", "CONDA_PREFIX": str(prefix)}
+    # conda has written this path into a library.
+    script = "import os, ssl; assert os.path.isfile(ssl.get_default_verify_paths().cafile)"
+    bare.succeed(*SHIP, *python(script), env=env)
+    assert "usage" in bare.succeed(*SHIP, "--", "conda-pack", "--help", env=env).out

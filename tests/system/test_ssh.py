@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -179,9 +180,110 @@ def test_a_key_with_a_passphrase_needs_an_agent_and_never_prompts(launcher, clus
             run("ssh-keygen", "-p", "-a", "1", "-P", "", "-N", "passphrase", "-f", key)
             assert_refused(launcher, launcher.run("-H", "h1", *MARK), 3, "ssh-add")
             shutil.rmtree(launcher.folder / "PLATOON_LOGS")
-            assert_reached(launcher, "ssh", env={"SSH_AUTH_SOCK": str(address)})
+            assert_reached(launcher, "libssh2", env={"SSH_AUTH_SOCK": str(address)})
         finally:
             agent.kill()
+
+
+@pytest.fixture
+def agent(launcher, tmp_path):
+    """Adds key files to a running ssh-agent."""
+    address = launcher.env["SSH_AUTH_SOCK"] = str(tmp_path / "agent")
+    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield lambda *keys: run("env", f"SSH_AUTH_SOCK={address}", "ssh-add", "-q", *keys)
+        process.kill()
+
+
+def offered_to(host):
+    """The keys that each connection has offered, which needs LogLevel VERBOSE."""
+    logins = (host.folder / "sshd.log").read_text().split("Connection from")[1:]
+    return [re.findall(r"(?:Failed|Accepted) publickey .* (SHA256:\S+)", one) for one in logins]
+
+
+@pytest.mark.parametrize("only_listed", ["no", "yes"])
+def test_keys_are_offered_in_sshs_order(launcher, cluster, agent, tmp_path, only_listed):
+    (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
+    for name in "first", "last":
+        make_key(tmp_path / name)
+    make_key(tmp_path / "listed", "ecdsa")
+    agent(tmp_path / "first", tmp_path / "listed", tmp_path / "last")
+    files = f"IdentityFile ~/.ssh/id_ed25519\nIdentityFile {tmp_path}/listed\n"
+    (cluster.ssh / "config").write_text(f"{files}IdentitiesOnly {only_listed}\n")
+    launcher.succeed("h1", "true", program="ssh")
+    assert_reached(launcher, "libssh2")
+    by_ssh, by_platoon = offered_to(host)
+    assert by_platoon == by_ssh and len(by_ssh) == (2 if only_listed == "yes" else 4)
+
+
+def test_an_agents_key_goes_before_a_file_that_only_ssh_can_use(launcher, cluster, agent):
+    (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
+    other = make_key(cluster.ssh / "id_rsa", "rsa")
+    run("ssh-keygen", "-p", "-P", "", "-N", "", "-m", "PEM", "-f", cluster.ssh / "id_rsa")
+    agent(cluster.ssh / "id_ed25519")
+    assert_reached(launcher, "libssh2")
+    (cluster.ssh / "authorized_keys").write_text(other)
+    for count in (3, 4):
+        assert_reached(launcher, "ssh")
+        assert connections_to(host) == count
+
+
+def test_an_agent_that_is_empty_or_gone_is_passed_over(launcher, cluster, agent, tmp_path):
+    cluster.add("h1")
+    assert_reached(launcher, "libssh2")
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(str(tmp_path / "stale"))
+    assert_reached(launcher, "libssh2", env={"SSH_AUTH_SOCK": str(tmp_path / "stale")})
+
+
+def test_a_key_that_the_agent_keeps_for_certain_hosts_goes_through_ssh(launcher, cluster, agent):
+    cluster.add("h1")
+    key = cluster.ssh / "id_ed25519"
+    agent("-H", cluster.ssh / "known_hosts", "-h", "h1", key)
+    key.unlink()
+    assert_reached(launcher, "ssh")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("place", ["file", "agent"])
+def test_a_new_libssh2_takes_rsa_keys_that_are_long_enough(launcher, cluster, agent, place):
+    (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
+    libraries = NEW_OPENSSH.parents[1] / ".cache/portable/x86_64-libraries/lib"
+    (launcher.tools / "libssh2.so.1").symlink_to((libraries / "libssh2.so.1").resolve())
+    launcher.env["LD_LIBRARY_PATH"] = str(launcher.tools)
+    (cluster.ssh / "authorized_keys").write_text(make_key(cluster.ssh / "id_rsa", "rsa"))
+    if place == "agent":
+        agent(cluster.ssh / "id_rsa")
+        (cluster.ssh / "id_rsa").unlink()
+    assert_reached(launcher, "libssh2")
+    assert connections_to(host) == 1
+    (cluster.ssh / "config").write_text("RequiredRSASize 3072\n")
+    assert launcher.run("-H", "h1", "--cpu", "--", "hostname").code == 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_known"),
+    [
+        ("h? {own}", True),
+        ("*,!h2 {own}@revoked h2 {own}@cert-authority * {other}", True),
+        ("h1 {own}other* {other}", True),
+        ("h*,!h1 {own}", False),
+        ("h* {other}", False),
+        ("h* {own}@revoked h* {own}", False),
+        ("@cert-authority h* {own}", False),
+    ],
+)
+def test_known_hosts_with_patterns_mean_what_they_do_to_ssh(
+    launcher, cluster, tmp_path, lines, is_known
+):
+    (host,) = cluster.add("h1")
+    known = lines.format(own=host.public_key, other=make_key(tmp_path / "other"))
+    (cluster.ssh / "known_hosts").write_text(known)
+    assert (launcher.run("-oBatchMode=yes", "h1", "true", program="ssh").code == 0) == is_known
+    if is_known:
+        assert_reached(launcher, "libssh2")
+    else:
+        assert_refused(launcher, launcher.run("-H", "h1", *MARK), 3, "h1: its host key")
 
 
 def test_a_master_connection_outlives_one_job_and_serves_the_next(launcher, cluster):

@@ -8,9 +8,10 @@ import subprocess
 
 import pytest
 
-from support.hangs import PROGRAMS, build_mpi_program, marked_line
+from support.hangs import build_mpi_program, marked_line
 from support.hosts import run
 from support.launcher import python, wait_until
+from support.virtual_machine import boot_command
 
 STUCK = """\
 import ctypes, multiprocessing, os, signal, sys, threading
@@ -199,64 +200,29 @@ def test_what_cannot_be_shown_is_explained(launcher, jobs):
     assert result.code == 2 and "has no rank 2; its last is 1" in result.err
 
 
-# Boots Debian's kernel on this machine's own files, and becomes an ordinary user under Yama.
-INIT = """#!/bin/busybox sh
+UNDER_YAMA = """
 set -e
-for module in /*.ko; do /bin/busybox insmod $module; done
-/bin/busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=262144 root /root
-for kind in proc:proc sysfs:sys devtmpfs:dev tmpfs:tmp; do
-  /bin/busybox mount -t ${{kind%:*}} none /root/${{kind#*:}}
-done
-/bin/busybox ip link set lo up
-echo 1 >/root/proc/sys/kernel/yama/ptrace_scope
-/bin/busybox cp -r /files/* /root/tmp
-/bin/busybox chroot /root /bin/sh -c '
-  cd /tmp; export HOME=/tmp PATH=/tmp/bin:/usr/bin
-  user="setpriv --reuid=1000 --regid=1000 --clear-groups"
-  $user platoon run --cpu -n 2 --detach --host-timeout 10m -- sh -c "{command}"
-  until [ "$($user platoon logs | grep -c ready)" = 2 ]; do sleep 1; done
-  $user libexec/platoon/py-spy dump --nonblocking --pid "$(pgrep -n python3)" || true
-  $user platoon stacks --native
-  echo 2 >/proc/sys/kernel/yama/ptrace_scope
-  $user platoon stacks --rank 0'
-/bin/busybox poweroff -f
+echo 1 >/proc/sys/kernel/yama/ptrace_scope
+cd /tmp; export HOME=/tmp PATH=/tmp/bin:/usr/bin
+user="setpriv --reuid=1000 --regid=1000 --clear-groups"
+$user platoon run --cpu -n 2 --detach --host-timeout 10m -- sh -c "python3 train.py; true"
+until [ "$($user platoon logs | grep -c ready)" = 2 ]; do sleep 1; done
+$user libexec/platoon/py-spy dump --nonblocking --pid "$(pgrep -n python3)" || true
+$user platoon stacks --native
+echo 2 >/proc/sys/kernel/yama/ptrace_scope
+$user platoon stacks --rank 0
 """
-MODULES = "virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci"
-MODULES += " netfs fscache 9pnet 9pnet_virtio 9p"
 
 
 @pytest.mark.full
 def test_an_ordinary_user_reads_wrapped_scripts_and_loaders_under_yama(build_dir, tmp_path):
-    kernel = PROGRAMS.parents[2] / ".cache/kernel"
-    image = tmp_path / "image"
+    files = tmp_path / "files"
     for folder in ("bin", "libexec"):
-        shutil.copytree(build_dir / folder, image / "files" / folder)
-    (image / "files/train.py").write_text(STUCK)
-    for folder in ("bin", "root"):
-        (image / folder).mkdir()
-    shutil.copy("/bin/busybox", image / "bin")
-    for number, name in enumerate(MODULES.split()):
-        shutil.copy(next(kernel.rglob(f"{name}.ko")), image / f"{number}.ko")
-    (image / "init").write_text(INIT.format(command="python3 train.py; true"))
-    (image / "init").chmod(0o755)
-    subprocess.run("find . | cpio --quiet -o -H newc >../initrd", shell=True, cwd=image, check=True)
-    machine = ["-m", "2G", "-cpu", "max", "-nographic", "-no-reboot", "-nic", "none"]
-    machine += [
-        "-virtfs",
-        "local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap",
-    ]
-    machine += ["-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", tmp_path / "initrd"]
-    machine += ["-append", "console=ttyS0 quiet panic=-1 TERM=dumb"]
-    console = (
-        subprocess.run(
-            ["qemu-system-x86_64", *machine],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=600,
-        )
-        .stdout.decode(errors="replace")
-        .replace("\r", "")
-    )
+        shutil.copytree(build_dir / folder, files / folder)
+    (files / "train.py").write_text(STUCK)
+    command = boot_command("x86_64", "/", files, UNDER_YAMA)
+    machine = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
+    console = machine.stdout.decode(errors="replace").replace("\r", "")
     print(console)
     assert "Permission Denied" in console  # py-spy by itself
     assert "pause (libc.so.6)\n  > load (train.py:4)" in console

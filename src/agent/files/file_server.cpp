@@ -46,11 +46,7 @@ class FileSession {
   }
 
   void serve(const link::HashFile& request) {
-    try {
-      socket_.send(link::FileHashed{link::hash_of_file(request.path)});
-    } catch (const std::system_error&) {
-      socket_.send(link::FileHashed{});
-    }
+    socket_.send(link::FileHashed{link::hash_or_empty(request.path)});
   }
 
   void serve(const link::ReadFiles& request) {

@@ -8,18 +8,6 @@
 #include "base/text.hpp"
 
 namespace platoon::agent {
-namespace {
-
-std::string last_lines_of(const ToolResult& result) {
-  constexpr std::ptrdiff_t kLines = 4;
-  constexpr std::size_t kLineBytes = 300;
-  std::vector<std::string> lines = nonblank_lines(result.output + "\n" + result.error);
-  lines.erase(lines.begin(), lines.end() - std::min(kLines, std::ssize(lines)));
-  for (std::string& line : lines) line = line.substr(0, kLineBytes);
-  return join(lines, "\n");
-}
-
-}  // namespace
 
 // The log is read last, since a GPU may be found lost only when the tool asks for it.
 void HealthService::serve(const link::CheckGpus& request, const SendReply& reply) {
@@ -43,7 +31,7 @@ void HealthService::serve(const link::RunHealthCheck& request, const SendReply& 
   command_ = children_.run_tool(std::move(shell), [this, reply](const ToolResult& result) {
     timeout_.cancel();
     if (result.status.succeeded()) return reply(link::HealthCheckEnded{});
-    reply(link::HealthCheckEnded{result.status.describe(), last_lines_of(result)});
+    reply(link::HealthCheckEnded{result.status.describe(), join(last_lines_of(result), "\n")});
   });
   const std::string seconds = std::to_string((request.timeout_ms + 999) / 1000);
   timeout_.start(std::chrono::milliseconds(request.timeout_ms), [this, reply, seconds] {

@@ -252,7 +252,8 @@ void ForkServer::read_answer(Request& request) {
   }
   handlers_.on_cold(rest);
   // A server of this run's own still saves its other workers and its restarts their imports.
-  if (word == "stale" && is_adopted_) return launch();
+  if (word == "stale" && is_adopted_) handlers_.on_stale();
+  if (word == "stale" && (is_adopted_ || scope_ == Scope::sweep)) return launch();
   request.finish({});
 }
 

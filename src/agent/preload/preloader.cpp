@@ -55,11 +55,15 @@ void Preloader::begin(const link::Preload& preload, const SpawnRequest& worker,
               preload.modules},
              host_timeout_ms};
   advice_.spec.environment.insert(worker.environment.begin(), worker.environment.end());
-  if (!preload.sweep.empty()) bypass_private_copy(advice_.spec);
+  if (inherited.queue_socket) bypass_private_copy(advice_.spec);
   server_.emplace(
       loop_, children_, advice_.spec, ForkServer::Scope::job,
       ForkServer::Handlers{[this](const std::string& reason) { say_cold(reason); },
-                           [this](const std::string& module) { advise_queue({}, module); }});
+                           [this](const std::string& module) { advise_queue({}, module); },
+                           [this] {
+                             advice_.is_stale = true;
+                             advise_queue({}, "");
+                           }});
   server_socket ? server_->adopt(inherited.server_pid, std::move(server_socket))
                 : server_->launch();
   advise_queue({}, "");
@@ -71,6 +75,7 @@ void Preloader::advise_queue(std::vector<std::string> learned, std::string unlea
   advice_.learned = std::move(learned);
   advice_.unlearned = std::move(unlearned);
   link::local_socket::send(queue.get(), "advice", memory_file_of(wire::encode(advice_)).get());
+  advice_.is_stale = false;
 }
 
 void Preloader::learn(const link::ImportsLearned& learned) {
@@ -102,7 +107,7 @@ ForkServer::Pending Preloader::fork_worker(const SpawnRequest& request, int pmi_
                           .on_exit = on_exit,
                           .on_done = std::move(on_done)};
   for (const int cpu : request.cpus) order.fields["cpus"].push_back(std::to_string(cpu));
-  if (is_watched && (preload_.may_restart || !preload_.sweep.empty())) {
+  if (is_watched && (preload_.may_restart || inheritance().queue_socket)) {
     import_log_ = make_shared_memory(kImportLogBytes);
     import_log_read_ = 0;
     order.descriptors["imports"] = import_log_.get();

@@ -15,10 +15,14 @@ constexpr std::size_t kMaxAdviceBytes = std::size_t{16} << 20;
 
 }  // namespace
 
-Fd SweepServers::connect(const std::string& sweep) {
+Fd SweepServers::connect(const link::SharedServer& wanted) {
+  const std::string& sweep = wanted.key;
   auto [near, far] = make_socket_pair(SOCK_SEQPACKET);
   Sweep& entry = sweeps_.try_emplace(sweep, loop_).first->second;
   entry.idle.cancel();
+  entry.linger = std::chrono::milliseconds(wanted.linger_ms);
+  // The user may have mended the cause since the last launch.
+  if (wanted.linger_ms > 0 && !why_unfit(sweep).empty()) entry.server.reset();
   watch(sweep, entry.runs.emplace(entry.runs.end(), loop_, std::move(near)));
   return std::move(far);
 }
@@ -33,7 +37,8 @@ void SweepServers::watch(const std::string& id, std::list<AsyncFd>::iterator run
       if (!packet->descriptor) return;
       return take(sweep, wire::decode<ServerAdvice>(read_all(packet->descriptor, kMaxAdviceBytes)));
     }
-    if (sweep.runs.size() == 1) sweep.idle.start(kSweepIdleTime, [this, id] { sweeps_.erase(id); });
+    const Clock::duration idle_time = sweep.linger.count() > 0 ? sweep.linger : kSweepIdleTime;
+    if (sweep.runs.size() == 1) sweep.idle.start(idle_time, [this, id] { sweeps_.erase(id); });
     sweep.runs.erase(run);
   });
 }
@@ -47,6 +52,10 @@ void SweepServers::take(Sweep& sweep, const ServerAdvice& advice) {
   }
   // An earlier run's folder may be gone by the time the server has to start again.
   sweep.server->set_spec(advice.spec);
+  // A sweep's other runs may still suit the server, but the next launch is likely to be as this
+  // one.
+  if (advice.is_stale && sweep.linger.count() > 0 && sweep.server->why_unfit().empty())
+    sweep.server->launch();
   sweep.server->unlearn(advice.unlearned);
   sweep.server->learn(advice.learned);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// The fork servers that a queue's agent holds, one for each sweep with --preload. A worker must be
+// The fork servers that a queue's agent holds, one for each sweep with --preload. Launches with
+// --linger count as a sweep's runs here. A worker must be
 // below its run's own agent, so such a server forks the run's keeper, its agent and a server for
 // that agent, and the first two then become platoon-agent. The queue's agent knows nothing of a
 // job, so the runs' agents tell it what to start and what to import.
@@ -10,6 +11,7 @@
 #include <string>
 
 #include "agent/preload/fork_server.hpp"
+#include "link/requests.hpp"
 
 namespace platoon::agent {
 
@@ -19,8 +21,9 @@ struct ServerAdvice {
   std::int64_t host_timeout_ms = 0;
   std::vector<std::string> learned;
   std::string unlearned;
+  bool is_stale = false;  // the server did not suit this run
   static auto fields(auto& self) {
-    return std::tie(self.spec, self.host_timeout_ms, self.learned, self.unlearned);
+    return std::tie(self.spec, self.host_timeout_ms, self.learned, self.unlearned, self.is_stale);
   }
 };
 
@@ -29,7 +32,7 @@ class SweepServers {
   SweepServers(EventLoop& loop, Children& children) : loop_(loop), children_(children) {}
 
   // The socket for the advice of one run, which counts as running until this has been closed.
-  Fd connect(const std::string& sweep);
+  Fd connect(const link::SharedServer& wanted);
   // Forks a keeper with these streams and `socket`. Null, with no callback, if there is no server.
   ForkServer::Pending fork_agent(const std::string& sweep, const Fd& link, const Fd& error,
                                  const Fd& socket, std::function<void(ExitStatus)> on_exit,
@@ -43,6 +46,7 @@ class SweepServers {
 
     std::optional<ForkServer> server;
     std::chrono::milliseconds host_timeout{};
+    std::chrono::milliseconds linger{};
     std::list<AsyncFd> runs;
     Timer idle;
   };

@@ -8,17 +8,15 @@
 #include "base/text.hpp"
 
 namespace platoon::agent {
-namespace {
 
-std::string output_tail(const ToolResult& result) {
-  constexpr std::size_t kLines = 4;
-  constexpr std::size_t kBytes = 600;
+std::vector<std::string> last_lines_of(const ToolResult& result) {
+  constexpr std::ptrdiff_t kLines = 4;
+  constexpr std::size_t kLineBytes = 300;
   std::vector<std::string> lines = nonblank_lines(result.output + "\n" + result.error);
-  lines.erase(lines.begin(), lines.end() - std::ptrdiff_t(std::min(kLines, lines.size())));
-  return lines.empty() ? "" : ": " + join(lines, " ").substr(0, kBytes);
+  lines.erase(lines.begin(), lines.end() - std::min(kLines, std::ssize(lines)));
+  for (std::string& line : lines) line = line.substr(0, kLineBytes);
+  return lines;
 }
-
-}  // namespace
 
 void ToolRunner::run(const ToolRuns& tool, OnDone on_done) {
   const std::string name = std::filesystem::path(tool.path).filename();
@@ -32,8 +30,10 @@ void ToolRunner::run(const ToolRuns& tool, OnDone on_done) {
     const auto on_exit = [this, group, index, name](const ToolResult& result) {
       group->running.erase(index);
       const bool succeeded = result.status.succeeded();
-      group->answers[index] = {
-          result, succeeded ? "" : name + " " + result.status.describe() + output_tail(result)};
+      const std::string said = succeeded ? "" : join(last_lines_of(result), " ");
+      group->answers[index] = {result, succeeded ? ""
+                                                 : name + " " + result.status.describe() +
+                                                       (said.empty() ? "" : ": " + said)};
       if (group->running.empty()) finish(group);
     };
     try {

@@ -15,14 +15,14 @@ void CarriedAgents::start(const link::RunAgent& run,
   auto [near, far] = make_socket_pair();
   tunnels_.open(run.tunnel, std::move(near));
   Carried agent{.run = run, .reply = reply, .link = std::move(far)};
-  if (!run.sweep.empty()) {
-    agent.queue_socket = servers_.connect(run.sweep);
+  if (!run.server.key.empty()) {
+    agent.queue_socket = servers_.connect(run.server);
     agent.error = make_shared_memory(0);
     const auto on_exit = [this, tunnel = run.tunnel](ExitStatus status) {
       ended(tunnel, {status, "", read_all(running_.at(tunnel).error, kLongestAgentError)});
     };
     agent.fork = servers_.fork_agent(
-        run.sweep, agent.link, agent.error, agent.queue_socket, on_exit,
+        run.server.key, agent.link, agent.error, agent.queue_socket, on_exit,
         [this, tunnel = run.tunnel](Child child) { forked(tunnel, std::move(child)); });
   }
   if (!agent.fork) spawn_agent(agent);
@@ -48,7 +48,7 @@ void CarriedAgents::spawn_agent(Carried& agent) {
   Environment environment = current_environment();
   if (queue_socket) {
     environment[kQueueSocketVariable] = pass_to_next_child(queue_socket);
-    environment[kWhyUnfitVariable] = servers_.why_unfit(agent.run.sweep);
+    environment[kWhyUnfitVariable] = servers_.why_unfit(agent.run.server.key);
   }
   // The agent's file may have been removed or replaced since this one started.
   agent.child = children_.run_tool(

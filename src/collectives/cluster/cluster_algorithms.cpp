@@ -176,12 +176,18 @@ void ClusterAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::
   }
   barrier();
   const Reduction first = reduction.first_step();
+  // Returns where this member's part of the host's total is. A lone member's input is that total.
+  const auto reduce_in_host = [&](Blocks parts, std::byte* room) -> const std::byte* {
+    if (parts.size() == 1 && !first.divides()) return in + parts.front().offset;
+    local_.reduce_scatter(in, parts, room, first);
+    return room;
+  };
   const std::size_t largest = largest_of(blocks);
   for (std::size_t start = 0; start < largest; start += segment_bytes_) {
     const Block piece{start, segment_bytes_};
     const Block mine = Block{0, blocks[member_].bytes}.piece(start, segment_bytes_);
     std::byte* result = out + mine.offset;
-    local_.reduce_scatter(in, blocks_of(blocks, here_.domain, 0, piece), result, first);
+    const std::byte* so_far = reduce_in_host(blocks_of(blocks, here_.domain, 0, piece), result);
     for (int step = 1; step < hosts(); ++step) {
       const int to = (here_.domain + step) % hosts();
       const int from = (here_.domain + hosts() - step) % hosts();
@@ -191,13 +197,12 @@ void ClusterAlgorithms::reduce_scatter(const std::byte* in, Blocks blocks, std::
       for (int wave = 0; wave < waves; ++wave) {
         const int first_index = wave * host_size(here_.domain);
         const Blocks theirs = blocks_of(blocks, to, first_index, piece);
-        local_.reduce_scatter(in, theirs, outgoing_.data(), first);
-        requests_.send(rank_in(to, first_index + here_.index), outgoing_.data(),
-                       theirs[here_.index].bytes);
+        const std::byte* total = reduce_in_host(theirs, outgoing_.data());
+        requests_.send(rank_in(to, first_index + here_.index), total, theirs[here_.index].bytes);
         requests_.wait_for_sends();
       }
       requests_.wait();
-      reduction.middle_step()(result, result, incoming_.data(), mine.bytes);
+      reduction.middle_step()(result, std::exchange(so_far, result), incoming_.data(), mine.bytes);
     }
     reduction.last_step()(result, result, mine.bytes);
   }

@@ -19,10 +19,12 @@
 
 namespace platoon::collectives {
 
-class ClusterAlgorithms final : public Algorithms {
+class ClusterAlgorithms : public Algorithms {
  public:
   ClusterAlgorithms(EngineContext& context, const GroupState& group_state, HostAlgorithms& local);
 
+  // A subclass that compares signatures in its own way overrides this, and must itself handle every
+  // call with up to Tuning::inline_bytes for a member.
   void barrier() override;
   void broadcast(std::byte* data, std::size_t bytes, int root) override;
   void all_reduce(const std::byte* in, std::byte* out, std::size_t bytes,
@@ -36,6 +38,9 @@ class ClusterAlgorithms final : public Algorithms {
   void scatter(const std::byte* in, Blocks blocks, std::byte* out, int root) override;
   void all_to_all(const std::byte* in, Blocks in_blocks, std::byte* out, Blocks out_blocks,
                   std::size_t largest) override;
+
+ protected:
+  RequestSet& requests() { return requests_; }
 
  private:
   using Coordinates = DomainLayout::Coordinates;

@@ -55,6 +55,11 @@ class PeerJoined final : public Condition {
 
 }  // namespace
 
+void await_join(EngineContext& context, int rank) {
+  PeerJoined joined(*context.network, rank);
+  context.waiter.wait(joined);
+}
+
 InterHostSteps::InterHostSteps(EngineContext& context, const GroupState& group_state,
                                RequestSet& requests, int host)
     : context_(context),
@@ -91,10 +96,7 @@ void InterHostSteps::agree(Ranks ranks, std::size_t bytes, const Reduction* redu
 }
 
 void InterHostSteps::send_envelope(int rank) {
-  if (group_state_.signature.kind == CallKind::join) {
-    PeerJoined joined(*context_.network, rank);
-    context_.waiter.wait(joined);
-  }
+  if (group_state_.signature.kind == CallKind::join) await_join(context_, rank);
   requests_.send(rank, outgoing_.data(), sizeof(Envelope) + envelope().bytes);
 }
 

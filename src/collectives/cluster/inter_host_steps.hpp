@@ -67,6 +67,9 @@ class RequestSet final : Condition {
   bool sends_only_ = false;
 };
 
+// Waits until a rank of another host has joined the job, so that a send to it does not block.
+void await_join(EngineContext& context, int rank);
+
 // One rank from every host of a group takes each step. `ranks` lists those global ranks, in the
 // order of the group's hosts.
 class InterHostSteps {

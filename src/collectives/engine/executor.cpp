@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <platoon/error.hpp>
 
-#include "collectives/cluster/cluster_algorithms.hpp"
+#include "collectives/cluster/flat_algorithms.hpp"
 
 namespace platoon::collectives {
 namespace {
@@ -16,6 +16,15 @@ std::vector<int> local_members(const RankMap& rank_map, const std::vector<int>& 
   std::copy_if(members.begin(), members.end(), std::back_inserter(here),
                [&](int rank) { return rank_map.is_local(rank); });
   return here;
+}
+
+// Null for a group on one host.
+std::unique_ptr<Algorithms> between_hosts(EngineContext& context, const GroupState& group,
+                                          HostAlgorithms& local) {
+  if (local.slots().size() == std::ssize(group.members)) return nullptr;
+  if (FlatAlgorithms::suits(context.rank_map, group.members))
+    return std::make_unique<FlatAlgorithms>(context, group, local);
+  return std::make_unique<ClusterAlgorithms>(context, group, local);
 }
 
 }  // namespace
@@ -29,9 +38,7 @@ Executor::Executor(EngineContext& context, std::uint32_t group, std::vector<int>
           .claim_report = [this](Clock::duration gap) { return local_.slots().claim_report(gap); }},
       rank_(index_of(context.rank_map.rank(), group_state_.members)),
       local_(context, group_state_, local_members(context.rank_map, group_state_.members)),
-      cluster_(local_.slots().size() == size()
-                   ? nullptr
-                   : std::make_unique<ClusterAlgorithms>(context, group_state_, local_)),
+      cluster_(between_hosts(context, group_state_, local_)),
       algorithms_(cluster_ ? *cluster_ : local_),
       fusion_buffer_(context.tuning.fusion_bytes),
       dispatch_(algorithms_, {fusion_buffer_.data(), context.tuning.fusion_bytes}, rank_, size()) {}

@@ -185,7 +185,8 @@ std::vector<std::size_t> HostIndex::find(const Word& word) {
 
 std::vector<std::size_t> HostIndex::find_key(const Word& key) {
   const bool is_plain = key.text.find_first_of("[@:") == kNone && non_ascii_note(key.text).empty();
-  return is_plain ? positions_of({Host{key.text}}) : find(key);
+  if (!is_plain) return find(key);
+  return positions_of({Host{key.text}});
 }
 
 std::vector<std::size_t> HostIndex::positions_of(std::vector<Host> wanted) const {

@@ -29,7 +29,7 @@ Connector::Connector(EventLoop& event_loop, Children& own_children, Console& con
 std::unique_ptr<Transport> Connector::start(const config::Host& host, Fd socket,
                                             Transport::OnEnd on_end, LoginPurpose purpose) {
   // The local agent is the job's own child, so that it inherits all that a child does, unless it
-  // must come from a sweep's fork server.
+  // must come from a shared fork server.
   const bool is_preloaded =
       !plan.preload.value.empty() && std::ranges::any_of(plan.hosts, [&](const config::Host& one) {
         return config::identity(one) == config::identity(host);

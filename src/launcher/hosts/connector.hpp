@@ -45,7 +45,7 @@ class Connector {
   Children& children;
   const config::Plan& plan;
   Environment environment = current_environment();
-  Carrier carrier;  // set in a job that a queue has started
+  Carrier carrier;  // set in a job that a queue has started, or that uses links which linger
   const std::chrono::milliseconds host_timeout{to_milliseconds(plan.host_timeout.value)};
   const std::chrono::milliseconds heartbeat{link::heartbeat_interval_ms(host_timeout.count())};
   StartupProgress progress;

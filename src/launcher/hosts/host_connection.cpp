@@ -121,6 +121,7 @@ void HostConnection::discount_waiting() {
       connector_.warn_of_wait("Slurm has not started the step on " + host_.name + " yet", timeout);
     }
   }
+  if (transport_ && transport_->awaits_login()) last_heard_ = Clock::now();
   if (channel_) return;
   if (connector_.prompts.is_open()) login_.last_try_at = timeout_at;
   const bool awaits_pod = host_.is_pod && !login_.has_succeeded && timeout_at < login_.last_try_at;

@@ -56,13 +56,13 @@ std::vector<config::Host> hosts_of(const config::Plan& plan, bool has_controller
 class Job {
  public:
   Job(EventLoop& loop, Children& children, Console& console, const JobSpec& spec,
-      std::optional<Handover> handover)
+      Connector::Carrier carrier, std::optional<Handover> handover)
       : loop_(loop),
         console_(console),
         spec_(spec),
         handover_(std::move(handover)),
         connector_(loop, children, console, plan_) {
-    if (handover_) connector_.carrier = handover_->carrier;
+    connector_.carrier = std::move(carrier);
     for (const HostId host : hosts_.ids()) {
       roster_.names.push_back(hosts_.name(host));
       setups_.push_back(blank_setup(host));
@@ -201,7 +201,7 @@ class Job {
   // A request or copy over an old link must not be reported as a failure of the new one.
   void forget_link(HostId host) {
     preparation_.cancel(host);
-    links_held_for_results_.erase(host);
+    results_.forget_link(host);
     awaited_tails_.erase(host);
     late_output_.give_up(host);
     health_.cancel(host);
@@ -388,7 +388,6 @@ class Job {
         return fetch_results();
       case Action::Kind::cancel_fetching:
         results_.cancel();
-        close_held_links();
         return console_.say("warning: the results are not all here; " + results_.advice(id_));
       case Action::Kind::announce_restart:
         return announce_restart();
@@ -405,12 +404,11 @@ class Job {
       case Action::Kind::kill_workers:
         return hosts_.send(host, link::Kill{});
       case Action::Kind::close_link:
-        // A host that fails, as when it shuts down, may still have what its workers have saved.
-        if (results_.awaits(host)) return void(links_held_for_results_.insert(host));
-        return close_link(host);
+        return results_.close_when_fetched(
+            host, [this, host] { copies_.close(host, [this, host] { hosts_.close(host); }); });
       case Action::Kind::drop_link:
         // A host may take long to move the job's results, and is given up only if it falls silent.
-        if (copies_.is_closing(host) || links_held_for_results_.contains(host)) return;
+        if (copies_.is_closing(host) || results_.holds_link_of(host)) return;
         warn_of_abandoned_workers(host);
         forget_link(host);
         return hosts_.drop(host);
@@ -476,21 +474,12 @@ class Job {
     const bool has_succeeded =
         machine_.outcome().failures.empty() && machine_.outcome().signal == 0;
     results_.fetch(machine_.members(), [this, has_succeeded](std::optional<Problem> problem) {
-      close_held_links();
       if (problem) {
         problem->fix = results_.advice(id_);
         has_succeeded ? fail(*problem) : console_.say("warning: " + problem->text());
       }
       decide(event::ResultsFetched{});
     });
-  }
-
-  void close_link(HostId host) {
-    copies_.close(host, [this, host] { hosts_.close(host); });
-  }
-
-  void close_held_links() {
-    for (const HostId host : std::exchange(links_held_for_results_, {})) close_link(host);
   }
 
   void deliver_results() {
@@ -613,7 +602,6 @@ class Job {
        handover_ ? handover_->start.inventories : std::map<HostId, link::Inventory>(),
        [this] { record_.code().folder = copies_.folder(); },
        [this](HostId host, const std::optional<Problem>& problem) { prepared(host, problem); }}};
-  std::set<HostId> links_held_for_results_;
   JobResults results_{connector_, console_, hosts_, setups_};
   HealthChecks health_{{connector_, console_, hosts_, record_, setups_,
                         [this](const Event& event) { decide(event); }}};
@@ -683,11 +671,11 @@ class Job {
 }  // namespace
 
 JobEnd run_job(EventLoop& loop, Children& children, Console& console, const JobSpec& job,
-               std::optional<Handover> handover) {
+               Connector::Carrier carrier, std::optional<Handover> handover) {
   if (const auto shortage = check_launcher_files(std::ssize(job.plan.hosts), 0)) {
     throw ProblemError(*shortage);
   }
-  return Job(loop, children, console, job, std::move(handover)).run();
+  return Job(loop, children, console, job, std::move(carrier), std::move(handover)).run();
 }
 
 }  // namespace platoon::launcher

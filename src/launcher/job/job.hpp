@@ -31,7 +31,6 @@ struct QueuedStart {
 struct Handover {
   QueuedStart start;
   Fd socket;  // see StatusServer::listen; none for a sweep's run
-  Connector::Carrier carrier;
 };
 
 struct JobEnd {
@@ -47,6 +46,6 @@ inline bool is_lasting(const Problem& problem) {
 
 // Runs the loop until the job is over. Throws std::runtime_error if it cannot be set up.
 JobEnd run_job(EventLoop& loop, Children& children, Console& console, const JobSpec& job,
-               std::optional<Handover> handover = std::nullopt);
+               Connector::Carrier carrier = {}, std::optional<Handover> handover = std::nullopt);
 
 }  // namespace platoon::launcher

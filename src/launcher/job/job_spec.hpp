@@ -30,6 +30,13 @@ struct JobSpec {
   const std::string& name() const { return sweep_name.empty() ? plan.name.value : sweep_name; }
   // Empty unless this is a sweep's run, whose id is the sweep's, a dot and its number.
   std::string sweep_id() const { return run ? id.substr(0, id.rfind('.')) : ""; }
+  // Launches share a fork server if they start the same imports from the same folder.
+  link::SharedServer shared_server(config::Seconds linger) const {
+    if (run) return {sweep_id()};
+    if (linger.count() == 0 || plan.preload.value.empty()) return {};
+    return {plan.preload.value + " " + plan.workdir.value,
+            std::chrono::ceil<std::chrono::milliseconds>(linger).count()};
+  }
   link::Claimant claimant() const { return {id, name(), launched_ms}; }
 
   static auto fields(auto& self) {

@@ -62,6 +62,12 @@ void JobResults::cancel() {
   task_.reset();
   awaited_.clear();
   step_.reset();
+  for (const auto& [host, close] : std::exchange(held_links_, {})) close();
+}
+
+void JobResults::close_when_fetched(HostId host, Callback close) {
+  if (!awaited_.contains(host)) return close();
+  held_links_[host] = std::move(close);
 }
 
 void JobResults::exchange(const std::vector<HostId>& hosts, bool are_targets,

@@ -3,6 +3,7 @@
 // --fetch: brings a job's results home after each attempt, and to the hosts of the next one.
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <vector>
@@ -30,8 +31,11 @@ class JobResults {
   std::string advice(const std::string& job_id) const;
 
   void note_start(const std::vector<HostId>& members);
-  // Whether the host has run in an attempt whose `fetch` has yet to end.
-  bool awaits(HostId host) const { return awaited_.contains(host); }
+  // A host that fails, as when it shuts down, may still have what its workers have saved. So this
+  // runs `close` only once the attempt's results have been fetched, or given up.
+  void close_when_fetched(HostId host, Callback close);
+  bool holds_link_of(HostId host) const { return held_links_.contains(host); }
+  void forget_link(HostId host) { held_links_.erase(host); }
 
  private:
   using OnReport = std::function<void(const FetchReport&, const std::optional<Problem>&)>;
@@ -45,7 +49,8 @@ class JobResults {
   std::shared_ptr<ResultExchange> exchange_;
   std::int64_t started_ns_ = 0;
   std::set<HostId> have_run_;
-  std::set<HostId> awaited_;
+  std::set<HostId> awaited_;  // have run in an attempt whose `fetch` has yet to end
+  std::map<HostId, Callback> held_links_;
   std::set<std::string> warnings_given_;
   StartupProgress::Step step_;
   std::optional<FileTask> task_;

@@ -17,6 +17,8 @@ class Allocator {
   Allocator(EventLoop& loop, Children& children, Console& console)
       : loop_(loop), links_(loop, children, console, [this] { wake(); }) {}
 
+  HostLinks& links() { return links_; }
+
  private:
   friend class GpuRequest;
   friend class Grant;

@@ -10,7 +10,7 @@ namespace {
 
 class ForegroundJob final : public QueueEntry {
  public:
-  ForegroundJob(const Context& context, Console& console, Launch launch)
+  ForegroundJob(const Context& context, Console& console, Launch launch, LingerClient* lingering)
       : QueueEntry(context, std::move(launch),
                    {.on_accepted =
                         [&console](const std::string&, const std::vector<std::string>& warnings) {
@@ -26,7 +26,8 @@ class ForegroundJob final : public QueueEntry {
                         [this](const std::string& report) {
                           if (!report.empty()) leave(report);
                         }}),
-        console_(console) {}
+        console_(console),
+        lingering_(lingering) {}
 
   ~ForegroundJob() override { console_.listen({}); }
 
@@ -63,12 +64,13 @@ class ForegroundJob final : public QueueEntry {
 
   JobEnd run_granted(Grant& grant) {
     const JobSpec job = grant.narrow(launch_.job);
-    const auto carrier = [&grant](const config::Host& host, Fd socket, Transport::OnEnd on_end) {
+    const Connector::Carrier by_grant = [&grant](const config::Host& host, Fd socket,
+                                                 Transport::OnEnd on_end) {
       return grant.link_to(config::identity(host)).carry(std::move(socket), std::move(on_end));
     };
-    return run_job(
-        context_.loop, context_.children, console_, job,
-        Handover{grant.start_in(folder().path()), duplicate(hand_over().get()), carrier});
+    return run_job(context_.loop, context_.children, console_, job,
+                   lingering_ != nullptr ? lingering_->carrier(/*is_for_workers=*/true) : by_grant,
+                   Handover{grant.start_in(folder().path()), duplicate(hand_over().get())});
   }
 
   void stop(const Signalled& request) override {
@@ -99,6 +101,7 @@ class ForegroundJob final : public QueueEntry {
   }
 
   Console& console_;
+  LingerClient* lingering_;
   Grant* grant_ = nullptr;
   ExitCode code_ = kOtherFailure;
   bool has_waited_ = false;
@@ -106,10 +109,13 @@ class ForegroundJob final : public QueueEntry {
 
 }  // namespace
 
-ExitCode wait_and_run(EventLoop& loop, Children& children, Console& console, Launch launch) {
+ExitCode wait_and_run(EventLoop& loop, Children& children, Console& console, Launch launch,
+                      LingerClient* lingering) {
   Allocator allocator(loop, children, console);
+  if (lingering != nullptr)
+    allocator.links().carrier = lingering->carrier(/*is_for_workers=*/false);
   return ForegroundJob({loop, children, allocator, /*is_detached=*/false}, console,
-                       std::move(launch))
+                       std::move(launch), lingering)
       .run();
 }
 

@@ -6,10 +6,13 @@
 #include "base/children.hpp"
 #include "launcher/exit_code.hpp"
 #include "launcher/queue/launch.hpp"
+#include "launcher/queue/linger_client.hpp"
 #include "launcher/terminal/console.hpp"
 
 namespace platoon::launcher {
 
-ExitCode wait_and_run(EventLoop& loop, Children& children, Console& console, Launch launch);
+// `lingering` may be null.
+ExitCode wait_and_run(EventLoop& loop, Children& children, Console& console, Launch launch,
+                      LingerClient* lingering);
 
 }  // namespace platoon::launcher

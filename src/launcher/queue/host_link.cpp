@@ -30,6 +30,10 @@ std::set<link::GpuKey> claimed_gpus(const link::Claims& claims) {
   return gpus;
 }
 
+std::string link_key(const config::Host& host) {
+  return config::identity(host) + (host.step ? " step" : "");
+}
+
 bool has_gpu_trouble(const link::Inventory& inventory) {
   return std::ranges::any_of(
       std::array{&inventory.nvidia, &inventory.amd, &inventory.intel},
@@ -44,23 +48,20 @@ bool has_gpu_trouble(const link::Inventory& inventory) {
 
 class HostLink::CarriedTransport final : public Transport {
  public:
-  CarriedTransport(HostLink& link, Fd socket, OnEnd on_end, std::string sweep)
+  CarriedTransport(HostLink& link, Fd socket, OnEnd on_end, link::SharedServer server)
       : link_(link),
         socket_(std::move(socket)),
         on_end_(std::move(on_end)),
-        sweep_(std::move(sweep)) {
+        server_(std::move(server)) {
     if (link.is_up()) {
       open();
       return;
     }
-    // Any request waits for the link, and tells how that has gone.
-    link.reconnect();
-    request_ =
-        link.hosts_.ask(HostId{}, link::ReadClock{}, kNoDeadline, [this](const auto& result) {
-          if (!result.problem) return open();
-          socket_.close();
-          on_end_(*result.problem);
-        });
+    request_ = link.reach([this](const std::optional<Problem>& problem) {
+      if (!problem) return open();
+      socket_.close();
+      on_end_(*problem);
+    });
   }
 
   std::string name() const override { return link_.connection(); }
@@ -69,7 +70,7 @@ class HostLink::CarriedTransport final : public Transport {
   void open() {
     const std::uint32_t tunnel = ++link_.last_tunnel_;
     request_ = link_.hosts_.ask(
-        HostId{}, link::RunAgent{tunnel, sweep_}, kNoDeadline,
+        HostId{}, link::RunAgent{tunnel, server_}, kNoDeadline,
         [on_end = on_end_](const auto& ended) { on_end(ended.problem.value_or(Problem{})); });
     if (link_.tunnels_) link_.tunnels_->open(tunnel, std::move(socket_));
   }
@@ -77,7 +78,7 @@ class HostLink::CarriedTransport final : public Transport {
   HostLink& link_;
   Fd socket_;
   OnEnd on_end_;
-  std::string sweep_;
+  link::SharedServer server_;
   PendingRequest request_;
 };
 
@@ -249,9 +250,18 @@ PendingRequest HostLink::reserve(link::Holder holder, std::function<void(bool)> 
                     });
 }
 
-std::unique_ptr<Transport> HostLink::carry(Fd socket, Transport::OnEnd on_end, std::string sweep) {
+// Any request waits for the link, and tells how that has gone.
+PendingRequest HostLink::reach(std::function<void(const std::optional<Problem>&)> on_done) {
+  reconnect();
+  return hosts_.ask(
+      HostId{}, link::ReadClock{}, kNoDeadline,
+      [on_done = std::move(on_done)](const auto& result) { on_done(result.problem); });
+}
+
+std::unique_ptr<Transport> HostLink::carry(Fd socket, Transport::OnEnd on_end,
+                                           link::SharedServer server) {
   return std::make_unique<CarriedTransport>(*this, std::move(socket), std::move(on_end),
-                                            std::move(sweep));
+                                            std::move(server));
 }
 
 std::shared_ptr<HostLink> HostLinks::open(const config::Host& host, const config::Plan& plan,
@@ -260,10 +270,11 @@ std::shared_ptr<HostLink> HostLinks::open(const config::Host& host, const config
   if (!route.connector) {
     route.plan = plan;
     route.connector.emplace(loop_, children_, console_, route.plan);
+    route.connector->carrier = carrier;
   }
   // The latest launch is the likeliest to have an ssh-agent that still runs.
   route.connector->environment = environment;
-  std::weak_ptr<HostLink>& known = route.links[config::identity(host) + (host.step ? " step" : "")];
+  std::weak_ptr<HostLink>& known = route.links[link_key(host)];
   std::shared_ptr<HostLink> link = known.lock();
   if (link) {
     link->renew(host);
@@ -272,6 +283,11 @@ std::shared_ptr<HostLink> HostLinks::open(const config::Host& host, const config
         std::make_shared<HostLink>(*route.connector, host, LinkId{opened_++}, on_change_);
   }
   return link;
+}
+
+std::shared_ptr<HostLink> HostLinks::find(const config::Host& host, const config::Plan& plan) {
+  const auto route = routes_.find({plan.rsh.value, plan.host_timeout.value});
+  return route == routes_.end() ? nullptr : route->second.links[link_key(host)].lock();
 }
 
 std::vector<std::shared_ptr<HostLink>> HostLinks::all() {

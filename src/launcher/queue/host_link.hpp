@@ -59,8 +59,11 @@ class HostLink {
   [[nodiscard]] PendingRequest reserve(link::Holder holder,
                                        std::function<void(bool is_granted)> on_done);
   void release(const std::string& job) { hosts_.send(HostId{}, link::ReleaseGpus{job}); }
+  // Calls back once the host has answered, after a login if the link is down.
+  [[nodiscard]] PendingRequest reach(std::function<void(const std::optional<Problem>&)> on_done);
   // As Connector::Carrier. The transport must not outlive the link.
-  std::unique_ptr<Transport> carry(Fd socket, Transport::OnEnd on_end, std::string sweep = "");
+  std::unique_ptr<Transport> carry(Fd socket, Transport::OnEnd on_end,
+                                   link::SharedServer server = {});
 
   const LinkId id;
 
@@ -110,7 +113,11 @@ class HostLinks {
 
   std::shared_ptr<HostLink> open(const config::Host& host, const config::Plan& plan,
                                  const Environment& environment);
+  // Null if `open` would have to make it.
+  std::shared_ptr<HostLink> find(const config::Host& host, const config::Plan& plan);
   std::vector<std::shared_ptr<HostLink>> all();
+
+  Connector::Carrier carrier;  // if these links run in those of another process
 
  private:
   // One way to reach hosts: a value of --rsh and of --host-timeout.

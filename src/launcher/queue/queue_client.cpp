@@ -11,6 +11,7 @@
 #include "base/cores.hpp"
 #include "base/text.hpp"
 #include "launcher/installation.hpp"
+#include "launcher/queue/linger_protocol.hpp"
 #include "launcher/queue/queue_protocol.hpp"
 #include "launcher/watch/job_index.hpp"
 #include "link/frames.hpp"
@@ -86,6 +87,12 @@ class QueueClient {
                        fmt::format("submit the job again, unless `platoon ps` lists {}", id));
   }
 
+  bool take_borrowers(const std::string& socket_name) {
+    send(TakeBorrowers{socket_name});
+    const std::optional<FromQueue> reply = next(kGreetingTimeoutMs);
+    return reply && std::holds_alternative<Accepted>(*reply);
+  }
+
   bool has_timed_out() const { return has_timed_out_; }
 
  private:
@@ -122,12 +129,17 @@ class QueueClient {
   bool has_timed_out_ = false;
 };
 
-}  // namespace
+// The command of --rsh may have relative paths.
+std::string queue_folder(const Launch& launch) {
+  return launch.job.plan.rsh.value.empty() ? "/" : launch.submission.folder_to_enter();
+}
 
-std::string submit_to_queue(Launch launch) {
-  // The command of --rsh may have relative paths.
-  const std::string folder =
-      launch.job.plan.rsh.value.empty() ? "/" : launch.submission.folder_to_enter();
+std::string linger_socket_name(const Launch& launch) {
+  return queue_socket_name(launch.environment, queue_folder(launch)) + "-linger";
+}
+
+QueueClient connect_to_queue(const Launch& launch) {
+  const std::string folder = queue_folder(launch);
   QueueClient client(folder);
   const std::string name = queue_socket_name(launch.environment, folder);
   // The queue may be just leaving. If it is frozen, or another user has taken its name, the job
@@ -141,7 +153,57 @@ std::string submit_to_queue(Launch launch) {
     throw ProblemError(Problem::Code::launcher_failed, "the queue's process does not start",
                        "check the host's free memory and `ulimit -u`");
   }
+  return client;
+}
+
+// No socket if nothing lingers, or nothing that this launch needs.
+Fd ask_for_loan(const Launch& launch) {
+  namespace sockets = link::local_socket;
+  Fd socket;
+  try {
+    socket = sockets::connect(linger_socket_name(launch), SOCK_SEQPACKET | SOCK_NONBLOCK);
+  } catch (const std::system_error&) {
+    return {};
+  }
+  if (!sockets::peer_is_this_user(socket.get())) return {};
+  const Fd borrower =
+      memory_file_of(wire::encode(Borrower{launch.job, launch.environment, has_terminal()}));
+  sockets::send(socket.get(), wire::encode(FromBorrower{Borrow{}}), borrower.get());
+  pollfd watched{socket.get(), POLLIN, 0};
+  if (::poll(&watched, 1, kGreetingTimeoutMs) <= 0) return {};
+  const std::optional<sockets::Packet> reply = sockets::receive(socket.get());
+  const bool is_granted =
+      reply && std::get<Loan>(wire::decode<ToBorrower>(reply->bytes)).is_granted;
+  return is_granted ? std::move(socket) : Fd();
+}
+
+}  // namespace
+
+std::string submit_to_queue(Launch launch) {
+  const config::Plan& plan = launch.job.plan;
+  QueueClient client = connect_to_queue(launch);
+  // The loan lasts until the job has taken its links.
+  const Fd loan = ends_lingering(plan) ? ask_for_loan(launch) : Fd();
+  if (plan.linger.value.count() > 0) client.take_borrowers(linger_socket_name(launch));
   return client.submit(std::move(launch));
+}
+
+Fd borrow_links(const Launch& launch) {
+  const config::Plan& plan = launch.job.plan;
+  const bool has_use =
+      std::ranges::none_of(plan.hosts,
+                           [](const config::Host& host) { return host.step.has_value(); }) &&
+      std::ranges::any_of(plan.hosts,
+                          [&](const config::Host& host) { return is_worth_keeping(host, plan); });
+  if (!has_use && !ends_lingering(plan)) return {};
+  Fd socket = ask_for_loan(launch);
+  if (!has_use) return {};
+  if (socket || plan.linger.value.count() == 0) return socket;
+  QueueClient client = connect_to_queue(launch);
+  if (client.take_borrowers(linger_socket_name(launch))) socket = ask_for_loan(launch);
+  if (socket) return socket;
+  throw ProblemError(Problem::Code::launcher_failed, "the process platoon-queue does not answer",
+                     "end it, and launch again");
 }
 
 }  // namespace platoon::launcher

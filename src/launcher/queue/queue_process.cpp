@@ -7,6 +7,7 @@
 
 #include "launcher/queue/allocation_end.hpp"
 #include "launcher/queue/detached_job.hpp"
+#include "launcher/queue/lingering.hpp"
 #include "launcher/queue/queue_protocol.hpp"
 #include "launcher/queue/queued_sweep.hpp"
 #include "launcher/terminal/front_end.hpp"
@@ -60,6 +61,11 @@ class Queue {
     const auto on_frame = [this, number](std::string_view frame) {
       ToQueue message = wire::decode<ToQueue>(frame);
       if (auto* submit = std::get_if<Submit>(&message)) return add(number, std::move(*submit));
+      if (const auto* request = std::get_if<TakeBorrowers>(&message)) {
+        if (lingering_.listen(request->socket_name)) return tell(number, Accepted{});
+        return tell(number,
+                    Problem{Problem::Code::launcher_failed, "another process has its socket"});
+      }
       answer(std::get<TypedAnswer>(message));
     };
     try {
@@ -87,6 +93,7 @@ class Queue {
             },
         .on_refused = [this, number](const Problem& problem) { tell(number, problem); },
         .on_ended = [this, number](const std::string&) { discard(number); }};
+    held_links_[number] = lingering_.hold(submit.launch.job.plan, submit.launch.environment);
     if (submit.launch.is_sweep()) {
       entries_[number] =
           std::make_unique<QueuedSweep>(context_, std::move(submit.launch), std::move(handlers));
@@ -105,9 +112,19 @@ class Queue {
   // A job whose command leaves before it is accepted, as on Ctrl-C, is dropped.
   void part_with(int number) {
     clients_.erase(number);
-    if (accepted_.erase(number) == 0) entries_.erase(number);
+    if (accepted_.erase(number) == 0) remove(number);
     if (asked_ == number) answer({});
+    review();
+  }
+
+  void remove(int number) {
+    entries_.erase(number);
+    held_links_.erase(number);
+  }
+
+  void review() {
     console_.can_ask =
+        lingering_.can_ask() ||
         std::ranges::any_of(clients_, [](const auto& client) { return client.second.can_ask; });
     tidy_timer_.start({}, [this] { tidy(); });
   }
@@ -115,11 +132,12 @@ class Queue {
   // What logins have to say or ask goes to the commands that are waiting for them.
   void relay(const ToFrontEnd& message) {
     const auto* question = std::get_if<Question>(&message);
+    if (const auto* say = std::get_if<Say>(&message)) lingering_.say(*say);
     for (const auto& [number, client] : clients_) {
       if (const auto* say = std::get_if<Say>(&message)) tell(number, *say);
       if (question != nullptr && client.can_ask) return tell(asked_ = number, *question);
     }
-    if (question != nullptr) answer({});
+    if (question != nullptr && !lingering_.ask(*question)) answer({});
   }
 
   void answer(const TypedAnswer& typed) {
@@ -139,14 +157,18 @@ class Queue {
   }
 
   void tidy() {
-    for (const int number : std::exchange(ended_, {})) entries_.erase(number);
-    if (entries_.empty() && clients_.empty()) context_.loop.stop();
+    for (const int number : std::exchange(ended_, {})) remove(number);
+    if (entries_.empty() && clients_.empty() && lingering_.is_idle()) context_.loop.stop();
   }
 
   Console& console_;
   Allocator allocator_;
   const QueueEntry::Context context_;
   link::Channel terminal_;
+  Lingering lingering_{context_.loop,
+                       allocator_.links(),
+                       {[this] { review(); }, [this](const TypedAnswer& typed) { answer(typed); }}};
+  std::map<int, std::shared_ptr<void>> held_links_;  // of each entry
   // An entry has the number of the client that has brought it.
   std::map<int, std::unique_ptr<QueueEntry>> entries_;
   std::map<int, Client> clients_;

@@ -21,7 +21,13 @@ struct Submit {
   static auto fields(auto& self) { return std::tie(self.launch, self.can_ask); }
 };
 
-using ToQueue = std::variant<Submit, TypedAnswer>;
+// Has the queue take launches that borrow its links; see linger_protocol.hpp. Answered Accepted.
+struct TakeBorrowers {
+  std::string socket_name;
+  static auto fields(auto& self) { return std::tie(self.socket_name); }
+};
+
+using ToQueue = std::variant<Submit, TakeBorrowers, TypedAnswer>;
 
 // --- To the command
 

@@ -5,7 +5,10 @@ namespace platoon::launcher {
 RunProcess::RunProcess(EventLoop& loop, Children& children, const Launch& launch,
                        const Grant& grant, JobSpec job, const std::string& log_folder,
                        const Fd& status_socket, std::function<void(End)> on_end)
-    : grant_(grant), sweep_(job.sweep_id()), on_end_(std::move(on_end)), timer_(loop) {
+    : grant_(grant),
+      server_(job.shared_server(job.plan.linger.value)),
+      on_end_(std::move(on_end)),
+      timer_(loop) {
   try {
     auto [near, far] = make_socket_pair(SOCK_SEQPACKET);
     job.plan.detach.value = true;
@@ -42,10 +45,8 @@ void RunProcess::receive(const FromRun& message, Fd descriptor) {
     const auto tell = [this, number = open->number](const Problem& problem) {
       if (socket_) socket_->send(CarriedLinkEnded{number, shortened(problem)});
     };
-    if (!descriptor)
-      return tell({Problem::Code::too_few_files, "the queue has run out of open files",
-                   "raise `ulimit -n`"});
-    links_[open->number] = grant_.link_to(open->host).carry(std::move(descriptor), tell, sweep_);
+    if (!descriptor) return tell(out_of_queue_files());
+    links_[open->number] = grant_.link_to(open->host).carry(std::move(descriptor), tell, server_);
   } else if (const auto* returned = std::get_if<ReturnToQueue>(&message)) {
     end_.obstacles[returned->host] = returned->obstacle;
   } else {

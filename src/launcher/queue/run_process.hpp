@@ -31,7 +31,7 @@ class RunProcess {
   void end(ExitStatus status);
 
   const Grant& grant_;
-  const std::string sweep_;
+  const link::SharedServer server_;
   std::function<void(End)> on_end_;
   End end_;
   std::optional<RunSocket<FromRun, ToRun>> socket_;

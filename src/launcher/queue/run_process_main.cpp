@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "config/hosts/host_list.hpp"
+#include "launcher/queue/carried_links.hpp"
 #include "launcher/queue/run_process.hpp"
 #include "launcher/terminal/front_end.hpp"
 #include "launcher/terminal/job_process.hpp"
@@ -19,34 +20,23 @@ class QueueConnection {
       : order_(order), socket_(loop, std::move(socket), [this, &console](const ToRun& message, Fd) {
           if (const auto* signalled = std::get_if<Signalled>(&message))
             return console.receive(*signalled);
-          const auto& ended = std::get<CarriedLinkEnded>(message);
-          if (auto link = links_.extract(ended.number)) link.mapped()(ended.problem);
+          links_.end(std::get<CarriedLinkEnded>(message));
         }) {}
 
   std::unique_ptr<Transport> carry(const config::Host& host, const Fd& socket,
                                    Transport::OnEnd on_end) {
     const std::string identity = config::identity(host);
-    socket_.send(OpenLink{++last_link_, identity}, socket.get());
-    auto transport = std::make_unique<QueueTransport>(order_.connections.at(identity));
-    links_[last_link_] = transport->lifetime.guard(std::move(on_end));
-    return transport;
+    auto [number, transport] = links_.add(order_.connections.at(identity), std::move(on_end));
+    socket_.send(OpenLink{number, identity}, socket.get());
+    return std::move(transport);
   }
 
   void send(const FromRun& message) { socket_.send(message); }
 
  private:
-  struct QueueTransport final : Transport {
-    explicit QueueTransport(std::string name) : connection(std::move(name)) {}
-    std::string name() const override { return connection; }
-
-    std::string connection;
-    Lifetime lifetime;
-  };
-
   const RunOrder& order_;
   RunSocket<ToRun, FromRun> socket_;
-  std::map<int, Transport::OnEnd> links_;
-  int last_link_ = 0;
+  CarriedLinks links_;
 };
 
 Fd receive_descriptor(const Fd& socket) {
@@ -77,8 +67,8 @@ int run_process_main() {
       const Submission place{.folder = order.folder, .code = order.job.code};
       if (::chdir(place.folder_to_enter().c_str()) != 0)
         throw_errno("its job process cannot be started in " + order.folder);
-      const JobEnd end = run_job(loop, children, console, order.job,
-                                 Handover{order.start, std::move(status_socket), carrier});
+      const JobEnd end = run_job(loop, children, console, order.job, carrier,
+                                 Handover{order.start, std::move(status_socket)});
       for (const auto& [host, problem] : end.obstacles)
         queue.send(ReturnToQueue{host, shortened(problem)});
       return end.code;

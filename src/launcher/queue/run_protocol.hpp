@@ -3,6 +3,7 @@
 // The packets between the queue process and a job process that it has started. Both are always the
 // same executable, so there is no version.
 
+#include <deque>
 #include <functional>
 #include <variant>
 
@@ -34,7 +35,8 @@ struct RunOrder {
 struct OpenLink {
   int number = 0;
   std::string host;  // its identity
-  static auto fields(auto& self) { return std::tie(self.number, self.host); }
+  bool is_for_workers = true;
+  static auto fields(auto& self) { return std::tie(self.number, self.host, self.is_for_workers); }
 };
 
 // See JobEnd. There is one for each host.
@@ -70,17 +72,26 @@ inline Problem shortened(Problem problem) {
   return problem;
 }
 
-// One end of the socket. The handler must not destroy it.
+inline Problem out_of_queue_files() {
+  return {Problem::Code::too_few_files, "the queue has run out of open files", "raise `ulimit -n`"};
+}
+
+// One end of the socket. The handlers must not destroy it.
 template <class Incoming, class Outgoing>
 class RunSocket {
  public:
-  RunSocket(EventLoop& loop, Fd socket, std::function<void(Incoming, Fd)> on_packet)
-      : socket_(loop, std::move(socket)), on_packet_(std::move(on_packet)) {
+  RunSocket(
+      EventLoop& loop, Fd socket, std::function<void(Incoming, Fd)> on_packet,
+      Callback on_end = [] {})
+      : socket_(loop, std::move(socket)),
+        on_packet_(std::move(on_packet)),
+        on_end_(std::move(on_end)) {
     watch();
   }
 
   void send(const Outgoing& message, int descriptor = -1) {
-    link::local_socket::send(socket_.get(), wire::encode(message), descriptor);
+    unsent_.push_back({wire::encode(message), descriptor < 0 ? Fd() : duplicate(descriptor)});
+    if (unsent_.size() == 1) flush();
   }
 
   // Handles all that has arrived. Returns false once the peer has gone.
@@ -98,13 +109,23 @@ class RunSocket {
 
  private:
   void watch() {
-    socket_.when_readable([this] {
-      if (read()) watch();
-    });
+    socket_.when_readable([this] { read() ? watch() : on_end_(); });
+  }
+
+  // The socket holds a few hundred packets, and a job may have more hosts.
+  void flush() {
+    for (; !unsent_.empty(); unsent_.pop_front()) {
+      const link::local_socket::Packet& packet = unsent_.front();
+      if (!link::local_socket::send(socket_.get(), packet.bytes, packet.descriptor.get()) &&
+          errno == EAGAIN)
+        return socket_.when_writable([this] { flush(); });
+    }
   }
 
   AsyncFd socket_;
   std::function<void(Incoming, Fd)> on_packet_;
+  Callback on_end_;
+  std::deque<link::local_socket::Packet> unsent_;
 };
 
 }  // namespace platoon::launcher

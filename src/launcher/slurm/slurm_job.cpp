@@ -90,7 +90,7 @@ class SlurmJob {
     ExitCode code = kSystemFailed;
     std::string error;
     try {
-      code = run_job(loop_, children_, console_, job_, Handover{{folder_}}).code;
+      code = run_job(loop_, children_, console_, job_, {}, Handover{{folder_}}).code;
     } catch (const std::runtime_error& failure) {
       error = failure.what();
       write_all(STDERR_FILENO, platoon_message(error).text);

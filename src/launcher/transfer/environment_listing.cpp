@@ -216,7 +216,7 @@ class EnvironmentLister {
           continue;
         }
         std::string path = find_by_fixed_path(name, needs);
-        const bool is_of_system = path.empty() || !is_in_prefix(path);
+        const bool is_of_system = path.empty() || !link::is_within_any(relocation_.prefixes, path);
         if (path.empty() && !known.contains(name)) path = system.find(name, platform.machine);
         if (path.empty()) continue;
         listed.insert(name);
@@ -225,12 +225,6 @@ class EnvironmentLister {
     }
     follow_links();
     return platform;
-  }
-
-  bool is_in_prefix(const std::string& path) const {
-    return std::ranges::any_of(relocation_.prefixes, [&](const std::string& prefix) {
-      return link::path_within(prefix, path).has_value();
-    });
   }
 
   // A Python that pyenv has built finds its libpython in this way, which a copy cannot.

@@ -94,9 +94,7 @@ PythonEnvironment read_probe(const std::string& command, const std::string& outp
 void redirect_to_copy(const PythonEnvironment& python, const link::EnvironmentOpened& copy,
                       link::Prepare& job) {
   const auto is_in_prefix = [&](const std::string& path) {
-    return std::ranges::any_of(python.prefixes, [&](const std::string& prefix) {
-      return link::path_within(prefix, path).has_value();
-    });
+    return link::is_within_any(python.prefixes, path);
   };
   const auto redirect = [&](std::string& path) {
     if (is_in_prefix(path)) path.insert(0, copy.root);

@@ -35,14 +35,6 @@ std::string first_few(std::vector<std::string> names) {
          (more == 0 ? "" : fmt::format(" and {} more", more));
 }
 
-std::string hash_or_empty(const std::string& path) {
-  try {
-    return link::hash_of_file(path);
-  } catch (const std::system_error&) {
-    return "";
-  }
-}
-
 // Returns how far below a match of the pattern the entry lies. A host must not be able to make the
 // launcher write anywhere else.
 std::size_t depth_below(const std::string& pattern, const link::FileEntry& entry) {
@@ -235,7 +227,7 @@ class ResultExchange::Run {
     for (HostFile& file : files)
       file.beside = link::entry_at(path + beside_suffix(file.source, name));
     const Merge merge = merge_files(files, home, [&](const HostFile* file) {
-      if (file == nullptr) return hash_or_empty(path);
+      if (file == nullptr) return link::hash_or_empty(path);
       std::string hash;
       with_session(file->source, report.not_fetched, [&] { hash = hash_on(file->source, name); });
       return hash;
@@ -312,7 +304,7 @@ class ResultExchange::Run {
     const bool is_fetched = sources_[source].has_run && !report.not_fetched.contains(source);
     if (!is_fetched && there.modified_ns - lead_ns > home.modified_ns) return false;
     return !has_content(home) || there.size != home.size ||
-           hash_on(source, name) != hash_or_empty(home.path);
+           hash_on(source, name) != link::hash_or_empty(home.path);
   }
 
   void deliver_to(std::size_t source, TransferProgress& progress) {

@@ -45,4 +45,12 @@ std::string hash_of_file(const std::string& path) {
   return hash.hex();
 }
 
+std::string hash_or_empty(const std::string& path) {
+  try {
+    return hash_of_file(path);
+  } catch (const std::system_error&) {
+    return "";
+  }
+}
+
 }  // namespace platoon::link

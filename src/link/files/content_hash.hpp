@@ -29,4 +29,7 @@ using TakeBytes = std::function<void(std::string_view)>;
 void read_in_pieces(const std::string& path, const TakeBytes& take);
 std::string hash_of_file(const std::string& path);
 
+// Empty if the file cannot be read.
+std::string hash_or_empty(const std::string& path);
+
 }  // namespace platoon::link

@@ -14,6 +14,7 @@ collectives::Tuning tiny_tuning() {
           .direct_bytes = 192,
           .uncached_bytes = 1024,
           .inline_bytes = 384,
+          .flat_bytes = 768,
           .segment_bytes = 448,
           .fusion_bytes = 2048,
           .shm_route_bytes = 576};

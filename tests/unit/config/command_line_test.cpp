@@ -179,6 +179,7 @@ spares           0      default
 min-hosts        0      default
 health-check     -      default
 preload          -      default
+linger           0      default
 notify           -      default
 name             fit    default
 log-dir          /l     command line

@@ -75,7 +75,7 @@ TEST_CASE("settings that libssh2 would not honour are left to ssh") {
         "certificatefile ~/cert", "checkhostip yes", "pubkeyauthentication false", "setenv A=b",
         "forwardagent yes", "compression yes", "revokedhostkeys /revoked",
         "userknownhostsfile /my files/known", "userknownhostsfile ~/known_%h",
-        "identityfile ~/.ssh/%h", "identityagent /run/agent", "pkcs11provider /card.so",
+        "identityfile ~/.ssh/%h", "identityagent $AGENT", "pkcs11provider /card.so",
         "hostbasedauthentication yes"}) {
     CAPTURE(setting);
     CHECK_FALSE(login_with(setting + "\n").has_value());

@@ -89,6 +89,18 @@ def is_installed(path: str) -> bool:
     return is_standard or "/site-packages/" in path or "/dist-packages/" in path
 
 
+def installed_packages(search_path: list[str]) -> dict[str, int]:
+    """The folders in which installers describe each package, and when they were written."""
+    packages = {}
+    for folder in search_path:
+        if is_installed(folder + "/"):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name.endswith("-info"):
+                        packages[entry.path] = entry.stat().st_mtime_ns
+    return packages
+
+
 def may_learn(name: str) -> bool:
     """A package may have imported the user's own code, to unpickle an object for instance."""
     package = name.partition(".")[0]

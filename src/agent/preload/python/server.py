@@ -117,6 +117,8 @@ class Server:
         self.environment = process.as_environment(SETUP["environment"])
         self.imports = imports.Imports(self.environment, STARTUP_MODULES)
         self.signal_mask: set[int] = set()
+        self.search_path = list(sys.path)
+        self.packages = imports.installed_packages(self.search_path) if SETUP["is_shared"] else {}
 
     def leave(self, verdict: str) -> NoReturn:
         tell(self.control, verdict)
@@ -168,7 +170,7 @@ class Server:
             files[packet[0]] = packet[1]
         order = read_fields(files.pop("order"))
         try:
-            refusal = self.refusal_of(order) if kind == "worker" else ""
+            refusal = self.refusal_of(order) if kind == "worker" else self.refusal_to_share()
             is_child = not refusal and fork_orphan()
         except OSError as error:
             refusal, is_child = f"cold the fork server failed: {error}", False
@@ -190,6 +192,10 @@ class Server:
         except Exception as error:
             tell(channel, f"cold a forked process could not be set up: {error!r}")
             os._exit(1)
+
+    def refusal_to_share(self) -> str:
+        is_current = imports.installed_packages(self.search_path) == self.packages
+        return "" if is_current else "stale a package has been installed or removed"
 
     def refusal_of(self, order: Fields) -> str:
         if order["identity"] != SETUP["identity"]:

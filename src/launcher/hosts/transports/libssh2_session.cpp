@@ -13,7 +13,6 @@
 #include <stdexcept>
 
 #include <fmt/core.h>
-#include <libssh2.h>
 
 #include "base/text.hpp"
 #include "launcher/hosts/transports/libssh2_keys.hpp"
@@ -48,7 +47,7 @@ class Libssh2Session {
 
   Libssh2Result log_in_and_run(const char* command) {
     try {
-      if (!log_in()) return {.is_unfit = is_unfit_};
+      if (!log_in()) return {.is_unfit = is_unfit_, .files_to_look_up = files_to_look_up_};
       is_logged_in_ = true;
       return {run(command)};
     } catch (const LinkClosed&) {
@@ -59,14 +58,11 @@ class Libssh2Session {
 
  private:
   bool log_in() {
-    const std::vector<std::string> keys = usable_keys(login_);
-    if (keys.empty() || !greet_known_host()) return false;
-    bool are_all_refused = true;
-    for (const std::string& key : keys) {
-      const ssize_t result = complete([&] {
-        return libssh2_userauth_publickey_fromfile_ex(session_, login_.user.c_str(),
-                                                      login_.user.size(), nullptr, key.c_str(), "");
-      });
+    const UserKeys keys(session_, login_);
+    if (keys.list().empty() || !greet_known_host()) return false;
+    bool are_all_refused = keys.is_complete();
+    for (const UserKeys::Key& key : keys.list()) {
+      const ssize_t result = complete([&] { return keys.log_in_with(key); });
       if (result == 0) return true;
       are_all_refused &= result == LIBSSH2_ERROR_AUTHENTICATION_FAILED;
     }
@@ -170,6 +166,8 @@ class Libssh2Session {
   // The known_hosts entries are freed on return, or the launcher would hold a copy for each host.
   bool greet_known_host() {
     const KnownHost known(session_, login_);
+    files_to_look_up_ = known.files_to_look_up();
+    if (!files_to_look_up_.empty()) return false;
     const std::string known_types = known.key_algorithms(login_);
     if (known_types.empty() || !choose_algorithms(known_types)) return false;
     connect();
@@ -264,6 +262,7 @@ class Libssh2Session {
   bool greeted_ = false;
   bool is_unfit_ = false;  // if the login fails
   bool is_logged_in_ = false;
+  std::vector<std::string> files_to_look_up_;
   std::string input_;
   bool input_ended_ = false;
   std::string errors_;
@@ -273,9 +272,7 @@ class Libssh2Session {
 }  // namespace
 
 Libssh2Result run_with_libssh2(const PlainLogin& login, const char* command, int socket) {
-  // libssh2's set-up is not thread-safe, but that of a static is.
-  static const bool initialised = libssh2_init(0) == 0;
-  if (!initialised) return {};
+  if (!load_libssh2()) return {};
   try {
     return Libssh2Session(login, socket).log_in_and_run(command);
   } catch (const std::exception& error) {

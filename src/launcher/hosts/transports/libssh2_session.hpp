@@ -15,6 +15,8 @@ struct Libssh2Result {
   std::optional<ToolResult> end;
   // Whether the server will turn libssh2 away again, and count each time as a failed login.
   bool is_unfit = false;
+  // If there are any, no connection was made. Try again with them in PlainLogin::looked_up.
+  std::vector<std::string> files_to_look_up;
 };
 
 // Logs in, and runs `command` with its input and output joined to `socket`. It blocks, so give it a

@@ -85,13 +85,13 @@ bool is_plain(const Settings& settings) {
                               [&](const auto& plain) { return departs_from(settings, plain); });
 }
 
-// Whether ssh could log in with an agent's key or with a Kerberos ticket, which libssh2 cannot.
-bool has_other_credentials(const Settings& settings, const Environment& environment) {
+std::string agent_socket_of(const Settings& settings, const Environment& environment) {
   const std::string agent = setting_of(settings, "identityagent");
-  const bool has_agent = agent.empty() || agent == "SSH_AUTH_SOCK"
-                             ? ::access(value_of(environment, "SSH_AUTH_SOCK").c_str(), F_OK) == 0
-                             : agent != "none";
-  if (has_agent && setting_of(settings, "identitiesonly") != "yes") return true;
+  if (agent.empty() || agent == "SSH_AUTH_SOCK") return value_of(environment, "SSH_AUTH_SOCK");
+  return agent == "none" ? "" : agent;
+}
+
+bool has_kerberos_ticket(const Settings& settings, const Environment& environment) {
   return setting_of(settings, "gssapiauthentication") == "yes" &&
          (environment.contains("KRB5CCNAME") ||
           ::access(fmt::format("/tmp/krb5cc_{}", ::getuid()).c_str(), F_OK) == 0);
@@ -113,25 +113,30 @@ bool needs_expansion(const std::string& path) {
 std::optional<PlainLogin> plain_login(std::string_view text, const std::string& home,
                                       const Environment& environment) {
   const Settings settings = parse_settings(text);
-  if (!is_plain(settings) || has_other_credentials(settings, environment)) return std::nullopt;
+  if (!is_plain(settings) || has_kerberos_ticket(settings, environment)) return std::nullopt;
 
-  PlainLogin login{.host_name = setting_of(settings, "hostname"),
-                   .port = setting_of(settings, "port"),
-                   .user = setting_of(settings, "user"),
-                   .address_family = setting_of(settings, "addressfamily"),
-                   .connect_timeout_s = parse_number<int>(setting_of(settings, "connecttimeout")),
-                   // Before OpenSSH 8.5 the setting had the second name.
-                   .key_algorithms = setting_of(settings, "pubkeyacceptedalgorithms") +
-                                     setting_of(settings, "pubkeyacceptedkeytypes"),
-                   .may_use_kerberos = setting_of(settings, "gssapiauthentication") == "yes",
-                   .may_ask_password = may_ask_password(settings),
-                   .key_exchanges = setting_of(settings, "kexalgorithms"),
-                   .host_key_algorithms = setting_of(settings, "hostkeyalgorithms"),
-                   .ciphers = setting_of(settings, "ciphers"),
-                   .macs = setting_of(settings, "macs")};
+  PlainLogin login{
+      .host_name = setting_of(settings, "hostname"),
+      .port = setting_of(settings, "port"),
+      .user = setting_of(settings, "user"),
+      .address_family = setting_of(settings, "addressfamily"),
+      .connect_timeout_s = parse_number<int>(setting_of(settings, "connecttimeout")),
+      .takes_any_agent_key = setting_of(settings, "identitiesonly") != "yes",
+      .least_rsa_bits = parse_number<int>(setting_of(settings, "requiredrsasize")).value_or(1024),
+      // Before OpenSSH 8.5 the setting had the second name.
+      .key_algorithms = setting_of(settings, "pubkeyacceptedalgorithms") +
+                        setting_of(settings, "pubkeyacceptedkeytypes"),
+      .may_use_kerberos = setting_of(settings, "gssapiauthentication") == "yes",
+      .may_ask_password = may_ask_password(settings),
+      .key_exchanges = setting_of(settings, "kexalgorithms"),
+      .host_key_algorithms = setting_of(settings, "hostkeyalgorithms"),
+      .ciphers = setting_of(settings, "ciphers"),
+      .macs = setting_of(settings, "macs")};
   const auto expand = [&](const std::string& path) {
     return path.starts_with("~/") ? home + path.substr(1) : path;
   };
+  login.agent_socket = expand(agent_socket_of(settings, environment));
+  if (needs_expansion(login.agent_socket)) return std::nullopt;
   for (const auto& [key, value] : settings) {
     if (key == "identityfile") login.identity_files.push_back(expand(value));
     if (key != "userknownhostsfile" && key != "globalknownhostsfile") continue;

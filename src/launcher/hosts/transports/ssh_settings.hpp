@@ -4,6 +4,7 @@
 // and which of them that ssh must not follow.
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +14,8 @@
 
 namespace platoon::launcher {
 
-// A login that needs nothing but a direct connection, a known host key and a key file.
+// A login that needs nothing but a direct connection, a known host key, and a key in a file or
+// an agent.
 struct PlainLogin {
   std::string host_name;
   std::string port;
@@ -21,15 +23,25 @@ struct PlainLogin {
   std::string address_family;  // "any", "inet" or "inet6"
   std::optional<int> connect_timeout_s;
   std::vector<std::string> identity_files;
+  std::string agent_socket;         // empty: no agent
+  bool takes_any_agent_key = true;  // or only those of `identity_files`
+  int least_rsa_bits = 0;
   std::string key_algorithms;  // comma-separated; those that the user's keys may have
   bool may_use_kerberos = false;
   bool may_ask_password = false;  // or a one-time code
   std::vector<std::string> known_hosts_files;
+  // For such a file, what ssh-keygen has found in it of this host.
+  std::map<std::string, std::string> looked_up;
   // Comma-separated, in the user's order.
   std::string key_exchanges;
   std::string host_key_algorithms;
   std::string ciphers;
   std::string macs;
+
+  // As known_hosts has it.
+  std::string known_name() const {
+    return port == "22" ? host_name : "[" + host_name + "]:" + port;
+  }
 };
 
 // The functions below read the output of `ssh -G HOST`.

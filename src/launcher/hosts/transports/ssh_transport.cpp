@@ -139,11 +139,35 @@ class SshTransport final : public Transport {
     std::thread([this, socket = socket_, post = mailbox_.sender(), login = std::move(login)] {
       post([this, result = run_with_libssh2(login, kRemoteCommand, socket->get())] {
         if (result.end) return session_ended(*result.end);
+        if (!result.files_to_look_up.empty())
+          return or_end([&] { look_up_host(result.files_to_look_up.front()); });
         if (result.is_unfit) save_cache_file(mark_, "");
-        if (context_.purpose == LoginPurpose::new_agent) route_->plain_login.reset();
-        or_end([this] { run_system_ssh(); });
+        or_end([this] { leave_to_ssh(); });
       });
     }).detach();
+  }
+
+  void leave_to_ssh() {
+    if (context_.purpose == LoginPurpose::new_agent) route_->plain_login.reset();
+    run_system_ssh();
+  }
+
+  void look_up_host(const std::string& file) {
+    const auto keygen = find_system_program("ssh-keygen", context_.environment);
+    if (!keygen || !route_->plain_login) return leave_to_ssh();
+    const auto on_result = [this, file](const ToolResult& found) {
+      // It exits with 1 if the file has nothing of the host.
+      const bool has_read =
+          found.status.signal == 0 && found.status.code <= 1 && found.error.empty();
+      if (!has_read || !route_->plain_login) return or_end([this] { leave_to_ssh(); });
+      route_->plain_login->looked_up[file] = found.output;
+      or_end([this] { run_libssh2(); });
+    };
+    ssh_ = context_.children.run_tool(
+        {*keygen,
+         {"ssh-keygen", "-F", route_->plain_login->known_name(), "-f", file},
+         context_.environment},
+        on_result);
   }
 
   void check_jump_host(const std::vector<std::string>& login) {

@@ -47,6 +47,8 @@ class Transport {
   virtual ~Transport() = default;
   // The name for job.json. It may change until the agent greets.
   virtual std::string name() const = 0;
+  // Whether another process is still logging in for it, and will say how that has gone.
+  virtual bool awaits_login() const { return false; }
 };
 
 // The command for a remote host. It is one word, so it means the same to every login shell and to a
