@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +25,14 @@ PER_HOST = 8
 CURVE = "KexAlgorithms curve25519-sha256\n"
 # libssh2 leaves a login with this setting to ssh.
 SYSTEM_SSH = "SetEnv UNUSED=1\n"
+JUMP = "Host n*\n  ProxyJump gate\n"
+PERSIST = "  ControlMaster auto\n  ControlPath /run/master-%h\n  ControlPersist 10m\n"
+FIRST_COLLECTIVE = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.all_reduce(torch.ones(1))
+print("reduced", flush=True)
+"""
 
 
 @dataclass
@@ -32,6 +40,17 @@ class Contender:
     words: list[str]
     ssh_config: str = ""
     before: Callable[[], None] = lambda: None
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def print_medians(times: dict[str, list[float]]) -> dict[str, float]:
+    """The first round does not count."""
+    medians = {name: statistics.median(values[1:]) for name, values in times.items()}
+    first = next(iter(medians.values()))
+    for name, median in medians.items():
+        spread = f"{min(times[name][1:]):.4f} to {max(times[name][1:]):.4f}"
+        print(f"  {name:44} {median:8.4f} s  {median / first:6.2f} x  ({spread})", flush=True)
+    return medians
 
 
 class Bench:
@@ -64,17 +83,16 @@ class Bench:
                 contender.before()
                 start = time.perf_counter()
                 result = subprocess.run(
-                    contender.words, cwd=self.folder, stdin=self.silence, capture_output=True
+                    contender.words,
+                    cwd=self.folder,
+                    stdin=self.silence,
+                    capture_output=True,
+                    env=os.environ | contender.variables,
                 )
                 times[name].append(time.perf_counter() - start)
                 if result.returncode != 0:
                     raise SystemExit(f"{name} failed:\n{os.fsdecode(result.stderr)}")
-        medians = {name: statistics.median(values[1:]) for name, values in times.items()}
-        first = next(iter(medians.values()))
-        for name, median in medians.items():
-            spread = f"{min(times[name][1:]):.3f} to {max(times[name][1:]):.3f}"
-            print(f"  {name:44} {median:7.3f} s  {median / first:6.2f} x  ({spread})", flush=True)
-        return medians
+        return print_medians(times)
 
     @contextlib.contextmanager
     def idle_job(self, hosts: list[str]) -> Iterator[int]:
@@ -111,11 +129,31 @@ def one_host(bench: Bench) -> None:
     bench.race({"Platoon": platoon, "torchrun": Contender(torchrun)})
 
 
+@contextlib.contextmanager
+def key_in_agent(bench: Bench) -> Iterator[dict[str, str]]:
+    """The variables that name the agent."""
+    address = str(bench.folder / "agent")
+    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as agent:
+        assert agent.stdout
+        agent.stdout.readline()
+        run("env", f"SSH_AUTH_SOCK={address}", "ssh-add", "-q", bench.cluster.ssh / "id_ed25519")
+        yield {"SSH_AUTH_SOCK": address}
+        agent.terminate()
+
+
 def many_hosts(bench: Bench) -> None:
     hosts = bench.hosts(16)
     platoon = bench.platoon(hosts)
     cache = bench.cluster.home / ".cache"
-    print(f"{len(hosts)} hosts x {PER_HOST} workers, default SSH settings")
+    patterns = bench.cluster.ssh / "with_wildcards"
+    patterns.write_text((bench.cluster.ssh / "known_hosts").read_text().replace(",", ",*.lab,"))
+
+    def beside_hydra(title: str, config: str, variables: dict[str, str]) -> None:
+        print(f"The same, {title}")
+        both = {"Platoon": platoon, "Hydra": hydra(hosts)}
+        bench.race({name: Contender(both[name], config, variables=variables) for name in both})
+
+    print(f"{len(hosts)} hosts x {PER_HOST} workers, default SSH settings and a key file")
     bench.race(
         {
             "Platoon": Contender(platoon),
@@ -125,14 +163,68 @@ def many_hosts(bench: Bench) -> None:
             "Open MPI": Contender(open_mpi(hosts)),
         }
     )
-    print("The same, all with curve25519")
+    with key_in_agent(bench) as variables:
+        beside_hydra("with the key in ssh-agent", "", variables)
+    beside_hydra("with wildcards in known_hosts", f"UserKnownHostsFile {patterns}\n", {})
+    beside_hydra("both with curve25519", CURVE, {})
+
+
+def new_openssh(bench: Bench) -> None:
+    programs = ROOT / ".venv-openssh/bin"
+    hosts = [f"new{number}" for number in range(16)]
+    bench.cluster.add_with_sshd(programs / "sshd", *hosts)
+    fix_neighbours(bench.cluster)
+    variables = {"PATH": f"{programs}:{os.environ['PATH']}"}
+    both = {"Platoon": bench.platoon(hosts), "Hydra": hydra(hosts)}
+    both["Hydra"][1:1] = ["-launcher", "ssh", "-launcher-exec", str(programs / "ssh")]
+    print(f"{len(hosts)} hosts x {PER_HOST} workers, OpenSSH 10 with its default settings")
+    bench.race({name: Contender(both[name], variables=variables) for name in both})
+
+
+def linger(bench: Bench) -> None:
+    hosts = bench.hosts(16)
+    bench.cluster.add("gate", sshd_options="MaxStartups 100")
+    fix_neighbours(bench.cluster)
+    program, *words = bench.platoon(hosts)
+    print(f"{len(hosts)} hosts x {PER_HOST} workers through a jump host, after a first launch")
     bench.race(
         {
-            "Platoon": Contender(platoon, CURVE),
-            "Hydra": Contender(hydra(hosts), CURVE),
-            "Open MPI": Contender(open_mpi(hosts), CURVE),
+            "Platoon with --linger": Contender([program, "--linger=10m", *words], JUMP),
+            "Hydra": Contender(hydra(hosts), JUMP),
+            "Hydra with ControlPersist": Contender(hydra(hosts), JUMP + PERSIST),
         }
     )
+    subprocess.run([program, "--linger=0", "-q", *words], cwd=bench.folder, check=True)
+
+
+def first_collective(bench: Bench) -> None:
+    tools = ROOT / ".venv-torch/bin"
+    (bench.folder / "first.py").write_text(FIRST_COLLECTIVE)
+    platoon = [str(bench.build / "bin/platoon-launcher"), "--cpu", "-n2"]
+    torchrun = [str(tools / "torchrun"), "--standalone", "--local-addr=127.0.0.1"]
+    script = ["--", str(tools / "python"), "first.py"]
+    contenders = {
+        "Platoon with --linger and --preload": [
+            *platoon,
+            "--linger=10m",
+            "--preload=torch",
+            *script,
+        ],
+        "torchrun": [*torchrun, "--nproc-per-node=2", "first.py"],
+    }
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(1 + bench.rounds):
+        for name, words in contenders.items():
+            start = time.perf_counter()
+            with subprocess.Popen(
+                words, cwd=bench.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            ) as job:
+                assert job.stdout and b"reduced" in job.stdout.readline(), f"{name} failed"
+                times[name].append(time.perf_counter() - start)
+                job.stdout.read()
+    print("From the command to PyTorch's first collective, 2 workers, after a first launch")
+    print_medians(times)
+    subprocess.run([*platoon, "--linger=0", "-q", "--", "true"], cwd=bench.folder, check=True)
 
 
 def scale(bench: Bench) -> None:
@@ -190,4 +282,9 @@ def run_parts(
 
 
 if __name__ == "__main__":
-    run_parts("bench/startup", __doc__, Bench, (one_host, many_hosts, idle, scale, join))
+    run_parts(
+        "bench/startup",
+        __doc__,
+        Bench,
+        (one_host, many_hosts, new_openssh, linger, first_collective, idle, scale, join),
+    )

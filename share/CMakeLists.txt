@@ -10,11 +10,13 @@ target_link_libraries(platoon-write-manual PRIVATE platoon_config fmt::fmt)
 set_target_properties(platoon-write-manual PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+set(PLATOON_MANUAL_WRITER $<TARGET_FILE:platoon-write-manual> CACHE STRING
+    "A platoon-write-manual that runs on this machine, for a build for another processor")
 string(TIMESTAMP date "%Y-%m-%d" UTC)  # SOURCE_DATE_EPOCH, where that is set
 set(manual ${CMAKE_CURRENT_BINARY_DIR}/man)
 add_custom_command(OUTPUT ${manual}/man1/platoon.1
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${manual}
-  COMMAND platoon-write-manual ${manual} ${PROJECT_VERSION} ${date}
+  COMMAND ${PLATOON_MANUAL_WRITER} ${manual} ${PROJECT_VERSION} ${date}
   DEPENDS platoon-write-manual
   COMMENT "Writing the manual pages"
   VERBATIM)

@@ -55,8 +55,8 @@ class AllReduce(Op):
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         outputs[0][0] = _all_reduce(inputs[0], self.reduction)
 
-    def infer_shape(self, node: Apply, shapes: list[Any]) -> list[Any]:
-        return shapes
+    def infer_shape(self, *arguments: Any) -> Any:
+        return arguments[-1]  # the inputs' shapes; older releases pass the graph first
 
     def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
         return False
@@ -99,8 +99,8 @@ class After(Op):
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         outputs[0][0] = inputs[0]
 
-    def infer_shape(self, node: Apply, shapes: list[Any]) -> list[Any]:
-        return shapes[:1]
+    def infer_shape(self, *arguments: Any) -> Any:
+        return arguments[-1][:1]
 
 
 class ChainReductions(GraphRewriter):

@@ -117,7 +117,8 @@ Answers Registry::serve(const Requester& caller, const Withdraw&) {
     found += std::erase_if(arrivals, [&](const auto& entry) { return entry.second == peer; });
   }
   for (auto& [key, copy] : central_) found += copy.withdraw(peer);
-  return found > 0 ? Answers{{peer, Withdrawn{}}} : Answers{};
+  if (found == 0) return {};
+  return {{peer, Withdrawn{}}};
 }
 
 Answers Registry::serve(const Requester& caller, const GiveUp&) {

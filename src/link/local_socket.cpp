@@ -29,7 +29,8 @@ Fd open_socket(const std::string& name, int type, int (*attach)(int, const socka
 
 Fd listen(const std::string& name, int type) {
   Fd socket = open_socket(name, type, ::bind);
-  if (::listen(socket.get(), SOMAXCONN) != 0) throw_errno("cannot listen on @" + name);
+  constexpr int kBacklog = 4096;  // SOMAXCONN is 128 in older headers
+  if (::listen(socket.get(), kBacklog) != 0) throw_errno("cannot listen on @" + name);
   return socket;
 }
 

@@ -15,8 +15,9 @@ struct Preload {
   std::vector<std::string> modules;
   Environment variables;  // those of Start that Python or a library reads as it loads
   bool may_restart = false;
+  bool is_sweeps_run = false;
   static auto fields(auto& self) {
-    return std::tie(self.modules, self.variables, self.may_restart);
+    return std::tie(self.modules, self.variables, self.may_restart, self.is_sweeps_run);
   }
 };
 

@@ -150,6 +150,17 @@ class Cluster:
                 hosts.write(f"{host.address} {name}\n")
         return [self.hosts[name] for name in names]
 
+    def add_with_sshd(self, sshd: Path, *names: str, sshd_options: str = "") -> list[Host]:
+        """For an OpenSSH that is not Debian's, and needs /var/empty."""
+        usual, self.sshd = self.sshd, str(sshd)
+        run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/var")
+        try:
+            Path("/var/empty").mkdir()
+            return self.add(*names, sshd_options=sshd_options)
+        finally:
+            run("umount", "/var")
+            self.sshd = usual
+
     def set_login_shell(self, shell: str) -> None:
         others = [line for line in self._accounts if not line.startswith("root:")]
         root = f"root:*:0:0:root:{self.home}:{shell}"

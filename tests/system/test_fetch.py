@@ -224,3 +224,11 @@ def test_a_second_interrupt_gives_the_copy_up(bare):
     bare.succeed("stop", "--now")
     assert "the results are not all here" in job.finish().err
     assert [path.name for path in bare.folder.iterdir()] == ["PLATOON_LOGS"]
+
+
+def test_a_synced_copy_of_the_last_jobs_result_is_not_taken_for_a_new_one(bare):
+    bare.add("a", "b")
+    for value in "first", "second", "third":
+        script = f"mkdir -p out; echo {value} >out/$RANK"
+        bare.succeed("run", "--sync", "--fetch", "out", *shell(script))
+        assert files_in(bare.folder / "out") == {"0": value, "1": value}

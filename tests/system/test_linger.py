@@ -1,6 +1,8 @@
 """--linger: later launches use the first one's logins and imports, and nothing stays for longer."""
 
+import contextlib
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -128,7 +130,8 @@ def test_a_host_whose_agent_has_gone_is_logged_in_to_again(jobs, logins):
     jobs.succeed("run", *HOSTS, *LINGER, "--", "true")
     queue = queue_process()
     for pid in set(platoons()) - {queue}:
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # a keeper ends with its agent
+            os.kill(pid, signal.SIGKILL)
     assert jobs.succeed("run", *HOSTS, *LINGER, "--", "hostname").lines_of(1) == ["h2"]
 
 
@@ -172,6 +175,7 @@ def test_imports_are_kept_until_a_package_or_a_variable_changes(jobs, launcher, 
     def launch(read, suffix=""):
         launcher.write("train.py", f"import heavy\nprint(heavy.PID, heavy.VALUE + '{suffix}')")
         result = jobs.succeed("run", *options, "-e", f"READ={read}", "--", "python3", "train.py")
+        assert "warning" not in result.err
         return result.lines_of(0)[0].split()
 
     launch(1)
@@ -182,3 +186,38 @@ def test_imports_are_kept_until_a_package_or_a_variable_changes(jobs, launcher, 
     assert launch(1)[1] == "1bb"
     assert launch(2)[1] == "2bb"
     assert launch(2) == launch(2)
+
+
+def test_a_link_is_kept_for_its_own_user_alone(jobs, logins):
+    jobs.succeed("run", "-H", "root@h1", "--cpu", *LINGER, "--", "true")
+    result = jobs.run("run", "-H", "nobody@h1", "--cpu", "--", "true")
+    assert result.code == 3 and "Permission denied" in result.err
+
+
+def test_linger_0_ends_what_any_launch_has_asked_for(jobs, logins):
+    os.mkfifo(jobs.folder / "go")
+    job = jobs.succeed("submit", "-H", "h1", "--cpu", *LINGER, "--", "cat", "go").out.strip()
+    jobs.succeed("run", "-H", "h2", "--cpu", "--rsh", "ssh {host}", *LINGER, "--", "true")
+    jobs.succeed("run", "--cpu", "--linger", "0", "--", "true")
+    (jobs.folder / "go").write_text("")
+    jobs.succeed("wait", job)
+    wait_until(lambda: not platoons())
+
+
+def test_a_running_job_is_asked_neither_for_a_lost_host_nor_for_anothers(jobs, cluster):
+    cluster.set_password("sesame")
+    cluster.add("h1")
+    cluster.add("h2", "h3", sshd_options="PasswordAuthentication yes\nPubkeyAuthentication no")
+    script = "echo attempt $TORCHELASTIC_RESTART_COUNT on $(hostname) $PPID; exec sleep infinity"
+    options = ["--min-hosts=1", "--max-restarts=3", "--host-timeout=3"]
+    job = TerminalJob(jobs, "run", *HOSTS, *LINGER, *options, "--", "sh", "-c", script)
+    job.answer("password: ", "sesame\n")
+    job.wait_until(lambda rows: re.search(r"attempt 0 on h2 \d+\s", job.screen))
+    other = jobs.run("run", "-H", "h3", "--cpu", *LINGER, "--host-timeout=3", "--", "true")
+    assert other.code == 3 and "Permission denied" in other.err
+    agent = int(re.search(r"attempt 0 on h2 (\d+)", job.screen)[1])
+    os.kill(parent_of(parent_of(agent)), signal.SIGKILL)  # the queue's agent there
+    job.wait_for("attempt 1 on h1")
+    assert job.screen.count("password: ") == 1
+    job.type("\x03")
+    job.finish()

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,15 @@ SUM = """
 import numpy, platoon
 worker = platoon.Worker()
 print(worker.all_reduce(numpy.full(100000, worker.global_rank + 1), "sum")[-1])
+"""
+SAVES = """
+import platoon, signal
+platoon.Worker()
+try:
+    print("ready", flush=True)
+    signal.pause()
+except KeyboardInterrupt:
+    print("saved")
 """
 
 
@@ -144,6 +154,10 @@ def test_pip_picks_a_wheel_that_runs_on_glibc_2_28(old_system, dist, python):
         )
         assert [job.lines_of(rank) for rank in range(3)] == [["6"]] * 3
         assert "warning" not in job.err
+    job = old_system.start("platoon", "run", "--cpu", "--", "python", "-c", SAVES)
+    job.wait_for("ready")
+    job.process.send_signal(signal.SIGINT)
+    assert "saved" in job.finish().out
     launch = "import platoon; print(platoon.launch(lambda: 42, cpu=True, per_host=2))"
     assert "[42, 42]" in old_system.succeed("python", "-c", launch).out
 

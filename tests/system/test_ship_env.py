@@ -226,3 +226,10 @@ def test_a_conda_environment_works_from_its_new_place(bare):
     script = "import os, ssl; assert os.path.isfile(ssl.get_default_verify_paths().cafile)"
     bare.succeed(*SHIP, *python(script), env=env)
     assert "usage" in bare.succeed(*SHIP, "--", "conda-pack", "--help", env=env).out
+
+
+def test_torchruns_own_arguments_lead_into_the_copy_too(bare, site):
+    (site / "tool.py").write_text("import sys; print(sys.argv[1])")
+    bare.add("a", has_python=False)
+    line = ["torchrun", "--cpu", "--ship-env", "--nproc-per-node=2", site / "tool.py"]
+    assert bare.succeed(*line, "${local_rank}").lines_of(1) == ["1"]

@@ -100,14 +100,8 @@ def test_a_host_that_turns_libssh2_away_does_so_once(launcher, cluster):
 @pytest.mark.parametrize(("accepted", "way_in"), [("id_rsa", "ssh"), ("id_ecdsa", "libssh2")])
 def test_a_new_sshd_has_no_reason_to_lock_the_user_out(launcher, cluster, accepted, way_in):
     """Since OpenSSH 9.8, a few failed logins bar their address for a while."""
-    cluster.sshd = str(NEW_OPENSSH / "sshd")
     launcher.env["PATH"] = f"{NEW_OPENSSH}:{launcher.env['PATH']}"
-    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/var")
-    try:
-        Path("/var/empty").mkdir()
-        (host,) = cluster.add("h1", sshd_options="LogLevel VERBOSE")
-    finally:
-        run("umount", "/var")
+    (host,) = cluster.add_with_sshd(NEW_OPENSSH / "sshd", "h1", sshd_options="LogLevel VERBOSE")
     (cluster.ssh / "authorized_keys").write_text(make_key(cluster.ssh / accepted, accepted[3:]))
     (cluster.ssh / "config").write_text("StdinNull yes\nChannelTimeout session=1s\n")
     for _ in range(8):

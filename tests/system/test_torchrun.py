@@ -380,3 +380,11 @@ def test_an_sbatch_script_works_with_srun_and_without(launcher, tmp_path_factory
             assert result.code == 0 and "warning:" not in result.out, result.out
             assert_one_world(3, result)
             assert result.out.count("platoon: starting") == (3 if "srun" in line else 1)
+
+
+@pytest.mark.parametrize(("typed", "ranks"), [([], 4), (["-H", "a:3,b:3"], 6)])
+def test_nproc_per_node_overrides_only_a_files_counts(launcher, typed, ranks):
+    launcher.write(".platoonrc", "[platoon]\nhosts = a:4, b:4\n")
+    line = ["torchrun", "--dry-run", "--json", "--cpu", *typed, "--nproc-per-node=2", "train.py"]
+    plan = json.loads(launcher.succeed(*line, program=launcher.program.with_name("platoon")).out)
+    assert sum(len(host["devices"]) for host in plan["hosts"]) == ranks

@@ -26,15 +26,16 @@ def launch(
 
     The keywords are the long options of `platoon run`, as in `hosts=["node1", "node2"]`,
     `max_restarts=3` or `env={"NAME": "value"}`. `python` is the workers' interpreter, by default
-    this one. A worker finds its rank in `os.environ["RANK"]`.
+    this one, or a container's `python3`. A worker finds its rank in `os.environ["RANK"]`.
 
     If the job fails, this raises `platoon.util.PlatoonError`, whose `__cause__` is the exception of
     the rank that failed first. An interrupt stops the job.
     """
     _check_call(function, args)
-    python = keywords.text_of("python", options.pop("python", None) or sys.executable)
+    python = keywords.text_of("python", options.pop("python", None) or "")
     words = [f"--name={_name_of(function)}", *keywords.options_of(options, launcher.option_table())]
     settings = launcher.check_settings(words)
+    python = python or ("python3" if settings["container"] else sys.executable)
     with contextlib.closing(Server(_pickle_call(function, args))) as server:
         relay = Path(__file__).with_name("relay.py")
         words += [f"--python={sys.executable}", f"--controller={relay}"]

@@ -45,7 +45,7 @@ def _exit(number: int, _: object) -> None:
     # Python sets `last_value` as it starts to report an uncaught exception.
     if _is_ending or hasattr(sys, "last_value") or is_over:
         return
-    if sys.exception() is None:
+    if sys.exc_info()[1] is None:
         # A scheduler may send the signal too, and a second one must not cut the save short.
         let_script_end()
         return _raise_stop(number)

@@ -250,9 +250,8 @@ void ForkServer::read_answer(Request& request) {
     if (child.pid() != 0) link::local_socket::send(request.socket->get(), "go", -1);
     return request.finish(std::move(child));
   }
-  handlers_.on_cold(rest);
+  word == "stale" && is_adopted_ ? handlers_.on_stale(rest) : handlers_.on_cold(rest);
   // A server of this run's own still saves its other workers and its restarts their imports.
-  if (word == "stale" && is_adopted_) handlers_.on_stale();
   if (word == "stale" && (is_adopted_ || scope_ == Scope::sweep)) return launch();
   request.finish({});
 }

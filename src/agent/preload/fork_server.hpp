@@ -52,7 +52,7 @@ class ForkServer {
     std::function<void(const std::string& reason)> on_cold = [](const std::string&) {};
     std::function<void(const std::string& module)> on_unlearned = [](const std::string&) {};
     // The shared server that this one was forked from does not suit the job.
-    Callback on_stale = [] {};
+    std::function<void(const std::string& reason)> on_stale = [](const std::string&) {};
   };
 
   struct Order {

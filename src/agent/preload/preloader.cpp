@@ -60,7 +60,10 @@ void Preloader::begin(const link::Preload& preload, const SpawnRequest& worker,
       loop_, children_, advice_.spec, ForkServer::Scope::job,
       ForkServer::Handlers{[this](const std::string& reason) { say_cold(reason); },
                            [this](const std::string& module) { advise_queue({}, module); },
-                           [this] {
+                           [this](const std::string& reason) {
+                             // With --linger, the shared server starts anew and so suits the next
+                             // launch.
+                             if (preload_.is_sweeps_run) say_cold(reason);
                              advice_.is_stale = true;
                              advise_queue({}, "");
                            }});

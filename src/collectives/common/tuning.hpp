@@ -30,7 +30,7 @@ struct Tuning {
   std::size_t uncached_bytes = 8 << 20;
   // Data up to this size is sent inline, in the messages in which hosts compare their calls.
   std::size_t inline_bytes = 64 << 10;
-  // The same limit on all that a member sends in one FlatExchange.
+  // The same limit on all that a member sends in one exchange of FlatAlgorithms.
   std::size_t flat_bytes = 384 << 10;
   // The size of a segment: the most that one step between hosts moves through working memory.
   std::size_t segment_bytes = 512 << 10;

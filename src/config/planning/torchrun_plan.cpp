@@ -222,6 +222,8 @@ void fit_hosts_to_torchrun(Plan& plan, const TorchrunLine& line, Layers& layers,
   const bool is_counted = line.find("nproc-per-node") || layers.find("per-host") ||
                           layers.find("devices") || layers.find("gpus");
   for (Host& host : plan.hosts) {
+    // Under torchrun, the number of workers decides the batch size, so no file may change it.
+    if (line.find("nproc-per-node") && host.workers.source != "command line") host.workers = {};
     if (!is_counted && !host.workers.value && !host.devices.value) host.workers.value = 1;
     host.keeps_outer_variables =
         plan.hosts.size() == 1 && host.is_local && plan.framework.value == "none";

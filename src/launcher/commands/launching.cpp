@@ -97,27 +97,24 @@ bool may_wait(const Launch& launch) {
   return launch.job.plan.wait.value || !launch.job.after.empty();
 }
 
-Fd borrow_links_or_warn(const Launch& launch) {
-  try {
-    return borrow_links(launch);
-  } catch (const ProblemError& error) {
-    say(std::string("warning: going on without --linger: ") + error.what());
-    return {};
-  }
-}
-
 int run_here(Launch launch) {
   const config::Plan& plan = launch.job.plan;
   const bool needs_allocator = may_wait(launch) || plan.gpus.value > 0;
   if (!needs_allocator) store_launch(launch, /*must_last=*/false);
   if (plan.detach.value) prepare_to_detach(plan);
-  Fd loan = borrow_links_or_warn(launch);
-  // The queue ends its agents' links by itself.
-  const bool needs_dismissal = !loan;
   const auto job_process = [&](Fd front_end) {
+    // A queue that this starts is to inherit the command's limits, which the next call raises.
+    Fd loan;
+    std::string why_not;
+    try {
+      loan = borrow_links(launch);
+    } catch (const std::runtime_error& error) {
+      why_not = error.what();
+    }
     return run_job_process(std::move(front_end), [&](auto& loop, auto& children, auto& console) {
       if (plan.quiet.value) console.be_quiet();
       if (plan.timestamps.value) console.show(ShowTimes{});
+      if (!why_not.empty()) console.say("warning: going on without --linger: " + why_not);
       std::optional<LingerClient> client;
       LingerClient* lingering = loan ? &client.emplace(loop, console, std::move(loan)) : nullptr;
       if (needs_allocator)
@@ -126,9 +123,7 @@ int run_here(Launch launch) {
       return run_job(loop, children, console, launch.job, carrier).code;
     });
   };
-  return run_behind_front_end(job_process, [&] {
-    if (needs_dismissal) dismiss_agents(plan, launch.job.id);
-  });
+  return run_behind_front_end(job_process, [&] { dismiss_agents(plan, launch.job.id); });
 }
 
 // salloc and srun set SLURM_JOB_ID too, but not ENVIRONMENT.

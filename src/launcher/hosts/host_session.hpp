@@ -45,6 +45,7 @@ class HostSession {
   // The transport's name, as job.json has it.
   std::string connection() const { return connection_->transport_name(); }
   bool is_open() const { return is_resumable() || connection_->is_open(); }
+  bool is_redialling() const { return redialer_.has_value(); }
   bool has_greeted() const { return is_resumable() || connection_->has_greeted(); }
 
   Clock::time_point last_heard() const {

@@ -82,6 +82,7 @@ void JobResults::exchange(const std::vector<HostId>& hosts, bool are_targets,
          .session = sources.size(),
          .place = {setup.folder, value_of(setup.environment, "HOME")},
          .since_ns = started_ns_ - kFileTimeSlackNs,
+         .started_ns = started_ns_,
          .has_run = have_run_.contains(host),
          .is_target = are_targets});
   }

@@ -1,7 +1,5 @@
 #include "launcher/queue/carried_links.hpp"
 
-#include <algorithm>
-
 namespace platoon::launcher {
 
 class CarriedLinks::QueueTransport final : public Transport {
@@ -24,13 +22,6 @@ std::pair<int, std::unique_ptr<Transport>> CarriedLinks::add(std::string connect
 
 void CarriedLinks::note_login(int number, const std::string& connection) {
   if (const std::shared_ptr<Link> link = links_[number].lock()) link->connection = connection;
-}
-
-bool CarriedLinks::awaits_login() const {
-  return std::ranges::any_of(links_, [](const auto& entry) {
-    const std::shared_ptr<Link> link = entry.second.lock();
-    return link && link->connection.empty();
-  });
 }
 
 void CarriedLinks::end(const CarriedLinkEnded& ended) {

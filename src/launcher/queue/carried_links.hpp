@@ -15,7 +15,6 @@ class CarriedLinks {
   // host; it is empty if the queue may still have to log in.
   std::pair<int, std::unique_ptr<Transport>> add(std::string connection, Transport::OnEnd on_end);
   void note_login(int number, const std::string& connection);
-  bool awaits_login() const;
   void end(const CarriedLinkEnded& ended);
   void end_all(const Problem& problem);
 

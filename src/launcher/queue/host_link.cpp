@@ -31,7 +31,7 @@ std::set<link::GpuKey> claimed_gpus(const link::Claims& claims) {
 }
 
 std::string link_key(const config::Host& host) {
-  return config::identity(host) + (host.step ? " step" : "");
+  return host.user + "@" + config::identity(host) + (host.step ? " step" : "");
 }
 
 bool has_gpu_trouble(const link::Inventory& inventory) {
@@ -159,6 +159,8 @@ void HostLink::lose(const Problem& problem) {
   on_change_();
 }
 
+bool HostLink::is_resuming() const { return hosts_[HostId{}].is_redialling(); }
+
 bool HostLink::is_awaited() const {
   return asked_at_ && (Clock::now() < *asked_at_ + kAnswerPatience ||
                        (!is_up() && connector_.prompts.is_open()));
@@ -271,6 +273,7 @@ std::shared_ptr<HostLink> HostLinks::open(const config::Host& host, const config
     route.plan = plan;
     route.connector.emplace(loop_, children_, console_, route.plan);
     route.connector->carrier = carrier;
+    if (may_ask_) allow_questions(*may_ask_);
   }
   // The latest launch is the likeliest to have an ssh-agent that still runs.
   route.connector->environment = environment;
@@ -283,6 +286,15 @@ std::shared_ptr<HostLink> HostLinks::open(const config::Host& host, const config
         std::make_shared<HostLink>(*route.connector, host, LinkId{opened_++}, on_change_);
   }
   return link;
+}
+
+void HostLinks::allow_questions(bool may_ask) {
+  may_ask_ = may_ask;
+  for (auto& [key, route] : routes_) {
+    if (!route.connector || (may_ask && route.allowance)) continue;
+    route.connector->prompts.stop();
+    route.allowance = may_ask ? route.connector->prompts.allow() : nullptr;
+  }
 }
 
 std::shared_ptr<HostLink> HostLinks::find(const config::Host& host, const config::Plan& plan) {

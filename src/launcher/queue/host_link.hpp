@@ -29,6 +29,7 @@ class HostLink {
   // Whether a first login or a listing is under way, and has not yet taken so long that jobs should
   // go to other hosts.
   bool is_awaited() const;
+  bool is_resuming() const;
   bool is_slow() const { return asked_at_ && !is_awaited(); }
   std::string connection() const { return hosts_[HostId{}].connection(); }
 
@@ -113,6 +114,9 @@ class HostLinks {
 
   std::shared_ptr<HostLink> open(const config::Host& host, const config::Plan& plan,
                                  const Environment& environment);
+  // While this is off, only a link that resumes may ask the user, and no answer is remembered. It
+  // is on at first.
+  void allow_questions(bool may_ask);
   // Null if `open` would have to make it.
   std::shared_ptr<HostLink> find(const config::Host& host, const config::Plan& plan);
   std::vector<std::shared_ptr<HostLink>> all();
@@ -124,6 +128,7 @@ class HostLinks {
   struct Route {
     config::Plan plan;
     std::optional<Connector> connector;
+    std::shared_ptr<void> allowance;  // of the connector's prompts
     std::map<std::string, std::weak_ptr<HostLink>> links;
   };
 
@@ -132,6 +137,7 @@ class HostLinks {
   Console& console_;
   Callback on_change_;
   std::map<std::pair<std::string, config::Seconds>, Route> routes_;
+  std::optional<bool> may_ask_;
   int opened_ = 0;
 };
 

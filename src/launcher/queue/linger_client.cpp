@@ -20,6 +20,7 @@ LingerClient::LingerClient(EventLoop& loop, Console& console, Fd socket)
           loop, std::move(socket), [this](const ToBorrower& message, Fd) { receive(message); },
           [this] {
             has_queue_ended_ = true;
+            if (has_question_) console_.withdraw_question();
             links_.end_all(keeping_process_ended());
           }) {}
 
@@ -50,8 +51,8 @@ void LingerClient::receive(const ToBorrower& message) {
   if (const auto* reached = std::get_if<HostReached>(&message))
     links_.note_login(reached->number, reached->connection);
   if (const auto* ended = std::get_if<CarriedLinkEnded>(&message)) links_.end(*ended);
-  // A question holds up all output, so it must not outlast its login.
-  if (has_question_ && !links_.awaits_login()) console_.withdraw_question();
+  if (has_question_ && std::holds_alternative<QuestionWithdrawn>(message))
+    console_.withdraw_question();
 }
 
 }  // namespace platoon::launcher

@@ -12,7 +12,11 @@ namespace platoon::launcher {
 
 // --- From the launch
 
-// The first packet. It brings a file with a Borrower.
+// For `--linger 0`, which reaches the queues of other executables too. So this stays the first kind
+// of packet in every version.
+struct EndLingering {};
+
+// Otherwise the first packet. It brings a file with a Borrower.
 struct Borrow {};
 
 struct Borrower {
@@ -22,7 +26,7 @@ struct Borrower {
   static auto fields(auto& self) { return std::tie(self.job, self.environment, self.can_ask); }
 };
 
-using FromBorrower = std::variant<Borrow, OpenLink, TypedAnswer>;
+using FromBorrower = std::variant<EndLingering, Borrow, OpenLink, TypedAnswer>;
 
 // --- To the launch
 
@@ -38,7 +42,10 @@ struct HostReached {
   static auto fields(auto& self) { return std::tie(self.number, self.connection); }
 };
 
-using ToBorrower = std::variant<Loan, HostReached, CarriedLinkEnded, Say, Question>;
+struct QuestionWithdrawn {};
+
+using ToBorrower =
+    std::variant<Loan, HostReached, CarriedLinkEnded, Say, Question, QuestionWithdrawn>;
 
 // Whether --linger has anything to keep there. srun needs no login, and a step that lingered would
 // hold the allocation.

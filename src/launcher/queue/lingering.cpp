@@ -1,6 +1,7 @@
 #include "launcher/queue/lingering.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "config/hosts/host_list.hpp"
 
@@ -21,6 +22,7 @@ struct Lingering::Client {
     Fd socket;             // until the host is reached
     PendingRequest login;  // likewise
     std::unique_ptr<Transport> transport;
+    bool is_first = false;  // and the host is not yet reached
   };
 
   bool awaits_login() const {
@@ -28,10 +30,22 @@ struct Lingering::Client {
                                [](const auto& one) { return one.second.login != nullptr; });
   }
 
+  // As without --linger, a host that a running job has lost must come back without a question.
+  bool asks_for_first_login() const {
+    return can_ask() &&
+           std::ranges::any_of(carried, [](const auto& one) { return one.second.is_first; });
+  }
+  bool asks_to_resume() const {
+    return can_ask() &&
+           std::ranges::any_of(links, [](const auto& one) { return one.second->is_resuming(); });
+  }
+  bool can_ask() const { return borrower.can_ask && !has_left; }
+
   std::optional<RunSocket<FromBorrower, ToBorrower>> socket;
   Borrower borrower;
   Links links;
   std::map<int, Carried> carried;  // by number
+  std::set<std::string> opened;    // the hosts for which it has asked
   bool is_asked = false;
   bool has_left = false;
 };
@@ -58,12 +72,16 @@ std::shared_ptr<void> Lingering::hold(const config::Plan& plan, const Environmen
     if (plan.linger.value.count() > 0 && is_worth_keeping(host, plan))
       links[config::identity(host)] = links_.open(host, plan, environment);
   }
-  return {this, [this, links, time = plan.linger.value](void*) { keep(links, time); }};
+  if (plan.linger.value.count() > 0) latest_time_ = plan.linger.value;
+  return {this, [this, links, time = plan.linger.value, ends = ends_](void*) {
+            if (ends == ends_) keep(links, time);
+          }};
 }
 
-bool Lingering::can_ask() const {
-  return std::ranges::any_of(clients_,
-                             [](const Client& client) { return client.borrower.can_ask; });
+bool Lingering::can_ask() const { return std::ranges::any_of(clients_, &Client::can_ask); }
+
+bool Lingering::asks_for_first_login() const {
+  return std::ranges::any_of(clients_, &Client::asks_for_first_login);
 }
 
 void Lingering::say(const Say& message) {
@@ -72,16 +90,19 @@ void Lingering::say(const Say& message) {
   }
 }
 
-// With no first login under way, the question is for a link that resumes.
 bool Lingering::ask(const Question& question) {
-  const auto client = std::ranges::max_element(clients_, {}, [](const Client& one) {
-    return std::pair(one.borrower.can_ask && !one.has_left, one.awaits_login());
-  });
-  if (client == clients_.end() || !client->borrower.can_ask || client->has_left || !client->socket)
-    return false;
+  auto client = std::ranges::find_if(clients_, &Client::asks_for_first_login);
+  if (client == clients_.end()) client = std::ranges::find_if(clients_, &Client::asks_to_resume);
+  if (client == clients_.end() || !client->socket) return false;
   client->is_asked = true;
   client->socket->send(question);
   return true;
+}
+
+void Lingering::withdraw_question() {
+  for (Client& client : clients_) {
+    if (client.is_asked && client.socket) client.socket->send(QuestionWithdrawn{});
+  }
 }
 
 void Lingering::admit(Fd socket) {
@@ -91,6 +112,7 @@ void Lingering::admit(Fd socket) {
     if (const auto* order = std::get_if<OpenLink>(&message))
       return open(client, *order, std::move(descriptor));
     if (std::holds_alternative<Borrow>(message)) return lend(client, descriptor);
+    if (std::holds_alternative<EndLingering>(message)) return end_all();
     if (std::exchange(client.is_asked, false)) handlers_.on_answer(std::get<TypedAnswer>(message));
   };
   client.socket.emplace(loop_, std::move(socket), on_packet, [this, &client] {
@@ -110,11 +132,7 @@ void Lingering::lend(Client& client, const Fd& file) {
     if (kept_.contains(link) && is_worth_keeping(host, plan))
       client.links[config::identity(host)] = link;
   }
-  if (ends_lingering(plan)) {
-    kept_.clear();
-    for (Client& other : clients_) other.borrower.job.plan.linger.value = {};
-  }
-  if (!plan.linger.is_default()) latest_time_ = plan.linger.value;
+  if (plan.linger.value.count() > 0) latest_time_ = plan.linger.value;
   client.socket->send(Loan{plan.linger.value.count() > 0 || !client.links.empty()});
   handlers_.on_change();
 }
@@ -127,14 +145,16 @@ void Lingering::open(Client& client, const OpenLink& order, Fd socket) {
   if (!socket || host == job.plan.hosts.end()) {
     return client.socket->send(CarriedLinkEnded{order.number, out_of_queue_files()});
   }
-  const std::shared_ptr<HostLink> link = client.links[order.host] =
+  Client::Carried& carried = client.carried[order.number];
+  carried.socket = std::move(socket);
+  carried.is_first = client.opened.insert(order.host).second;
+  handlers_.on_change();
+  carried.link = client.links[order.host] =
       links_.open(*host, job.plan, client.borrower.environment);
   // After --linger 0, the server goes as soon as this job has ended.
-  const config::Seconds time = std::max(latest_time_, config::Seconds(0.001));
-  client.carried[order.number] = {
-      link, order.is_for_workers ? job.shared_server(time) : link::SharedServer{},
-      std::move(socket)};
-  reach(client, order.number, /*may_be_stale=*/link->is_up());
+  if (order.is_for_workers)
+    carried.server = job.shared_server(std::max(latest_time_, config::Seconds(0.001)));
+  reach(client, order.number, /*may_be_stale=*/carried.link->is_up());
 }
 
 // A link that seems to be up may lead to a host that has restarted since. A new login mends that.
@@ -148,6 +168,8 @@ void Lingering::reach(Client& client, int number, bool may_be_stale) {
         const PendingRequest running = std::move(carried.login);
         if (problem && may_be_stale) return reach(client, number, /*may_be_stale=*/false);
         Fd socket = std::move(carried.socket);
+        carried.is_first = false;
+        handlers_.on_change();
         if (problem) return on_end(*problem);
         if (client.socket) client.socket->send(HostReached{number, carried.link->connection()});
         carried.transport = carried.link->carry(std::move(socket), on_end, carried.server);
@@ -160,6 +182,13 @@ void Lingering::keep(const Links& links, config::Seconds time) {
       kept_[link] = Clock::now() + std::chrono::duration_cast<Clock::duration>(time);
   }
   timer_.start({}, [this] { tidy(); });
+}
+
+void Lingering::end_all() {
+  ++ends_;
+  kept_.clear();
+  latest_time_ = {};
+  for (Client& client : clients_) client.borrower.job.plan.linger.value = {};
 }
 
 void Lingering::tidy() {

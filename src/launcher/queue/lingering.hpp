@@ -16,7 +16,7 @@ namespace platoon::launcher {
 class Lingering {
  public:
   struct Handlers {
-    Callback on_change;  // of `is_idle` or `can_ask`
+    Callback on_change;  // of `is_idle`, `can_ask` or `asks_for_first_login`
     std::function<void(const TypedAnswer&)> on_answer;
   };
 
@@ -30,10 +30,14 @@ class Lingering {
                                            const Environment& environment);
 
   bool is_idle() const { return kept_.empty() && clients_.empty(); }
+  // Whether a borrower has a terminal, and whether such a one waits for its first login to a host.
   bool can_ask() const;
-  // For what logins have to say or ask. `ask` returns false if no borrower has a terminal.
+  bool asks_for_first_login() const;
+  // For what logins have to say or ask. `ask` returns false if it concerns no borrower that
+  // has a terminal.
   void say(const Say& message);
   bool ask(const Question& question);
+  void withdraw_question();
 
  private:
   struct Client;
@@ -44,6 +48,7 @@ class Lingering {
   void open(Client& client, const OpenLink& order, Fd socket);
   void reach(Client& client, int number, bool may_be_stale);
   void keep(const Links& links, config::Seconds time);
+  void end_all();
   void tidy();
 
   EventLoop& loop_;
@@ -51,6 +56,7 @@ class Lingering {
   Handlers handlers_;
   std::map<std::shared_ptr<HostLink>, Clock::time_point> kept_;  // until then
   config::Seconds latest_time_{};                                // that a launch has asked for
+  int ends_ = 0;                                                 // by `--linger 0`
   std::list<Client> clients_;
   std::optional<Listener> listener_;
   Timer timer_{loop_};

@@ -23,6 +23,10 @@ namespace {
 constexpr int kGreetingTimeoutMs = 10'000;
 constexpr int kSharedQueueTries = 3;
 
+constexpr const char* kLingerSuffix = "-linger";
+
+std::string queue_socket_prefix() { return fmt::format("platoon-queue-{}-", ::geteuid()); }
+
 // A job inherits from its queue all that a child inherits, so commands that differ in any of that
 // get different queues. Those still share the GPUs in order, through the hosts.
 std::string queue_socket_name(const Environment& environment, const std::string& folder) {
@@ -43,7 +47,7 @@ std::string queue_socket_name(const Environment& environment, const std::string&
                            "OAR_JOB_ID", "COBALT_JOBID", "PLATOON_JOB_ID"}) {
     traits += " " + value_of(environment, name);
   }
-  return fmt::format("platoon-queue-{}-{:016x}", ::geteuid(), fnv_hash(traits));
+  return fmt::format("{}{:016x}", queue_socket_prefix(), fnv_hash(traits));
 }
 
 class QueueClient {
@@ -135,7 +139,7 @@ std::string queue_folder(const Launch& launch) {
 }
 
 std::string linger_socket_name(const Launch& launch) {
-  return queue_socket_name(launch.environment, queue_folder(launch)) + "-linger";
+  return queue_socket_name(launch.environment, queue_folder(launch)) + kLingerSuffix;
 }
 
 QueueClient connect_to_queue(const Launch& launch) {
@@ -156,16 +160,29 @@ QueueClient connect_to_queue(const Launch& launch) {
   return client;
 }
 
-// No socket if nothing lingers, or nothing that this launch needs.
-Fd ask_for_loan(const Launch& launch) {
-  namespace sockets = link::local_socket;
-  Fd socket;
+// No socket unless a queue of this user's takes borrowers there.
+Fd connect_to_lingering(const std::string& name) {
   try {
-    socket = sockets::connect(linger_socket_name(launch), SOCK_SEQPACKET | SOCK_NONBLOCK);
+    Fd socket = link::local_socket::connect(name, SOCK_SEQPACKET | SOCK_NONBLOCK);
+    return link::local_socket::peer_is_this_user(socket.get()) ? std::move(socket) : Fd();
   } catch (const std::system_error&) {
     return {};
   }
-  if (!sockets::peer_is_this_user(socket.get())) return {};
+}
+
+void end_all_lingering() {
+  for (const std::string& rest : link::local_socket::listeners_after(queue_socket_prefix())) {
+    if (!rest.ends_with(kLingerSuffix)) continue;
+    if (const Fd socket = connect_to_lingering(queue_socket_prefix() + rest))
+      link::local_socket::send(socket.get(), wire::encode(FromBorrower{EndLingering{}}), -1);
+  }
+}
+
+// No socket if nothing lingers, or nothing that this launch needs.
+Fd ask_for_loan(const Launch& launch) {
+  namespace sockets = link::local_socket;
+  Fd socket = connect_to_lingering(linger_socket_name(launch));
+  if (!socket) return {};
   const Fd borrower =
       memory_file_of(wire::encode(Borrower{launch.job, launch.environment, has_terminal()}));
   sockets::send(socket.get(), wire::encode(FromBorrower{Borrow{}}), borrower.get());
@@ -184,6 +201,7 @@ std::string submit_to_queue(Launch launch) {
   QueueClient client = connect_to_queue(launch);
   // The loan lasts until the job has taken its links.
   const Fd loan = ends_lingering(plan) ? ask_for_loan(launch) : Fd();
+  if (ends_lingering(plan)) end_all_lingering();
   if (plan.linger.value.count() > 0) client.take_borrowers(linger_socket_name(launch));
   return client.submit(std::move(launch));
 }
@@ -195,10 +213,9 @@ Fd borrow_links(const Launch& launch) {
                            [](const config::Host& host) { return host.step.has_value(); }) &&
       std::ranges::any_of(plan.hosts,
                           [&](const config::Host& host) { return is_worth_keeping(host, plan); });
-  if (!has_use && !ends_lingering(plan)) return {};
-  Fd socket = ask_for_loan(launch);
-  if (!has_use) return {};
-  if (socket || plan.linger.value.count() == 0) return socket;
+  Fd socket = has_use ? ask_for_loan(launch) : Fd();
+  if (ends_lingering(plan)) end_all_lingering();
+  if (socket || !has_use || plan.linger.value.count() == 0) return socket;
   QueueClient client = connect_to_queue(launch);
   if (client.take_borrowers(linger_socket_name(launch))) socket = ask_for_loan(launch);
   if (socket) return socket;

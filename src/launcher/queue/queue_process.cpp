@@ -44,10 +44,14 @@ class Queue {
       if (!environment.contains("SLURMD_NODENAME"))
         allocation_end_.emplace(loop, children, slurm_job, [this] { stop_all({SIGTERM}); });
     }
+    console.on_withdrawal = [this] { lingering_.withdraw_question(); };
     tidy_timer_.start(kFirstClientTimeout, [this] { tidy(); });
   }
 
-  ~Queue() { console_.listen({}); }
+  ~Queue() {
+    console_.listen({});
+    console_.on_withdrawal = [] {};
+  }
 
  private:
   struct Client {
@@ -82,7 +86,7 @@ class Queue {
 
   void add(int number, Submit submit) {
     clients_.at(number).can_ask = submit.can_ask;
-    console_.can_ask |= submit.can_ask;
+    review();
     QueueEntry::Handlers handlers{
         .on_accepted =
             [this, number](const std::string& folder, const std::vector<std::string>& warnings) {
@@ -123,9 +127,10 @@ class Queue {
   }
 
   void review() {
-    console_.can_ask =
-        lingering_.can_ask() ||
+    const bool has_terminal =
         std::ranges::any_of(clients_, [](const auto& client) { return client.second.can_ask; });
+    console_.can_ask = has_terminal || lingering_.can_ask();
+    allocator_.links().allow_questions(has_terminal || lingering_.asks_for_first_login());
     tidy_timer_.start({}, [this] { tidy(); });
   }
 

@@ -68,6 +68,7 @@ void Console::ask(const Question& question, std::function<void(const TypedAnswer
 
 // Should the front end have gone, whoever has adopted this process ignores the signal.
 void Console::withdraw_question() const {
+  if (on_withdrawal) return on_withdrawal();
   if (!is_detached_) ::sigqueue(::getppid(), kWithdrawalSignal, {.sival_int = questions_});
 }
 

@@ -49,6 +49,8 @@ class Console {
   void ask(const Question& question, std::function<void(const TypedAnswer&)> on_answer);
   // Its callback follows as usual, most likely with no answer.
   void withdraw_question() const;
+  // Does that in its place, for a process that passes its questions on to other commands.
+  Callback on_withdrawal;
   void forget_question() { on_answer_ = nullptr; }
 
   // Whether the front end has fallen behind. If so, hold output back until `on_caught_up`.

@@ -224,8 +224,15 @@ class ResultExchange::Run {
         throw std::runtime_error(name + " is a folder there, and " + path + " is not");
       link::replace_entry(path, folder->entry, nullptr);
     }
-    for (HostFile& file : files)
+    for (HostFile& file : files) {
       file.beside = link::entry_at(path + beside_suffix(file.source, name));
+      // --sync has brought it, from a job that ended a moment ago. Whole seconds would prove
+      // nothing.
+      const bool is_synced = home.changed_ns < sources_[file.source].started_ns &&
+                             home.modified_ns == file.entry.modified_ns &&
+                             home.modified_ns % 1'000'000'000 != 0 && home.size == file.entry.size;
+      if (is_synced && file.age == HostFile::Age::fresh) file.age = HostFile::Age::old;
+    }
     const Merge merge = merge_files(files, home, [&](const HostFile* file) {
       if (file == nullptr) return link::hash_or_empty(path);
       std::string hash;

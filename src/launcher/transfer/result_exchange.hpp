@@ -29,9 +29,10 @@ struct ResultSource {
   std::string label;  // its files that yield their names are kept as NAME.from-LABEL
   std::size_t session = 0;
   ResultPlace place;
-  std::int64_t since_ns = 0;  // files from before this are older than the attempt
-  bool has_run = true;        // if not, nothing is fetched from it
-  bool is_target = false;     // it is to get what the others have written
+  std::int64_t since_ns = 0;    // files from before this are older than the attempt
+  std::int64_t started_ns = 0;  // the same with no slack for the host's clock, if that is known
+  bool has_run = true;          // if not, nothing is fetched from it
+  bool is_target = false;       // it is to get what the others have written
 };
 
 struct FetchReport {

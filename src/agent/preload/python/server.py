@@ -117,6 +117,7 @@ class Server:
         self.environment = process.as_environment(SETUP["environment"])
         self.imports = imports.Imports(self.environment, STARTUP_MODULES)
         self.signal_mask: set[int] = set()
+        self.readers_at_last_share: dict[str, str] = {}
         self.search_path = list(sys.path)
         self.packages = imports.installed_packages(self.search_path) if SETUP["is_shared"] else {}
 
@@ -128,6 +129,11 @@ class Server:
     def load(self, modules: list[str], are_learned: bool) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, self.signal_mask)
         for module in modules:
+            # A later script may set a variable that an earlier one has taught this server to read.
+            if module.startswith(imports.VARIABLE_MARK):
+                reader = self.readers_at_last_share.get(module[1:])
+                if reader in self.imports.learned:
+                    self.leave(f"unlearn {reader}")
             if flaw := self.imports.load(module, are_learned):
                 self.leave(f"unlearn {module}" if are_learned else f"unfit {flaw}")
         blocked = [getattr(signal, name) for name in WORKERS_SIGNALS]
@@ -194,6 +200,7 @@ class Server:
             os._exit(1)
 
     def refusal_to_share(self) -> str:
+        self.readers_at_last_share = dict(self.imports.readers)
         is_current = imports.installed_packages(self.search_path) == self.packages
         return "" if is_current else "stale a package has been installed or removed"
 

@@ -132,6 +132,7 @@ class SshTransport final : public Transport {
   void run_libssh2() {
     context_.ssh_routes[login_] = route_;
     PlainLogin login = route_->plain_login.value_or(PlainLogin{});
+    login.looked_up = looked_up_;
     login.may_ask_password &= context_.prompts.can_ask();
     name_ = "libssh2";
     // The thread is detached, since nothing can cancel a name lookup. It may outlive this
@@ -160,7 +161,7 @@ class SshTransport final : public Transport {
       const bool has_read =
           found.status.signal == 0 && found.status.code <= 1 && found.error.empty();
       if (!has_read || !route_->plain_login) return or_end([this] { leave_to_ssh(); });
-      route_->plain_login->looked_up[file] = found.output;
+      looked_up_[file] = found.output;
       or_end([this] { run_libssh2(); });
     };
     ssh_ = context_.children.run_tool(
@@ -242,6 +243,8 @@ class SshTransport final : public Transport {
   Child ssh_;
   const char* name_ = "ssh";
   std::shared_ptr<SshRoute> route_;
+  // Not part of the route, since a key may be revoked before the next login.
+  std::map<std::string, std::string> looked_up_;
   std::string mark_;  // the file that says that this login needs the system's ssh
 };
 

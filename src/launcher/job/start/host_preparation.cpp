@@ -67,6 +67,7 @@ void HostPreparation::open_container(HostSetup& host, link::Prepare request,
 }
 
 void HostPreparation::check(HostSetup& host, const link::Prepare& request) {
+  host.arguments = request.command.arguments;
   link::Prepare prepare = request;
   if (context_.inventories.contains(host.id)) prepare.list_gpus = false;
   const auto take = [this, &host](Result<link::Prepared> result) {

@@ -31,6 +31,8 @@ struct HostSetup {
 
   std::vector<std::string> kept_files;  // newer than the launcher's, so --sync has left them
 
+  std::vector<std::string> arguments;  // the program's, with the paths that they have there
+
   // From the reply to Prepare.
   std::string folder;  // the workers'
   link::Inventory gpus;

@@ -124,7 +124,7 @@ link::Start start_message(const std::vector<HostSetup>& hosts, int place, const 
     variables.insert(placed.variables.begin(), placed.variables.end());
     start.workers.push_back({number_of(id), std::move(variables), WorkerOutput::output_of(id),
                              WorkerOutput::error_of(id), placed.cpus, rank == plan.input_rank.value,
-                             own_arguments(plan, roster.worker(rank).local_rank)});
+                             own_arguments(plan, setup.arguments, roster.worker(rank).local_rank)});
   }
   return start;
 }

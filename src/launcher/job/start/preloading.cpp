@@ -40,7 +40,8 @@ void Preloading::begin(const HostSetup& host) {
   hosts_.send(host.id, link::Preload{.modules = split(plan.preload.value, ','),
                                      .variables = startup_variables(
                                          plan, host.environment, host.cores.usable, host.workers()),
-                                     .may_restart = plan.max_restarts.value != 0});
+                                     .may_restart = plan.max_restarts.value != 0,
+                                     .is_sweeps_run = job_.run.has_value()});
   if (!learned_.empty()) hosts_.send(host.id, link::ImportsLearned{learned_});
   begun_.insert(host.id);
 }

@@ -277,11 +277,12 @@ Environment worker_variables(const JobFacts& job, int rank, const Environment& i
   return variables;
 }
 
-std::vector<std::string> own_arguments(const config::Plan& plan, int local_rank) {
+std::vector<std::string> own_arguments(const config::Plan& plan,
+                                       const std::vector<std::string>& common, int local_rank) {
   if (!plan.torchrun) return {};
-  std::vector<std::string> arguments = plan.command.arguments;
+  std::vector<std::string> arguments = common;
   for (std::string& argument : arguments) argument = with_local_rank(argument, local_rank);
-  if (arguments == plan.command.arguments) arguments.clear();
+  if (arguments == common) arguments.clear();
   return arguments;
 }
 

@@ -45,7 +45,8 @@ Environment worker_variables(const JobFacts& job, int rank, const Environment& i
 
 // The arguments of one worker, with torchrun's ${local_rank} filled in. Empty if they are the
 // plan's.
-std::vector<std::string> own_arguments(const config::Plan& plan, int local_rank);
+std::vector<std::string> own_arguments(const config::Plan& plan,
+                                       const std::vector<std::string>& common, int local_rank);
 
 // What `host` is to run. A name that the launcher finds in its PATH becomes that full path, so a
 // host that lacks the active Python environment refuses the job rather than use another Python.
