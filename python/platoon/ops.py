@@ -34,6 +34,10 @@ def AllReduceMin(src: Any, dest: Any = None, worker: Worker | None = None) -> An
 
 def _all_reduce(reduction: str, src: Any, dest: Any, worker: Worker | None) -> Any:
     # As in the Python Platoon, this module can be imported without the library.
+    import pytensor
+
+    if int(pytensor.__version__.partition(".")[0]) < 3:
+        raise ImportError("platoon.ops needs PyTensor 3, which needs Python 3.11 or later")
     from . import _pytensor
 
     if worker is not None and not isinstance(worker, Worker):

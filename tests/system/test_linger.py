@@ -144,8 +144,9 @@ def test_a_killed_launcher_takes_its_workers_and_leaves_the_links(jobs, logins):
     os.kill(job_process, signal.SIGKILL)
     wait_until_gone(workers)
     job.finish()
+    before = logins()
     jobs.succeed("run", *HOSTS, "--", "true")
-    assert logins() == 2
+    assert logins() == before
 
 
 def test_a_job_says_so_if_the_queue_process_ends(jobs, logins):

@@ -385,6 +385,7 @@ def test_an_sbatch_script_works_with_srun_and_without(launcher, tmp_path_factory
 @pytest.mark.parametrize(("typed", "ranks"), [([], 4), (["-H", "a:3,b:3"], 6)])
 def test_nproc_per_node_overrides_only_a_files_counts(launcher, typed, ranks):
     launcher.write(".platoonrc", "[platoon]\nhosts = a:4, b:4\n")
-    line = ["torchrun", "--dry-run", "--json", "--cpu", *typed, "--nproc-per-node=2", "train.py"]
+    line = ["torchrun", "--dry-run", "--json", "--cpu", *typed, "--nnodes=2"]
+    line += ["--nproc-per-node=2", "train.py"]
     plan = json.loads(launcher.succeed(*line, program=launcher.program.with_name("platoon")).out)
     assert sum(len(host["devices"]) for host in plan["hosts"]) == ranks

@@ -217,7 +217,11 @@ class ResultExchange::Run {
       return;
     if (std::ranges::all_of(files, &HostFile::is_home)) return void(exchange_.names_.insert(name));
     const std::string path = path_at_home(name);
-    const link::FileEntry home = link::entry_at(path);
+    link::FileEntry home = link::entry_at(path);
+    // For a link that is named by itself, a host gives the file that it leads to, with that file's
+    // time.
+    if (home.kind == link::FileEntry::Kind::symlink && tops_.contains(name))
+      home.modified_ns = std::min(home.modified_ns, link::entry_at(path, true).modified_ns);
     const auto folder = std::ranges::find_if(files, is_folder, &HostFile::entry);
     if (folder != files.end() && !is_folder(home)) {
       if (home.kind != link::FileEntry::Kind::none)
