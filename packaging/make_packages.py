@@ -34,7 +34,8 @@ def make_tarball(prefix: Path, output: Path) -> Path:
 
 def stage(build: Build, work: Path) -> Path:
     """Returns the tarball's prefix."""
-    prefix = work / f"platoon-{build.version}-linux-{build.machine}"
+    system = "glibc2.28" if build.sysroot else "linux"
+    prefix = work / f"platoon-{build.version}-{system}-{build.machine}"
     build.install(prefix)
     add_manual(prefix)
     libraries = bundle_libraries(build, prefix)

@@ -22,9 +22,10 @@ set(ENV{PKG_CONFIG_LIBDIR} ${PLATOON_SYSROOT}/usr/lib/pkgconfig:${PLATOON_SYSROO
 set(PLATOON_PY_SPY ${PLATOON_SYSROOT}-py-spy/bin/py-spy CACHE FILEPATH "")
 
 set(flags "-static-libstdc++ -pthread -L${PLATOON_SYSROOT}/usr/lib/${triplet} -L${shared}/lib")
-string(APPEND flags " -Wl,--as-needed,--exclude-libs=ALL,-rpath-link=${shared}/lib")
-set(CMAKE_EXE_LINKER_FLAGS_INIT "${flags} -Wl,--allow-shlib-undefined")
+string(APPEND flags " -Wl,--as-needed,-rpath-link=${shared}/lib")
+set(CMAKE_EXE_LINKER_FLAGS_INIT "${flags} -Wl,--exclude-libs=ALL,--allow-shlib-undefined")
+# libplatoon hides its libstdc++ with its own list of exports.
 set(CMAKE_SHARED_LINKER_FLAGS_INIT "${PLATOON_SYSROOT}/usr/lib/exception-state.so ${flags}")
-set(CMAKE_MODULE_LINKER_FLAGS_INIT ${CMAKE_SHARED_LINKER_FLAGS_INIT})
+set(CMAKE_MODULE_LINKER_FLAGS_INIT "${CMAKE_SHARED_LINKER_FLAGS_INIT} -Wl,--exclude-libs=ALL")
 # Before glibc 2.34, libstdc++ refers to threads weakly, which takes nothing from an archive.
 set(PLATOON_STATIC_OPTIONS LINKER:--whole-archive,-lpthread,--no-whole-archive)

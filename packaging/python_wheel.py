@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -57,8 +58,12 @@ def make_wheel(build: Build, package: Path, prefix: Path, work: Path, output: Pa
     # Nothing is left to bundle. auditwheel checks that, and finds the oldest platform that will do.
     excluded = [f"--exclude={name}" for name in OPTIONAL]
     repair = [sys.executable, "-m", "auditwheel", "repair", "--patcher=none", *excluded]
-    if build.sysroot:
-        repair += [f"--plat=manylinux_2_28_{build.machine}", "--only-plat"]
     run(*repair, "--wheel-dir", work / "tagged", *work.glob("*.whl"))
     (wheel,) = work.glob("tagged/*.whl")
+    if build.sysroot:
+        if min(int(minor) for minor in re.findall(r"manylinux_2_(\d+)", wheel.name)) > 28:
+            sys.exit(f"scripts/package: {wheel.name} needs a newer system than glibc 2.28")
+        # It may happen to need less, but nothing older has been built for or tested.
+        retag = ["tags", "--remove", f"--platform-tag=manylinux_2_28_{build.machine}", wheel]
+        wheel = wheel.with_name(run(sys.executable, "-m", "wheel", *retag).strip())
     return Path(shutil.move(wheel, output / wheel.name))

@@ -22,9 +22,12 @@ namespace {
 #if defined(__aarch64__)
 constexpr int kStackPointer = 31;
 constexpr int kFramePointer = 29;
+// A return address may be signed in the bits above these, which libdw would take as part of it.
+constexpr Dwarf_Word kAddressBits = (Dwarf_Word{1} << 48) - 1;
 #else
 constexpr int kStackPointer = 7;
 constexpr int kFramePointer = 6;
+constexpr Dwarf_Word kAddressBits = ~Dwarf_Word{0};
 #endif
 
 constexpr std::size_t kMaxNativeFrames = 100;
@@ -145,6 +148,7 @@ class Unwinder {
     const Dwarf_Addr offset = address - thread.sp;
     if (offset >= thread.stack.size() || thread.stack.size() - offset < sizeof *word) return false;
     std::memcpy(word, thread.stack.data() + offset, sizeof *word);
+    *word &= kAddressBits;
     return true;
   }
 

@@ -111,7 +111,9 @@ def test_a_link_that_has_moved_on_does_not_harm_its_old_target(bare):
     bare.succeed(
         "run", "--fetch=out", *shell("mkdir out; echo 1 >out/1.pt; ln -s 1.pt out/last.pt")
     )
-    bare.succeed("run", *shell("cd out; rm 1.pt; echo 2 >2.pt; touch -d -1sec 2.pt; ln -sf 2.pt last.pt"))
+    bare.succeed(
+        "run", *shell("cd out; rm 1.pt; echo 2 >2.pt; touch -d -1sec 2.pt; ln -sf 2.pt last.pt")
+    )
     for path in ("out/*.pt", "out/last.pt"):
         bare.succeed("fetch", "latest", path)
         assert files_in(bare.folder / "out") == {"1.pt": "1", "2.pt": "2", "last.pt": "2"}
