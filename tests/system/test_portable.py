@@ -59,9 +59,8 @@ def make_old_system(machine, root):
     (root / "tmp").chmod(0o1777)
     for library in (toolchain / "sysroot/lib64").glob("*.so.*"):
         shutil.copy(library, root / "lib64")
-    for name in "libstdc++.so.6", "libgcc_s.so.1":
-        shutil.copy(next(toolchain.glob(f"lib*/{name}")), root / "lib64")
-    shutil.copy(PORTABLE / f"{machine}-libraries/lib/libz.so.1", root / "lib64")
+    for name in "libstdc++.so.6", "libgcc_s.so.1", "libz.so.1":
+        shutil.copy(PORTABLE / f"{machine}-python3.12/lib" / name, root / "lib64")
     shutil.copy(busybox(machine), root / "bin")
     for tool in run(busybox("x86_64"), "--list").split():
         if tool != "busybox":
@@ -130,7 +129,7 @@ def test_the_tarball_runs_jobs_and_shows_stacks_on_glibc_2_28(old_system, dist):
     old_system.succeed("platoon", "bench", "--cpu", "-n", "2", "--", "--max-bytes", "1M")
     old_system.succeed("platoon", "sweep", "--cpu", "--each", "n=1..3", "--", "echo", "{n}")
     old_system.succeed("platoon", "run", "--cpu", "--detach", "--", "sleep", "1000")
-    assert "sleep" in old_system.succeed("platoon", "stacks").out
+    assert "(busybox)" in old_system.succeed("platoon", "stacks").out
     old_system.succeed("platoon", "stop")
 
 
@@ -202,7 +201,7 @@ def arm_machine(dist, tmp_path_factory):
     run("cp", "-a", f"{PORTABLE}/aarch64-python3.12/.", root / "python")
     unpack(dist, "aarch64", root / "platoon")
     target = ["--platform=manylinux_2_28_aarch64", "--python-version=3.12", "--only-binary=:all:"]
-    offline = ["--no-index", "--no-compile", "-f", dist, "-f", WHEELS]
+    offline = ["--no-index", "--no-compile", "--ignore-requires-python", "-f", dist, "-f", WHEELS]
     run(
         sys.executable,
         "-m",
