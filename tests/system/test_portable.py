@@ -53,9 +53,10 @@ def unpack(dist, machine, prefix):
 def make_old_system(machine, root):
     """glibc 2.28, BusyBox, and the few libraries that manylinux lets a wheel count on."""
     toolchain = PORTABLE / f"compilers/{machine}-conda-linux-gnu"
-    for folder in "bin", "lib64", "etc", "dev", "proc", "sys", "tmp", "home", "python":
+    for folder in "bin", "lib64", "etc", "dev", "proc", "sys", "tmp", "home", "python", "usr":
         (root / folder).mkdir(parents=True)
     (root / "lib").symlink_to("lib64")
+    (root / "usr/bin").symlink_to("/bin")
     (root / "tmp").chmod(0o1777)
     for library in (toolchain / "sysroot/lib64").glob("*.so.*"):
         shutil.copy(library, root / "lib64")
@@ -214,6 +215,9 @@ def arm_machine(dist, tmp_path_factory):
         "platoon",
     )
     shutil.copytree(ROOT / "build-aarch64/tests/bin", root / "tests")
+    shutil.copy(PORTABLE / "aarch64-libraries/lib/libsodium.so.26", root / "tests")
+    for libraries in (ROOT / ".cache/kernel-aarch64").glob("**/aarch64-linux-gnu"):
+        shutil.copytree(libraries, root / "debian", symlinks=True, dirs_exist_ok=True)
     findings = ROOT / "tests/fuzz/findings"
     shutil.copytree(findings, root / findings.relative_to("/"))
     (folder / "files").mkdir()
@@ -257,7 +261,10 @@ UNITS = "base config link controller collectives launcher devices queue hangs lo
 
 @pytest.mark.parametrize("unit", UNITS.split())
 def test_the_unit_tests_pass_on_aarch64(launcher, on_arm, unit):
-    result = launcher.run(*on_arm, "--", f"/tests/{unit}_test", timeout=900)
+    command = ["env", "LD_LIBRARY_PATH=/tests", f"/tests/{unit}_test"]
+    if unit == "collectives":  # with Debian's UCX, which needs Debian's C library
+        command = ["/debian/ld-linux-aarch64.so.1", "--library-path", "/debian:/lib64", command[-1]]
+    result = launcher.run(*on_arm, "--", *command, timeout=900)
     assert result.code == 0 and "Status: SUCCESS" in result.out, result.out[-6000:] + result.err
 
 

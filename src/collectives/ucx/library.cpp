@@ -98,8 +98,8 @@ void find(void* handle, const char* name, Function& function) {
 UcxLibrary load() {
   void* handle = ::dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
-    throw Error(fmt::format("a job on several hosts needs UCX ({}); install it (Debian: libucx0)",
-                            ::dlerror()));
+    throw Error(
+        fmt::format("a job on several hosts needs UCX (Debian: libucx0), but {}", ::dlerror()));
   }
   UcxLibrary library{};
 #define PLATOON_FIND(name) find(handle, #name, library.name);
