@@ -1,4 +1,4 @@
-"""What is compared, and the ratio over the faster MPI that Platoon aims for."""
+"""What is compared."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,6 @@ MIB = 1 << 20
 class Case:
     name: str
     title: str
-    # For the geometric mean over sizes, and for the worst size.
-    target: float | None = None
-    floor: float | None = None
     operation: str = "all_reduce"
     hosts: int = 1
     workers: int = 2
@@ -23,30 +20,28 @@ class Case:
 
 
 CASES = [
-    Case("host", "All-reduce, 2 workers", 1.3, 0.9),
-    Case("in-place", "All-reduce in place, 2 workers", 1.3, 0.9, options=("--in-place",)),
+    Case("host", "All-reduce, 2 workers"),
+    Case("in-place", "All-reduce in place, 2 workers", options=("--in-place",)),
     Case(
         "allocate",
         "All-reduce, 2 workers, `allocate`, from 1 MiB",
-        2,
         min_bytes=MIB,
         options=("--allocate",),
     ),
-    Case("tcp", "All-reduce, 2 hosts over TCP", 1, hosts=2),
-    Case("crowded", "All-reduce, 8 workers on 2 cores", 2, workers=8, crowded=True),
+    Case("tcp", "All-reduce, 2 hosts over TCP", hosts=2),
+    Case("crowded", "All-reduce, 8 workers on 2 cores", workers=8, crowded=True),
     Case(
         "grouped",
         "200 buffers of 4 KiB, grouped, 2 hosts over TCP",
-        3,
         hosts=2,
         min_bytes=4096,
         max_bytes=4096,
         options=("--grouped", "200"),
     ),
-    Case("broadcast", "Broadcast, 2 workers", 1, operation="broadcast"),
-    Case("all-gather", "All-gather, 2 workers", 1, operation="all_gather"),
-    Case("reduce-scatter", "Reduce-scatter, 2 workers", 1, operation="reduce_scatter"),
-    Case("all-to-all", "All-to-all, 2 workers", 1, operation="all_to_all"),
+    Case("broadcast", "Broadcast, 2 workers", operation="broadcast"),
+    Case("all-gather", "All-gather, 2 workers", operation="all_gather"),
+    Case("reduce-scatter", "Reduce-scatter, 2 workers", operation="reduce_scatter"),
+    Case("all-to-all", "All-to-all, 2 workers", operation="all_to_all"),
     Case("tcp-broadcast", "Broadcast, 2 hosts over TCP", operation="broadcast", hosts=2),
     Case("tcp-all-gather", "All-gather, 2 hosts over TCP", operation="all_gather", hosts=2),
     Case(

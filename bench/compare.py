@@ -18,7 +18,6 @@ from support.hosts import Cluster
 
 HERE = Path(__file__).resolve().parent
 HOSTS = ("h1", "h2")
-ROUNDS_WITHOUT_TARGET = 3
 
 # Left alone, UCX sees that the test hosts share a kernel, and takes shared memory. The rest is what
 # Platoon sets for itself, so that MPICH has the same advantage.
@@ -28,11 +27,9 @@ MPICH_UCX_SETTINGS = ["UCX_TLS=tcp,self"] + [
 
 
 def takes_part(library: str, case: Case, round_number: int) -> bool:
-    # Gloo and the cases without a target take long, and no verdict depends on them.
+    # Gloo takes long, and no ratio depends on it.
     if library == GLOO:
         return round_number == 0 and case.operation == "all_reduce"
-    if not case.target and round_number >= ROUNDS_WITHOUT_TARGET:
-        return False
     # Its ch4 device cannot yield, so that every call takes several of the scheduler's slices.
     return not (library == MPICH and case.crowded)
 

@@ -62,15 +62,10 @@ def ratios_table(cases: list[Case], samples: Samples) -> str:
             continue
         mean = statistics.geometric_mean(by_size.values())
         worst = min(by_size, key=by_size.__getitem__)
-        target = ""
-        if case.target:
-            met = mean >= case.target and by_size[worst] >= (case.floor or 0)
-            floor = f", none below {case.floor:.1f}" if case.floor else ""
-            target = f"{case.target:.1f}{floor}: {'met' if met else '**missed**'}"
         lowest = f"{by_size[worst]:.2f} at {size_text(worst)}" if len(by_size) > 1 else ""
         of_best = statistics.geometric_mean(ratios(summarise(samples[case.name], min)).values())
-        rows.append([case.title, target, f"**{mean:.2f}**", lowest, f"{of_best:.2f}"])
-    return table(["Case", "Target", "Ratio", "Lowest", "Of best rounds"], rows, 2)
+        rows.append([case.title, f"**{mean:.2f}**", lowest, f"{of_best:.2f}"])
+    return table(["Case", "Ratio", "Lowest", "Of best rounds"], rows, 1)
 
 
 def summary_table(cases: list[Case], samples: Samples) -> str:
@@ -78,7 +73,6 @@ def summary_table(cases: list[Case], samples: Samples) -> str:
         [case.title if library == PLATOON else "", library]
         + [time_text(times.get(size)) for size in LISTED_SIZES]
         for case in cases
-        if case.target
         for library, times in summarise(samples[case.name]).items()
     ]
     return table(["Case", "Library", *map(size_text, LISTED_SIZES)], rows, 2)

@@ -40,7 +40,7 @@ def pytorch(bench: Bench) -> None:
     pack = [str(CONDA_PACK), "-q", "-j-1", "--ignore-missing-files", f"-p{PREFIX}", f"-o{archive}"]
     theirs = seconds_of(pack, ["scp", archive, f"bare:{cache}"], ["ssh", "bare", unpack])
     print(f"  conda-pack and scp  {theirs:6.1f} s {theirs / ours:5.1f} x")
-    subprocess.run([*ship, "python", "-c", "import torch"], check=True)
+    subprocess.run([*ship, f"{PREFIX}/bin/python", "-c", "import torch"], check=True)
 
     print("A launch of `true`")
     bench.race(
