@@ -1,3 +1,6 @@
+import os
+import sys
+
 import torch
 from accelerate import Accelerator
 from data import dataset, report
@@ -16,3 +19,6 @@ for _ in range(10):
         optimizer.step()
 report(accelerator.process_index, accelerator.num_processes, layer)
 accelerator.end_training()
+# A thread of Gloo's that outlives the group can abort PyTorch while Python shuts down.
+sys.stdout.flush()
+os._exit(0)
