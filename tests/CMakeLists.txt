@@ -46,4 +46,6 @@ file(GLOB pytest_files CONFIGURE_DEPENDS system/test_*.py interop/test_*.py)
 foreach(file ${pytest_files})
   platoon_pytest(${file})
 endforeach()
+# QEMU runs the unit tests for aarch64 many times slower.
+set_tests_properties(system.portable PROPERTIES TIMEOUT 3600)
 add_subdirectory(gpu)

@@ -264,7 +264,7 @@ def test_the_unit_tests_pass_on_aarch64(launcher, on_arm, unit):
     command = ["env", "LD_LIBRARY_PATH=/tests", f"/tests/{unit}_test"]
     if unit == "collectives":  # with Debian's UCX, which needs Debian's C library
         command = ["/debian/ld-linux-aarch64.so.1", "--library-path", "/debian:/lib64", command[-1]]
-    result = launcher.run(*on_arm, "--", *command, timeout=900)
+    result = launcher.run(*on_arm, "--", *command, timeout=1800)
     assert result.code == 0 and "Status: SUCCESS" in result.out, result.out[-6000:] + result.err
 
 
@@ -273,6 +273,7 @@ def test_a_user_installs_the_wheel_and_fine_tunes_on_bare_hosts(bare, dist):
     conda = (ROOT / ".venv-torch").resolve()
     project = Path("/run/project")
     project.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", project)
     try:
         bare.add("a", "b", hidden=[conda, project], has_python=False)
         bare.add_user(USER, UID, project)
@@ -300,4 +301,4 @@ def test_a_user_installs_the_wheel_and_fine_tunes_on_bare_hosts(bare, dist):
         assert {"model.safetensors", "rng_state_0.pth", "rng_state_1.pth"} <= saved
         assert "platoon: warning" not in result.err
     finally:
-        shutil.rmtree(project)
+        run("umount", "--lazy", project)

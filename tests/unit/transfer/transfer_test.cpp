@@ -152,7 +152,7 @@ TEST_CASE("a binary file keeps its length, and changes only where conda has left
 }
 
 TEST_CASE("a program's needs are read, and the system has its libraries") {
-  const ElfNeeds needs = needs_of_elf("/bin/sh");
+  const ElfNeeds needs = needs_of_elf("/proc/self/exe");
   CHECK(::access(needs.loader.c_str(), X_OK) == 0);
   CHECK(needs.glibc_minor >= 17);
   REQUIRE(!needs.libraries.empty());
