@@ -53,9 +53,14 @@ def test_an_rsa_key_goes_through_ssh(launcher, cluster):
     assert connections(launcher) == {"h1": "ssh", "h2": "ssh"}
 
 
+def logins_to(host):
+    """What its sshd has logged of each connection, which needs LogLevel VERBOSE."""
+    # Its messages about a connection that has broken have the same words, further along the line.
+    return re.split(r"(?m)^Connection from \d", (host.folder / "sshd.log").read_text())[1:]
+
+
 def connections_to(host):
-    """How many its sshd has logged, which needs LogLevel VERBOSE."""
-    return (host.folder / "sshd.log").read_text().count("Connection from")
+    return len(logins_to(host))
 
 
 @pytest.mark.parametrize("accepted", ["rsa", "certificate", "agent", "token in path"])
@@ -190,8 +195,8 @@ def agent(launcher, tmp_path):
 
 
 def offered_to(host):
-    """The keys that each connection has offered, which needs LogLevel VERBOSE."""
-    logins = (host.folder / "sshd.log").read_text().split("Connection from")[1:]
+    """The keys that each connection has offered."""
+    logins = logins_to(host)
     return [re.findall(r"(?:Failed|Accepted) publickey .* (SHA256:\S+)", one) for one in logins]
 
 
