@@ -187,6 +187,7 @@ PORT = 2222
 SERVE = """
 export PATH=/python/bin:/platoon/bin:/bin HOME=/tmp PYTHONPATH=/packages
 mkdir /dev/shm; mount -t tmpfs none /dev/shm; ln -s /proc/self/fd /dev/fd
+ldconfig -X -C /tmp/ld.so.cache /lib64
 hostname arm; ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up
 nc -ll -p 22 -e /bin/sh &
 until netstat -ltn | grep -q :22; do sleep 0.1; done
@@ -218,6 +219,8 @@ def arm_machine(dist, tmp_path_factory):
     shutil.copy(PORTABLE / "aarch64-libraries/lib/libsodium.so.26", root / "tests")
     for libraries in (ROOT / ".cache/kernel-aarch64").glob("**/aarch64-linux-gnu"):
         shutil.copytree(libraries, root / "debian", symlinks=True, dirs_exist_ok=True)
+    shutil.copy(PORTABLE / "compilers/aarch64-conda-linux-gnu/sysroot/sbin/ldconfig", root / "bin")
+    (root / "etc/ld.so.cache").symlink_to("/tmp/ld.so.cache")
     findings = ROOT / "tests/fuzz/findings"
     shutil.copytree(findings, root / findings.relative_to("/"))
     (folder / "files").mkdir()
