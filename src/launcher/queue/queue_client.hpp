@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "base/fd.hpp"
 #include "launcher/queue/launch.hpp"
 
 namespace platoon::launcher {
