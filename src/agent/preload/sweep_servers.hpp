@@ -1,10 +1,10 @@
 #pragma once
 
 // The fork servers that a queue's agent holds, one for each sweep with --preload. Launches with
-// --linger count as a sweep's runs here. A worker must be
-// below its run's own agent, so such a server forks the run's keeper, its agent and a server for
-// that agent, and the first two then become platoon-agent. The queue's agent knows nothing of a
-// job, so the runs' agents tell it what to start and what to import.
+// --linger count as a sweep's runs here. A worker must be below its run's own agent, so such a
+// server forks the run's keeper, its agent and a server for that agent, and the first two then
+// become platoon-agent. The queue's agent knows nothing of a job, so the runs' agents tell it what
+// to start and what to import.
 
 #include <list>
 #include <map>

@@ -8,6 +8,17 @@
 #include "base/text.hpp"
 
 namespace platoon::agent {
+namespace {
+
+// Empty if the tool has succeeded.
+std::string failure_of(const std::string& name, const ToolResult& result) {
+  constexpr std::size_t kQuotedBytes = 600;
+  if (result.status.succeeded()) return "";
+  const std::string said = join(last_lines_of(result), " ").substr(0, kQuotedBytes);
+  return name + " " + result.status.describe() + (said.empty() ? "" : ": " + said);
+}
+
+}  // namespace
 
 std::vector<std::string> last_lines_of(const ToolResult& result) {
   constexpr std::ptrdiff_t kLines = 4;
@@ -29,11 +40,7 @@ void ToolRunner::run(const ToolRuns& tool, OnDone on_done) {
     request.dies_with_parent = true;
     const auto on_exit = [this, group, index, name](const ToolResult& result) {
       group->running.erase(index);
-      const bool succeeded = result.status.succeeded();
-      const std::string said = succeeded ? "" : join(last_lines_of(result), " ");
-      group->answers[index] = {result, succeeded ? ""
-                                                 : name + " " + result.status.describe() +
-                                                       (said.empty() ? "" : ": " + said)};
+      group->answers[index] = {result, failure_of(name, result)};
       if (group->running.empty()) finish(group);
     };
     try {

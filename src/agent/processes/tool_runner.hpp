@@ -26,10 +26,10 @@ struct ToolAnswer : ToolResult {
 };
 using ToolAnswers = std::vector<ToolAnswer>;
 
-// Destroying it cancels its callbacks, and leaves the programs running.
 // As much of what a tool has printed as suits a message.
 std::vector<std::string> last_lines_of(const ToolResult& result);
 
+// Destroying it cancels its callbacks, and leaves the programs running.
 class ToolRunner {
  public:
   using OnDone = std::function<void(const ToolAnswers&)>;
