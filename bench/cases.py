@@ -30,6 +30,7 @@ CASES = [
     ),
     Case("tcp", "All-reduce, 2 hosts over TCP", hosts=2),
     Case("crowded", "All-reduce, 8 workers on 2 cores", workers=8, crowded=True),
+    Case("4x2", "All-reduce, 4 hosts of 2 workers on 2 cores", hosts=4, workers=8, crowded=True),
     Case(
         "grouped",
         "200 buffers of 4 KiB, grouped, 2 hosts over TCP",
@@ -53,7 +54,10 @@ CASES = [
     Case("tcp-all-to-all", "All-to-all, 2 hosts over TCP", operation="all_to_all", hosts=2),
 ]
 
-PLATOON, OPEN_MPI, MPICH, GLOO = LIBRARIES = ("Platoon", "Open MPI", "MPICH", "Gloo")
+PLATOON, GLOO = "Platoon", "Gloo"
+OPEN_MPI_4, OPEN_MPI_5 = OPEN_MPIS = ("Open MPI 4", "Open MPI 5")
+MPICH_4, MPICH_5 = MPICHS = ("MPICH 4", "MPICH 5")
+LIBRARIES = (PLATOON, *OPEN_MPIS, *MPICHS, GLOO)
 
 # Microseconds per call, by size.
 Times = dict[int, float]

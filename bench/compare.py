@@ -12,12 +12,33 @@ import tempfile
 from pathlib import Path
 
 import report
-from cases import CASES, GLOO, LIBRARIES, MPICH, OPEN_MPI, PLATOON, Case, Samples
+from cases import (
+    CASES,
+    GLOO,
+    LIBRARIES,
+    MPICH_4,
+    MPICH_5,
+    MPICHS,
+    OPEN_MPI_4,
+    OPEN_MPI_5,
+    OPEN_MPIS,
+    PLATOON,
+    Case,
+    Samples,
+)
 
 from support.hosts import Cluster
 
 HERE = Path(__file__).resolve().parent
-HOSTS = ("h1", "h2")
+HOSTS = ("h1", "h2", "h3", "h4")
+
+# Each MPI's launcher, and the CMake target that links mpi_bench.cpp with it.
+MPIS = {
+    OPEN_MPI_4: ("mpirun.openmpi", "bench-ompi-c"),
+    OPEN_MPI_5: (str(HERE.parent / ".venv-openmpi5/bin/mpirun"), "bench-openmpi5"),
+    MPICH_4: ("mpiexec.mpich", "bench-mpich"),
+    MPICH_5: (str(HERE.parent / ".venv-mpich5/bin/mpiexec"), "bench-mpich5"),
+}
 
 # Left alone, UCX sees that the test hosts share a kernel, and takes shared memory. The rest is what
 # Platoon sets for itself, so that MPICH has the same advantage.
@@ -31,31 +52,31 @@ def takes_part(library: str, case: Case, round_number: int) -> bool:
     if library == GLOO:
         return round_number == 0 and case.operation == "all_reduce"
     # Its ch4 device cannot yield, so that every call takes several of the scheduler's slices.
-    return not (library == MPICH and case.crowded)
+    return not (library in MPICHS and case.crowded)
 
 
 def launcher(library: str, case: Case, build: Path) -> list[str]:
-    workers, hosts = str(case.workers), ",".join(HOSTS)
+    workers, per_host, hosts = str(case.workers), case.workers // case.hosts, HOSTS[: case.hosts]
     remote = case.hosts > 1
-    if library == OPEN_MPI:
-        words = ["mpirun.openmpi", "--allow-run-as-root", "-n", workers, "--bind-to", "none"]
-        words += ["--mca", "pml", "ob1", "--mca", "btl", "tcp,self" if remote else "vader,self"]
+    if library in OPEN_MPIS:
+        transports = ["self", *["tcp"] * remote, *["vader"] * (per_host > 1)]
+        words = [MPIS[library][0], "--allow-run-as-root", "-n", workers, "--bind-to", "none"]
+        words += ["--mca", "pml", "ob1", "--mca", "btl", ",".join(transports)]
         words += ["--oversubscribe", "--mca", "mpi_yield_when_idle", str(int(case.crowded))]
-        return words + (["-H", hosts] if remote else [])
-    if library == MPICH:
-        over_tcp = ["-hosts", hosts, "env", *MPICH_UCX_SETTINGS]
-        return ["mpiexec.mpich", "-n", workers, *(over_tcp if remote else [])]
-    words = [str(build / "bin/platoon-launcher"), "--cpu", "-n", str(case.workers // case.hosts)]
-    return [*words, *(["-H", hosts] if remote else []), "--"]
+        return words + (["-H", ",".join(f"{host}:{per_host}" for host in hosts)] if remote else [])
+    if library in MPICHS:
+        over_tcp = ["-hosts", ",".join(hosts), "env", *MPICH_UCX_SETTINGS]
+        return [MPIS[library][0], "-n", workers, *(over_tcp if remote else [])]
+    words = [str(build / "bin/platoon-launcher"), "--cpu", "-n", str(per_host)]
+    return [*words, *(["-H", ",".join(hosts)] if remote else []), "--"]
 
 
 def program(library: str, build: Path) -> list[str]:
-    return {
-        PLATOON: [str(build / "libexec/platoon/platoon-bench")],
-        OPEN_MPI: [str(build / "bench/bench-ompi-c")],
-        MPICH: [str(build / "bench/bench-mpich")],
-        GLOO: [sys.executable, str(HERE / "gloo_bench.py")],
-    }[library]
+    if library in MPIS:
+        return [str(build / "bench" / MPIS[library][1])]
+    if library == GLOO:
+        return [sys.executable, str(HERE / "gloo_bench.py")]
+    return [str(build / "libexec/platoon/platoon-bench")]
 
 
 def measure(library: str, case: Case, settings: argparse.Namespace, cwd: Path) -> dict[int, float]:
@@ -114,7 +135,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     settings = parse_arguments()
     cases = [case for case in CASES if case.name in settings.cases]
-    targets = ["platoon-launcher", "platoon-bench", "bench-ompi-c", "bench-mpich"]
+    targets = ["platoon-launcher", "platoon-bench", *(target for _, target in MPIS.values())]
     build = ["cmake", "--build", settings.build, "--target", *targets]
     subprocess.run(build, check=True, stdout=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:

@@ -5,9 +5,11 @@ import statistics
 from collections.abc import Callable
 from pathlib import Path
 
-from cases import GLOO, MPICH, OPEN_MPI, PLATOON, Case, Rounds, Samples, Times
+from cases import LIBRARIES, MPICHS, OPEN_MPIS, PLATOON, Case, Rounds, Samples, Times
 
-COLOURS = {PLATOON: "#d55e00", OPEN_MPI: "#0072b2", MPICH: "#009e73", GLOO: "#777777"}
+COLOURS = dict(
+    zip(LIBRARIES, ("#d55e00", "#56b4e9", "#0072b2", "#8fd1b8", "#009e73", "#777777"), strict=True)
+)
 CHARTED = ("host", "allocate", "tcp", "crowded")
 LISTED_SIZES = (8, 4 << 10, 256 << 10, 4 << 20, 64 << 20)
 
@@ -38,8 +40,8 @@ def summarise(
 
 
 def ratios(times: dict[str, Times]) -> dict[int, float]:
-    """At each size, the faster MPI's time over Platoon's."""
-    mpis = [times[library] for library in (OPEN_MPI, MPICH) if library in times]
+    """At each size, the fastest MPI's time over Platoon's."""
+    mpis = [times[library] for library in OPEN_MPIS + MPICHS if library in times]
     ours = times.get(PLATOON, {}) if mpis else {}
     return {size: min(mpi[size] for mpi in mpis) / time for size, time in ours.items()}
 
@@ -79,7 +81,7 @@ def summary_table(cases: list[Case], samples: Samples) -> str:
 
 
 def draw(path: Path, cases: list[Case], samples: Samples) -> None:
-    """Speed relative to the faster MPI, since times span six orders of magnitude."""
+    """Speed relative to the fastest MPI, since times span six orders of magnitude."""
     from matplotlib import pyplot  # Slow to import, and only needed here.
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
@@ -97,8 +99,8 @@ def draw(path: Path, cases: list[Case], samples: Samples) -> None:
         axes.set_title(case.title.replace("`", ""))
         axes.grid(alpha=0.3)
     grid[0, 0].set_ylim(bottom=0)
-    grid[0, 0].legend(ncols=4, loc="upper center", frameon=False)
-    figure.supylabel("Speed over the faster MPI (higher is better)", fontsize=10)
+    grid[0, 0].legend(ncols=3, loc="upper center", frameon=False)
+    figure.supylabel("Speed over the fastest MPI (higher is better)", fontsize=10)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
