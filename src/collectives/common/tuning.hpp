@@ -26,12 +26,15 @@ struct Tuning {
   std::size_t one_shot_bytes = 64 << 10;
   // From this size, buffers from Worker::allocate are read and written directly, without staging.
   std::size_t direct_bytes = 4 << 10;
+  // From this size, the kernel may copy a block straight from another worker's ordinary buffer. A
+  // lower limit would speed up benchmarks, which send the same data again, but not fresh data.
+  std::size_t kernel_copy_bytes = 64 << 10;
   // From this size, a result would not stay in the cache, so it is written with streaming stores.
   std::size_t uncached_bytes = 8 << 20;
   // Data up to this size is sent inline, in the messages in which hosts compare their calls.
   std::size_t inline_bytes = 64 << 10;
   // The same limit on all that a member sends in one exchange of FlatAlgorithms.
-  std::size_t flat_bytes = 384 << 10;
+  std::size_t flat_bytes = 192 << 10;
   // The size of a segment: the most that one step between hosts moves through working memory.
   std::size_t segment_bytes = 512 << 10;
   // The size of the buffer into which a grouped call's small buffers are packed.

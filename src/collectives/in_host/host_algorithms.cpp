@@ -83,13 +83,17 @@ void HostAlgorithms::all_reduce_in_two_shots(const std::byte* in, std::byte* out
   const auto piece_of = [&](std::size_t chunk, int member) {
     return Block{0, bytes}.piece((chunk * size_ + member) * stride, stride);
   };
+  // In place, the result replaces input that has just been read into the cache.
+  const bool streams = in != out && bytes >= tuning_.uncached_bytes;
   for (std::size_t chunk = 0; chunk <= chunks; ++chunk) {
     round(stride * size_, true, [&](std::byte* outbox) {
       if (chunk > 0) {
         const Block mine = piece_of(chunk - 1, rank_);
         std::byte* result = out + mine.offset;
-        reduce_inboxes(result, in + mine.offset, rank_ * stride, mine.bytes, reduction);
-        stage_(outbox + rank_ * stride, result, mine.bytes);
+        std::byte* posted = outbox + rank_ * stride;
+        reduce_inboxes(streams ? posted : result, in + mine.offset, rank_ * stride, mine.bytes,
+                       reduction);
+        streams ? stream_bytes(result, posted, mine.bytes) : stage_(posted, result, mine.bytes);
       }
       for (int member = 0; member < size_; ++member) {
         const Block theirs = piece_of(chunk, member);
@@ -99,7 +103,8 @@ void HostAlgorithms::all_reduce_in_two_shots(const std::byte* in, std::byte* out
     for (int member = 0; chunk > 0 && member < size_; ++member) {
       if (member == rank_) continue;
       const Block theirs = piece_of(chunk - 1, member);
-      deliver(out + theirs.offset, slots_.inbox(member) + member * stride, theirs.bytes, bytes);
+      (streams ? stream_bytes : copy_bytes)(out + theirs.offset,
+                                            slots_.inbox(member) + member * stride, theirs.bytes);
     }
   }
 }
@@ -189,6 +194,10 @@ void HostAlgorithms::all_to_all(const std::byte* in, Blocks in_blocks, std::byte
                                 Blocks out_blocks, std::size_t largest) {
   const Block kept = in_blocks[rank_];
   if (size_ == 1) return copy_bytes(out + out_blocks[0].offset, in + kept.offset, kept.bytes);
+  if (largest >= tuning_.direct_bytes &&
+      direct_.all_to_all(in, in_blocks, out, out_blocks, largest)) {
+    return;
+  }
   const std::size_t stride = part_bytes(largest, size_);
   // A member needs no part of its slot for itself.
   const auto part = [&](int from, int to) { return (to < from ? to : to - 1) * stride; };

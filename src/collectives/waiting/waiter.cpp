@@ -14,7 +14,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // A wait spins until kSpinTime after data last moved, and yields until kYieldTime after. A yield
-// costs a system call, and a sleep costs tens of microseconds on each side.
+// costs a system call, and a sleep costs tens of microseconds on each side. A job on several hosts
+// yields without spinning: a yield is short beside the network's latency, and its "hosts" may be
+// containers that share their cores unseen.
 constexpr auto kSpinTime = 4us;
 constexpr Clock::duration kYieldTime = 400us;
 constexpr Clock::duration kLongestYieldTime = 8ms;
@@ -95,10 +97,11 @@ void Waiter::wait_slowly(Condition& condition) {
   Clock::time_point last_movement = now;
   waiting_since_ = stalled_since_ = now;
   next_warning_ = now + stall_warning_;
+  const Clock::duration spin_time = network_ == nullptr ? kSpinTime : Clock::duration();
   for (;; now = Clock::now()) {
     const Clock::duration still = now - last_movement;
     const bool may_yield = now >= yield_again_at_;
-    const bool spinning = spins_ && still < (may_yield ? kSpinTime : kSpinTimeBeforeSleep);
+    const bool spinning = spins_ && still < (may_yield ? spin_time : kSpinTimeBeforeSleep);
     const bool idle = may_yield ? still >= yield_time_ : !spinning;
     const bool due = now >= next_inspection_;
     const bool moved = advance(remote || idle || due);

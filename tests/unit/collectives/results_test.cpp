@@ -1,6 +1,8 @@
 // Tests that the kernels and the collectives give the right results, on one host and across
 // several.
 
+#include <sys/mman.h>
+
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -186,6 +188,24 @@ TEST_CASE("all ranks get the same bits, run after run, from ordinary and allocat
       CHECK(std::count(results.begin(), results.end(), results[0]) == std::ssize(results));
     }
   }
+}
+
+TEST_CASE("blocks are staged if the kernel cannot read one member's input") {
+  run_cleanly({2}, [](Group& world, Engine&) {
+    // The kernel lends no page of a mapping that is only writable, though its owner can read it.
+    constexpr std::size_t kCount = 256;
+    void* page = ::mmap(nullptr, 4096, world.rank() == 0 ? PROT_WRITE : PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const std::span sent(static_cast<int*>(page), kCount);
+    std::vector<int> received(kCount);
+    for (int call = 0; call < 2; ++call) {
+      std::ranges::fill(sent, 10 * call + world.rank() + 1);
+      world.all_to_all(sent, received);
+      CHECK(received.front() == 10 * call + 1);
+      CHECK(received.back() == 10 * call + 2);
+    }
+    ::munmap(page, 4096);
+  });
 }
 
 TEST_CASE("an average of large float16 values does not overflow on the way") {

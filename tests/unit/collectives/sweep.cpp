@@ -128,7 +128,7 @@ class Case {
     return {32, 64, t.one_shot_bytes / ranks, t.fusion_bytes / 8 / ranks, t.direct_bytes,
             t.inline_bytes, t.inline_bytes / 2 / ranks, t.shm_route_bytes, t.piece_bytes,
             t.piece_bytes * ranks / 2, t.piece_bytes * ranks, 2 * t.piece_bytes * ranks,
-            t.segment_bytes, t.segment_bytes * ranks, t.flat_bytes};
+            t.segment_bytes, t.segment_bytes * ranks, t.flat_bytes, t.uncached_bytes};
     // clang-format on
   }
 
