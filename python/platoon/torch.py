@@ -11,7 +11,7 @@ import torch.distributed as dist
 import torch.utils.dlpack
 
 from . import _native, _torch_cuda, _torch_monitor, _torch_sparse
-from ._arrays import NOTHING, Operands
+from ._arrays import NOTHING, Operands, plain_view
 from ._torch_compile import never_compiled
 from ._torch_team import Team
 from ._torch_work import (
@@ -126,6 +126,15 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
             self._coalesced.append(work)
         return work
 
+    def _runs_at_once(self, options: Any) -> bool:
+        """Whether `_run` would only make the blocking call, for tensors on the CPU."""
+        return (
+            not getattr(options, "asyncOp", True)
+            and self._coalesced is None
+            and not _is_profiling()
+            and self._team.outermost_queue.is_empty()
+        )
+
     def _run(
         self,
         name: str,
@@ -203,6 +212,10 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
         (tensor,) = tensors = _listed(tensors)
         op = _op(opts)
+        # A loss or a metric is reduced at every step, and `_run` would take most of that time.
+        if self._runs_at_once(opts) and (view := plain_view(tensor)) is not None:
+            self._team.blocking.all_reduce(view, view, op)
+            return Work(tensors)
         if tensor.is_sparse:
             start = _torch_sparse.all_reduce(self._team, tensor, op)
             return self._run("sparse_all_reduce", opts, [], tensors, start, start_waits=True)
