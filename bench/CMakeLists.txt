@@ -23,6 +23,11 @@ foreach(mpi mpich5 openmpi5)
   endif()
 endforeach()
 
+add_executable(bench-socket EXCLUDE_FROM_ALL socket_bench.cpp)
+target_link_libraries(bench-socket PRIVATE platoon_bench platoon_base)
+target_compile_options(bench-socket PRIVATE -O3)
+set_target_properties(bench-socket PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # startup.py builds it.
 add_executable(bench-join EXCLUDE_FROM_ALL join_bench.cpp)
 target_link_libraries(bench-join PRIVATE platoon_controller zmq fmt::fmt)

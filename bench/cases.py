@@ -54,10 +54,10 @@ CASES = [
     Case("tcp-all-to-all", "All-to-all, 2 hosts over TCP", operation="all_to_all", hosts=2),
 ]
 
-PLATOON, GLOO = "Platoon", "Gloo"
+PLATOON, GLOO, SOCKET = "Platoon", "Gloo", "A bare socket"
 OPEN_MPI_4, OPEN_MPI_5 = OPEN_MPIS = ("Open MPI 4", "Open MPI 5")
 MPICH_4, MPICH_5 = MPICHS = ("MPICH 4", "MPICH 5")
-LIBRARIES = (PLATOON, *OPEN_MPIS, *MPICHS, GLOO)
+LIBRARIES = (PLATOON, *OPEN_MPIS, *MPICHS, GLOO, SOCKET)
 
 # Microseconds per call, by size.
 Times = dict[int, float]

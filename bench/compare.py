@@ -6,11 +6,15 @@ Run it through bench/compare. docs/performance.md gives the method.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy
 import report
 from cases import (
     CASES,
@@ -23,6 +27,7 @@ from cases import (
     OPEN_MPI_5,
     OPEN_MPIS,
     PLATOON,
+    SOCKET,
     Case,
     Samples,
 )
@@ -51,6 +56,8 @@ def takes_part(library: str, case: Case, round_number: int) -> bool:
     # Gloo takes long, and no ratio depends on it.
     if library == GLOO:
         return round_number == 0 and case.operation == "all_reduce"
+    if library == SOCKET:
+        return case.hosts == case.workers == 2 and not case.options
     # Its ch4 device cannot yield, so that every call takes several of the scheduler's slices.
     return not (library in MPICHS and case.crowded)
 
@@ -76,6 +83,8 @@ def program(library: str, build: Path) -> list[str]:
         return [str(build / "bench" / MPIS[library][1])]
     if library == GLOO:
         return [sys.executable, str(HERE / "gloo_bench.py")]
+    if library == SOCKET:
+        return [str(build / "bench/bench-socket")]
     return [str(build / "libexec/platoon/platoon-bench")]
 
 
@@ -112,6 +121,14 @@ def measure_all(cases: list[Case], settings: argparse.Namespace, cwd: Path) -> S
     return samples
 
 
+def copy_microseconds(size: int) -> float:
+    """What two ranks need just to read their inputs and write their outputs, at the same time."""
+    pairs = [(numpy.ones(size, numpy.uint8), numpy.ones(size, numpy.uint8)) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        times = timeit.repeat(lambda: [*pool.map(numpy.copyto, *pairs)], number=1, repeat=21)
+    return statistics.median(times) * 1e6
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench/compare", formatter_class=argparse.ArgumentDefaultsHelpFormatter
@@ -135,7 +152,8 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     settings = parse_arguments()
     cases = [case for case in CASES if case.name in settings.cases]
-    targets = ["platoon-launcher", "platoon-bench", *(target for _, target in MPIS.values())]
+    targets = ["platoon-launcher", "platoon-bench", "bench-socket"]
+    targets += [target for _, target in MPIS.values()]
     build = ["cmake", "--build", settings.build, "--target", *targets]
     subprocess.run(build, check=True, stdout=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
@@ -147,6 +165,7 @@ def main() -> None:
     for case in cases:
         print(f"{case.title}\n\n{report.times_table(samples[case.name])}\n")
     print(report.ratios_table(cases, samples))
+    print(f"\nBoth cores copy 64 MiB each in {copy_microseconds(64 << 20):,.0f} µs.")
     if settings.write:
         report.write(HERE.parent / "docs", cases, samples)
 

@@ -2,14 +2,12 @@
 
 import re
 import statistics
-from collections.abc import Callable
 from pathlib import Path
 
-from cases import LIBRARIES, MPICHS, OPEN_MPIS, PLATOON, Case, Rounds, Samples, Times
+from cases import LIBRARIES, MPICHS, OPEN_MPIS, PLATOON, SOCKET, Case, Rounds, Samples, Times
 
-COLOURS = dict(
-    zip(LIBRARIES, ("#d55e00", "#56b4e9", "#0072b2", "#8fd1b8", "#009e73", "#777777"), strict=True)
-)
+PALETTE = ("#d55e00", "#56b4e9", "#0072b2", "#8fd1b8", "#009e73", "#777777", "#000000")
+COLOURS = dict(zip(LIBRARIES, PALETTE, strict=True))
 CHARTED = ("host", "allocate", "tcp", "crowded")
 LISTED_SIZES = (8, 4 << 10, 256 << 10, 4 << 20, 64 << 20)
 
@@ -30,19 +28,17 @@ def table(heading: list[str], rows: list[list[str]], text_columns: int = 1) -> s
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, rule, *rows))
 
 
-def summarise(
-    rounds: Rounds, pick: Callable[[list[float]], float] = statistics.median
-) -> dict[str, Times]:
+def summarise(rounds: Rounds) -> dict[str, Times]:
     return {
-        library: {size: pick([times[size] for times in turns]) for size in turns[0]}
+        library: {size: statistics.median(times[size] for times in turns) for size in turns[0]}
         for library, turns in rounds.items()
     }
 
 
-def ratios(times: dict[str, Times]) -> dict[int, float]:
-    """At each size, the fastest MPI's time over Platoon's."""
+def ratios(times: dict[str, Times], of: str = PLATOON) -> dict[int, float]:
+    """At each size, the fastest MPI's time over that library's."""
     mpis = [times[library] for library in OPEN_MPIS + MPICHS if library in times]
-    ours = times.get(PLATOON, {}) if mpis else {}
+    ours = times.get(of, {}) if mpis else {}
     return {size: min(mpi[size] for mpi in mpis) / time for size, time in ours.items()}
 
 
@@ -65,19 +61,23 @@ def ratios_table(cases: list[Case], samples: Samples) -> str:
         mean = statistics.geometric_mean(by_size.values())
         worst = min(by_size, key=by_size.__getitem__)
         lowest = f"{by_size[worst]:.2f} at {size_text(worst)}" if len(by_size) > 1 else ""
-        of_best = statistics.geometric_mean(ratios(summarise(samples[case.name], min)).values())
-        rows.append([case.title, f"**{mean:.2f}**", lowest, f"{of_best:.2f}"])
-    return table(["Case", "Ratio", "Lowest", "Of best rounds"], rows, 1)
+        bare = ratios(summarise(samples[case.name]), SOCKET).values()
+        limit = f"{statistics.geometric_mean(bare):.2f}" if bare else ""
+        rows.append([case.title, f"**{mean:.2f}**", lowest, limit])
+    return table(["Case", "Ratio", "Lowest", SOCKET], rows, 1)
 
 
 def summary_table(cases: list[Case], samples: Samples) -> str:
-    rows = [
-        [case.title if library == PLATOON else "", library]
-        + [time_text(times.get(size)) for size in LISTED_SIZES]
-        for case in cases
-        for library, times in summarise(samples[case.name]).items()
-    ]
-    return table(["Case", "Library", *map(size_text, LISTED_SIZES)], rows, 2)
+    rows = []
+    for case in cases:
+        times = summarise(samples[case.name])
+        best = {size: ratio * times[PLATOON][size] for size, ratio in ratios(times).items()}
+        cells = [
+            f"{time_text(times[PLATOON][size])} / {time_text(best[size])}" if size in best else ""
+            for size in LISTED_SIZES
+        ]
+        rows.append([case.title, *cells])
+    return table(["Case", *map(size_text, LISTED_SIZES)], rows)
 
 
 def draw(path: Path, cases: list[Case], samples: Samples) -> None:
