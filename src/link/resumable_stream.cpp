@@ -83,16 +83,18 @@ void ResumableStream::receive(std::string_view frame,
     return;
   }
   ++*received_;
-  if ((unreported_bytes_ += frame.size()) >= kAcknowledgedBytes) {
-    unreported_bytes_ = 0;
-    write_(kAcknowledgement + wire::encode(*received_), /*may_overtake=*/true);
-  }
+  if ((unreported_bytes_ += frame.size()) >= kAcknowledgedBytes) acknowledge();
   if (mark != kPart && mark != kLastPart) return on_message(frame);
   const auto queue = wire::decode<QueueId>(frame.substr(1, sizeof(QueueId)));
   std::string& partial = partial_[queue];
   partial += frame.substr(kPartHeaderBytes);
   if (partial.size() > kMaxFrameBytes) throw wire::Malformed("a message is larger than 16 MiB");
   if (mark == kLastPart) on_message(std::string(std::move(partial_.extract(queue).mapped())));
+}
+
+void ResumableStream::acknowledge() {
+  unreported_bytes_ = 0;
+  write_(kAcknowledgement + wire::encode(received_.value_or(0)), /*may_overtake=*/true);
 }
 
 void ResumableStream::take_acknowledgement(std::uint64_t count) {

@@ -38,6 +38,8 @@ class ResumableStream {
   void send(std::string message, std::optional<QueueId> queue);
   // Calls `on_message` if the frame completes one, as its last step. Throws wire::Malformed.
   void receive(std::string_view frame, const std::function<void(std::string_view)>& on_message);
+  // Acknowledges now what `receive` would only after some more bytes. The peer does not answer.
+  void acknowledge();
 
   // Nothing is written from now until `resume`.
   void suspend() { is_suspended_ = true; }

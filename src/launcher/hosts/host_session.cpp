@@ -62,6 +62,7 @@ void HostSession::take_frame(std::string_view frame) {
   is_redialling_hopeless_ = false;
   redialer_.reset();
   refusal_.reset();
+  if (connection() == "ssh") acknowledge_soon();
   // The handler may begin a new link.
   const std::shared_ptr<link::ResumableStream> stream = stream_;
   stream->receive(frame, [this](std::string_view bytes) {
@@ -71,6 +72,16 @@ void HostSession::take_frame(std::string_view frame) {
       machine_ = hello->machine;
     }
     handlers_.on_message(message);
+  });
+}
+
+// A jump host's sshd sends no second small packet until the first is acknowledged (Nagle's
+// algorithm), and this host's TCP waits 40 ms to do that, unless it has data to send. Only ssh
+// uses jump hosts. The timer makes one answer serve all the frames of a read.
+void HostSession::acknowledge_soon() {
+  if (acknowledgement_.pending()) return;
+  acknowledgement_.start({}, [this] {
+    if (state_ == State::up) stream_->acknowledge();
   });
 }
 

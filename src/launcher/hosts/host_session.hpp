@@ -74,6 +74,7 @@ class HostSession {
   bool is_resumable() const { return state_ != State::plain; }
   HostConnection::Handlers connection_handlers();
   void take_frame(std::string_view frame);
+  void acknowledge_soon();
   void take_resumed(const link::Resumed& resumed);
   void connection_ended(const Problem& problem);
   void redial();
@@ -85,6 +86,7 @@ class HostSession {
   std::unique_ptr<HostConnection> connection_;
   std::shared_ptr<link::ResumableStream> stream_;
   State state_ = State::plain;
+  Timer acknowledgement_{connector_.loop};
   std::string machine_;
   Redialer::Target target_;
   std::optional<Redialer> redialer_;
