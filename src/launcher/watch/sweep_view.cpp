@@ -1,6 +1,7 @@
 #include "launcher/watch/sweep_view.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include <fmt/core.h>
@@ -60,9 +61,9 @@ JobStatus::Outcome outcome_in(const RunStatus& line) {
 }  // namespace
 
 int count_runs(const RunCounts& counts) {
-  int total = 0;
+  std::int64_t total = 0;  // a damaged record may have any counts
   for (const auto& [state, count] : counts) total += count;
-  return total;
+  return static_cast<int>(std::clamp<std::int64_t>(total, 0, std::numeric_limits<int>::max()));
 }
 
 SweepView::SweepView(const JobView& sweep) : sweep_(sweep), file_("") { catch_up(); }

@@ -25,7 +25,9 @@ std::string utc_now() {
 std::optional<std::chrono::microseconds> parse_utc(const std::string& text) {
   std::tm parts{};
   const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
-  if (rest == nullptr) return std::nullopt;
+  // Callers count in nanoseconds since 1970, which overflow in 2262.
+  const int year = 1900 + parts.tm_year;
+  if (rest == nullptr || year < 1970 || year > 2261) return std::nullopt;
   const std::optional<unsigned> fraction = parse_number<unsigned>(std::string(rest).substr(0, 6));
   if (!fraction) return std::nullopt;
   return std::chrono::seconds(::timegm(&parts)) + std::chrono::microseconds(*fraction);

@@ -10,7 +10,7 @@ namespace platoon::launcher {
 
 std::string utc_text(std::chrono::microseconds since_1970);
 std::string utc_now();
-// The reverse of `utc_text`. Nothing if `text` has another form.
+// The reverse of `utc_text`. Nothing if `text` has another form, or is not of 1970 to 2261.
 std::optional<std::chrono::microseconds> parse_utc(const std::string& text);
 
 }  // namespace platoon::launcher
