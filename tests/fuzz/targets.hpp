@@ -20,13 +20,14 @@ Target controller_target();
 Target hosts_target();
 Target output_target();
 Target stacks_target();
+Target launch_target();
+Target records_target();
 
 inline std::map<std::string, Target> targets() {
-  return {{"link", link_target()},
-          {"controller", controller_target()},
-          {"hosts", hosts_target()},
-          {"output", output_target()},
-          {"stacks", stacks_target()}};
+  return {{"link", link_target()},      {"controller", controller_target()},
+          {"hosts", hosts_target()},    {"output", output_target()},
+          {"stacks", stacks_target()},  {"launch", launch_target()},
+          {"records", records_target()}};
 }
 
 inline void require(bool holds) {
