@@ -101,7 +101,7 @@ SystemLibraries::SystemLibraries() {
   for (std::string& path :
        split(read_file_or_empty("/etc/ld.so.cache", kMaxLoaderCacheBytes), '\0')) {
     if (!path.starts_with('/') || path.find("/glibc-hwcaps/") != std::string::npos) continue;
-    std::string name = path.substr(path.rfind('/') + 1);
+    std::string name = base_name(path);
     paths_.emplace(std::move(name), std::move(path));
   }
 }

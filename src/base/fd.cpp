@@ -87,6 +87,23 @@ Fd memory_file_of(std::string_view bytes) {
   return file;
 }
 
+Fd write_and_rename(const std::string& draft, const std::string& path, std::string_view bytes,
+                    mode_t mode, bool is_durable) {
+  ::unlink(draft.c_str());
+  Fd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+  // Closing a copy makes NFS write the bytes out before other hosts can see the name.
+  if (file && write_all(file.get(), bytes) && (!is_durable || ::fdatasync(file.get()) == 0) &&
+      ::close(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
+      ::rename(draft.c_str(), path.c_str()) == 0) {
+    return file;
+  }
+  const int error = errno;
+  file.close();
+  ::unlink(draft.c_str());
+  errno = error;
+  return {};
+}
+
 bool lock_file(const Fd& file, int operation) {
   while (::flock(file.get(), operation) != 0) {
     if (errno != EINTR) return errno != EWOULDBLOCK;

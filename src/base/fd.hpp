@@ -58,6 +58,11 @@ Fd memory_file_of(std::string_view bytes);
 // Blocks until all is written, on a non-blocking descriptor too. False, with errno set, on error.
 bool write_all(int fd, std::string_view bytes);
 
+// Replaces the file at `path` in one step, by way of `draft`. With `is_durable`, a power cut leaves
+// either file whole. Returns the new file, or none with errno set.
+Fd write_and_rename(const std::string& draft, const std::string& path, std::string_view bytes,
+                    mode_t mode = 0666, bool is_durable = false);
+
 // Takes a lock of flock(2), and waits for it unless `operation` has LOCK_NB. Where the file system
 // has no locks, everybody gets it.
 bool lock_file(const Fd& file, int operation);

@@ -1,6 +1,7 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
 namespace platoon {
 
@@ -59,12 +60,37 @@ std::string describe_ranks(std::vector<int> ranks) {
   return (ranks.size() == 1 ? "rank " : "ranks ") + join(runs, ", ");
 }
 
+std::string describe_duration(std::chrono::duration<double> time) {
+  const double seconds = std::max(0.0, time.count());
+  const auto s = static_cast<long long>(seconds);
+  const auto both = [](long long large, const char* units, long long small) {
+    return std::to_string(large) + units[0] + " " + std::to_string(small) + units[1];
+  };
+  if (s >= 86400) return both(s / 86400, "dh", s / 3600 % 24);
+  if (s >= 3600) return both(s / 3600, "hm", s / 60 % 60);
+  if (s >= 60) return both(s / 60, "ms", s % 60);
+  char text[32];
+  std::snprintf(text, sizeof text, "%gs", seconds);
+  return text;
+}
+
 std::string describe_size(std::int64_t bytes) {
   if (bytes >> 20 == 0) return std::to_string((bytes + 1023) >> 10) + " KiB";
   if (bytes >> 30 == 0) return std::to_string(bytes >> 20) + " MiB";
   const std::int64_t tenths = (bytes >> 20) * 10 >> 10;
   const bool is_round = tenths % 10 == 0 || tenths >= 100;
   return std::to_string(tenths / 10) + (is_round ? "" : "." + std::to_string(tenths % 10)) + " GiB";
+}
+
+std::string first_few(std::vector<std::string> names, std::size_t shown, std::size_t unnamed) {
+  const std::size_t all = names.size() + unnamed;
+  names.resize(std::min(names.size(), shown));
+  const std::size_t more = all - names.size();
+  return join(names, ", ") + (more == 0 ? "" : " and " + std::to_string(more) + " more");
+}
+
+std::string base_name(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
 }
 
 std::string count_of(std::size_t count, std::string_view noun) {

@@ -82,8 +82,6 @@ void check_experiment(const std::string& name) {
 
 }  // namespace
 
-std::string base_name(const std::string& path) { return split(path, '/').back(); }
-
 bool is_interpreter(std::string_view name) {
   name = name.substr(0, name.find_last_not_of("0123456789.") + 1);  // python3.11
   constexpr std::string_view kNames[] = {"python", "pypy", "bash",    "sh",

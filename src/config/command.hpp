@@ -13,8 +13,6 @@ namespace platoon::config {
 // Throws Error, with the likely fix, for an argument that is out of place.
 Command read_command(const CommandLine& line, bool may_be_empty);
 
-std::string base_name(const std::string& path);
-
 // Whether `name` is that of a program that runs scripts, such as python3.11 or bash.
 bool is_interpreter(std::string_view name);
 

@@ -11,6 +11,7 @@ namespace platoon::config {
 using Json = nlohmann::ordered_json;
 
 inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+inline Json unless_negative(std::int64_t number) { return number < 0 ? Json() : Json(number); }
 
 // Ends with a newline. Bytes that are not UTF-8, as a path may hold, become U+FFFD.
 inline std::string to_text(const Json& json, int indent = 2) {

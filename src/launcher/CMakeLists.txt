@@ -59,6 +59,7 @@ platoon_module(launcher_hangs
 platoon_module(launcher_watch
   SOURCES watch/attempt_history.cpp watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp
           watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
+          watch/job_search.cpp
           watch/status_client.cpp watch/status_server.cpp watch/table.cpp watch/tracked_folder.cpp
           watch/sweep_table.cpp watch/sweep_view.cpp watch/unfinished_jobs.cpp
           watch/utc_time.cpp watch/slurm/slurm_jobs_view.cpp watch/slurm/slurm_record.cpp
@@ -132,6 +133,7 @@ platoon_module(launcher
           commands/launching.cpp commands/rerun.cpp commands/follow_sweep.cpp commands/wait.cpp
           commands/launch_code.cpp commands/report.cpp commands/stacks.cpp
           commands/envs.cpp commands/fetch.cpp commands/python_launch.cpp
+          commands/internal_processes.cpp
           commands/completion/completion.cpp commands/completion/names.cpp
           commands/gpus/gpus.cpp commands/gpus/lab_json.cpp commands/gpus/lab_table.cpp
           commands/gpus/lab_view.cpp

@@ -58,7 +58,7 @@ std::vector<PythonThread> threads_of(const json& dump, int pid) {
 }  // namespace
 
 bool is_interpreter(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string name = base_name(path);
   return name.starts_with("libpython") ||
          (name.starts_with("python") && name.find(".so") == name.npos) || name == "platform-python";
 }

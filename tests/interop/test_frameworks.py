@@ -88,7 +88,7 @@ def test_horovods_reminders_do_not_put_off_the_stall_timeout(launcher):
     options = ["--cpu", "-n", 2, "--stall-timeout", 30, "-e", "HOROVOD_STALL_CHECK_TIME_SECONDS=2"]
     result = launcher.run(*options, "--", python_of("horovod"), "train.py")
     assert "Missing ranks:" in result.err
-    assert "no output and no collective progress for 30 s" in result.err
+    assert "no output and no collective progress for 30s" in result.err
 
 
 def test_every_variable_of_torchrun_is_set(launcher, cluster):

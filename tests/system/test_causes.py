@@ -212,7 +212,7 @@ def test_a_hung_job_is_stopped_and_each_process_described(launcher):
     assert result.code == 1
     first, odd_one, others, stacks, _ = report_of(result).splitlines()
     assert stacks.endswith("/stacks.txt")
-    assert "no output and no collective progress for 1 s" in first
+    assert "no output and no collective progress for 1s" in first
     assert re.fullmatch(r"  rank 2 on \S+ \(pid \d+\): sh stopped by a signal", odd_one)
     assert re.fullmatch(r"  ranks 0-1, 3 on \S+: sh asleep.*, sleep asleep.*", others)
     record = launcher.record()
@@ -244,7 +244,7 @@ def test_one_rank_s_output_shows_that_the_job_lives(launcher):
 def test_a_library_s_reminders_do_not_show_that_the_job_lives(launcher):
     script = "while echo platoon: rank 0 on head has waited 60 s in barrier >&2; do sleep 0.1; done"
     result = launcher.run("--cpu", "--stall-timeout", "1", "--", "sh", "-c", script)
-    assert "no output and no collective progress for 1 s" in report_of(result)
+    assert "no output and no collective progress for 1s" in report_of(result)
 
 
 def test_a_progress_bar_shows_that_the_job_lives(launcher):

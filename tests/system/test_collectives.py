@@ -197,7 +197,7 @@ def test_the_reminders_of_a_wait_do_not_put_off_the_stall_timeout(launcher, prog
     result = launcher.run(*options, "--", program, scenario)
     assert result.code == 1
     assert "has waited 60 s" in result.err
-    assert "no output and no collective progress for 65 s" in result.err
+    assert "no output and no collective progress for 1m 5s" in result.err
 
 
 def test_allocate_gives_zeros_where_no_hole_can_be_punched(launcher, program, tmp_path):

@@ -5,6 +5,8 @@ import os
 import time
 from datetime import datetime
 
+import pytest
+
 from support.gpus import User
 from support.hosts import run
 from support.launcher import wait_until
@@ -26,6 +28,7 @@ def test_it_shows_holders_outsiders_faults_and_waiting_jobs(lab):
     options = ["-H", "h1,h2,h3,h4", "--host-timeout=1"]
 
     report = json.loads(lab.succeed("gpus", "--json", *options).out)
+    assert report["format_version"] == 1
     first, second, third, fourth = report["hosts"]
     claimed, outside, broken, kept = first["gpus"]
     assert [(holder["user"], holder["job"]) for holder in claimed["holders"]] == [("ada", train)]
@@ -64,3 +67,10 @@ def test_watching_keeps_its_connections_and_q_leaves(lab):
     assert (lab.cluster.hosts["h1"].folder / "sshd.log").read_text().count("Accepted") == 2
     watch.type("q")
     assert watch.finish() == 0
+
+
+@pytest.mark.parametrize("command", ["gpus", "envs"])
+def test_a_host_without_its_flag_is_refused(lab, command):
+    result = lab.run(command, "node1")
+    assert (result.code, result.out) == (2, "")
+    assert "-H node1" in result.err

@@ -168,7 +168,7 @@ def test_after_waits_for_success_and_says_why_a_job_never_starts(lab):
     assert reason(lab, "child") == f"the job good ({good}) to succeed"
     lab.end("bad", code=1)
     lab.wait_for_state("grandchild", "failed")
-    assert f"did not succeed: bad ({bad}) failed" in lab.ps(orphan)["cause"]
+    assert lab.ps(orphan)["cause"].endswith(f"did not succeed: bad ({bad}) failed")
     assert "did not succeed" in lab.run("logs", orphan).err
     lab.end("good")
     lab.end("child")
@@ -283,7 +283,7 @@ def test_a_time_limit_stops_the_job_with_its_grace_and_without_a_restart(lab):
     script = "trap 'echo saved; exit' TERM; sleep 100 & wait"
     result = lab.run("run", "--cpu", "--time-limit=1", "--max-restarts=3", "--", "sh", "-c", script)
     assert (result.code, result.lines_of(0)) == (1, ["saved"])
-    assert "it has reached its time limit of 1 s" in result.err
+    assert "it has reached its time limit of 1s" in result.err
     assert lab.record("sh")["outcome"]["failures"][0]["kind"] == "time_limit"
 
 

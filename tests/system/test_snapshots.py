@@ -319,7 +319,7 @@ def test_a_large_snapshot_is_refused_with_its_largest_files(project, lab):
     result = lab.run("submit", "--cpu", "--", "true")
     assert result.code == 2
     assert "limit of 256 MiB" in result.err
-    assert result.err.index("data/huge") < result.err.index("300.0 MiB  weights")
+    assert result.err.index("data/huge") < result.err.index("300 MiB  weights")
     assert lab.ps() == []
     project.write({".gitignore": "data/\nweights\n"})
     project.run("test -s weights")

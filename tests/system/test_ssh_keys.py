@@ -113,20 +113,15 @@ def test_an_ecdsa_key_goes_through_libssh2(launcher, cluster):
     assert_reached(launcher, "libssh2")
 
 
-def test_a_key_with_a_passphrase_needs_an_agent_and_never_prompts(launcher, cluster, tmp_path):
+def test_a_key_with_a_passphrase_needs_an_agent_and_never_prompts(launcher, cluster, agent):
     cluster.add("h1")
     key = cluster.ssh / "id_ed25519"
-    address = tmp_path / "agent"
-    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as agent:
-        try:
-            agent.stdout.readline()
-            run("env", f"SSH_AUTH_SOCK={address}", "ssh-add", "-q", key)
-            run("ssh-keygen", "-p", "-a", "1", "-P", "", "-N", "passphrase", "-f", key)
-            assert_refused(launcher, launcher.run("-H", "h1", *MARK), 3, "ssh-add")
-            shutil.rmtree(launcher.folder / "PLATOON_LOGS")
-            assert_reached(launcher, "libssh2", env={"SSH_AUTH_SOCK": str(address)})
-        finally:
-            agent.kill()
+    agent(key)
+    run("ssh-keygen", "-p", "-a", "1", "-P", "", "-N", "passphrase", "-f", key)
+    without_agent = launcher.run("-H", "h1", *MARK, env={"SSH_AUTH_SOCK": ""})
+    assert_refused(launcher, without_agent, 3, "ssh-add")
+    shutil.rmtree(launcher.folder / "PLATOON_LOGS")
+    assert_reached(launcher, "libssh2")
 
 
 @pytest.fixture

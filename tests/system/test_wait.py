@@ -65,7 +65,7 @@ def test_ps_says_why_a_job_waits(lab):
     assert (job["waits_for"], job["started_at"], job["launcher_pid"]) == (reason, None, None)
     assert "is queued" in lab.succeed("logs", second).err
     lab.succeed("stop", second)
-    assert "ago, before it started\n" in lab.succeed("ps", second).out
+    assert " before it started\n" in lab.succeed("ps", second).out
 
 
 def test_followers_of_a_queued_job_wait_for_its_start_and_miss_nothing(lab):

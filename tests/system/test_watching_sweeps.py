@@ -35,10 +35,11 @@ def test_a_pipe_gets_a_line_for_each_run_and_a_summary_of_the_causes(lab):
     ends = re.findall(r"(?m)^platoon: run (\d) \(n=\1\) (\w+) after", result.err)
     assert sorted(n for n, state in ends if state == "failed") == ["2", "4", "5"]
     assert len(ends) == 6
+    assert re.search(r" sh +failed +\d+s ago", lab.succeed("ps").out)
     for said in result.err, lab.run("wait", sweep).err, lab.run("attach", sweep).err:
         summary = said[said.index("6 runs: 3 succeeded, 3 failed") :].splitlines()
         assert summary[1].startswith("  run 2 (n=2): rank 0 on head")
-        assert "no memory" in Path(summary[3].removeprefix("    log: ")).read_text()
+        assert "no memory" in Path(summary[3].removeprefix("    its log: ")).read_text()
         assert summary[4] == "    1 other run failed in the same way: 5"
         assert summary[6] == "    | bad seed"
         assert summary[-1].endswith(f"the 3 runs that did not succeed: platoon rerun {sweep}")
@@ -51,7 +52,7 @@ def test_the_summary_gives_the_reason_for_an_early_stop_even_if_quiet(lab):
     assert "the sweep has stopped early" in result.err
     assert re.search(r"40 runs: \d+ failed, \d+ skipped", result.err)
     skipped = lab.run("attach", "false.40")
-    assert (skipped.code, "was skipped, before it started" in skipped.err) == (1, True)
+    assert (skipped.code, "was skipped before it started" in skipped.err) == (1, True)
 
 
 def test_a_terminal_gets_a_live_table_that_gives_way_to_the_summary(lab):
@@ -162,7 +163,7 @@ def test_one_run_is_stopped_awaited_followed_and_repeated(lab):
     attached.wait_for("is queued", stream="stderr")
     lab.succeed("stop", "sh.2")
     assert states_of(lab, sweep) == ["running", "stopped", "queued"]
-    assert "was stopped, before it started" in lab.run("wait", "never").err
+    assert "was stopped before it started" in lab.run("wait", "never").err
     lab.succeed("stop", "r1")
     lab.places("r3")
     assert lab.ps("next")["state"] == "queued"

@@ -81,7 +81,7 @@ link::GpuUser user_of(const Hardware& hardware, std::string_view pid, const std:
   const int number = static_cast<int>(leading_number(pid));
   if (command.empty() || command.starts_with('[')) return {number, "", "", leading_number(memory)};
   const std::string program = command.substr(0, command.find(" -"));
-  return hardware.identify(number, program.substr(program.rfind('/') + 1), leading_number(memory));
+  return hardware.identify(number, base_name(program), leading_number(memory));
 }
 
 // Stands in for the users of a GPU that lists no process but has memory in use, as one that is used

@@ -110,8 +110,7 @@ void Services::serve(const link::JoinJob& join, const SendReply& reply) {
 }
 
 void Services::serve(const link::ReadClock&, const SendReply& reply) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  reply(link::ClockRead{std::chrono::duration_cast<std::chrono::milliseconds>(now).count()});
+  reply(link::ClockRead{link::unix_milliseconds()});
 }
 
 void Services::serve(const link::Examine& request, const SendReply& reply) {

@@ -25,12 +25,7 @@ Fd load_program(const char* name) {
 // If this fails, the next job sends the program again.
 void keep_program(const char* name, const std::string& bytes) {
   const std::string path = beside_agent(name);
-  const std::string fresh = path + "." + random_id(8);
-  const Fd file(::open(fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700));
-  if (file && write_all(file.get(), bytes) && ::fdatasync(file.get()) == 0) {
-    ::rename(fresh.c_str(), path.c_str());
-  }
-  ::unlink(fresh.c_str());
+  write_and_rename(path + "." + random_id(8), path, bytes, 0700, /*is_durable=*/true);
 }
 
 // By this process's id, since the reader opens it too.

@@ -13,7 +13,7 @@ namespace {
 
 // Where the buffers start and end in the member's shm::Heap. For an ordinary input, `in` is its
 // address instead.
-struct Offer {
+struct BufferOffer {
   std::uint64_t in;
   std::uint64_t out;
   std::uint64_t end;
@@ -134,16 +134,16 @@ bool DirectAlgorithms::share(const std::byte* in, std::size_t in_bytes, std::byt
   const auto out_offset = out_bytes == 0 ? 0 : context_.heap.offset_of(out, out_bytes);
   if (!out_offset) return false;
 
-  const Offer mine = in_offset
-                         ? Offer{*in_offset, *out_offset,
-                                 std::max(*in_offset + in_bytes, *out_offset + out_bytes), false}
-                         : Offer{reinterpret_cast<std::uintptr_t>(in), 0, 0, true};
+  const BufferOffer mine =
+      in_offset ? BufferOffer{*in_offset, *out_offset,
+                              std::max(*in_offset + in_bytes, *out_offset + out_bytes), false}
+                : BufferOffer{reinterpret_cast<std::uintptr_t>(in), 0, 0, true};
   post(slots_, mine, /*offer=*/true);
   if (slots_.await() < slots_.size() - 1) return false;
 
   bool any_is_ordinary = false;
   for (int member = 0; member < slots_.size(); ++member) {
-    const auto theirs = posted_by<Offer>(slots_, member);
+    const auto theirs = posted_by<BufferOffer>(slots_, member);
     const bool own = member == slots_.rank();
     std::byte* heap = own || theirs.end == 0
                           ? nullptr

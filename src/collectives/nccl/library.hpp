@@ -12,7 +12,7 @@
 
 namespace platoon::collectives::nccl {
 
-enum class Result : int { success = 0, invalid_usage = 5, in_progress = 7 };
+enum class Result : int { success = 0, in_progress = 7 };
 enum class Type : int {
   int8,
   uint8,

@@ -75,11 +75,10 @@ class NodeIndex {
 };
 
 std::string some_names(const std::vector<Host>& hosts) {
-  constexpr std::size_t kShown = 4;
   std::vector<std::string> names;
-  for (std::size_t i = 0; i < std::min(hosts.size(), kShown); ++i) names.push_back(hosts[i].name);
-  return join(names, ", ") +
-         (hosts.size() > kShown ? fmt::format(" and {} more", hosts.size() - kShown) : "");
+  names.reserve(hosts.size());
+  for (const Host& host : hosts) names.push_back(host.name);
+  return first_few(std::move(names), 4);
 }
 
 std::optional<std::size_t> find_this_machine(const Allocation& allocation,

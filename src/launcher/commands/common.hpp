@@ -9,17 +9,13 @@
 
 #include "config/planning/load.hpp"
 #include "config/query.hpp"
-#include "launcher/watch/known_job.hpp"
+#include "launcher/watch/job_search.hpp"
 
 namespace platoon::launcher {
 
 // The process's arguments, less its name. In `argv`, which every user can read through `ps`, it
 // overwrites the values that -e gives. Processes that are forked later inherit that.
 std::vector<std::string> take_arguments(int argc, char** argv);
-
-// Runs this process as one that Platoon itself has started, and returns its exit code. Nothing if
-// it is a command of the user's.
-std::optional<int> run_as_internal_process(const std::vector<std::string>& arguments);
 
 std::string working_folder(const Environment& environment);
 

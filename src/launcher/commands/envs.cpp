@@ -61,7 +61,8 @@ class EnvironmentSurvey {
     std::string problems;
     for (const auto& [host, answer] : answers_) {
       if (const std::optional<Problem>& problem = answer.result.problem)
-        problems += fmt::format("{}: {}\n", hosts_.name(host), problem->text());
+        problems +=
+            fmt::format("{}: {}\n", hosts_.name(host), join(split(problem->text(), '\n'), "\n  "));
       for (const link::StoredEnvironment& one : answer.result.reply.environments) {
         rows.push_back({hosts_.name(host), config::printable(one.name),
                         one.origin.empty() ? "(unfinished)" : config::printable(one.origin),
@@ -75,7 +76,7 @@ class EnvironmentSurvey {
   }
 
   std::string as_json() const {
-    config::Json json{{"hosts", config::Json::array()}};
+    config::Json json{{"format_version", 1}, {"hosts", config::Json::array()}};
     for (const auto& [host, answer] : answers_) {
       const std::optional<Problem>& problem = answer.result.problem;
       config::Json environments = config::Json::array();
@@ -113,10 +114,11 @@ class EnvironmentSurvey {
 
 int envs_command(std::vector<std::string> arguments) {
   const bool clears = std::erase(arguments, "--clear") > 0;
-  return run_host_command("envs", std::move(arguments), [clears](HostCommand& command) {
-    EnvironmentSurvey survey(command, clears);
+  const auto survey = [clears](HostCommand& command) {
+    EnvironmentSurvey running(command, clears);
     return command.run();
-  });
+  };
+  return run_host_command("envs", std::move(arguments), survey, refuse_experiment);
 }
 
 }  // namespace platoon::launcher

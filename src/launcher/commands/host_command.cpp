@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "config/error.hpp"
 #include "config/help/screens.hpp"
+#include "config/messages.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/terminal/console.hpp"
@@ -40,6 +42,13 @@ int run_with_hosts(const config::Plan& plan, bool wants_json,
       return body(command);
     });
   });
+}
+
+void refuse_experiment(const config::Plan& plan) {
+  const std::string& word = plan.command.experiment;
+  if (word.empty()) return;
+  throw config::Error("unexpected " + config::quote(word) + "; hosts follow -H, as in -H " +
+                      config::printable(word));
 }
 
 int run_host_command(const std::string& name, std::vector<std::string> arguments,

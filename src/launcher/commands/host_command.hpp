@@ -55,6 +55,9 @@ class HostCommand {
 int run_with_hosts(const config::Plan& plan, bool wants_json,
                    const std::function<ExitCode(HostCommand&)>& body);
 
+// For a command that runs no program. Throws config::Error for an operand, which is likely a host.
+void refuse_experiment(const config::Plan& plan);
+
 // Reads `arguments`, answers --help with the page `name`, and otherwise returns what `body` does.
 // `prepare` runs before that, while the process still has its terminal.
 int run_host_command(const std::string& name, std::vector<std::string> arguments,

@@ -3,6 +3,7 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"
+#include "launcher/commands/internal_processes.hpp"
 
 int main(int argc, char** argv) {
   using namespace platoon::launcher;

@@ -11,6 +11,7 @@
 #include "launcher/commands/commands.hpp"
 #include "launcher/commands/common.hpp"
 #include "launcher/commands/completion/completion.hpp"
+#include "launcher/commands/internal_processes.hpp"
 #include "launcher/commands/launching.hpp"
 #include "launcher/commands/python_launch.hpp"
 #include "launcher/exit_code.hpp"

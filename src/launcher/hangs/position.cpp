@@ -15,8 +15,6 @@ using link::Frame;
 using link::Frames;
 
 bool holds(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
-std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
 // Less its class or namespace.
 std::string bare_function(const Frame& frame) {
   return frame.function.substr(frame.function.find_last_of(".:") + 1);

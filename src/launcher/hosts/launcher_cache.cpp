@@ -31,12 +31,7 @@ void save_cache_file(const std::string& path, std::string_view bytes) {
   if (path.empty()) return;
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
-  const std::string draft = path + "." + random_id(8);
-  const Fd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file) return;
-  if (!write_all(file.get(), bytes) || ::rename(draft.c_str(), path.c_str()) != 0) {
-    ::unlink(draft.c_str());
-  }
+  write_and_rename(path + "." + random_id(8), path, bytes, 0600);
 }
 
 }  // namespace platoon::launcher

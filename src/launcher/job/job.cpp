@@ -513,8 +513,8 @@ class Job {
   void reach_time_limit() {
     if (machine_.is_stopping() && !machine_.is_restarting()) return;
     fail({Problem::Code::time_limit,
-          fmt::format("it has reached its time limit of {:g} s (--time-limit)",
-                      plan_.time_limit.value.count())});
+          fmt::format("it has reached its time limit of {} (--time-limit)",
+                      describe_duration(plan_.time_limit.value))});
   }
 
   void start_attempt() {

@@ -71,7 +71,8 @@ void JobControl::process_started(const Roster::Process& process) {
 void JobControl::job_is_up() {
   if (!plan_.detach.value || has_detached_) return;
   detach_timer_.start(kDetachDelay, [this] {
-    console_.inform("the job is detached; use `platoon ps`, `logs`, `attach` and `stop`");
+    console_.inform("the job is detached; follow it with `platoon attach " + job_.id +
+                    "`, and see `platoon ps`");
     detach();
   });
 }

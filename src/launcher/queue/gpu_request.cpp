@@ -24,12 +24,8 @@ bool may_pass(const Problem& problem) {
          problem.code != Problem::Code::name_unknown;
 }
 
-std::string first_few(const std::set<std::string>& all) {
-  constexpr std::size_t kNamed = 3;
-  std::vector<std::string> names(all.begin(), all.end());
-  names.resize(std::min(names.size(), kNamed));
-  return join(names, ", ") +
-         (all.size() > kNamed ? fmt::format(" and {} more", all.size() - kNamed) : "");
+std::string listed(const std::set<std::string>& all) {
+  return first_few({all.begin(), all.end()}, 3);
 }
 
 // A host that is down has made no offer, so what the job has asked of it counts too.
@@ -46,13 +42,15 @@ std::string kind_of(const Demand& demand, const std::vector<RequestedHost>& host
 }
 
 // Adds those who use the GPUs that the host has offered, and those who are ahead for them.
-void list_rivals(const RequestedHost& host, const Candidate& candidate,
+void list_rivals(const RequestedHost& host, const Candidate& candidate, const std::string& job_id,
                  std::set<std::string>& users, std::set<std::string>& ahead) {
   const auto suits = [&gpus = host.offer->offer.gpus](link::GpuKey gpu) {
     return std::ranges::count(gpus, gpu) > 0;
   };
   for (const link::Holder& holder : host.link->claims().holders) {
-    if (std::ranges::any_of(holder.gpus, suits)) users.insert(describe_claimant(holder.who));
+    if (std::ranges::none_of(holder.gpus, suits)) continue;
+    const bool is_own_run = holder.who.job.starts_with(job_id + ".");
+    users.insert(is_own_run ? "its own runs" : describe_claimant(holder.who));
   }
   if (std::ranges::any_of(host.link->used_outside(), suits))
     users.insert("a program outside Platoon on " + host.config.name);
@@ -298,14 +296,14 @@ std::string GpuRequest::waits_for() {
     } else if (!host.offer || host.link->is_slow()) {
       absent.insert(host.config.name + " (no answer yet)");
     } else {
-      list_rivals(host, candidate_, users, ahead);
+      list_rivals(host, candidate_, job_.id, users, ahead);
     }
   }
   std::string text =
       size == 0 || job_.plan.cpu_workers > 0 ? "its hosts" : count_of(size, "free GPU");
-  if (!ahead.empty()) text += ", behind " + first_few(ahead);
-  if (!users.empty()) text += "; in use by " + first_few(users);
-  if (!absent.empty()) text += "; not available: " + first_few(absent);
+  if (!ahead.empty()) text += ", behind " + listed(ahead);
+  if (!users.empty()) text += "; in use by " + listed(users);
+  if (!absent.empty()) text += "; not available: " + listed(absent);
   return text;
 }
 

@@ -41,7 +41,7 @@ struct Lingering::Client {
   }
   bool can_ask() const { return borrower.can_ask && !has_left; }
 
-  std::optional<RunSocket<FromBorrower, ToBorrower>> socket;
+  std::optional<RunSocket<FromBorrower, ToBorrower>> socket;  // set by `admit`, and kept
   Borrower borrower;
   Links links;
   std::map<int, Carried> carried;  // by number
@@ -86,14 +86,14 @@ bool Lingering::asks_for_first_login() const {
 
 void Lingering::say(const Say& message) {
   for (Client& client : clients_) {
-    if (client.socket && client.awaits_login()) client.socket->send(message);
+    if (client.awaits_login()) client.socket->send(message);
   }
 }
 
 bool Lingering::ask(const Question& question) {
   auto client = std::ranges::find_if(clients_, &Client::asks_for_first_login);
   if (client == clients_.end()) client = std::ranges::find_if(clients_, &Client::asks_to_resume);
-  if (client == clients_.end() || !client->socket) return false;
+  if (client == clients_.end()) return false;
   client->is_asked = true;
   client->socket->send(question);
   return true;
@@ -101,7 +101,7 @@ bool Lingering::ask(const Question& question) {
 
 void Lingering::withdraw_question() {
   for (Client& client : clients_) {
-    if (client.is_asked && client.socket) client.socket->send(QuestionWithdrawn{});
+    if (client.is_asked) client.socket->send(QuestionWithdrawn{});
   }
 }
 
@@ -123,7 +123,6 @@ void Lingering::admit(Fd socket) {
 
 // A launch without --linger gets the links only if it needs one that is kept.
 void Lingering::lend(Client& client, const Fd& file) {
-  if (!client.socket) return;
   if (!file) return client.socket->send(Loan{});  // this process has no descriptor left
   client.borrower = wire::decode<Borrower>(read_all(file, kMaxBorrowerBytes));
   const config::Plan& plan = client.borrower.job.plan;
@@ -141,7 +140,6 @@ void Lingering::open(Client& client, const OpenLink& order, Fd socket) {
   const JobSpec& job = client.borrower.job;
   const auto host = std::ranges::find(
       job.plan.hosts, order.host, [](const config::Host& one) { return config::identity(one); });
-  if (!client.socket) return;
   if (!socket || host == job.plan.hosts.end()) {
     return client.socket->send(CarriedLinkEnded{order.number, out_of_queue_files()});
   }
@@ -161,7 +159,7 @@ void Lingering::open(Client& client, const OpenLink& order, Fd socket) {
 void Lingering::reach(Client& client, int number, bool may_be_stale) {
   Client::Carried& carried = client.carried.at(number);
   const auto on_end = [&client, number](const Problem& problem) {
-    if (client.socket) client.socket->send(CarriedLinkEnded{number, shortened(problem)});
+    client.socket->send(CarriedLinkEnded{number, shortened(problem)});
   };
   carried.login =
       carried.link->reach([=, this, &client, &carried](const std::optional<Problem>& problem) {
@@ -171,7 +169,7 @@ void Lingering::reach(Client& client, int number, bool may_be_stale) {
         carried.is_first = false;
         handlers_.on_change();
         if (problem) return on_end(*problem);
-        if (client.socket) client.socket->send(HostReached{number, carried.link->connection()});
+        client.socket->send(HostReached{number, carried.link->connection()});
         carried.transport = carried.link->carry(std::move(socket), on_end, carried.server);
       });
 }

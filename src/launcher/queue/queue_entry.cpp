@@ -143,7 +143,8 @@ void QueueEntry::refuse(const Problem& problem) {
 void QueueEntry::follow(const watch::JobView& earlier_job) {
   if (earlier_job.state == "succeeded") return request_.hold(false);
   const std::string message =
-      "it was to run after a job that did not succeed: " + watch::describe_job(earlier_job);
+      "it was to run after a job that did not succeed: " + watch::title_of(earlier_job) +
+      (earlier_job.state == "failed" ? " " : " was ") + earlier_job.state;
   give_up({.kind = "after", .message = message}, kWorkerFailed);
 }
 

@@ -18,8 +18,8 @@ namespace {
 constexpr std::size_t kPieceBytes = 512 << 10;
 
 std::string describe_written(const link::CopyClosed& closed) {
-  const std::size_t more = closed.written - closed.first_written.size();
-  return join(closed.first_written, ", ") + (more == 0 ? "" : fmt::format(" and {} more", more));
+  const std::size_t named = closed.first_written.size();
+  return first_few(closed.first_written, named, closed.written - named);
 }
 
 }  // namespace

@@ -49,9 +49,6 @@ std::string largest_of(const AmountsByPath& amounts, std::string (*describe)(std
     const std::size_t slash = entry.path.find('/');
     ++counts[slash == std::string::npos ? "./" : entry.path.substr(0, slash + 1)];
   }
-  const auto in_mib = [](std::int64_t bytes) {
-    return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / (1 << 20));
-  };
   const auto in_files = [](std::int64_t count) { return count_of(count, "file"); };
   throw config::Error(fmt::format(
       "the snapshot of {} goes past the limit of {} MiB or {} files\n  its largest files:{}\n"
@@ -59,7 +56,7 @@ std::string largest_of(const AmountsByPath& amounts, std::string (*describe)(std
       "  add what is not code to .gitignore, and the job will use it where it is; or start the job "
       "in its project's own folder, or use --no-snapshot",
       config::printable(top), kMaxSnapshotBytes >> 20, kMaxSnapshotEntries,
-      largest_of(sizes, in_mib), largest_of(counts, in_files)));
+      largest_of(sizes, describe_size), largest_of(counts, in_files)));
 }
 
 // A file that is there only to make git keep its folder.

@@ -39,12 +39,9 @@ std::string StartupProgress::text() const {
   std::map<std::string, std::vector<std::string>> names_by_doing;
   for (const Entry& entry : entries_) names_by_doing[entry.doing].push_back(entry.name);
   std::vector<std::string> parts;
-  for (auto& [doing, names] : names_by_doing) {
-    const std::size_t more = names.size() - std::min(names.size(), kNamesShown);
-    names.resize(names.size() - more);
-    parts.push_back(fmt::format("{} {}{}", doing, join(names, ", "),
-                                more == 0 ? "" : fmt::format(" and {} more", more)));
-  }
+  parts.reserve(names_by_doing.size());
+  for (const auto& [doing, names] : names_by_doing)
+    parts.push_back(doing + " " + first_few(names, kNamesShown));
   return fmt::format("platoon: waiting for {} of {}: {}", std::min(entries_.size(), hosts_),
                      count_of(hosts_, "host"), join(parts, "; "));
 }

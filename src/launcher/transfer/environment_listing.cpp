@@ -197,7 +197,7 @@ class EnvironmentLister {
     link::Platform platform{names.machine, interpreter.machine, interpreter.loader};
     std::set<std::string> known;
     for (const auto& [path, file] : files_) {
-      if (path.find(".so") != std::string::npos) known.insert(path.substr(path.rfind('/') + 1));
+      if (path.find(".so") != std::string::npos) known.insert(base_name(path));
     }
     const SystemLibraries system;
     std::set<std::string> listed;

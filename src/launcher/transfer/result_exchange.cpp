@@ -28,11 +28,8 @@ std::string start_of(const std::string& name) {
   return name.starts_with('/') ? "/" : name.starts_with("~/") ? "~/" : "";
 }
 
-std::string first_few(std::vector<std::string> names) {
-  const std::size_t more = names.size() - std::min(names.size(), kResultsNamed);
-  names.resize(names.size() - more);
-  return config::printable(join(names, ", ")) +
-         (more == 0 ? "" : fmt::format(" and {} more", more));
+std::string listed(std::vector<std::string> names) {
+  return config::printable(first_few(std::move(names), kResultsNamed));
 }
 
 // Returns how far below a match of the pattern the entry lies. A host must not be able to make the
@@ -378,15 +375,15 @@ FetchReport ResultExchange::run(const std::vector<ResultSource>& sources,
 std::string FetchReport::summary() const {
   if (files == 0) return "";
   return fmt::format("fetched {} ({}) from {}", count_of(files, "file"), describe_size(bytes),
-                     first_few({hosts.begin(), hosts.end()}));
+                     listed({hosts.begin(), hosts.end()}));
 }
 
 std::vector<std::string> FetchReport::warnings() const {
   std::vector<std::string> lines;
-  if (!newer.empty()) lines.push_back("newer here, and so not replaced: " + first_few(newer));
+  if (!newer.empty()) lines.push_back("newer here, and so not replaced: " + listed(newer));
   if (!beside.empty())
-    lines.push_back("other files of the same names are kept as " + first_few(beside));
-  if (!unmatched.empty()) lines.push_back("no host has " + first_few(unmatched) + " to fetch");
+    lines.push_back("other files of the same names are kept as " + listed(beside));
+  if (!unmatched.empty()) lines.push_back("no host has " + listed(unmatched) + " to fetch");
   return lines;
 }
 

@@ -82,6 +82,18 @@ void remove_old_links(const fs::path& folder, WallTime ended_before) {
 
 fs::path state_folder(const char* name) { return link::state_folder(current_environment(), name); }
 
+std::vector<IndexEntry> links_in(const std::filesystem::path& folder) {
+  std::vector<IndexEntry> links;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code gone;
+    const std::string target = std::filesystem::read_symlink(entry->path(), gone);
+    if (!gone) links.push_back({entry->path().filename(), target});
+  }
+  return links;
+}
+
 std::vector<IndexEntry> read_index() {
   std::vector<IndexEntry> entries;
   if (!read_links(entries)) read_links(entries);

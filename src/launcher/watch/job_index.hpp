@@ -27,6 +27,9 @@ struct IndexEntry {
 // ~/.local/state/platoon/`name`; empty if the user has no home.
 std::filesystem::path state_folder(const char* name);
 
+// An entry for each symbolic link in that folder, with the link's name as its id.
+std::vector<IndexEntry> links_in(const std::filesystem::path& folder);
+
 // Of several entries for one job, the last counts.
 std::vector<IndexEntry> read_index();
 // The entry of one job. It has only the id if there is none.

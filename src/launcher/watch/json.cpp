@@ -11,12 +11,13 @@ namespace {
 
 using config::Json;
 using config::text_or_null;
+using config::unless_negative;
 
 Json or_null(std::optional<int> number) { return number ? Json(*number) : Json(); }
-Json unless_negative(std::int64_t number) { return number < 0 ? Json() : Json(number); }
 
 Json summary_of(const JobView& job) {
   Json json;
+  json["format_version"] = 1;
   json["id"] = job.id;
   json["name"] = job.name;
   json["state"] = job.state;

@@ -118,7 +118,7 @@ void describe_group(const Runs& group, const SweepView& sweep, Row& lines) {
   if (!first.last_line.empty()) lines.push_back("  | " + first_line(first.last_line));
   const JobView run = view_of_run(sweep.job(), first);
   const std::string log = run.cause().log;
-  lines.push_back("  log: " + config::printable(run.folder + (log.empty() ? "" : "/" + log)));
+  lines.push_back("  its log: " + config::printable(run.folder + (log.empty() ? "" : "/" + log)));
   if (group.size() == 1) return;
   lines.push_back(fmt::format("  {} failed in the same way: {}",
                               count_of(group.size() - 1, "other run"),

@@ -54,7 +54,8 @@ std::string command_of(const JobView& job) {
 
 std::string state_cell(const JobView& job) {
   std::string text = job.is_elsewhere ? job.state + " on " + job.launcher_host : job.state;
-  if (!job.sweep) return text;
+  // After "failed", a count of the runs that have succeeded would mislead.
+  if (!job.sweep || (job.is_over() && job.state != "succeeded")) return text;
   const RunCounts& counts = job.sweep->runs;
   return fmt::format("{} {}/{}", text, counts.contains("succeeded") ? counts.at("succeeded") : 0,
                      count_runs(counts));
@@ -106,13 +107,12 @@ Row row_of(const ProcessView& worker) {
 std::string describe_state(const JobView& job) {
   if (job.state == "lost")
     return "is lost: its launcher is gone and left no outcome, as when it is killed";
-  if (job.is_over() && job.started_at.empty()) {
-    return fmt::format("{}{}{}, before it started", job.state == "failed" ? "" : "was ", job.state,
-                       job.ended_at().empty() ? "" : " " + since(job.ended_at()) + " ago");
-  }
   if (job.is_over()) {
-    return fmt::format("{}{} {} ago, after {}", job.state == "stopped" ? "was " : "", job.state,
-                       since(job.ended_at()), duration_of(job));
+    const std::string age = job.ended_at().empty() ? "" : since(job.ended_at());
+    const bool is_own_doing = job.state == "failed" || job.state == "succeeded";
+    return fmt::format("{}{} {}{}", is_own_doing ? "" : "was ", job.state,
+                       age.empty() || age == "0s" || age == "1s" ? "" : age + " ago, ",
+                       job.started_at.empty() ? "before it started" : "after " + duration_of(job));
   }
   return fmt::format("is {}{}{}; it {} {} ago{}", job.state,
                      job.other_user.empty() ? "" : " as the user " + job.other_user,
@@ -152,11 +152,7 @@ std::string list_stragglers(const JobView& job) {
 }  // namespace
 
 std::string span(Seconds time) {
-  const auto s = static_cast<std::int64_t>(std::max(0.0, time.count()));
-  if (s < 60) return fmt::format("{}s", s);
-  if (s < 3600) return fmt::format("{}m {}s", s / 60, s % 60);
-  if (s < 86400) return fmt::format("{}h {}m", s / 3600, s / 60 % 60);
-  return fmt::format("{}d {}h", s / 86400, s / 3600 % 24);
+  return describe_duration(std::chrono::floor<std::chrono::seconds>(time));
 }
 
 std::string size(std::uint64_t mib) {

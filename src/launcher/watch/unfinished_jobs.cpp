@@ -26,13 +26,8 @@ void unmark_unfinished(const std::string& job_id) {
 std::vector<IndexEntry> unfinished_jobs() {
   const std::string suffix = mark_suffix();
   std::vector<IndexEntry> jobs;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(marks_folder(), error), end;
-       !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    std::error_code gone;
-    const std::string folder = std::filesystem::read_symlink(entry->path(), gone);
-    if (!gone && name.ends_with(suffix)) jobs.push_back({name.substr(0, name.find('@')), folder});
+  for (const auto& [name, folder, alive_at] : links_in(marks_folder())) {
+    if (name.ends_with(suffix)) jobs.push_back({name.substr(0, name.find('@')), folder});
   }
   return jobs;
 }

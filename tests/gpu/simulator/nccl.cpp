@@ -26,7 +26,6 @@ static_assert(offsetof(own::Config, magic) == offsetof(ncclConfig_t, magic) &&
               offsetof(own::Config, version) == offsetof(ncclConfig_t, version) &&
               offsetof(own::Config, blocking) == offsetof(ncclConfig_t, blocking));
 #define SAME(ours, theirs) static_assert(static_cast<int>(own::ours) == (theirs))
-SAME(Result::invalid_usage, ncclInvalidUsage);
 SAME(Result::in_progress, ncclInProgress);
 SAME(Type::int8, ncclInt8);
 SAME(Type::uint8, ncclUint8);

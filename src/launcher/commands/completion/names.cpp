@@ -11,6 +11,7 @@
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "launcher/watch/job_search.hpp"
 #include "launcher/watch/known_job.hpp"
 
 namespace platoon::launcher {

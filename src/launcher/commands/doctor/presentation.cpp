@@ -16,6 +16,7 @@ namespace {
 
 using config::Json;
 using config::text_or_null;
+using config::unless_negative;
 using Row = std::vector<std::string>;
 
 std::string describe_gpus(const std::vector<link::Gpu>& gpus) {
@@ -79,8 +80,6 @@ std::string indented(const std::string& text) {
   return join(lines, "\n    ");
 }
 
-Json number_or_null(std::int64_t number) { return number < 0 ? Json() : Json(number); }
-
 Json json_of(const link::Gpu& gpu) {
   Json users = Json::array();
   for (const link::GpuUser& user : gpu.users) {
@@ -89,8 +88,11 @@ Json json_of(const link::Gpu& gpu) {
                      {"program", text_or_null(user.program)},
                      {"memory_mib", user.memory_mib}});
   }
-  return {
-      {"index", gpu.index}, {"name", gpu.name}, {"memory_mib", gpu.memory_mib}, {"users", users}};
+  return {{"index", gpu.index},
+          {"name", gpu.name},
+          {"type", gpu.name},
+          {"memory_mib", gpu.memory_mib},
+          {"users", users}};
 }
 
 Json json_of(const Findings& host) {
@@ -107,11 +109,11 @@ Json json_of(const Findings& host) {
                {"driver", text_or_null(system.driver_version)},
                {"nccl", text_or_null(system.nccl_version)},
                {"gpus", Json::array()},
-               {"shm_free_bytes", number_or_null(system.shm_free)},
-               {"disk_free_bytes", number_or_null(system.disk_free)},
-               {"max_open_files", number_or_null(system.open_files)},
-               {"max_processes", number_or_null(system.processes)},
-               {"max_locked_bytes", number_or_null(system.locked_memory)},
+               {"shm_free_bytes", unless_negative(system.shm_free)},
+               {"disk_free_bytes", unless_negative(system.disk_free)},
+               {"max_open_files", unless_negative(system.open_files)},
+               {"max_processes", unless_negative(system.processes)},
+               {"max_locked_bytes", unless_negative(system.locked_memory)},
                {"clock_ahead_ms", host.clock_ahead_ms},
                {"interface", text_or_null(host.interface)},
                {"address", text_or_null(host.address)},
@@ -165,7 +167,8 @@ std::string as_table(const std::vector<Findings>& hosts) {
 }
 
 std::string as_json(const std::vector<Findings>& hosts) {
-  Json json{{"version", 1}, {"ok", have_no_problems(hosts)}};
+  // Scripts of the first release read "version".
+  Json json{{"format_version", 1}, {"version", 1}, {"ok", have_no_problems(hosts)}};
   for (const Findings& host : hosts) json["hosts"].push_back(json_of(host));
   return config::to_text(json);
 }

@@ -118,6 +118,7 @@ int gpus_command(std::vector<std::string> arguments) {
   const gpus::Style style{std::erase(arguments, "--watch") > 0, is_screen(STDOUT_FILENO),
                           takes_colour(STDOUT_FILENO)};
   const auto adjust = [](config::Plan& plan) {
+    refuse_experiment(plan);
     if (plan.host_timeout.is_default()) plan.host_timeout.value = gpus::kGlanceTimeout;
     report_lost_jobs();
   };

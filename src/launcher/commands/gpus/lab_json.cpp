@@ -55,7 +55,7 @@ Json json_of(const GpuView& view) {
 }  // namespace
 
 std::string as_json(const LabView& lab, int indent) {
-  Json json{{"hosts", Json::array()}, {"waiting", Json::array()}};
+  Json json{{"format_version", 1}, {"hosts", Json::array()}, {"waiting", Json::array()}};
   for (const HostView& host : lab.hosts) {
     Json& entry = json["hosts"].emplace_back(
         Json{{"name", host.name}, {"problem", nullptr}, {"gpus", Json::array()}});

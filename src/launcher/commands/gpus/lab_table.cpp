@@ -68,7 +68,8 @@ std::string holder_cell(const GpuView& view) {
   if (!view.obstacle.empty()) names.insert(names.begin(), view.obstacle);
   if (!names.empty()) return join(names, "; ");
   if (view.kept_for)
-    return fmt::format("kept for {}: {}", view.kept_for->user, view.kept_for->name);
+    return fmt::format("kept for {}: {} ({})", view.kept_for->user, view.kept_for->name,
+                       view.kept_for->job);
   return view.has_unknown_users ? "unknown, since its users cannot be listed" : "free";
 }
 
@@ -95,7 +96,7 @@ std::string type_cell(std::string_view name) {
 Row remarks_on(const HostView& host) {
   Row remarks;
   for (const Problem& problem : host.problems)
-    remarks.push_back(join(nonblank_lines(problem.text()), " "));
+    remarks.push_back(join(nonblank_lines(problem.text()), "; "));
   if (remarks.empty() && host.gpus.empty())
     remarks.emplace_back(host.has_answered ? "no GPU" : "no answer yet");
   for (const GpuView& view : host.gpus) {

@@ -38,11 +38,7 @@ std::string describe_use(const VisibleGpu& gpu, const ClaimsSeen& seen) {
   std::vector<link::GpuUser> users = names.empty() ? gpu.gpu.users : std::vector<link::GpuUser>();
   std::ranges::stable_sort(users, std::greater{}, &link::GpuUser::memory_mib);
   for (const link::GpuUser& user : users) names.push_back(describe_user(user));
-  if (const std::size_t count = names.size(); count > kUsersNamed) {
-    names.resize(kUsersNamed);
-    names.back() += fmt::format(" and {} more", count - kUsersNamed);
-  }
-  return names.empty() ? "" : "in use by " + join(names, ", ");
+  return names.empty() ? "" : "in use by " + first_few(names, kUsersNamed);
 }
 
 std::string why_not_free(const VisibleGpu& gpu, const ClaimsSeen& seen) {

@@ -6,6 +6,7 @@
 #include "config/messages.hpp"
 #include "launcher/installation.hpp"
 #include "launcher/terminal/console.hpp"
+#include "launcher/terminal/tty.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -25,16 +26,6 @@ bool may_remember(const std::string& text) {
   return !text.starts_with('(') &&
          (text.starts_with("Enter passphrase for key") || text.ends_with("'s password: ") ||
           text.starts_with("The authenticity of host"));
-}
-
-// Escapes control characters, since a server can supply part of a question.
-std::string sanitized(const std::string& text) {
-  std::vector<std::string> lines = split(text, '\n');
-  for (std::string& line : lines) {
-    if (line.ends_with('\r')) line.pop_back();
-    line = config::printable(line);
-  }
-  return join(lines, "\n");
 }
 
 bool has_left(const HelperCall& call) {
@@ -76,7 +67,7 @@ std::shared_ptr<void> Prompts::allow() {
 void Prompts::take(HelperCall call) {
   if (call.arguments.size() != 1 || is_silenced()) return;
   // A notice, such as to touch a security key.
-  if (hint_of(call) == "none") return console_.say(sanitized(call.arguments[0]));
+  if (hint_of(call) == "none") return console_.say(printable_lines(call.arguments[0]));
   waiting_.push_back(std::move(call));
   if (waiting_.size() == 1) serve();
 }
@@ -93,7 +84,8 @@ void Prompts::serve() {
       reply({true, known->second.answer});
     } else {
       const bool is_consent = hint_of(call) == "confirm";
-      const Question question{sanitized(text) + (is_consent ? " (yes/no) " : ""),
+      // A server can supply part of a question.
+      const Question question{printable_lines(text) + (is_consent ? " (yes/no) " : ""),
                               !is_consent && !is_about_host_key(text)};
       watch_asker();
       return console_.ask(question, [this, text](const TypedAnswer& answer) {

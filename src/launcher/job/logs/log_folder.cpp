@@ -70,24 +70,6 @@ std::string create_log_folder(const std::string& log_dir, const std::string& nam
   }
 }
 
-// Returns the new file, or none with errno set.
-Fd write_and_rename(const std::string& path, std::string_view text) {
-  const std::string fresh = path + ".new";
-  ::unlink(fresh.c_str());
-  Fd file(::open(fresh.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  // Closing a copy makes NFS write the text out before other hosts can see the name.
-  if (file && write_all(file.get(), text) &&
-      ::close(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) == 0 &&
-      ::rename(fresh.c_str(), path.c_str()) == 0) {
-    return file;
-  }
-  const int error = errno;
-  file.close();
-  ::unlink(fresh.c_str());
-  errno = error;
-  return {};
-}
-
 }  // namespace
 
 LogFolder::LogFolder(const std::string& log_dir, const std::string& name)
@@ -124,7 +106,8 @@ Fd LogFolder::open_log(const std::string& name) {
 
 // Returns false with errno set.
 bool LogFolder::replace_record() {
-  Fd file = write_and_rename(path() + "/" + kRecordFile, record_);
+  const std::string record = path() + "/" + kRecordFile;
+  Fd file = write_and_rename(record + ".new", record, record_);
   if (!file) return false;
   record_file_ = std::move(file);
   return true;
@@ -133,7 +116,7 @@ bool LogFolder::replace_record() {
 void LogFolder::replace_file(const std::string& name, std::string_view text) {
   restore();
   const std::string file = path() + "/" + name;
-  if (!write_and_rename(file, text)) throw_errno("cannot write " + file);
+  if (!write_and_rename(file + ".new", file, text)) throw_errno("cannot write " + file);
 }
 
 void LogFolder::write_record(std::string text) {

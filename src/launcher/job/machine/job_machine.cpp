@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "launcher/hosts/host_set.hpp"
 
 namespace platoon::launcher {
@@ -195,8 +196,8 @@ void JobMachine::check_progress() {
   }
   note_failure(
       {{.problem = {Code::stalled,
-                    fmt::format("no output and no collective progress for {:g} s (--stall-timeout)",
-                                seconds(policy_.stall_timeout))},
+                    fmt::format("no output and no collective progress for {} (--stall-timeout)",
+                                describe_duration(policy_.stall_timeout))},
         .noticed_at = now_},
        now_});
 }

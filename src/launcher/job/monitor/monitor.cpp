@@ -60,7 +60,7 @@ void Monitor::schedule() {
 void Monitor::take_use(const Usage& usage) {
   const Roster& roster = context_.roster;
   const Clock::time_point before = std::exchange(sampled_at_, Clock::now());
-  Sample sample{.end_ms = std::chrono::system_clock::now().time_since_epoch() / 1ms,
+  Sample sample{.end_ms = link::unix_milliseconds(),
                 .length_ms = std::max<std::int64_t>(1, in_ms(sampled_at_ - before)),
                 .attempt = roster.attempt,
                 .ranks = std::vector<Sample::Rank>(roster.worker_count())};

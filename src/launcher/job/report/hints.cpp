@@ -50,11 +50,6 @@ std::optional<std::string_view> between(std::string_view text, std::string_view 
   return text.substr(0, end);
 }
 
-std::string size_of(std::uint64_t bytes) {
-  const double mib = static_cast<double>(bytes) / (1 << 20);
-  return mib < 1000 ? fmt::format("{:.3g} MiB", mib) : fmt::format("{:.1f} GiB", mib / 1024);
-}
-
 std::vector<int> ranks_that_succeeded(const Roster& roster) {
   std::vector<int> ranks;
   for (const int rank : roster.ranks()) {
@@ -134,7 +129,8 @@ Hint shm_hint(const Clues& clues) {
   return fmt::format(
       "/dev/shm on {} is {:.0f}% full ({} of {}){}; free or enlarge it (Docker: --shm-size)",
       clues.host(), 100.0 * static_cast<double>(seen.shm_used) / static_cast<double>(seen.shm_size),
-      size_of(seen.shm_used), size_of(seen.shm_size),
+      describe_size(static_cast<std::int64_t>(seen.shm_used)),
+      describe_size(static_cast<std::int64_t>(seen.shm_size)),
       is_full ? "" : " now, and may have been full before the process ended");
 }
 

@@ -31,12 +31,9 @@ void list_problems(Lines& lines, const std::vector<Failure>& failures, const Ros
     Lines names;
     for (const std::optional<HostId> host : hosts)
       names.push_back(host ? roster.names[*host] : "launcher");
-    if (names.size() > kHostsNamed + 1) {
-      names.resize(kHostsNamed);
-      names.back() += fmt::format(" and {} more", hosts.size() - kHostsNamed);
-    }
+    const std::size_t shown = names.size() > kHostsNamed + 1 ? kHostsNamed : names.size();
     lines.push_back(
-        fmt::format("{}: {}", join(names, ", "), join(split(entry.key(), '\n'), "\n    ")));
+        fmt::format("{}: {}", first_few(names, shown), join(split(entry.key(), '\n'), "\n    ")));
   }
 }
 
@@ -79,8 +76,8 @@ void quote_output(Explanation& explanation, const Roster& roster, ProcessId id,
   explanation.hints = hints_for(roster, process, output.text);
   if (output.silence) {
     explanation.others.push_back(
-        fmt::format("it had printed nothing for {} s",
-                    std::chrono::duration_cast<std::chrono::seconds>(*output.silence).count()));
+        fmt::format("it had printed nothing for {}",
+                    describe_duration(std::chrono::floor<std::chrono::seconds>(*output.silence))));
   }
   explanation.log = process.log + (output.is_standard_error ? ".err" : ".out");
 }

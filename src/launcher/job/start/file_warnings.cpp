@@ -13,18 +13,14 @@ namespace {
 
 using HostGroup = std::vector<const HostSetup*>;
 
-std::string first_few(std::vector<std::string> names) {
-  constexpr std::size_t kShown = 8;
-  const std::size_t more = names.size() - std::min(names.size(), kShown);
-  names.resize(names.size() - more);
-  return config::printable(join(names, ", ")) +
-         (more == 0 ? "" : fmt::format(" and {} more", more));
+std::string listed(std::vector<std::string> names) {
+  return config::printable(first_few(std::move(names), 8));
 }
 
 std::string names_of(const HostGroup& hosts) {
   std::vector<std::string> names;
   for (const HostSetup* host : hosts) names.push_back(host->config.name);
-  return first_few(std::move(names));
+  return listed(std::move(names));
 }
 
 // The hosts that have the most common version of one file, and the others that have the file.
@@ -53,7 +49,7 @@ CodeDifference describe_split(const VersionSplit& sides, const std::vector<std::
   for (const HostSetup* host : sides.odd) difference.hosts.push_back(host->id);
   difference.problem = {
       Problem::Code::code_differs,
-      fmt::format("{} {} between {} and {}", first_few(paths),
+      fmt::format("{} {} between {} and {}", listed(paths),
                   paths.size() == 1 ? "differs" : "differ",
                   sides.usual.empty() ? "the launcher's folder" : names_of(sides.usual),
                   names_of(sides.odd)),
@@ -101,7 +97,7 @@ std::vector<std::string> kept_file_warnings(const std::vector<HostSetup>& hosts)
     warnings.push_back(
         fmt::format("{}: --sync kept the newer {} there; to replace a file, delete it there or "
                     "touch it here",
-                    names_of(group), first_few(paths)));
+                    names_of(group), listed(paths)));
   }
   return warnings;
 }

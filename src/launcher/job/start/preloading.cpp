@@ -24,7 +24,7 @@ void warn_sweep_once(const std::string& run_folder, const std::string& warning,
   constexpr std::size_t kMaxSweepLogBytes = std::size_t{16} << 20;
   LogFolder sweep(std::filesystem::path(run_folder).parent_path());
   const Fd lock(::open(sweep.path().c_str(), O_RDONLY | O_CLOEXEC));
-  ::flock(lock.get(), LOCK_EX);
+  lock_file(lock, LOCK_EX);
   const std::string path = sweep.path() + "/" + kLauncherLogFile;
   if (read_file_or_empty(path, kMaxSweepLogBytes).find(reason) != std::string::npos) return;
   OutputLog log(sweep, kLauncherLogFile);

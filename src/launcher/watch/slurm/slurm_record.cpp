@@ -41,17 +41,7 @@ bool was_taken_back(const SlurmTask& task, const std::string& started_at,
 
 }  // namespace
 
-std::vector<IndexEntry> jobs_with_slurm() {
-  std::vector<IndexEntry> jobs;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(slurm_marks(), error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code gone;
-    const std::string folder = std::filesystem::read_symlink(entry->path(), gone);
-    if (!gone) jobs.push_back({entry->path().filename(), folder});
-  }
-  return jobs;
-}
+std::vector<IndexEntry> jobs_with_slurm() { return links_in(slurm_marks()); }
 
 bool is_with_slurm(const std::string& id) {
   std::error_code missing;
@@ -78,7 +68,7 @@ SlurmRecord::SlurmRecord(IndexEntry job)
       lock_(::open(path_of(".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) {
   if (!lock_) throw_errno("cannot write to the log folder " + job_.folder);
   // On a file system without locks, `reconcile` later mends what two writers have lost.
-  TEMP_FAILURE_RETRY(::flock(lock_.get(), LOCK_EX));
+  lock_file(lock_, LOCK_EX);
   // A change to the folder makes NFS drop what this host has cached of its entries.
   ::utimensat(AT_FDCWD, job_.folder.c_str(), nullptr, 0);
   std::optional<JobStatus> status = recorded_in(job_.folder);
@@ -238,9 +228,9 @@ void SlurmRecord::finish(const std::string& state, const char* kind, const std::
 }
 
 void SlurmRecord::save() {
-  const std::string fresh = path_of(fmt::format("{}.{}", kRecordFile, random_id(8)));
-  write_and_close(fresh, O_EXCL, to_json(status_));
-  std::filesystem::rename(fresh, path_of(kRecordFile));
+  const std::string path = path_of(kRecordFile);
+  if (!write_and_rename(path + "." + random_id(8), path, to_json(status_)))
+    throw_errno("cannot write " + path);
 }
 
 void SlurmRecord::append(const char* file, const std::string& text) const {
