@@ -101,7 +101,7 @@ job() {
   : >"$scratch/workers"
   : >"$scratch/stacks"
   exec {reports}< <(
-    "${loader[@]}" "$prefix/bin/platoon-launcher" --log-dir "$scratch" --gpu-path "$path" \
+    "${loader[@]}" "$prefix/bin/platoon" run --log-dir "$scratch" --gpu-path "$path" \
       -D "${devices[@]}" "${network[@]}" -e "PLATOON_TEST_WORKERS=$scratch/workers" -- \
       bash -c "$worker" "$hosts" "$program" "${loader[@]}" "$program" "$@" \
       </dev/null >"$scratch/out" 2>"$scratch/err" &

@@ -1,4 +1,4 @@
-"""The README's pictures: a real shell on a real terminal, as SVG. scripts/picture runs this."""
+"""The docs' pictures: a real shell on a real terminal, as SVG. scripts/picture runs this."""
 
 import html
 import itertools

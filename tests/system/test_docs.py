@@ -276,9 +276,10 @@ def test_links_lead_somewhere():
     assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
 
 
-def test_the_readme_lists_every_page():
-    table = (ROOT / "README.md").read_text().partition("## Documentation")[2]
-    assert sorted(re.findall(r"\(docs/(\S+\.md)\)", table)) == [page.name for page in MANUAL]
+def test_the_manuals_index_lists_every_page():
+    table = (ROOT / "docs/README.md").read_text().partition("| To |")[2]
+    listed = [*re.findall(r"\(([\w-]+\.md)\)", table), "README.md"]
+    assert sorted(listed) == [page.name for page in MANUAL]
 
 
 def test_the_table_of_options_is_that_of_the_help(shell):
