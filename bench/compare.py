@@ -58,8 +58,8 @@ def takes_part(library: str, case: Case, round_number: int) -> bool:
         return round_number == 0 and case.operation == "all_reduce"
     if library == SOCKET:
         return case.hosts == case.workers == 2 and not case.options
-    # Its ch4 device cannot yield, so that every call takes several of the scheduler's slices.
-    return not (library in MPICHS and case.crowded)
+    # It cannot yield, so that every call takes several of the scheduler's slices.
+    return not (library == MPICH_4 and case.crowded)
 
 
 def launcher(library: str, case: Case, build: Path) -> list[str]:
@@ -72,8 +72,11 @@ def launcher(library: str, case: Case, build: Path) -> list[str]:
         words += ["--oversubscribe", "--mca", "mpi_yield_when_idle", str(int(case.crowded))]
         return words + (["-H", ",".join(f"{host}:{per_host}" for host in hosts)] if remote else [])
     if library in MPICHS:
-        over_tcp = ["-hosts", ",".join(hosts), "env", *MPICH_UCX_SETTINGS]
-        return [MPIS[library][0], "-n", workers, *(over_tcp if remote else [])]
+        # MPICH 5 copies twice and never sleeps, unless it is told otherwise.
+        settings = ["MPIR_CVAR_CH4_CMA_ENABLE=1", f"MPIR_CVAR_CH4_PROGRESS_THROTTLE={case.crowded:d}"]
+        settings += MPICH_UCX_SETTINGS * remote
+        places = ["-hosts", ",".join(hosts), "-ppn", str(per_host)] * remote
+        return [MPIS[library][0], "-n", workers, *places, "env", *settings]
     words = [str(build / "bin/platoon-launcher"), "--cpu", "-n", str(per_host)]
     return [*words, *(["-H", ",".join(hosts)] if remote else []), "--"]
 
@@ -153,7 +156,7 @@ def main() -> None:
     settings = parse_arguments()
     cases = [case for case in CASES if case.name in settings.cases]
     targets = ["platoon-launcher", "platoon-bench", "bench-socket"]
-    targets += [target for _, target in MPIS.values()]
+    targets += [MPIS[library][1] for library in settings.libraries if library in MPIS]
     build = ["cmake", "--build", settings.build, "--target", *targets]
     subprocess.run(build, check=True, stdout=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:

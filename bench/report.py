@@ -99,7 +99,8 @@ def draw(path: Path, cases: list[Case], samples: Samples) -> None:
         axes.set_title(case.title.replace("`", ""))
         axes.grid(alpha=0.3)
     grid[0, 0].set_ylim(bottom=0)
-    grid[0, 0].legend(ncols=3, loc="upper center", frameon=False)
+    lines = {line.get_label(): line for axes in grid.flat for line in axes.lines}
+    grid[0, 0].legend(handles=[*lines.values()], ncols=3, loc="upper center", frameon=False)
     figure.supylabel("Speed over the fastest MPI (higher is better)", fontsize=10)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 

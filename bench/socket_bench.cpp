@@ -1,6 +1,6 @@
 // Runs the measuring loop of `platoon bench` on one bare TCP connection between two ranks, for
 // compare.py. It polls the socket, and has no headers, checks or error handling between ranks, so
-// it shows about the best that any library can do over the kernel's TCP.
+// it shows how much of a call's time is the kernel's TCP.
 
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -26,7 +26,7 @@ Fd connect_ranks(int rank, const std::string& host, const std::string& port) {
   const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (::getaddrinfo(rank == 0 ? nullptr : host.c_str(), port.c_str(), &hints, &found) != 0)
-    throw UsageError("start it with `platoon run`");
+    throw UsageError("cannot look up " + host);
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, ::freeaddrinfo);
   for (;;) {
     Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -52,7 +52,9 @@ class BareSocket final : public Library {
 
   int rank() const override { return rank_; }
   int ranks() const override { return 2; }
-  std::unique_ptr<Memory> open_memory(const Options&) override {
+  std::unique_ptr<Memory> open_memory(const Options& options) override {
+    if (options.type != DataType::float32 || options.in_place || options.grouped > 0)
+      throw UsageError("the bare socket takes single calls on float32, out of place");
     return std::make_unique<HostMemory>();
   }
 
@@ -125,7 +127,10 @@ class BareSocket final : public Library {
 
 int main(int argc, char** argv) {
   try {
-    platoon::bench::BareSocket library(platoon::current_environment());
+    const platoon::Environment variables = platoon::current_environment();
+    if (platoon::value_of(variables, "WORLD_SIZE") != "2")
+      throw platoon::bench::UsageError("start two workers of it with `platoon run`");
+    platoon::bench::BareSocket library(variables);
     return platoon::bench::run_benchmark(library, argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -72,16 +72,6 @@ def _contiguous(array: Array) -> Array:
     return array
 
 
-def plain_view(tensor: Array) -> View | None:
-    """A writable view of a tensor on the CPU, unless it needs what Operands does."""
-    torch = sys.modules["torch"]
-    if tensor.is_cuda or tensor.layout is not torch.strided or tensor.dtype is torch.bool:
-        return None
-    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
-        return None
-    return View(torch.utils.dlpack.to_dlpack(tensor), True, 0, False)
-
-
 def assign(array: Array, value: Array) -> None:
     if is_tensor(array):
         array.detach().copy_(value)

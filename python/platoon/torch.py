@@ -11,7 +11,7 @@ import torch.distributed as dist
 import torch.utils.dlpack
 
 from . import _native, _torch_cuda, _torch_monitor, _torch_sparse
-from ._arrays import NOTHING, Operands, plain_view
+from ._arrays import NOTHING, Operands
 from ._torch_compile import never_compiled
 from ._torch_team import Team
 from ._torch_work import (
@@ -56,6 +56,15 @@ def _op(options: Any) -> _native.Op:
     raise NotImplementedError(
         "the platoon back end reduces with SUM, AVG, MAX, MIN, PRODUCT, BAND, BOR or BXOR"
     )
+
+
+def _plain_view(tensor: Tensor) -> _native.View | None:
+    """A writable view of a tensor on the CPU, unless it needs what Operands does."""
+    if tensor.is_cuda or tensor.layout is not torch.strided or tensor.dtype is torch.bool:
+        return None
+    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
+        return None
+    return _native.View(torch.utils.dlpack.to_dlpack(tensor), True, 0, False)
 
 
 def _root(options: Any) -> int:
@@ -213,7 +222,7 @@ class ProcessGroupPlatoon(dist.ProcessGroup):
         (tensor,) = tensors = _listed(tensors)
         op = _op(opts)
         # A loss or a metric is reduced at every step, and `_run` would take most of that time.
-        if self._runs_at_once(opts) and (view := plain_view(tensor)) is not None:
+        if self._runs_at_once(opts) and (view := _plain_view(tensor)) is not None:
             self._team.blocking.all_reduce(view, view, op)
             return Work(tensors)
         if tensor.is_sparse:

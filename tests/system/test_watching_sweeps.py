@@ -163,7 +163,7 @@ def test_one_run_is_stopped_awaited_followed_and_repeated(lab):
     attached.wait_for("is queued", stream="stderr")
     lab.succeed("stop", "sh.2")
     assert states_of(lab, sweep) == ["running", "stopped", "queued"]
-    assert "was stopped before it started" in lab.run("wait", "never").err
+    assert f"r2 ({sweep}.2) was stopped\n" in lab.run("wait", "never").err
     lab.succeed("stop", "r1")
     lab.places("r3")
     assert lab.ps("next")["state"] == "queued"

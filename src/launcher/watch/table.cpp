@@ -108,10 +108,11 @@ std::string describe_state(const JobView& job) {
   if (job.state == "lost")
     return "is lost: its launcher is gone and left no outcome, as when it is killed";
   if (job.is_over()) {
-    const std::string age = job.ended_at().empty() ? "" : since(job.ended_at());
+    const auto age = std::chrono::system_clock::now() - time_of(job.ended_at());
+    const bool is_news = job.ended_at().empty() || std::chrono::abs(age) < std::chrono::seconds(2);
     const bool is_own_doing = job.state == "failed" || job.state == "succeeded";
     return fmt::format("{}{} {}{}", is_own_doing ? "" : "was ", job.state,
-                       age.empty() || age == "0s" || age == "1s" ? "" : age + " ago, ",
+                       is_news ? "" : span(age) + " ago, ",
                        job.started_at.empty() ? "before it started" : "after " + duration_of(job));
   }
   return fmt::format("is {}{}{}; it {} {} ago{}", job.state,
