@@ -73,7 +73,10 @@ def launcher(library: str, case: Case, build: Path) -> list[str]:
         return words + (["-H", ",".join(f"{host}:{per_host}" for host in hosts)] if remote else [])
     if library in MPICHS:
         # MPICH 5 copies twice and never sleeps, unless it is told otherwise.
-        settings = ["MPIR_CVAR_CH4_CMA_ENABLE=1", f"MPIR_CVAR_CH4_PROGRESS_THROTTLE={case.crowded:d}"]
+        settings = [
+            "MPIR_CVAR_CH4_CMA_ENABLE=1",
+            f"MPIR_CVAR_CH4_PROGRESS_THROTTLE={case.crowded:d}",
+        ]
         settings += MPICH_UCX_SETTINGS * remote
         places = ["-hosts", ",".join(hosts), "-ppn", str(per_host)] * remote
         return [MPIS[library][0], "-n", workers, *places, "env", *settings]
