@@ -58,8 +58,8 @@ def takes_part(library: str, case: Case, round_number: int) -> bool:
         return round_number == 0 and case.operation == "all_reduce"
     if library == SOCKET:
         return case.hosts == case.workers == 2 and not case.options
-    # It cannot yield, so that every call takes several of the scheduler's slices.
-    return not (library == MPICH_4 and case.crowded)
+    # MPICH 4 cannot yield, and MPICH 5 passes the job's time limit even with its progress throttle.
+    return not (library in MPICHS and case.crowded)
 
 
 def launcher(library: str, case: Case, build: Path) -> list[str]:
@@ -72,12 +72,8 @@ def launcher(library: str, case: Case, build: Path) -> list[str]:
         words += ["--oversubscribe", "--mca", "mpi_yield_when_idle", str(int(case.crowded))]
         return words + (["-H", ",".join(f"{host}:{per_host}" for host in hosts)] if remote else [])
     if library in MPICHS:
-        # MPICH 5 copies twice and never sleeps, unless it is told otherwise.
-        settings = [
-            "MPIR_CVAR_CH4_CMA_ENABLE=1",
-            f"MPIR_CVAR_CH4_PROGRESS_THROTTLE={case.crowded:d}",
-        ]
-        settings += MPICH_UCX_SETTINGS * remote
+        # MPICH 5 copies a large block twice, unless it is told otherwise.
+        settings = ["MPIR_CVAR_CH4_CMA_ENABLE=1", *MPICH_UCX_SETTINGS * remote]
         places = ["-hosts", ",".join(hosts), "-ppn", str(per_host)] * remote
         return [MPIS[library][0], "-n", workers, *places, "env", *settings]
     words = [str(build / "bin/platoon-launcher"), "--cpu", "-n", str(per_host)]
