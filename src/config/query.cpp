@@ -32,6 +32,7 @@ constexpr Option kLogs[] = {
     {"attempt", 0, one, once, "N", "This attempt, counted from 0 (the latest)"},
     {"tail", 0, one, once, "N", "Only the last N lines of each log (all)"},
     kTimestamps,
+    {"json", 0, nothing, once, "", "Print each line as JSON, with its rank and time"},
     kHelp,
 };
 constexpr Option kWait[] = {kJson, kHelp};

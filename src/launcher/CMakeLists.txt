@@ -59,7 +59,7 @@ platoon_module(launcher_hangs
 platoon_module(launcher_watch
   SOURCES watch/attempt_history.cpp watch/growing_file.cpp watch/job_index.cpp watch/job_status.cpp
           watch/job_view.cpp watch/json.cpp watch/known_job.cpp watch/log_reader.cpp
-          watch/job_search.cpp
+          watch/job_search.cpp watch/json_log.cpp
           watch/status_client.cpp watch/status_server.cpp watch/table.cpp watch/tracked_folder.cpp
           watch/sweep_table.cpp watch/sweep_view.cpp watch/unfinished_jobs.cpp
           watch/utc_time.cpp watch/slurm/slurm_jobs_view.cpp watch/slurm/slurm_record.cpp

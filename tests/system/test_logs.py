@@ -1,9 +1,12 @@
 """`platoon logs`."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+import time
+from datetime import datetime
 
 from support.launcher import python
 from support.long_jobs import kill_launcher
@@ -12,11 +15,16 @@ TALK = ["--", "sh", "-c", "echo out $RANK; echo err $RANK >&2; printf unfinished
 FAIL_TWICE = 'echo attempt $TORCHELASTIC_RESTART_COUNT; [ "$TORCHELASTIC_RESTART_COUNT" = 2 ]'
 
 
+def json_lines(result):
+    return [json.loads(line) for line in result.out.split("\n")[:-1]]
+
+
 def test_it_prints_what_the_launcher_did_on_the_same_streams(launcher, jobs, cluster):
     cluster.add("h1", "h2")
     live = launcher.succeed("--cpu", "-H", "h1:1,h2:2", *TALK)
     saved = jobs.succeed("logs")
     assert sorted(saved.out.splitlines()) == sorted(live.out.splitlines())
+    assert saved.out.splitlines()[:3] == ["[h1:0] out 0", "[h1:0] unfinished", "[h2:1] out 1"]
     assert saved.err.splitlines() == ["[h1:0] err 0", "[h2:1] err 1", "[h2:2] err 2"]
 
 
@@ -100,3 +108,51 @@ def test_a_closed_pipe_ends_it_silently(launcher, jobs):
     result = jobs.run("logs", stdout=writer, stdin=subprocess.DEVNULL)
     os.close(writer)
     assert (result.code, result.err) == (-13, "")
+
+
+def test_json_gives_each_line_with_its_origin_and_time(launcher, jobs, cluster):
+    cluster.add("h1", "h2")
+    start = int(time.time())
+    launcher.succeed("--cpu", "-H", "h1:1,h2:1", *TALK)
+    result = jobs.succeed("logs", "--json", "--rank=1")
+    lines = json_lines(result)
+    for line in lines:
+        assert start <= datetime.fromisoformat(line.pop("time")).timestamp() <= time.time()
+    origin = {"format_version": 1, "run": None, "attempt": 0, "rank": 1, "host": "h2"}
+    assert lines == [
+        origin | {"stream": "stdout", "text": "out 1"},
+        origin | {"stream": "stdout", "text": "unfinished"},
+        origin | {"stream": "stderr", "text": "err 1"},
+    ]
+    assert result.err == ""
+
+
+def test_json_holds_any_bytes_and_only_the_last_state_of_a_bar(launcher, jobs):
+    printed = r"b'dos\r\n\n\xff\0\"\n\r1%\r2%\n' + b'\1' * 500_000 + b'\n3%\r'"
+    launcher.run("--cpu", "--quiet", *python(f"import os; os.write(1, {printed}); exit(3)"))
+    (launcher.logs() / "times.txt").unlink()
+    result = jobs.succeed("logs", "--json")
+    texts = ["dos", "", '\ufffd\0"', "2%", "\1" * 500_000, "3%"]
+    assert [(line["text"], line["time"]) for line in json_lines(result)] == [
+        (text, None) for text in texts
+    ]
+    assert "exited with code 3" in result.err
+
+
+def test_json_follows_a_job_through_a_restart(jobs):
+    jobs.detach("--max-restarts", "1")
+    follower = jobs.start("logs", "-f", "--json")
+    jobs.tell(0, "echo first")
+    follower.wait_for("first")
+    jobs.tell(0, "printf dying; exit 1")
+    follower.wait_for("dying")
+    jobs.tell(0, "echo second; exit 0")
+    lines = [(line["attempt"], line["text"]) for line in json_lines(follower.finish())]
+    assert lines == [(0, "first"), (0, "dying"), (1, "second")]
+
+
+def test_json_names_the_runs_of_a_sweep(launcher, jobs):
+    jobs.succeed("sweep", "--cpu", "--each=word=a,b", "--", "echo", "{word}", cwd=launcher.folder)
+    for name, expected in ("echo", [(1, "a"), (2, "b")]), ("echo.2", [(2, "b")]):
+        lines = json_lines(jobs.succeed("logs", name, "--json"))
+        assert [(line["run"], line["text"]) for line in lines] == expected

@@ -207,7 +207,7 @@ std::string describe_as_table(const Plan& plan, const Sweep& sweep) {
 }
 
 std::string describe_as_json(const Plan& plan, const Sweep& sweep) {
-  Json json;
+  Json json{{"format_version", 1}};
   json["command"] = {{"experiment", text_or_null(plan.command.experiment)},
                      {"program", text_or_null(plan.command.program)},
                      {"arguments", plan.command.arguments},

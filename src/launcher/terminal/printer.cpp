@@ -50,6 +50,8 @@ void Printer::show(const Say& say) {
   print(STDERR_FILENO, text, kPlatoonItself);
 }
 
+void Printer::print_data(std::string_view lines) { print(STDOUT_FILENO, lines, kPlatoonItself); }
+
 void Printer::set_time(std::uint32_t stream, std::optional<std::time_t> time) {
   PrintedStream& printed = streams_.at(stream);
   printed.lines.set_prefix(time_column(time) + printed.label);

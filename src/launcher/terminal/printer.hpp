@@ -29,6 +29,8 @@ class Printer {
   void show(const EndLine& end);
   void show(const StatusLine& line);
   void show(const ShowTimes&) { shows_times_ = true; }
+  // Prints whole lines for a program to read, unchanged, on standard output.
+  void print_data(std::string_view lines);
   // Puts this time before the stream's next lines, or dashes if there is none.
   void set_time(std::uint32_t stream, std::optional<std::time_t> time);
 

@@ -196,6 +196,7 @@ void LogReader::open(std::vector<StartEvent> starts) {
       const std::string& name = fd == STDOUT_FILENO ? start.output : start.error;
       streams_.push_back({id, name, GrowingFile(folder_.path() + "/" + name),
                           start.rank && start.rank == input_rank_, stream_key(start.rank, fd)});
+      if (query_.json) streams_.back().json.emplace(job_, start, fd);
       times_.add(streams_.back().key, 0);
     }
   }
@@ -222,18 +223,21 @@ void LogReader::print_streams() {
   const std::string folder = folder_.path() + "/";
   for (Stream& stream : streams_) {
     const auto print = [&](std::string_view bytes) {
-      if (query_.timestamps) return print_with_times(stream, bytes);
+      if (query_.timestamps || query_.json) return print_with_times(stream, bytes);
       printer_.show(Output{stream.id, without_overdrawn_bars(bytes)});
     };
     bool has_news = false;
     stream.file.move_to(folder + stream.name);
     tolerating_errors([&] { has_news = stream.file.read(print); });
     if (!has_news && stream.may_prompt) printer_.show(ShowUnfinished{stream.id});
+    // Held any longer, an unfinished line would come after the other logs.
+    if (!query_.follow) end_line(stream);
   }
 }
 
-void LogReader::print_with_times(const Stream& stream, std::string_view bytes) {
+void LogReader::print_with_times(Stream& stream, std::string_view bytes) {
   const auto print = [&](std::optional<std::time_t> time, std::string_view part) {
+    if (stream.json) return printer_.print_data(stream.json->feed(part, time));
     if (!time && !std::exchange(has_told_of_missing_times_, true)) {
       print_messages(platoon_message("warning: lines whose time is not on record get dashes; an "
                                      "earlier release wrote them, or their log has been changed")
@@ -257,8 +261,13 @@ void LogReader::print_messages(const std::string& messages) {
   }
 }
 
+void LogReader::end_line(Stream& stream) {
+  if (stream.json) printer_.print_data(stream.json->finish());
+  printer_.show(EndLine{stream.id});
+}
+
 void LogReader::finish() {
-  for (const Stream& stream : std::exchange(streams_, {})) printer_.show(EndLine{stream.id});
+  for (Stream& stream : std::exchange(streams_, {})) end_line(stream);
 }
 
 void LogReader::print_report(const std::string& start) {

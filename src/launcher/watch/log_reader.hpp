@@ -12,6 +12,7 @@
 #include "launcher/terminal/printer.hpp"
 #include "launcher/watch/growing_file.hpp"
 #include "launcher/watch/job_view.hpp"
+#include "launcher/watch/json_log.hpp"
 #include "launcher/watch/line_times.hpp"
 #include "launcher/watch/tracked_folder.hpp"
 
@@ -26,9 +27,9 @@ class LogReader {
   // Whether to print a rank's output. The controller has no rank.
   using Selection = std::function<bool(std::optional<int> rank)>;
 
-  // Takes the attempt, the tail and --timestamps from `query`. `job` must outlive the reader, and
-  // may change meanwhile. A file that cannot be read gets a warning, and holds up no other. `title`
-  // goes into each label and message, where several jobs share the printer.
+  // Takes the attempt, the tail, --timestamps and --json from `query`. `job` must outlive the
+  // reader, and may change meanwhile. A file that cannot be read gets a warning, and holds up no
+  // other. `title` goes into each label and message, where several jobs share the printer.
   LogReader(const JobView& job, const config::Query& query, Selection selection, Printer& printer,
             std::string title = "");
 
@@ -54,12 +55,14 @@ class LogReader {
     GrowingFile file;
     bool may_prompt;
     std::string key;  // in times.txt
+    std::optional<JsonLog> json;
   };
 
   std::vector<StartEvent> read_starts();
   void open(std::vector<StartEvent> starts);
   void print_streams();
-  void print_with_times(const Stream& stream, std::string_view bytes);
+  void print_with_times(Stream& stream, std::string_view bytes);
+  void end_line(Stream& stream);
   void print_messages(const std::string& messages);
   void warn_of_missing_logs();
   void tolerating_errors(const std::function<void()>& reading);
