@@ -288,9 +288,13 @@ def test_sync_says_nothing_of_newer_files_that_are_equal(launcher, cluster):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("offset", ["+3600", "-3600"])
+@pytest.mark.parametrize("offset", ["+90", "-90"])
 def test_sync_allows_for_clocks_that_differ(launcher, cluster, offset):
-    """Test hosts share a clock, so it is the launcher's that is off."""
+    """Test hosts share a clock, so it is the launcher's that is off.
+
+    The offsets are small because libfaketime also shifts the absolute time with which Asio arms a
+    timer that is due. That timer then waits until the machine has been up for the offset.
+    """
     cluster.add("h1")
     there = cluster.home / "copy"
     fill(launcher.folder, {"code": "new", "saved": "old"})
