@@ -33,7 +33,8 @@ if device.startswith(("cpu", "opencl")):
 else:
     model, seconds, compute = on_gpu("xpu" if device.startswith("xpu") else "cuda")
 correct, times = compute(), []
-while sum(times) < seconds or len(times) < 4:
+end = time.perf_counter() + seconds
+while time.perf_counter() < end or len(times) < 4:
     start = time.perf_counter()
     correct &= compute()
     times.append(time.perf_counter() - start)
