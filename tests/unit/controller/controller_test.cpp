@@ -167,18 +167,27 @@ TEST_CASE_FIXTURE(Serving, "the late answer to a cancelled call reaches no other
 
 TEST_CASE_FIXTURE(Serving, "neither side uses the processor while a worker waits") {
   // Waiting on purpose: a loop that spins would use a good share of this time, even under load.
-  constexpr int kChecks = 10;
-  int checks_left = -1;
+  // It is measured between the client's checks, since an emulator takes long over the request and
+  // the exception.
+  constexpr std::size_t kChecks = 12;
+  struct Moment {
+    std::clock_t used = std::clock();
+    std::chrono::steady_clock::time_point time = std::chrono::steady_clock::now();
+  };
+  std::vector<Moment> checks;
+  bool is_waiting = false;
   Client client(ticket(1), 0, [&] {
-    if (--checks_left == 0) throw std::runtime_error("enough");
+    if (!is_waiting) return;
+    checks.emplace_back();
+    if (checks.size() == kChecks) throw std::runtime_error("enough");
   });
-  checks_left = kChecks;
-  const std::clock_t used_before = std::clock();
-  const auto start = std::chrono::steady_clock::now();
+  is_waiting = true;
   CHECK_THROWS_WITH(client.barrier("alone"), "enough");
-  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+  const Moment& first = checks.at(1);
+  const Moment& last = checks.at(kChecks - 1);
+  const std::chrono::duration<double> waited = last.time - first.time;
   CHECK(waited.count() > 0.1);
-  CHECK(static_cast<double>(std::clock() - used_before) / CLOCKS_PER_SEC < waited.count() / 20);
+  CHECK(static_cast<double>(last.used - first.used) / CLOCKS_PER_SEC < waited.count() / 20);
 }
 
 }  // namespace
