@@ -97,6 +97,19 @@ def test_a_timeout_blames_the_rank_that_stayed_away(launcher):
     assert f"> lock ({at('lock')})" in (launcher.logs() / "stacks.txt").read_text()
 
 
+def test_a_rank_that_waits_again_on_its_way_out_is_shown_where_it_timed_out(launcher):
+    script = """if True:
+        import atexit, datetime, signal, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        dist.barrier()
+        groups = [dist.new_group([r, 2], datetime.timedelta(seconds=5 + 3 * r)) for r in (0, 1)]
+        if dist.get_rank() == 2: signal.pause()
+        if dist.get_rank() == 0: atexit.register(dist.irecv(torch.ones(1), 2).wait)
+        dist.all_reduce(torch.ones(1), group=groups[dist.get_rank()])"""
+    result = launcher.run("--cpu", "-n", 3, *python(script))
+    assert "the other 2 waited for it in all_reduce (<string>:8)\n" in result.err, result.err
+
+
 def test_a_timeout_of_all_ranks_points_at_the_network(launcher, cluster):
     hosts = cluster.add("h1", "h2")
     script = """if True:

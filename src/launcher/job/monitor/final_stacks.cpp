@@ -32,8 +32,11 @@ JobStacks FinalStacks::with_errors(const Roster& roster, const OutputOf& output_
 }
 
 RankStacks FinalStacks::as_waiting(int rank, RankStacks stacks, std::string_view output) const {
-  if (stacks.position.waits()) return stacks;
-  RankStacks waiting{stacks.host, {{.threads = {{.frames = frames_in_traceback(output)}}}}};
+  const link::Frames traceback = frames_in_traceback(output);
+  // A script that has ended may wait again as Python exits, as for its process group's threads.
+  const bool has_left_script = stacks.position.frames.empty() && !traceback.empty();
+  if (stacks.position.waits() && !has_left_script) return stacks;
+  RankStacks waiting{stacks.host, {{.threads = {{.frames = traceback}}}}};
   waiting.position = position_of(waiting.processes);
   if (waiting.position.frames.empty() && earlier_ && earlier_->ranks.contains(rank) &&
       earlier_->ranks.at(rank).position.waits()) {
