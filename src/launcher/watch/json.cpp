@@ -10,10 +10,9 @@ namespace platoon::launcher::watch {
 namespace {
 
 using config::Json;
+using config::or_null;
 using config::text_or_null;
 using config::unless_negative;
-
-Json or_null(std::optional<int> number) { return number ? Json(*number) : Json(); }
 
 Json summary_of(const JobView& job) {
   Json json;

@@ -28,9 +28,9 @@ std::string JsonLog::encode(std::string_view lines) {
       encoded +=
           config::to_text({{"format_version", 1},
                            {"time", time_ ? Json(utc_text(std::chrono::seconds(*time_))) : Json()},
-                           {"run", run_ ? Json(*run_) : Json()},
+                           {"run", config::or_null(run_)},
                            {"attempt", start_.attempt},
-                           {"rank", start_.rank ? Json(*start_.rank) : Json()},
+                           {"rank", config::or_null(start_.rank)},
                            {"host", config::text_or_null(start_.host)},
                            {"stream", fd_ == STDOUT_FILENO ? "stdout" : "stderr"},
                            {"text", std::exchange(text_, "")}},
