@@ -187,6 +187,16 @@ def test_a_shell_script_saves_in_its_trap(launcher, trapped):
     assert job.finish().lines_of(0) == ["ready", "saved"]
 
 
+def test_a_shell_that_blocks_sigterm_has_no_trap_on_it(launcher):
+    # bash blocks SIGTERM while it starts a command. Here it does so throughout.
+    command = "env --default-signal sh -c 'echo ready; exec sleep infinity'"
+    script = f"trap 'echo saved; exit' INT; {command}"
+    job = launcher.start(*PATIENT, "--", "env", "--block-signal=TERM", "bash", "-c", script)
+    job.wait_for("ready")
+    job.process.send_signal(signal.SIGINT)
+    assert job.finish().lines_of(0) == ["ready", "saved"]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_shells_trap_may_choose_the_signal_for_its_background_command(launcher, stop):
     script = f"python3 save.py SIGUSR1 & trap 'sleep 0.1; kill -USR1 $!; wait' {stop.name}; wait"

@@ -4,11 +4,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <optional>
 #include <set>
+#include <string_view>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
@@ -130,7 +132,8 @@ std::vector<ProcessNode> describe_children(ByParent& processes, pid_t parent) {
     node.arguments.pop_back();  // each argument ends in a NUL
     // All signals are blocked for a moment when a process starts a thread or a child.
     const std::uint64_t blocked = signal_mask(status, "SigBlk");
-    if (((blocked >> (SIGSEGV - 1)) & 1) == 0) node.caught |= blocked;
+    const bool blocks_all = ((blocked >> (SIGSEGV - 1)) & 1) != 0;
+    if (!blocks_all && !node.is_shell()) node.caught |= blocked;
     // During sigwait, the kernel shows the awaited signals as not blocked.
     if (waits_in.find("sigtimedwait") != std::string::npos) node.caught = ~node.ignored;
     nodes.push_back(std::move(node));
@@ -147,6 +150,16 @@ std::vector<pid_t> list_descendants() {
 }
 
 }  // namespace
+
+std::string ProcessNode::program() const {
+  return arguments.empty() ? "" : std::filesystem::path(arguments.front()).filename();
+}
+
+bool ProcessNode::is_shell() const {
+  constexpr std::string_view kShells[] = {"sh",   "ash", "bash", "csh",  "dash",
+                                          "fish", "ksh", "mksh", "tcsh", "zsh"};
+  return std::ranges::count(kShells, program()) > 0;
+}
 
 void adopt_orphans() {
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot become a subreaper");

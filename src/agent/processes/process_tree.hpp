@@ -39,7 +39,11 @@ struct ProcessNode {
   std::uint64_t ignored = 0;
   std::vector<ProcessNode> children;
 
-  // A process that blocks a signal or waits for it counts as catching it.
+  // The first argument, without its folder.
+  std::string program() const;
+  bool is_shell() const;
+  // A process that waits for a signal counts as catching it. So does one that blocks it, unless it
+  // is a shell: bash blocks SIGTERM whenever it starts a command.
   bool catches(int signal) const { return ((caught >> (signal - 1)) & 1) != 0; }
   bool ignores(int signal) const { return ((ignored >> (signal - 1)) & 1) != 0; }
 };

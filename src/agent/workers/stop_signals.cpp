@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
-#include <string_view>
 
 #include "agent/workers/shell_traps.hpp"
 
@@ -17,25 +16,14 @@ constexpr int kAgePerLook = 8;
 // How long a process has to pass its signal on to its children, or their last output to the agent.
 constexpr Clock::duration kForwardingTime = std::chrono::seconds(1);
 
-constexpr std::string_view kShells[] = {"sh",   "ash", "bash", "csh",  "dash",
-                                        "fish", "ksh", "mksh", "tcsh", "zsh"};
-
 std::string file_name_of(const std::string& path) { return std::filesystem::path(path).filename(); }
-
-std::string program_of(const ProcessNode& process) {
-  return process.arguments.empty() ? "" : file_name_of(process.arguments.front());
-}
-
-bool is_shell(const ProcessNode& process) {
-  return std::ranges::count(kShells, program_of(process)) > 0;
-}
 
 // Whether the command line of `outer` ends in that of a process below it. An interpreter that
 // `outer` has put in front is left out, as `uv run train.py` runs `python train.py`.
 bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
   return std::ranges::any_of(below.children, [&](const ProcessNode& child) {
     const std::vector<std::string>& words = child.arguments;
-    const bool has_interpreter = words.size() > 1 && program_of(child).starts_with("python");
+    const bool has_interpreter = words.size() > 1 && child.program().starts_with("python");
     const std::size_t count = words.size() - (has_interpreter ? 1 : 0);
     const auto same_file = [](const std::string& one, const std::string& other) {
       return file_name_of(one) == file_name_of(other);
@@ -44,7 +32,7 @@ bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
     const bool is_tail = count > 0 && words != outer.arguments && count < outer.arguments.size() &&
                          std::equal(words.rbegin(), words.rbegin() + static_cast<long>(count),
                                     outer.arguments.rbegin(), same_file);
-    return is_tail || (is_shell(child) && ends_in_command_below(outer, child));
+    return is_tail || (child.is_shell() && ends_in_command_below(outer, child));
   });
 }
 
@@ -52,7 +40,7 @@ bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
 // are forks with the command line of `parent`, or are started with -c.
 bool is_saving_script(const ProcessNode& process, const ProcessNode& parent) {
   const std::vector<std::string>& words = process.arguments;
-  if (words == parent.arguments || !program_of(process).starts_with("python")) return false;
+  if (words == parent.arguments || !process.program().starts_with("python")) return false;
   const auto file = std::find_if(words.begin() + 1, words.end(),
                                  [](const std::string& word) { return word != "-u"; });
   return file != words.end() && file->ends_with(".py") && process.catches(SIGTERM);
@@ -60,7 +48,7 @@ bool is_saving_script(const ProcessNode& process, const ProcessNode& parent) {
 
 // Whether the process is there only to run another.
 bool is_wrapper(const ProcessNode& process) {
-  if (is_shell(process) || program_of(process) == "make") return true;
+  if (process.is_shell() || process.program() == "make") return true;
   // On SIGINT, subprocess.run would kill such a script in the middle of its save.
   const bool runs_script = std::ranges::any_of(
       process.children, [&](const ProcessNode& child) { return is_saving_script(child, process); });
@@ -70,7 +58,7 @@ bool is_wrapper(const ProcessNode& process) {
 }
 
 bool signal_catchers(const ProcessNode& process, int signal) {
-  const bool has_handler = is_shell(process) ? has_trap(process, signal) : process.catches(signal);
+  const bool has_handler = process.is_shell() ? has_trap(process, signal) : process.catches(signal);
   if (has_handler) return ::kill(process.pid, signal) == 0;
   if (!is_wrapper(process)) return false;
   bool has_found = false;
@@ -137,12 +125,12 @@ void StopSignals::visit(const ProcessNode& process) {
   const std::vector<const ProcessNode*> scripts = saving_children(process);
   if (scripts.empty()) {
     if (held_.contains(process.pid) && Clock::now() < held_.at(process.pid)) return;
-    const bool passes_signal_on = is_shell(process) || program_of(process) == "make";
+    const bool passes_signal_on = process.is_shell() || process.program() == "make";
     return passes_signal_on ? signal_wrapper(process) : send(process, signal_for(process));
   }
   // A wrapper that only waits is suspended, or it would start its next command when the script
   // ends. Any other may be relaying the script's output, and gets time to end by itself.
-  const bool only_waits = is_shell(process) || process.waits_for_child || process.is_stopped;
+  const bool only_waits = process.is_shell() || process.waits_for_child || process.is_stopped;
   if (only_waits && !process.is_stopped) ::kill(process.pid, SIGSTOP);
   held_[process.pid] = Clock::now() + (only_waits ? Clock::duration::zero() : kForwardingTime);
   for (const ProcessNode* script : scripts) visit(*script);
@@ -152,12 +140,12 @@ void StopSignals::visit(const ProcessNode& process) {
 // died of that too. So one whose script has saved gets SIGINT only if it has a trap for that.
 void StopSignals::signal_wrapper(const ProcessNode& wrapper) {
   const bool traps_ctrl_c =
-      is_ctrl_c_ && is_shell(wrapper) && has_trap(wrapper, SIGINT) && !has_trap(wrapper, SIGTERM);
+      is_ctrl_c_ && wrapper.is_shell() && has_trap(wrapper, SIGINT) && !has_trap(wrapper, SIGTERM);
   const int without_trap = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
   const int signal = traps_ctrl_c ? SIGINT : without_trap;
   send(wrapper, signal);
   const bool runs_trap =
-      traps_ctrl_c || (is_shell(wrapper) && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT));
+      traps_ctrl_c || (wrapper.is_shell() && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT));
   for (const ProcessNode& child : wrapper.children) {
     // A shell makes its background commands ignore SIGINT. They are the helpers of its trap.
     if (runs_trap && child.ignores(SIGINT)) continue;
