@@ -12,7 +12,10 @@ namespace platoon::config {
 using Json = nlohmann::ordered_json;
 
 inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-inline Json or_null(std::optional<int> number) { return number ? Json(*number) : Json(); }
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
 inline Json unless_negative(std::int64_t number) { return number < 0 ? Json() : Json(number); }
 
 // Ends with a newline. Bytes that are not UTF-8, as a path may hold, become U+FFFD.

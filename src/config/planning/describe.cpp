@@ -188,7 +188,7 @@ Json host_as_json(const Host& host) {
   return {
       {"name", host.name},
       {"devices", devices},
-      {"workers", host.workers.value ? Json(*host.workers.value) : Json()},
+      {"workers", or_null(host.workers.value)},
       {"user", text_or_null(host.user)},
       {"port", host.port != 0 ? Json(host.port) : Json()},
       {"local", host.is_local},

@@ -16,6 +16,7 @@ namespace platoon::launcher::report {
 namespace {
 
 using config::Json;
+using config::or_null;
 using config::text_or_null;
 
 constexpr int kReportVersion = 1;
@@ -91,7 +92,7 @@ Json ranks_of(const watch::JobView& job) {
                        {"host", host.name},
                        {"device", worker.device},
                        {"gpu", text_or_null(gpu.name)},
-                       {"gpu_memory_mib", gpu.memory_mib ? Json(*gpu.memory_mib) : Json()}});
+                       {"gpu_memory_mib", or_null(gpu.memory_mib)}});
     }
   }
   return ranks;
@@ -125,7 +126,7 @@ Json common_data(const watch::JobView& job, std::int64_t now_ms) {
           {"command", join(words, " ")},
           {"logs", job.folder},
           {"commit", text_or_null(job.code.commit)},
-          {"dirty", job.code.is_dirty ? Json(*job.code.is_dirty) : Json()}};
+          {"dirty", or_null(job.code.is_dirty)}};
 }
 
 Json job_data(const watch::JobView& job, std::int64_t now_ms) {

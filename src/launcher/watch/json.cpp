@@ -36,7 +36,7 @@ Json summary_of(const JobView& job) {
   json["slurm_job"] = text_or_null(job.slurm_job);
   json["command"] = job.command();
   json["code"] = {{"commit", text_or_null(job.code.commit)},
-                  {"dirty", job.code.is_dirty ? Json(*job.code.is_dirty) : Json()},
+                  {"dirty", or_null(job.code.is_dirty)},
                   {"folder", text_or_null(job.code.folder)}};
   json["sweep"] = job.sweep ? Json{{"names", job.sweep->names}, {"runs", job.sweep->runs}} : Json();
   json["run"] = Json();
