@@ -129,7 +129,9 @@ def test_the_example_of_an_rc_file_is_accepted(launcher, platoon):
     launcher.write(".platoonrc", example)
     result = launcher.succeed("--dry-run", "--json")
     assert not result.err
-    assert json.loads(result.out)["hosts"][4]["devices"] == [f"cuda{n}" for n in range(4)]
+    plan = json.loads(result.out)
+    assert plan["format_version"] == 1
+    assert plan["hosts"][4]["devices"] == [f"cuda{n}" for n in range(4)]
 
 
 @pytest.mark.parametrize(
