@@ -197,6 +197,14 @@ def test_a_shell_that_blocks_sigterm_has_no_trap_on_it(launcher):
     assert job.finish().lines_of(0) == ["ready", "saved"]
 
 
+def test_a_command_that_lost_its_signal_as_it_started_gets_another(launcher):
+    command = "(trap 'exec sleep infinity' TERM; echo ready; while :; do :; done)"
+    job = launcher.start(*PATIENT, "--", "sh", "-c", f"trap 'echo saved; exit' TERM; {command}; :")
+    job.wait_for("ready")
+    job.process.terminate()
+    assert job.finish().lines_of(0) == ["ready", "saved"]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_shells_trap_may_choose_the_signal_for_its_background_command(launcher, stop):
     script = f"python3 save.py SIGUSR1 & trap 'sleep 0.1; kill -USR1 $!; wait' {stop.name}; wait"

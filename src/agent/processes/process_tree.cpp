@@ -130,7 +130,8 @@ std::vector<ProcessNode> describe_children(ByParent& processes, pid_t parent) {
                      .ignored = signal_mask(status, "SigIgn"),
                      .children = describe_children(processes, pid)};
     node.arguments.pop_back();  // each argument ends in a NUL
-    // All signals are blocked for a moment when a process starts a thread or a child.
+    // All signals are blocked for a moment when a process starts a thread or a child. bash then
+    // blocks only a few, SIGTERM among them, and that is no sign of a trap.
     const std::uint64_t blocked = signal_mask(status, "SigBlk");
     const bool blocks_all = ((blocked >> (SIGSEGV - 1)) & 1) != 0;
     if (!blocks_all && !node.is_shell()) node.caught |= blocked;
@@ -152,7 +153,7 @@ std::vector<pid_t> list_descendants() {
 }  // namespace
 
 std::string ProcessNode::program() const {
-  return arguments.empty() ? "" : std::filesystem::path(arguments.front()).filename();
+  return arguments.empty() ? "" : base_name(arguments.front());
 }
 
 bool ProcessNode::is_shell() const {

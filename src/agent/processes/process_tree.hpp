@@ -41,9 +41,9 @@ struct ProcessNode {
 
   // The first argument, without its folder.
   std::string program() const;
-  bool is_shell() const;
+  bool is_shell() const;  // by the name of its program
   // A process that waits for a signal counts as catching it. So does one that blocks it, unless it
-  // is a shell: bash blocks SIGTERM whenever it starts a command.
+  // is a shell.
   bool catches(int signal) const { return ((caught >> (signal - 1)) & 1) != 0; }
   bool ignores(int signal) const { return ((ignored >> (signal - 1)) & 1) != 0; }
 };

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 
 #include "agent/workers/shell_traps.hpp"
+#include "base/text.hpp"
 
 namespace platoon::agent {
 namespace {
@@ -16,8 +16,6 @@ constexpr int kAgePerLook = 8;
 // How long a process has to pass its signal on to its children, or their last output to the agent.
 constexpr Clock::duration kForwardingTime = std::chrono::seconds(1);
 
-std::string file_name_of(const std::string& path) { return std::filesystem::path(path).filename(); }
-
 // Whether the command line of `outer` ends in that of a process below it. An interpreter that
 // `outer` has put in front is left out, as `uv run train.py` runs `python train.py`.
 bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
@@ -26,7 +24,7 @@ bool ends_in_command_below(const ProcessNode& outer, const ProcessNode& below) {
     const bool has_interpreter = words.size() > 1 && child.program().starts_with("python");
     const std::size_t count = words.size() - (has_interpreter ? 1 : 0);
     const auto same_file = [](const std::string& one, const std::string& other) {
-      return file_name_of(one) == file_name_of(other);
+      return base_name(one) == base_name(other);
     };
     // A fork has its parent's own command line.
     const bool is_tail = count > 0 && words != outer.arguments && count < outer.arguments.size() &&
@@ -55,6 +53,10 @@ bool is_wrapper(const ProcessNode& process) {
   const bool only_waits = process.waits_for_child && process.children.size() == 1;
   if ((runs_script || only_waits) && !process.catches(SIGTERM)) return true;
   return ends_in_command_below(process, process);
+}
+
+bool traps_only_sigint(const ProcessNode& process) {
+  return process.is_shell() && has_trap(process, SIGINT) && !has_trap(process, SIGTERM);
 }
 
 bool signal_catchers(const ProcessNode& process, int signal) {
@@ -121,10 +123,23 @@ std::vector<const ProcessNode*> StopSignals::saving_children(const ProcessNode& 
 }
 
 void StopSignals::visit(const ProcessNode& process) {
+  // A shell's fork still has the shell's handlers, and what they have noted is lost at the exec.
+  if (!process.is_fork && signalled_forks_.erase(process.pid) > 0) {
+    sent_.erase(process.pid);
+    saving_.erase(process.pid);
+  }
   if (sent_.contains(process.pid)) return signal_awaited_children(process);
   const std::vector<const ProcessNode*> scripts = saving_children(process);
   if (scripts.empty()) {
     if (held_.contains(process.pid) && Clock::now() < held_.at(process.pid)) return;
+    // A trap waits for the shell's command, which must therefore get a signal too. The shell is
+    // suspended until the next look, or it could start a command that this look has not seen.
+    if (process.is_shell() && older_.contains(process.pid) && !held_.contains(process.pid) &&
+        has_trap(process, signal_for_wrapper(process))) {
+      ::kill(process.pid, SIGSTOP);
+      held_[process.pid] = Clock::now();
+      return;
+    }
     const bool passes_signal_on = process.is_shell() || process.program() == "make";
     return passes_signal_on ? signal_wrapper(process) : send(process, signal_for(process));
   }
@@ -138,11 +153,14 @@ void StopSignals::visit(const ProcessNode& process) {
 
 // A shell acts on a signal only once its command has ended, and on SIGINT only if the command has
 // died of that too. So one whose script has saved gets SIGINT only if it has a trap for that.
+int StopSignals::signal_for_wrapper(const ProcessNode& wrapper) const {
+  if (is_ctrl_c_ && traps_only_sigint(wrapper)) return SIGINT;
+  return held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
+}
+
 void StopSignals::signal_wrapper(const ProcessNode& wrapper) {
-  const bool traps_ctrl_c =
-      is_ctrl_c_ && wrapper.is_shell() && has_trap(wrapper, SIGINT) && !has_trap(wrapper, SIGTERM);
-  const int without_trap = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
-  const int signal = traps_ctrl_c ? SIGINT : without_trap;
+  const int signal = signal_for_wrapper(wrapper);
+  const bool traps_ctrl_c = signal == SIGINT && traps_only_sigint(wrapper);
   send(wrapper, signal);
   const bool runs_trap =
       traps_ctrl_c || (wrapper.is_shell() && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT));
@@ -175,6 +193,7 @@ void StopSignals::signal_awaited_children(const ProcessNode& script) {
 void StopSignals::send(const ProcessNode& process, int signal) {
   if (!sent_.emplace(process.pid, signal).second) return;
   if (process.catches(signal)) saving_.insert(process.pid);
+  if (process.is_shell() && process.is_fork) signalled_forks_.insert(process.pid);
   ::kill(process.pid, signal);
   ::kill(process.pid, SIGCONT);
 }

@@ -27,6 +27,7 @@ class StopSignals {
 
  private:
   int signal_for(const ProcessNode& process) const;
+  int signal_for_wrapper(const ProcessNode& wrapper) const;
   bool may_save(const ProcessNode& process) const;
   std::vector<const ProcessNode*> saving_children(const ProcessNode& process) const;
   void visit(const ProcessNode& process);
@@ -41,8 +42,9 @@ class StopSignals {
   Clock::time_point began_at_ = Clock::now();
   std::set<pid_t> older_;  // the processes that were there when the stop began
   std::map<pid_t, int> sent_;
-  std::set<pid_t> saving_;  // the signalled processes that caught their signal
-  // The wrappers whose signal waits for their script, and the earliest time at which it is sent.
+  std::set<pid_t> saving_;           // the signalled processes that caught their signal
+  std::set<pid_t> signalled_forks_;  // of shells, until they run a program
+  // The wrappers whose signal is put off, and the earliest time at which it is sent.
   std::map<pid_t, Clock::time_point> held_;
   Timer timer_;
 };
