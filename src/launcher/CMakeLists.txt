@@ -84,8 +84,7 @@ platoon_module(launcher_job_logic
 platoon_module(launcher_job
   SOURCES job/attempt.cpp job/job.cpp job/job_control.cpp job/measurement.cpp
           job/driver/job_actions.cpp job/driver/job_driver.cpp job/driver/job_inputs.cpp
-          job/job_notices.cpp
-          job/health/health_checks.cpp job/report/code_report.cpp
+          job/job_notices.cpp job/health/health_checks.cpp job/report/code_report.cpp
           job/leftover_removal.cpp job/start/open_files.cpp job/stop_requests.cpp
           job/logs/job_record.cpp job/logs/log_folder.cpp job/logs/output_log.cpp
           job/logs/late_output.cpp job/logs/sample_log.cpp job/logs/time_log.cpp

@@ -9,6 +9,7 @@
 
 #include "launcher/hosts/host_set.hpp"
 #include "launcher/job/logs/job_record.hpp"
+#include "launcher/job/report/report.hpp"
 #include "launcher/job/start/host_setup.hpp"
 
 namespace platoon::launcher {
@@ -35,8 +36,9 @@ class JobNotices {
   void files_kept(const std::vector<HostSetup>& members);
   // Warns if the hosts' copies of the code differ.
   void compare_code(const IdVector<HostId, HostSetup>& setups);
-  void hang(const std::string& diagnosis);
   void restart(const Explanation& explanation, Clock::duration backoff);
+  // These two only run the command of --notify.
+  void hang(const std::string& diagnosis);
   void job_ended(const Outcome& outcome);
 
  private:

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "launcher/job/report/report.hpp"
 
 namespace platoon::launcher {

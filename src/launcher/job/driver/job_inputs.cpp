@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "base/text.hpp"
+#include "base/process.hpp"
 #include "base/wire.hpp"
 #include "launcher/job/driver/job_driver.hpp"
 
@@ -38,8 +38,8 @@ void JobDriver::on(HostId host, const link::AgentSignalled& signalled) {
   stop_requests_.agent_signalled(host, hosts_[host].host(), signalled.signal);
 }
 
-// A signal that an agent has got before is the likelier cause. Workers that save and exit as
-// their host shuts down have not finished their work either.
+// If an agent has been signalled, that is the likelier reason for a worker's failure. Workers that
+// save and exit as their host shuts down have not finished their work either.
 void JobDriver::on(HostId host, const link::WorkerEnded& ended) {
   if (!ended.status.succeeded() || !hosts_[host].host().is_local)
     stop_requests_.report_host_faults();
