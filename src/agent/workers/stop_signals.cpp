@@ -55,10 +55,6 @@ bool is_wrapper(const ProcessNode& process) {
   return ends_in_command_below(process, process);
 }
 
-bool traps_only_sigint(const ProcessNode& process) {
-  return process.is_shell() && has_trap(process, SIGINT) && !has_trap(process, SIGTERM);
-}
-
 bool signal_catchers(const ProcessNode& process, int signal) {
   const bool has_handler = process.is_shell() ? has_trap(process, signal) : process.catches(signal);
   if (has_handler) return ::kill(process.pid, signal) == 0;
@@ -135,7 +131,7 @@ void StopSignals::visit(const ProcessNode& process) {
     // A trap waits for the shell's command, which must therefore get a signal too. The shell is
     // suspended until the next look, or it could start a command that this look has not seen.
     if (process.is_shell() && older_.contains(process.pid) && !held_.contains(process.pid) &&
-        has_trap(process, signal_for_wrapper(process))) {
+        (has_trap(process, SIGTERM) || (is_ctrl_c_ && has_trap(process, SIGINT)))) {
       ::kill(process.pid, SIGSTOP);
       held_[process.pid] = Clock::now();
       return;
@@ -153,14 +149,11 @@ void StopSignals::visit(const ProcessNode& process) {
 
 // A shell acts on a signal only once its command has ended, and on SIGINT only if the command has
 // died of that too. So one whose script has saved gets SIGINT only if it has a trap for that.
-int StopSignals::signal_for_wrapper(const ProcessNode& wrapper) const {
-  if (is_ctrl_c_ && traps_only_sigint(wrapper)) return SIGINT;
-  return held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
-}
-
 void StopSignals::signal_wrapper(const ProcessNode& wrapper) {
-  const int signal = signal_for_wrapper(wrapper);
-  const bool traps_ctrl_c = signal == SIGINT && traps_only_sigint(wrapper);
+  const bool traps_ctrl_c =
+      is_ctrl_c_ && wrapper.is_shell() && has_trap(wrapper, SIGINT) && !has_trap(wrapper, SIGTERM);
+  const int without_trap = held_.contains(wrapper.pid) ? SIGTERM : signal_for(wrapper);
+  const int signal = traps_ctrl_c ? SIGINT : without_trap;
   send(wrapper, signal);
   const bool runs_trap =
       traps_ctrl_c || (wrapper.is_shell() && wrapper.catches(SIGTERM) && !wrapper.ignores(SIGINT));

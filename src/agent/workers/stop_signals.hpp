@@ -27,7 +27,6 @@ class StopSignals {
 
  private:
   int signal_for(const ProcessNode& process) const;
-  int signal_for_wrapper(const ProcessNode& wrapper) const;
   bool may_save(const ProcessNode& process) const;
   std::vector<const ProcessNode*> saving_children(const ProcessNode& process) const;
   void visit(const ProcessNode& process);
