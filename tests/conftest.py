@@ -10,6 +10,7 @@ from support.lab import Lab
 from support.launcher import Launcher
 from support.long_jobs import LongJobs
 from support.python_jobs import PythonJobs
+from support.slurm import three_nodes
 
 ONLY_SLOW = pytest.StashKey[bool]()
 
@@ -87,3 +88,20 @@ def python_jobs(launcher, cluster, build_dir):
 @pytest.fixture
 def bare(launcher, cluster):
     return BareHosts(launcher, cluster)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A real Slurm with three nodes."""
+    with three_nodes(tmp_path_factory.mktemp("site")) as slurm:
+        yield slurm
+
+
+@pytest.fixture
+def slurm_user(site, launcher, jobs):
+    launcher.env |= site.env | {"PATH": f"{launcher.tools}:{site.tools}:{launcher.env['PATH']}"}
+    lab = Lab(launcher, jobs, site.cluster, None)
+    yield lab
+    lab.close()
+    site.ask("scancel", "--user=root")
+    site.wait_until_idle()

@@ -33,7 +33,7 @@ NOT_RUN = {
     "scripts/gpu-check": "needs a GPU; tests/gpu runs its suite and its bundle",
     "platoon bench -- --gpu": "needs a GPU; tests/gpu runs the collectives on simulated ones",
     "exec platoon run": "test_slurm.py, under a real Slurm",
-    "exec platoon sweep": "test_slurm_queue.py, under a real Slurm",
+    "exec platoon sweep": "test_slurm_allocation_queue.py, under a real Slurm",
     "platoon submit --slurm": "test_slurm_queue.py, under a real Slurm",
     "platoon sweep --slurm": "test_slurm_queue.py, under a real Slurm",
     "platoon run -H node1,node2 --container": "needs a registry; test_containers.py makes an image",

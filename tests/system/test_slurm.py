@@ -8,7 +8,6 @@ import pytest
 
 from support.hosts import run
 from support.launcher import wait_until, wait_until_gone
-from support.slurm import three_nodes
 
 pytestmark = pytest.mark.full
 
@@ -31,12 +30,6 @@ time.sleep(1)
 open(f"saved.{os.environ['RANK']}", "w").close()
 """
 MPI_PROGRAM = Path(__file__).parents[1] / "programs/mpi/ranks.c"
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with three_nodes(tmp_path_factory.mktemp("site")) as slurm:
-        yield slurm
 
 
 @pytest.fixture
