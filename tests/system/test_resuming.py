@@ -53,6 +53,7 @@ def assert_nothing_lost(launcher, job):
         assert lines[1:] == [f"{n} {'x' * (n % 200)}" for n in range(len(lines) - 2)] + ["done"]
         assert (launcher.logs() / f"worker_cpu{rank}.out").read_text().splitlines() == lines
     assert launcher.record()["attempt"] == 0
+    return result
 
 
 def await_resumed(launcher, count=1):
@@ -83,8 +84,7 @@ def test_a_broken_connection_loses_no_line(launcher, cluster, way):
     await_resumed(launcher)
     kill_sessions(host) if way == "jump" else reset_connections(host)
     await_resumed(launcher, 2)
-    job.wait_for(RESUMED, 2, stream="stderr")
-    assert_nothing_lost(launcher, job)
+    assert assert_nothing_lost(launcher, job).err.count(RESUMED) >= 2
     wait_until(lambda: way == "shared" or not sessions_of(host))
 
 
