@@ -67,12 +67,20 @@ def fix_neighbours(cluster: Cluster) -> None:
 def reset_connections(host: Host) -> None:
     """Has both ends of each connection between `host` and the launcher's host get a reset, at their
     next packet."""
+    _filter_connections(host, "tcp flags & rst == 0 reject with tcp reset")
+
+
+def silence_connections(host: Host) -> None:
+    """Drops every further packet of the connections that `host` has with the launcher's host."""
+    _filter_connections(host, "drop")
+
+
+def _filter_connections(host: Host, action: str) -> None:
     table = host.run("ss", "-Htn", "state", "established", "dst", Cluster.address)
-    script = "add table inet resets\n"
+    script = "add table inet faults\n"
     for hook, near, far in ("input", "dport", "sport"), ("output", "sport", "dport"):
-        script += f"add chain inet resets {hook} {{ type filter hook {hook} priority 0; }}\n"
+        script += f"add chain inet faults {hook} {{ type filter hook {hook} priority 0; }}\n"
         for row in table.splitlines():
             own, other = (address.rpartition(":")[2] for address in row.split()[2:4])
-            rule = f"tcp {near} {own} tcp {far} {other} tcp flags & rst == 0 reject with tcp reset"
-            script += f"add rule inet resets {hook} {rule}\n"
+            script += f"add rule inet faults {hook} tcp {near} {own} tcp {far} {other} {action}\n"
     subprocess.run(host.command("nft", "-f", "-"), input=script, text=True, check=True)

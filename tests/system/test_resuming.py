@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from support.disk import Disk
 from support.hosts import run
 from support.launcher import parent_of, python, wait_until, wait_until_gone
-from support.networks import firewall, reset_connections
+from support.networks import firewall, reset_connections, silence_connections
 from support.python_jobs import TWO_HOSTS
 from support.terminal import TerminalJob
 
@@ -130,7 +131,9 @@ def test_an_outage_may_outlast_tcps_patience(launcher, cluster, timeout, outage)
     (host,) = cluster.add("h1")
     job = start(launcher, cluster, "libssh2", "--host-timeout", timeout)
     host.unplug()
-    run("sleep", outage)  # the length of the fault
+    with subprocess.Popen(["sleep", str(outage)]):  # the length of the fault
+        # Without this, a retransmission just after the fault could revive the old connection.
+        silence_connections(host)
     host.plug_in()
     await_resumed(launcher)
     assert_nothing_lost(launcher, job)
