@@ -25,12 +25,14 @@ import numpy, platoon
 worker = platoon.Worker()
 print(worker.all_reduce(numpy.full(100000, worker.global_rank + 1), "sum")[-1])
 """
+# On Python 3.14, signal.pause() would miss a signal that came during the print.
 SAVES = """
-import platoon, signal
+import platoon, time
 platoon.Worker()
 try:
     print("ready", flush=True)
-    signal.pause()
+    while True:
+        time.sleep(0.1)
 except KeyboardInterrupt:
     print("saved")
 """
