@@ -238,8 +238,9 @@ def test_a_cancelled_step_is_a_lost_host(launcher, slurm):
     slurm.ask("scancel", steps["n2"])
     result = job.finish()
     assert result.code == 3, result.err
-    assert "n2: " in result.err
-    assert "CANCELLED" in result.err
+    assert "the job failed: n2: " in result.err
+    # Slurm's own line with CANCELLED does not always reach srun before the step's end.
+    assert "srun: error: n2: task 0: " in result.err
     wait_until_gone(pids)
 
 

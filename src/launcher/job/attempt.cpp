@@ -156,7 +156,8 @@ void Attempt::receive(HostId host, const link::WorkerEnded& ended) {
   const ExitStatus status = mpi_.has_failed(ended.rank) ? ExitStatus{} : ended.status;
   // Tell the JobMachine first, so that ranks which wait for this one learn of a failure and not
   // just of its end.
-  context_.decide(event::ProcessEnded{host, process.id, status, signal_sent});
+  context_.decide(
+      event::ProcessEnded{host, process.id, status, signal_sent, ended.context.out_of_memory});
   controller_.rank_ended(ended.rank, ended.status.succeeded());
   announce_end(ended.rank);
 }
@@ -175,7 +176,8 @@ void Attempt::announce_end(int rank) {
 void Attempt::user_controller_ended(ExitStatus status, int signal_sent) {
   const Roster::Process* process = roster_.controller();
   if (process == nullptr || std::exchange(user_controller_has_ended_, true)) return;
-  context_.decide(event::ProcessEnded{process->host, process->id, status, signal_sent});
+  context_.decide(event::ProcessEnded{process->host, process->id, status, signal_sent,
+                                      process->ended_in.out_of_memory});
 }
 
 void Attempt::receive(HostId host, const link::StreamData& data) {

@@ -143,6 +143,31 @@ TEST_CASE("what a stopped rank only logged yields to any failure that explains t
   CHECK(scenario.cause().host == h2);
 }
 
+TEST_CASE_FIXTURE(Scenario,
+                  "a worker that is killed just before its agent has died with its host") {
+  event::ProcessEnded death{h1, p1, {.signal = SIGKILL}};
+  event::LinkEnded loss{h1, {Problem::Code::link_lost}};
+  Clock::duration lost_at = 1100ms;
+  bool blames_host = false;
+  bool has_cleared = false;
+  SUBCASE("both at once") { blames_host = true; }
+  SUBCASE("the agent has cleared its host in between") { blames_host = has_cleared = true; }
+  SUBCASE("unless memory ran out") { death.out_of_memory = true; }
+  SUBCASE("or it crashed") { death.status = {.signal = SIGSEGV}; }
+  SUBCASE("or the host is another") { loss.host = h0; }
+  SUBCASE("or the host only fell silent") { loss.problem.code = Problem::Code::no_answer; }
+  SUBCASE("or the host was lost later") { lost_at = 3s; }
+  start();
+  at(1s, death);
+  if (has_cleared) clear(1s, {h1});
+  tick(lost_at, {h0, h1});
+  at(lost_at, loss);
+  clear(3s, {h0, h1});
+  CHECK(machine.outcome().failures.size() == 2);
+  CHECK(cause().host == h1);
+  CHECK(cause().process.has_value() != blames_host);
+}
+
 TEST_CASE_FIXTURE(Scenario, "a death by SIGPIPE is a consequence") {
   start();
   at(1s, event::ProcessEnded{h0, p0, {.signal = SIGPIPE}});

@@ -37,7 +37,8 @@ struct ProcessEnded {
   HostId host;
   ProcessId process;
   ExitStatus status;
-  int signal_sent = 0;  // by Platoon, before that
+  int signal_sent = 0;         // by Platoon, before that
+  bool out_of_memory = false;  // the OOM killer has just killed a process of its host
 };
 struct RankFailed {  // it has aborted or left MPI, whatever its exit status
   Failure failure;

@@ -122,7 +122,8 @@ void JobMachine::on(const event::ProcessEnded& ended) {
   if (ended.status.succeeded() || (outcome_.signal != 0 && observed_failures_.empty())) return;
   note_failure({{{Code::process_failed}, ended.host, ended.process, ended.status},
                 now_,
-                observed_failures_.empty() ? 0 : ended.signal_sent});
+                observed_failures_.empty() ? 0 : ended.signal_sent,
+                ended.out_of_memory});
 }
 
 void JobMachine::on(const event::RankFailed& failed) {
@@ -231,6 +232,11 @@ void JobMachine::note_problem(Failure failure, Clock::time_point at) {
     if (phase_ == Phase::arranging || phase_ == Phase::running) {
       if (std::ranges::count(hosts_.participants(), index) == 0) warn_of_absence(index);
     }
+    // An agent that is about to be killed may still have had time to clear its host.
+    const ObservedFailure loss{std::move(failure), at};
+    const auto died_with_it = [&](const auto& one) { return died_with_host(one, loss); };
+    if (phase_ == Phase::stopping && std::ranges::any_of(observed_failures_, died_with_it))
+      note_failure(loss);
     return;
   }
   // Losing a host after all processes have succeeded does not fail the job.

@@ -78,6 +78,15 @@ bool could_have_caused(const ObservedFailure& other, const ObservedFailure& firs
 
 }  // namespace
 
+// After an OOM kill, the worker's report says more. A host that is silent, or whose agent reports a
+// fault, has not been killed.
+bool died_with_host(const ObservedFailure& observed, const ObservedFailure& of_host) {
+  const Failure& loss = of_host.failure;
+  return killed_from_outside(observed) && !observed.out_of_memory && !is_process(of_host) &&
+         loss.host == observed.failure.host && of_host.at <= observed.at + kReportDelay &&
+         !loss.is(Problem::Code::no_answer) && !loss.is(Problem::Code::agent_failed);
+}
+
 std::vector<Failure> root_cause_first(const std::vector<ObservedFailure>& all) {
   if (all.empty()) return {};
   const ObservedFailure* cause = &all.front();
@@ -85,6 +94,9 @@ std::vector<Failure> root_cause_first(const std::vector<ObservedFailure>& all) {
     if (could_have_caused(other, all.front()) && assess(other) < assess(*cause)) {
       cause = &other;
     }
+  }
+  for (const ObservedFailure& other : all) {
+    if (died_with_host(*cause, other)) cause = &other;
   }
   std::vector<Failure> failures{cause->failure};
   for (const ObservedFailure& other : all) {

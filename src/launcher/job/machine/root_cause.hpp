@@ -27,10 +27,15 @@ struct Symptom {
 // stopping it.
 struct ObservedFailure {
   Failure failure;
-  Clock::time_point at;  // when it was reported; for a lost host, when it must have been gone
-  int signal_sent = 0;   // by Platoon, before the process ended
+  Clock::time_point at;        // when it was reported; for a lost host, when it must have been gone
+  int signal_sent = 0;         // by Platoon, before the process ended
+  bool out_of_memory = false;  // as in event::ProcessEnded
   std::optional<Symptom> symptom;
 };
+
+// Whether a process and then its agent were killed together. Slurm kills a cancelled step's
+// processes one at a time, so the agent may report a worker's death before its own.
+bool died_with_host(const ObservedFailure& observed, const ObservedFailure& of_host);
 
 // `all` are in the order reported, and the first made Platoon stop the attempt. Returns the root
 // cause, and then the other failures that the stop did not cause.
