@@ -161,7 +161,7 @@ def test_a_queued_job_restarts_on_its_own_gpu_after_losing_its_agent(lab):
 def test_after_waits_for_success_and_says_why_a_job_never_starts(lab):
     lab.equip(head=4)
     good, bad = lab.submit("good"), lab.detach("bad", "--cpu")
-    lab.submit("child", "--after", "good")
+    child = lab.submit("child", "--after", "good")
     orphan = lab.submit("orphan", "--after", bad)
     lab.submit("grandchild", "--after", orphan)
     watched = lab.start("run", "--cpu", "--after", "child", "--", "echo", "last")
@@ -172,7 +172,9 @@ def test_after_waits_for_success_and_says_why_a_job_never_starts(lab):
     assert "did not succeed" in lab.run("logs", orphan).err
     lab.end("good")
     lab.end("child")
-    assert watched.finish().out.endswith("last\n")
+    result = watched.finish()
+    assert f"waiting for the job child ({child}) to succeed" in result.err
+    assert result.out.endswith("last\n")
     assert sorted(lab.started()) == ["bad", "child", "good"]
     assert "no job goes by" in lab.run("submit", "--after", "nosuch", "--", "true").err
 

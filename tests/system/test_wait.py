@@ -63,6 +63,7 @@ def test_ps_says_why_a_job_waits(lab):
     assert f"ago, and waits for {reason}\n" in lab.succeed("ps", second).out
     job = lab.ps()[0]
     assert (job["waits_for"], job["started_at"], job["launcher_pid"]) == (reason, None, None)
+    assert lab.record(second)["waits_for"] == reason
     assert "is queued" in lab.succeed("logs", second).err
     lab.succeed("stop", second)
     assert " before it started\n" in lab.succeed("ps", second).out

@@ -30,6 +30,7 @@
 #include "launcher/slurm/slurm_job.hpp"
 #include "launcher/terminal/front_end.hpp"
 #include "launcher/terminal/job_process.hpp"
+#include "launcher/watch/presentation.hpp"
 
 namespace platoon::launcher {
 namespace {
@@ -91,6 +92,7 @@ void find_earlier_job(Launch& launch, bool is_repeated) {
   const watch::KnownJob earlier = find_job({.job = wanted});
   launch.job.after = after = earlier.view().id;
   launch.after_folder = earlier.view().folder;
+  launch.after_title = watch::title_of(earlier.view());
 }
 
 bool may_wait(const Launch& launch) {

@@ -33,7 +33,7 @@ class ForegroundJob final : public QueueEntry {
 
   ExitCode run() {
     if (!launch_.job.after.empty())
-      console_.inform(fmt::format("waiting for the job {} to succeed", launch_.job.after));
+      console_.inform(fmt::format("waiting for the job {} to succeed", launch_.after_title));
     while (true) {
       console_.listen({.on_signal = [this](const Signalled& signalled) {
         if (!is_for_workers(signalled.signal)) stop(signalled);

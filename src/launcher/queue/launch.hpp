@@ -13,13 +13,15 @@ struct Launch {
   JobSpec job;               // of a sweep: what its runs are made from
   Environment environment;   // kept in memory only
   std::string after_folder;  // the logs of the job `job.after`
+  std::string after_title;   // its name and id, for what is said before its status has been read
 
   bool is_sweep() const { return submission.verb == config::Verb::sweep; }
   // The line of a run that has not started.
   RunStatus blank_run(const config::Sweep::Run& run, const char* state) const;
 
   static auto fields(auto& self) {
-    return std::tie(self.submission, self.job, self.environment, self.after_folder);
+    return std::tie(self.submission, self.job, self.environment, self.after_folder,
+                    self.after_title);
   }
 };
 
