@@ -156,6 +156,11 @@ TEST_CASE_FIXTURE(Scenario,
   SUBCASE("or it crashed") { death.status = {.signal = SIGSEGV}; }
   SUBCASE("or the host is another") { loss.host = h0; }
   SUBCASE("or the host only fell silent") { loss.problem.code = Problem::Code::no_answer; }
+  SUBCASE("or its agent failed") { loss.problem.code = Problem::Code::agent_failed; }
+  SUBCASE("or the host gave up a paused launcher") {
+    loss.problem.code = Problem::Code::launcher_paused;
+    has_cleared = true;
+  }
   SUBCASE("or the host was lost later") { lost_at = 3s; }
   start();
   at(1s, death);
@@ -163,7 +168,7 @@ TEST_CASE_FIXTURE(Scenario,
   tick(lost_at, {h0, h1});
   at(lost_at, loss);
   clear(3s, {h0, h1});
-  CHECK(machine.outcome().failures.size() == 2);
+  CHECK(machine.outcome().failures.size() == (has_cleared && !blames_host ? 1 : 2));
   CHECK(cause().host == h1);
   CHECK(cause().process.has_value() != blames_host);
 }

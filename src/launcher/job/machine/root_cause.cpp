@@ -78,13 +78,14 @@ bool could_have_caused(const ObservedFailure& other, const ObservedFailure& firs
 
 }  // namespace
 
-// After an OOM kill, the worker's report says more. A host that is silent, or whose agent reports a
-// fault, has not been killed.
+// After an OOM kill, the worker's report says more. Nothing shows that a host was killed if it is
+// silent, has given up a paused launcher, or tells of its agent's failure.
 bool died_with_host(const ObservedFailure& observed, const ObservedFailure& of_host) {
   const Failure& loss = of_host.failure;
   return killed_from_outside(observed) && !observed.out_of_memory && !is_process(of_host) &&
          loss.host == observed.failure.host && of_host.at <= observed.at + kReportDelay &&
-         !loss.is(Problem::Code::no_answer) && !loss.is(Problem::Code::agent_failed);
+         !loss.is(Problem::Code::no_answer) && !loss.is(Problem::Code::launcher_paused) &&
+         !loss.is(Problem::Code::agent_failed);
 }
 
 std::vector<Failure> root_cause_first(const std::vector<ObservedFailure>& all) {
