@@ -191,7 +191,10 @@ std::string QueueEntry::record() {
   if (status_.outcome || !request_.has_runs_waiting()) {
     status_.waits_for.clear();
   } else if (dependency_ && !dependency_->view().is_over()) {
-    status_.waits_for = fmt::format("the job {} to succeed", launch_.after_title);
+    const watch::JobView& earlier = dependency_->view();
+    status_.waits_for =
+        fmt::format("the job {} to succeed",
+                    earlier.name.empty() ? launch_.after_title : watch::title_of(earlier));
   } else {
     status_.waits_for = request_.waits_for();
   }
