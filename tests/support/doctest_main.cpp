@@ -1,4 +1,6 @@
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <poll.h>
+
 #include <doctest/doctest.h>
 
 // The sanitizers guess the bounds of a loaded library's thread-local storage, such as UCX's modules
@@ -10,4 +12,11 @@ extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
 }
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
   return kSanitizerOptions;
+}
+
+int main(int argc, char** argv) {
+  // GCC 12's ThreadSanitizer allocates a thread's signal state in its first blocking call, and
+  // loses a signal that comes meanwhile. This call is over before any child can send SIGCHLD.
+  ::poll(nullptr, 0, 0);
+  return doctest::Context(argc, argv).run();
 }
